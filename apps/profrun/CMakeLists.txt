@@ -1,0 +1,11 @@
+add_executable(profrun
+  arguments.cpp ctl_command.cpp installation.cpp live_reporter.cpp main.cpp placement.cpp report_command.cpp
+  run_command.cpp run_options.cpp)
+target_link_libraries(profrun PRIVATE
+  profrun_launch profrun_report profrun_capture CLI11::CLI11 fmt::fmt)
+target_link_options(profrun PRIVATE LINKER:--as-needed)
+target_compile_definitions(profrun PRIVATE
+  PROFRUN_VERSION="${PROJECT_VERSION}" PROFRUN_PYTHON_DIR="${PROFRUN_PYTHON_DIR}")
+set_target_properties(profrun PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(profrun profrun_python)
+install(TARGETS profrun)

@@ -1,0 +1,66 @@
+#include <fmt/format.h>
+
+#include "commands.hpp"
+#include "launch/control.hpp"
+#include "run/directory.hpp"
+#include "sys/process.hpp"
+
+namespace profrun::app {
+namespace {
+
+/// Asks each of the run's launchers on this node, and prints their answers.
+void ask(const run::Directory& directory, const launch::Request& request) {
+  bool answered = false;
+  std::string elsewhere;
+  for (const auto& journal : directory.journals()) {
+    const auto header = run::read_header(journal);
+    if (!header) continue;
+    if (header->host != sys::host_name()) {
+      if (run::is_live(journal)) elsewhere = header->host;
+    } else if (const auto reply = launch::send_request({header->scratch}, request)) {
+      print(*reply);
+      answered = true;
+    }
+  }
+  if (answered) return;
+  throw std::runtime_error(
+      elsewhere.empty()
+          ? fmt::format("no running job in {}; name its run directory", directory.root.string())
+          : fmt::format("no running job on this node; run profrun ctl on {}", elsewhere));
+}
+
+}  // namespace
+
+int ctl_command(const Words& words) {
+  using Text = const std::string&;
+  launch::Request request;
+  Arguments arguments(
+      "Usage: profrun ctl start|stop|status [DIR] [options]",
+      "Opens or closes a capture window in a running job, or shows how far it is.",
+      "DIR is profrun-out/latest by default. The options default to the run's own.");
+  arguments.group("Options of start");
+  arguments.option("--ranks", "LIST", "Ranks to capture: 0,1 or 0-3,8 or all",
+                   [&](Text text) { request.ranks = protocol::RankSet::parse(text).text(); });
+  arguments.option("--delay-iterations", "D", "Open the window at the D-th next step",
+                   [&](Text text) { request.delay_iterations = whole_number(text, 0); });
+  arguments.option("--max-iterations", "N", "Close it after N steps (0: no limit)",
+                   [&](Text text) { request.max_iterations = whole_number(text, 0); });
+  const std::optional<Words> rest = arguments.parse(words);
+  if (!rest) return 0;
+
+  request.action = rest->empty() ? "" : rest->front();
+  if (request.action != "start" && request.action != "stop" && request.action != "status") {
+    throw std::invalid_argument("ctl needs one of start, stop or status");
+  }
+  if (rest->size() > 2 || rest->back().starts_with("--")) {
+    throw std::invalid_argument("ctl does not take " + rest->back() + "; see profrun ctl --help");
+  }
+  if (request.action != "start" &&
+      (request.ranks || request.delay_iterations || request.max_iterations)) {
+    throw std::invalid_argument("only ctl start takes options");
+  }
+  ask({rest->size() == 2 ? rest->back() : run::default_directory}, request);
+  return 0;
+}
+
+}  // namespace profrun::app

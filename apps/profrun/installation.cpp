@@ -1,0 +1,22 @@
+#include "installation.hpp"
+
+#include <stdexcept>
+
+namespace profrun::app {
+
+std::filesystem::path python_path() {
+  std::filesystem::path path =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() /
+      PROFRUN_PYTHON_DIR;
+  if (!std::filesystem::exists(path / "sitecustomize.py")) {
+    throw std::runtime_error("this installation lacks " + path.string() +
+                             "; move or link the whole of it, not the binary alone");
+  }
+  if (path.string().find(':') != std::string::npos) {
+    throw std::runtime_error(path.string() +
+                             " has a colon, which PYTHONPATH cannot hold; move profrun");
+  }
+  return path;
+}
+
+}  // namespace profrun::app

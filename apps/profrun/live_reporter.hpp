@@ -1,0 +1,29 @@
+#pragma once
+
+#include "launch/job.hpp"
+#include "report/progress.hpp"
+
+namespace profrun::app {
+
+/// Connects the launcher to the reports.
+class LiveReporter : public launch::Reporter {
+ public:
+  LiveReporter(const report::ProgressOptions& options, const run::Header& header,
+               const run::Claim& claim);
+
+  void on_hello(int rank, const protocol::Hello& hello) override;
+  void on_step(const run::FoldedStep& step) override;
+  void on_late(int rank, const protocol::Late& late) override;
+  void on_replaced(int rank, protocol::Stage stage) override;
+
+  std::string take_progress(bool at_end) override;
+  std::string status(const run::Run& run) override;
+  void publish(const run::Run& run, bool at_end) override;
+
+ private:
+  report::Progress progress_;
+  const run::Claim& claim_;
+  bool knows_its_ranks_;
+};
+
+}  // namespace profrun::app

@@ -1,0 +1,52 @@
+#include <unistd.h>
+
+#include "commands.hpp"
+#include "installation.hpp"
+#include "launch/console.hpp"
+#include "live_reporter.hpp"
+#include "run_options.hpp"
+#include "sys/process.hpp"
+
+namespace profrun::app {
+namespace {
+
+int give_up(int status, const std::string& why) {
+  launch::print_message(why);
+  return status;
+}
+
+}  // namespace
+
+int run_command(const Words& words) {
+  std::optional<RunOptions> options = parse_run_options(words);
+  if (!options) return 0;
+  launch::Job& job = options->job;
+
+  // Before the run directory is touched: a typing error must not move an earlier run aside.
+  const std::string& name = job.header.command.front();
+  const auto program = sys::find_program(name);
+  const std::string hint = name.ends_with(".py") ? "; did you mean: -- python " + name : "";
+  if (!program) return give_up(launch::exit_not_found, name + ": command not found" + hint);
+  if (std::filesystem::is_directory(*program))
+    return give_up(launch::exit_cannot_run, name + " is a directory");
+  if (::access(program->c_str(), X_OK) != 0) {
+    return give_up(launch::exit_cannot_run, name + " is not executable" + hint);
+  }
+  job.program = *program;
+  try {
+    job.python_path = python_path();
+  } catch (const std::runtime_error& error) {
+    return give_up(launch::exit_cannot_set_up, error.what());
+  }
+
+  const run::Claim claim = run::claim_directory(options->output, job.header);
+  LiveReporter reporter(options->progress, job.header, claim);
+  try {
+    return launch::launch(job, claim, reporter);
+  } catch (const std::exception& error) {
+    return give_up(launch::exit_cannot_set_up,
+                   std::string("cannot set the job up: ") + error.what());
+  }
+}
+
+}  // namespace profrun::app

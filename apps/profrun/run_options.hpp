@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "arguments.hpp"
+#include "launch/job.hpp"
+#include "report/interval.hpp"
+
+namespace profrun::app {
+
+struct RunOptions {
+  launch::Job job;
+  report::ProgressOptions progress;
+  std::optional<std::string> output;
+};
+
+/// None if it has printed the help or the version.
+std::optional<RunOptions> parse_run_options(const Words& words);
+
+}  // namespace profrun::app

@@ -1,0 +1,97 @@
+# A library's headers are reachable only through its target, by a link in the build tree. So an
+# include that goes against the arrows below does not compile.
+function(profrun_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  list(TRANSFORM arg_SOURCES PREPEND ${name}/)
+  add_library(profrun_${name} STATIC ${arg_SOURCES})
+  set(headers ${PROJECT_BINARY_DIR}/headers/${name})
+  file(MAKE_DIRECTORY ${headers})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${headers}/${name} SYMBOLIC)
+  target_include_directories(profrun_${name} PUBLIC ${headers})
+  target_link_libraries(profrun_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  set_target_properties(profrun_${name} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/static)
+endfunction()
+
+set(json nlohmann_json::nlohmann_json)
+
+profrun_library(sys
+  SOURCES fd.cpp files.cpp library.cpp process.cpp socket.cpp text.cpp worker.cpp
+  PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+profrun_library(window SOURCES window.cpp)
+
+profrun_library(protocol
+  SOURCES control_page.cpp encoder.cpp json_line.cpp line_splitter.cpp parser.cpp rank_set.cpp
+          settings.cpp
+  PRIVATE ${json})
+
+profrun_library(trace
+  SOURCES model.cpp package.cpp raw_event.cpp reader.cpp writer.cpp
+  PRIVATE ${json} ZLIB::ZLIB)
+
+if(PROFRUN_HAS_CUDA)
+  set(cuda_sources cuda_backend.cpp cupti_backend.cpp cupti_buffers.cpp cupti_library.cpp
+                   cupti_records.cpp driver.cpp nvtx.cpp)
+  set(cuda_headers profrun_cuda_headers)
+else()
+  set(cuda_sources without_cuda.cpp)
+endif()
+profrun_library(capture
+  SOURCES nsight.cpp probe.cpp torch_backend.cpp ${cuda_sources}
+  PUBLIC profrun_trace profrun_sys
+  PRIVATE ${cuda_headers})
+
+profrun_library(agent
+  SOURCES agent.cpp backend_choice.cpp ledger.cpp meter.cpp outbox.cpp python_bridge.cpp
+          recorder.cpp session.cpp step_clock.cpp timeline.cpp
+  PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
+
+profrun_library(run
+  SOURCES decoder.cpp directory.cpp distribution.cpp entries.cpp fold.cpp journal.cpp replay.cpp
+          run.cpp spool.cpp step_fold.cpp step_times.cpp window_fold.cpp
+  PUBLIC profrun_protocol profrun_window profrun_sys
+  PRIVATE ${json} fmt::fmt ZLIB::ZLIB Boost::headers)
+
+profrun_library(analysis
+  SOURCES flops.cpp gaps.cpp gpu.cpp nesting.cpp operators.cpp
+  PUBLIC profrun_trace
+  PRIVATE ${json})
+
+profrun_library(report
+  SOURCES analysis_codec.cpp interval_sums.cpp json.cpp numbers.cpp progress.cpp progress_format.cpp
+          publish.cpp rank_report.cpp stage_view.cpp summary_json.cpp summary_text.cpp table.cpp
+          trace_sections.cpp traces.cpp verdict.cpp
+  PUBLIC profrun_analysis profrun_run profrun_trace profrun_sys
+  PRIVATE ${json} fmt::fmt)
+
+profrun_library(launch
+  SOURCES archive.cpp blame.cpp children.cpp console.cpp control.cpp environment.cpp family.cpp
+          guardian.cpp intake.cpp loop.cpp orders.cpp publisher.cpp relay.cpp signals.cpp spawn.cpp
+          supervisor.cpp
+  PUBLIC profrun_run profrun_window profrun_protocol profrun_sys
+  PRIVATE ${json} fmt::fmt Boost::headers Boost::filesystem)
+
+# libprofrun.so enters other people's processes: it brings its own C++ library, needs nothing but
+# libc, exports only its C functions, and is never unloaded.
+add_library(libprofrun SHARED agent/abi.cpp agent/instance.cpp)
+add_library(profrun::profrun ALIAS libprofrun)
+target_include_directories(libprofrun PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/agent/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(libprofrun PRIVATE profrun_agent)
+target_link_options(libprofrun PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/agent/exports.map
+  LINKER:--as-needed LINKER:--gc-sections LINKER:-z,nodelete)
+if(NOT PROFRUN_SANITIZE)
+  target_link_options(libprofrun PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
+endif()
+set_target_properties(libprofrun PROPERTIES
+  OUTPUT_NAME profrun EXPORT_NAME profrun SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/agent/exports.map)
+install(TARGETS libprofrun EXPORT profrun)
+install(FILES agent/include/profrun.h TYPE INCLUDE)
+install(EXPORT profrun NAMESPACE profrun:: FILE profrunConfig.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/profrun)
+
+add_subdirectory(python)

@@ -1,0 +1,192 @@
+// The functions of profrun.h and private.h.
+
+#include <profrun.h>
+
+#include "agent/instance.hpp"
+#include "agent/private.h"
+
+using profrun::agent::Agent;
+using profrun::agent::instance;
+using profrun::agent::Slot;
+using profrun::agent::with_agent;
+using profrun::protocol::Metric;
+using profrun::protocol::TimerKind;
+
+namespace {
+
+std::optional<int64_t> if_known(int64_t number) {
+  return number >= 0 && number < profrun::protocol::step_limit ? std::optional(number)
+                                                               : std::nullopt;
+}
+
+void push_range(std::string_view name, TimerKind kind) {
+  with_agent([&](Agent& agent) {
+    if (!agent.has_started()) agent.begin_step();
+    agent.meter().push_range(name, kind);
+  });
+}
+
+}  // namespace
+
+void profrun_step() {
+  with_agent([](Agent& agent) { agent.end_step(Agent::Ending::own); });
+}
+
+void profrun_log(const char* name, double value) {
+  if (name != nullptr) profrun_private_log(name, value, nullptr, 0);
+}
+
+void profrun_range_push(const char* name) {
+  push_range(name != nullptr ? name : "(unnamed)", TimerKind::own);
+}
+
+void profrun_range_pop() {
+  with_agent([](Agent& agent) { agent.meter().pop_range(std::nullopt); });
+}
+
+void profrun_start_profile() {
+  with_agent([](Agent& agent) { agent.start_profile(); });
+}
+
+void profrun_stop_profile() {
+  with_agent([](Agent& agent) { agent.stop_profile(); });
+}
+
+int profrun_private_active() { return instance() != nullptr ? 1 : 0; }
+
+void profrun_private_connect(profrun_private_callback callback) {
+  profrun::agent::PythonBridge::connect(callback);
+}
+
+int profrun_private_try_lock() {
+  Agent* agent = instance();
+  return agent == nullptr || agent->steps_lock().try_lock() ? 1 : 0;
+}
+
+void profrun_private_lock() {
+  if (Agent* agent = instance()) agent->steps_lock().lock();
+}
+
+void profrun_private_unlock() {
+  if (Agent* agent = instance()) agent->steps_lock().unlock();
+}
+
+int profrun_private_started() {
+  const Agent* agent = instance();
+  return agent == nullptr || agent->has_started() ? 1 : 0;
+}
+
+void profrun_private_range_push(const char* name, size_t size, int quiet) {
+  if (quiet == 0) return push_range({name, size}, TimerKind::own);
+  // A framework's range is no sign that training has begun.
+  with_agent([&](Agent& agent) { agent.meter().push_range({name, size}, TimerKind::quiet); });
+}
+
+void profrun_private_range_pop(const char* name, size_t size) {
+  with_agent([&](Agent& agent) { agent.meter().pop_range(std::string_view(name, size)); });
+}
+
+void profrun_private_log(const char* name, double value, const char* text, int automatic) {
+  with_agent([&](Agent& agent) {
+    agent.meter().log(text != nullptr ? Metric{name, text} : Metric{name, value}, automatic != 0);
+  });
+}
+
+int64_t profrun_private_defer() {
+  int64_t ticket = -1;
+  with_agent([&](Agent& agent) { ticket = agent.meter().defer(); });
+  return ticket;
+}
+
+int64_t profrun_private_last_ticket() {
+  int64_t ticket = -1;
+  with_agent([&](Agent& agent) { ticket = agent.meter().last_ticket(); });
+  return ticket;
+}
+
+void profrun_private_deliver(int64_t ticket, const char* name, double value, int automatic) {
+  with_agent([&](Agent& agent) {
+    agent.meter().deliver(ticket,
+                          name != nullptr ? std::optional(Metric{name, value}) : std::nullopt,
+                          automatic != 0);
+  });
+}
+
+void profrun_private_phase_push(int slot) {
+  with_agent([&](Agent& agent) { agent.meter().push_phase(static_cast<Slot>(slot)); });
+}
+
+void profrun_private_phase_pop(int slot) {
+  with_agent([&](Agent& agent) { agent.meter().pop_phase(static_cast<Slot>(slot)); });
+}
+
+void profrun_private_claim_forward() {
+  with_agent([](Agent& agent) { agent.meter().claim_forward(); });
+}
+
+void profrun_private_claim_evaluation() {
+  with_agent([](Agent& agent) { agent.meter().claim_evaluation(); });
+}
+
+void profrun_private_mark() {
+  with_agent([](Agent& agent) { agent.meter().mark(); });
+}
+
+void profrun_private_set_skipped() {
+  with_agent([](Agent& agent) { agent.meter().set_skipped(); });
+}
+
+void profrun_private_add_samples(int64_t count) {
+  with_agent([&](Agent& agent) { agent.meter().add_samples(if_known(count).value_or(0)); });
+}
+
+void profrun_private_begin_step() {
+  with_agent([](Agent& agent) { agent.begin_step(); });
+}
+
+void profrun_private_restart_step() {
+  with_agent([](Agent& agent) { agent.restart_step(); });
+}
+
+void profrun_private_end_step(int at_mark) {
+  with_agent([&](Agent& agent) {
+    agent.end_step(at_mark != 0 ? Agent::Ending::at_mark : Agent::Ending::automatic);
+  });
+}
+
+void profrun_private_set_step(int64_t step) {
+  with_agent([&](Agent& agent) { agent.set_step(if_known(step).value_or(0)); });
+}
+
+void profrun_private_set_progress(int64_t epoch, int64_t total) {
+  with_agent([&](Agent& agent) { agent.meter().set_progress(if_known(epoch), if_known(total)); });
+}
+
+void profrun_private_enter_stage(int stage, int64_t total) {
+  with_agent([&](Agent& agent) {
+    agent.meter().enter_stage(static_cast<profrun::protocol::Stage>(stage), if_known(total));
+  });
+}
+
+void profrun_private_leave_stage() {
+  with_agent([](Agent& agent) { agent.meter().leave_stage(); });
+}
+
+void profrun_private_make_way() {
+  with_agent([](Agent& agent) { agent.make_way(); });
+}
+
+void profrun_private_shutdown() {
+  with_agent([](Agent& agent) { agent.shutdown(); });
+}
+
+void profrun_private_note(const char* text, int idle) {
+  with_agent([&](Agent& agent) {
+    if (idle == 0 || !agent.is_rank()) agent.note({text, idle != 0});
+  });
+}
+
+int profrun_private_wants_nvtx() {
+  const Agent* agent = instance();
+  return agent != nullptr && agent->settings().nvtx_ranges ? 1 : 0;
+}

@@ -1,0 +1,162 @@
+#include "agent/agent.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "sys/clock.hpp"
+
+namespace profrun::agent {
+
+using protocol::Stage;
+
+Agent::Agent(const std::filesystem::path& pipe) : outbox_(pipe) {}
+
+void Agent::note(const protocol::Note& note) {
+  outbox_.note(protocol::rank_from_environment().value_or(0), note);
+}
+
+/// Runs something of the recorder's, and keeps the time that capture takes out of the step.
+template <typename Edge>
+void Agent::at_edge(const Edge& edge) {
+  // An edge runs Python, and with it signal handlers and finalizers, which may call us again.
+  if (at_edge_) return;
+  struct Guard {
+    bool& flag;
+    ~Guard() { flag = false; }
+  } const guard{at_edge_ = true};
+  const Nanos before = sys::monotonic_now();
+  if (edge()) meter_.skip({before, sys::monotonic_now()});
+}
+
+bool Agent::identify() {
+  if (announced_) return true;
+  identity_ = PythonBridge::identity();
+  at_edge([&] {
+    if (identity_.rank) recorder_.set_rank(*identity_.rank);
+    return false;
+  });
+  return identity_.rank.has_value();
+}
+
+bool Agent::become_rank() {
+  if (announced_) return true;
+  if (!identify() || !identity_.rank) return false;
+  outbox_.announce(*identity_.rank, {::getpid(), identity_.local_ranks});
+  announced_ = true;
+  return true;
+}
+
+void Agent::begin_step() {
+  const std::lock_guard lock(steps_);
+  if (!step_began_) begin(false);
+}
+
+void Agent::restart_step() {
+  const std::lock_guard lock(steps_);
+  if (has_own_steps_[static_cast<size_t>(Stage::fit)]) return;
+  meter_.restart(sys::monotonic_now());
+  started_ = true;
+  step_began_.reset();
+}
+
+void Agent::begin(bool step_is_over) {
+  if (!started_.exchange(true) && !step_is_over) meter_.restart(sys::monotonic_now());
+  const Meter::Position position = meter_.position();
+  if (position.stage != Stage::fit) return;
+  if (identify()) at_edge([&] { return recorder_.before_step(position.step, step_is_over); });
+  step_began_ = sys::monotonic_now();
+}
+
+void Agent::set_step(int64_t step) {
+  const std::lock_guard lock(steps_);
+  if (has_own_steps_[static_cast<size_t>(Stage::fit)]) return;
+  meter_.set_step(step);
+  step_began_.reset();
+  automatic_steps_ = 0;
+}
+
+void Agent::end_step(Ending ending) {
+  const std::lock_guard lock(steps_);
+  const Stage stage = meter_.position().stage;
+  const bool own = ending == Ending::own;
+  bool& has_own_steps = has_own_steps_[static_cast<size_t>(stage)];
+  if (has_own_steps && !own) return;
+  const bool first_own = own && !std::exchange(has_own_steps, true);
+
+  const bool was_timed = started_ || stage != Stage::fit;
+  if (!was_timed) meter_.restart(sys::monotonic_now());
+  const std::optional<int> guessed_rank = identity_.rank;
+  if (!become_rank()) return;
+  if (identity_.rank != guessed_rank) step_began_.reset();
+  if (stage == Stage::fit && !step_began_) begin(true);
+
+  auto [step, ended] = meter_.take(ending == Ending::at_mark);
+  if (!was_timed) step.duration.reset();
+  if (step.agent) step.agent->automatic = !own;
+  if (stage != Stage::fit) return outbox_.send(std::move(step));
+
+  if (!own && automatic_steps_++ == 0) first_automatic_step_ = step;
+  const bool window_knows = first_own && replace_automatic_steps(step);
+  const int64_t number = step.step.value_or(0);
+  outbox_.send(std::move(step));
+  if (first_own && automatic_steps_ > 1) {
+    at_edge([&] {
+      recorder_.rearm();
+      return recorder_.before_step(number, true);
+    });
+  }
+  if (!window_knows) {
+    const Interval interval{std::exchange(step_began_, std::nullopt).value_or(ended), ended};
+    at_edge([&] { return recorder_.after_step(number, interval); });
+  }
+  if (own && !step_began_) begin(false);
+}
+
+bool Agent::replace_automatic_steps(protocol::Step& step) {
+  if (automatic_steps_ == 0) return false;
+  const protocol::Step& first = first_automatic_step_;
+  step.step = first.step;
+  meter_.set_step(first.step.value_or(0) + 1);
+  if (automatic_steps_ > 1) {
+    step.duration.reset();
+    return false;
+  }
+  // The usual case: `optimizer.step(); profrun.step()` ended one step twice.
+  std::vector<protocol::Metric> metrics = first.metrics;
+  std::erase_if(metrics, [&](const protocol::Metric& metric) {
+    return std::ranges::count(step.metrics, metric.name, &protocol::Metric::name) > 0;
+  });
+  step.metrics.insert(step.metrics.begin(), metrics.begin(), metrics.end());
+  step.timers.insert(step.timers.begin(), first.timers.begin(), first.timers.end());
+  if (step.duration && first.duration) *step.duration += *first.duration;
+  return true;
+}
+
+void Agent::start_profile() {
+  const std::lock_guard lock(steps_);
+  if (!become_rank()) return;
+  begin_step();
+  at_edge([&] { return recorder_.start(meter_.training_step()); });
+}
+
+void Agent::stop_profile() {
+  const std::lock_guard lock(steps_);
+  if (identify()) at_edge([&] { return recorder_.stop(); });
+}
+
+void Agent::make_way() {
+  const std::lock_guard lock(steps_);
+  at_edge([&] { return recorder_.make_way(); });
+}
+
+void Agent::shutdown() {
+  const std::lock_guard lock(steps_);
+  meter_.flush();
+  at_edge([&] {
+    recorder_.shutdown();
+    return true;
+  });
+}
+
+}  // namespace profrun::agent

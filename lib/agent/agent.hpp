@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+
+#include "agent/meter.hpp"
+#include "agent/python_bridge.hpp"
+#include "agent/recorder.hpp"
+
+namespace profrun::agent {
+
+/// The half of profrun that runs in a rank: it says when steps begin and end, and tells the meter,
+/// the recorder and the launcher.
+class Agent {
+ public:
+  enum class Ending {
+    own,        ///< The program said so. The next step begins at once.
+    automatic,  ///< An adapter saw it, and will say when the next one begins.
+    at_mark,    ///< As automatic, but the step turns out to have ended at the meter's mark.
+  };
+
+  explicit Agent(const std::filesystem::path& pipe);
+
+  Meter& meter() { return meter_; }
+  /// Held by all the methods below, also while they call into Python.
+  std::recursive_mutex& steps_lock() { return steps_; }
+  [[nodiscard]] bool has_started() const { return started_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_rank() const { return announced_; }
+  [[nodiscard]] bool is_capturing() const { return timeline_.is_open(); }
+  [[nodiscard]] const protocol::Settings& settings() const { return recorder_.settings(); }
+  void note(const protocol::Note& note);
+
+  /// Does nothing if the step has begun.
+  void begin_step();
+  /// Begins the step anew: what came before was set-up.
+  void restart_step();
+  void end_step(Ending ending);
+  void set_step(int64_t step);
+
+  void start_profile();
+  void stop_profile();
+  void make_way();
+  void disable_capture() { recorder_.disable(); }
+  void shutdown();
+
+ private:
+  void begin(bool step_is_over);
+  /// Learns the rank. False in a process that must not become one.
+  bool identify();
+  bool become_rank();
+  /// Gives whether the window has already been told of this step's end.
+  bool replace_automatic_steps(protocol::Step& step);
+  template <typename Edge>
+  void at_edge(const Edge& edge);
+
+  Outbox outbox_;
+  Timeline timeline_;
+  PythonBridge python_;
+  Meter meter_{outbox_, timeline_};
+  Recorder recorder_{outbox_, timeline_, python_};
+
+  std::recursive_mutex steps_;
+  std::atomic<bool> started_ = false;
+  std::atomic<bool> announced_ = false;
+  PythonBridge::Identity identity_;
+  std::optional<Nanos> step_began_;
+  bool at_edge_ = false;
+  std::array<bool, protocol::names_of<protocol::Stage>.size()> has_own_steps_{};
+  int64_t automatic_steps_ = 0;
+  protocol::Step first_automatic_step_;
+};
+
+}  // namespace profrun::agent

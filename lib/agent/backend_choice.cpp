@@ -1,0 +1,49 @@
+#include "agent/backend_choice.hpp"
+
+namespace profrun::agent {
+namespace {
+
+using protocol::Backend;
+
+StartedBackend choose(Backend wanted, capture::Framework& framework) {
+  if (wanted != Backend::automatic) return {.kind = wanted, .reason = "chosen with --backend"};
+  if (const auto tool = capture::nsight_tool()) {
+    return {.kind = Backend::cuda, .reason = "the job runs under " + *tool};
+  }
+  // Before cupti, because its use of CUPTI is the one proven on hardware.
+  if (framework.has_torch()) return {.kind = Backend::torch, .reason = "torch is loaded"};
+  if (capture::has_cuda_context()) {
+    return {.kind = Backend::cupti, .reason = "the process has a CUDA context, and no torch"};
+  }
+  return {.reason = "the process has neither torch nor a CUDA context", .retry = true};
+}
+
+std::string torch_options(const protocol::Settings& settings) {
+  return std::string(settings.record_shapes ? "record_shapes " : "") +
+         (settings.with_stack ? "with_stack " : "") + (settings.with_flops ? "with_flops " : "") +
+         (settings.profile_memory ? "profile_memory" : "");
+}
+
+}  // namespace
+
+StartedBackend start_backend(const protocol::Settings& settings, capture::Framework& framework,
+                             const std::filesystem::path& torch_trace) {
+  StartedBackend started{.kind = settings.backend};
+  try {
+    started = choose(settings.backend, framework);
+    if (started.kind == Backend::torch) {
+      started.backend = capture::start_torch(framework, torch_options(settings), torch_trace);
+    } else if (started.kind == Backend::cuda) {
+      started.backend = capture::start_cuda(framework, settings.record_shapes);
+    } else if (started.kind == Backend::cupti) {
+      started.backend = capture::start_cupti(framework);
+    }
+    return started;
+  } catch (const std::exception& error) {
+    return {.reason = "the " + std::string(name_of(started.kind)) +
+                      " backend could not start: " + error.what(),
+            .retry = dynamic_cast<const capture::NotReady*>(&error) != nullptr};
+  }
+}
+
+}  // namespace profrun::agent

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "capture/backend.hpp"
+#include "protocol/settings.hpp"
+
+namespace profrun::agent {
+
+struct StartedBackend {
+  protocol::Backend kind = protocol::Backend::host;
+  std::unique_ptr<capture::Backend> backend;  ///< Null for `host`.
+  std::string reason;
+  bool retry = false;  ///< Another may start at a later step.
+};
+
+/// Starts the backend that the settings ask for, or else falls back on `host`.
+StartedBackend start_backend(const protocol::Settings& settings, capture::Framework& framework,
+                             const std::filesystem::path& torch_trace);
+
+}  // namespace profrun::agent

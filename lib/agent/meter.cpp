@@ -1,0 +1,241 @@
+#include "agent/meter.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "sys/clock.hpp"
+
+namespace profrun::agent {
+namespace {
+
+using protocol::Stage;
+
+constexpr auto stage_count = static_cast<int64_t>(protocol::names_of<Stage>.size());
+
+/// The ranges open on one thread. It has no destructor, so it is safe while a thread exits.
+struct OpenRanges {
+  struct Frame {
+    Ledger::Range* range;
+    Nanos start;
+    bool in_nvtx;
+  };
+  std::array<Frame, 128> frames;
+  size_t depth;
+  size_t too_deep;  ///< Pushes beyond the last frame, which are not timed.
+};
+thread_local OpenRanges open_ranges;
+
+std::string_view slot_name(Slot slot) {
+  return protocol::names_of<protocol::Phase>[static_cast<size_t>(slot)];
+}
+
+}  // namespace
+
+void Meter::push_range(std::string_view name, protocol::TimerKind kind) {
+  OpenRanges& open = open_ranges;
+  if (open.depth == open.frames.size()) {
+    ++open.too_deep;
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  Ledger::Range* range = ledger_.range(name, kind);
+  lock.unlock();
+  const bool in_nvtx =
+      range != nullptr && timeline_.is_open() && timeline_.begin_range(range->name);
+  open.frames[open.depth++] = {range, sys::monotonic_now(), in_nvtx};
+}
+
+void Meter::pop_range(std::optional<std::string_view> name) {
+  const Nanos now = sys::monotonic_now();
+  OpenRanges& open = open_ranges;
+  if (open.too_deep > 0) {
+    --open.too_deep;
+    return;
+  }
+  const auto matches = [&](const OpenRanges::Frame& frame) {
+    return !name || frame.range == nullptr || frame.range->name == *name;
+  };
+  size_t after = open.depth;
+  while (after > 0 && !matches(open.frames[after - 1])) --after;
+  if (after == 0) return;
+  const OpenRanges::Frame frame = open.frames[after - 1];
+  for (; after < open.depth; ++after) open.frames[after - 1] = open.frames[after];
+  --open.depth;
+
+  if (frame.range == nullptr) return;
+  if (frame.in_nvtx) Timeline::end_range();
+  if (timeline_.is_open()) timeline_.add(trace::Kind::range, frame.range->name, {frame.start, now});
+  const std::lock_guard lock(mutex_);
+  ledger_.add(*frame.range, now - frame.start);
+}
+
+void Meter::forget_open_ranges() { open_ranges.depth = open_ranges.too_deep = 0; }
+
+void Meter::log(protocol::Metric metric, bool automatic) {
+  const std::lock_guard lock(mutex_);
+  add_metric(std::move(metric), automatic);
+}
+
+void Meter::add_metric(protocol::Metric metric, bool automatic) {
+  ledger_.log(std::move(metric), automatic);
+  if (ledger_.is_full()) outbox_.send(ledger_.take());
+}
+
+Meter::Ticket Meter::ticket() const {
+  return pass_.position.step * stage_count + static_cast<int64_t>(pass_.position.stage);
+}
+
+Meter::Ticket Meter::defer() {
+  const std::lock_guard lock(mutex_);
+  ++pass_.deferred;
+  return ticket();
+}
+
+Meter::Ticket Meter::last_ticket() {
+  const std::lock_guard lock(mutex_);
+  return last_ticket_;
+}
+
+void Meter::deliver(Ticket issued, std::optional<protocol::Metric> metric, bool automatic) {
+  const std::lock_guard lock(mutex_);
+  if (issued == ticket() && pass_.deferred > 0) {
+    --pass_.deferred;
+    if (metric) add_metric(std::move(*metric), automatic);
+  } else if (issued >= 0) {
+    protocol::Late late{static_cast<Stage>(issued % stage_count), issued / stage_count, {}};
+    if (metric && !(automatic && ledger_.is_own(metric->name))) late.metrics = {std::move(*metric)};
+    outbox_.send(std::move(late));
+  }
+}
+
+void Meter::push_phase(Slot slot) {
+  if (timeline_.is_open()) timeline_.begin_phase(slot);
+  const std::lock_guard lock(mutex_);
+  pass_.clock.push(slot, sys::monotonic_now());
+}
+
+void Meter::pop_phase(Slot slot) {
+  std::unique_lock lock(mutex_);
+  const Nanos now = sys::monotonic_now();
+  const std::optional<Nanos> began = pass_.clock.pop(slot, now);
+  lock.unlock();
+  if (!began || slot >= Slot::rest || !timeline_.is_open()) return;
+  timeline_.end_phase(slot);
+  timeline_.add(trace::Kind::phase, slot_name(slot), {*began, now});
+}
+
+void Meter::claim_forward() {
+  std::unique_lock lock(mutex_);
+  const Interval forward = pass_.clock.claim_forward(sys::monotonic_now());
+  lock.unlock();
+  if (timeline_.is_open()) timeline_.add(trace::Kind::phase, slot_name(Slot::forward), forward);
+}
+
+void Meter::claim_evaluation() {
+  const std::lock_guard lock(mutex_);
+  pass_.clock.claim_evaluation(sys::monotonic_now());
+}
+
+void Meter::mark() {
+  const std::lock_guard lock(mutex_);
+  pass_.clock.mark(sys::monotonic_now());
+}
+
+void Meter::set_skipped() {
+  const std::lock_guard lock(mutex_);
+  pass_.skipped = true;
+}
+
+void Meter::add_samples(int64_t count) {
+  const std::lock_guard lock(mutex_);
+  pass_.samples += count;
+}
+
+void Meter::restart(Nanos now) {
+  const std::lock_guard lock(mutex_);
+  pass_.clock.restart(now);
+}
+
+void Meter::skip(Interval interval) {
+  const std::lock_guard lock(mutex_);
+  pass_.clock.skip(interval);
+}
+
+Meter::Position Meter::position() {
+  const std::lock_guard lock(mutex_);
+  return pass_.position;
+}
+
+int64_t Meter::training_step() {
+  const std::lock_guard lock(mutex_);
+  return (training_ ? training_->pass : pass_).position.step;
+}
+
+void Meter::set_step(int64_t step) {
+  const std::lock_guard lock(mutex_);
+  pass_.position.step = step;
+}
+
+void Meter::set_progress(std::optional<int64_t> epoch, std::optional<int64_t> total) {
+  const std::lock_guard lock(mutex_);
+  pass_.position.epoch = epoch;
+  pass_.position.total = total;
+}
+
+void Meter::enter_stage(Stage stage, std::optional<int64_t> total) {
+  leave_stage();
+  const std::lock_guard lock(mutex_);
+  const Nanos now = sys::monotonic_now();
+  pass_.clock.push(Slot::evaluation, now);
+  training_ = {std::exchange(pass_, {{.stage = stage, .total = total}}), ledger_.take()};
+  pass_.clock.restart(now);
+}
+
+void Meter::leave_stage() {
+  const std::lock_guard lock(mutex_);
+  if (!training_) return;
+  send_leftovers();
+  pass_ = std::move(training_->pass);
+  pass_.clock.pop(Slot::evaluation, sys::monotonic_now());
+  ledger_.put_back(std::move(training_->values));
+  training_.reset();
+}
+
+std::pair<protocol::Step, Nanos> Meter::take(bool at_mark) {
+  const std::lock_guard lock(mutex_);
+  StepClock::Reading reading =
+      at_mark ? pass_.clock.take_to_mark() : pass_.clock.take(sys::monotonic_now());
+  protocol::Part values = ledger_.take();
+  reading.phases.insert(reading.phases.end(), std::make_move_iterator(values.timers.begin()),
+                        std::make_move_iterator(values.timers.end()));
+  protocol::AgentFields extra{.late = std::exchange(pass_.deferred, 0),
+                              .dropped = values.dropped,
+                              .evaluation = reading.evaluation};
+  if (pass_.samples > 0) extra.samples = std::exchange(pass_.samples, 0);
+  last_ticket_ = ticket();
+  return {protocol::Step{.step = pass_.position.step++,
+                         .stage = pass_.position.stage,
+                         .epoch = pass_.position.epoch,
+                         .total = pass_.position.total,
+                         .skipped = std::exchange(pass_.skipped, false),
+                         .metrics = std::move(values.metrics),
+                         .timers = std::move(reading.phases),
+                         .duration = reading.duration,
+                         .agent = extra},
+          pass_.clock.marked_at()};
+}
+
+void Meter::flush() {
+  leave_stage();
+  const std::lock_guard lock(mutex_);
+  send_leftovers();
+}
+
+void Meter::send_leftovers() {
+  protocol::Part rest = ledger_.take();
+  if (rest == protocol::Part{}) return;
+  rest.stage = pass_.position.stage;
+  outbox_.send(std::move(rest));
+}
+
+}  // namespace profrun::agent

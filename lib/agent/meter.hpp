@@ -1,0 +1,93 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string_view>
+
+#include "agent/ledger.hpp"
+#include "agent/outbox.hpp"
+#include "agent/step_clock.hpp"
+#include "agent/timeline.hpp"
+
+namespace profrun::agent {
+
+/// Measures the step under way: its time, phases, ranges and metrics. Any thread may call it. It
+/// never calls out while it holds its lock, so a thread may wait for it with Python's lock held.
+class Meter {
+ public:
+  /// Names one step of one stage.
+  using Ticket = int64_t;
+
+  Meter(Outbox& outbox, Timeline& timeline) : outbox_(outbox), timeline_(timeline) {}
+
+  void push_range(std::string_view name, protocol::TimerKind kind);
+  /// Ends this thread's innermost range, or its innermost of that name.
+  void pop_range(std::optional<std::string_view> name);
+  /// In a forked child, the ranges open in the parent are not its own.
+  static void forget_open_ranges();
+
+  void log(protocol::Metric metric, bool automatic);
+  Ticket defer();
+  [[nodiscard]] Ticket last_ticket();
+  void deliver(Ticket ticket, std::optional<protocol::Metric> metric, bool automatic);
+
+  void push_phase(Slot slot);
+  void pop_phase(Slot slot);
+  void claim_forward();
+  void claim_evaluation();
+  void mark();
+  void set_skipped();
+  void add_samples(int64_t count);
+
+  /// Forgets the time so far.
+  void restart(Nanos now);
+  void skip(Interval interval);
+
+  struct Position {
+    protocol::Stage stage = protocol::Stage::fit;
+    int64_t step = 0;
+    std::optional<int64_t> epoch;
+    std::optional<int64_t> total;
+  };
+  [[nodiscard]] Position position();
+  /// The training step under way, also during another stage.
+  [[nodiscard]] int64_t training_step();
+  void set_step(int64_t step);
+  void set_progress(std::optional<int64_t> epoch, std::optional<int64_t> total);
+
+  /// Sets the training step aside, and counts the steps of another stage from 0.
+  void enter_stage(protocol::Stage stage, std::optional<int64_t> total);
+  void leave_stage();
+
+  /// Ends the step, now or at the mark. Gives its event and when it ended.
+  std::pair<protocol::Step, Nanos> take(bool at_mark);
+  /// Sends what no step will carry.
+  void flush();
+
+ private:
+  struct Pass {
+    Position position;
+    StepClock clock;
+    bool skipped = false;
+    int64_t samples = 0;
+    int64_t deferred = 0;
+  };
+  struct SetAside {
+    Pass pass;
+    protocol::Part values;
+  };
+
+  [[nodiscard]] Ticket ticket() const;
+  void add_metric(protocol::Metric metric, bool automatic);
+  void send_leftovers();
+
+  Outbox& outbox_;
+  Timeline& timeline_;
+  std::mutex mutex_;
+  Ledger ledger_;
+  Pass pass_;
+  std::optional<SetAside> training_;
+  Ticket last_ticket_ = -1;
+};
+
+}  // namespace profrun::agent

@@ -1,0 +1,74 @@
+/* What the Python extension needs of the agent beyond profrun.h. It is not installed, and changes
+ * without notice: the two are always built together. */
+#ifndef PROFRUN_PRIVATE_H
+#define PROFRUN_PRIVATE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+/* Answers a request in `reply`, and gives 1; or gives 0, with the cause there. */
+typedef int (*profrun_private_callback)(const char* request, const char* argument, char* reply,
+                                        size_t capacity);
+
+/* Whether the process runs under profrun, and is not a fork of a rank. */
+int profrun_private_active(void);
+void profrun_private_connect(profrun_private_callback callback);
+
+/* The calls marked "steps" take this recursive lock, and may call back while they hold it. So a
+ * thread that holds the interpreter's lock takes it first, and lets go of the other to wait. */
+int profrun_private_try_lock(void);
+void profrun_private_lock(void);
+void profrun_private_unlock(void);
+
+/* Whether the first step has begun. Until then, pushing a range is one of the "steps" calls. */
+int profrun_private_started(void);
+void profrun_private_range_push(const char* name, size_t size, int quiet);
+/* Ends the innermost range of that name, which coroutines can make other than the innermost. */
+void profrun_private_range_pop(const char* name, size_t size);
+
+/* `text`, unless it is null, is the value. */
+void profrun_private_log(const char* name, double value, const char* text, int automatic);
+/* Promises a metric of the current step, and gives a ticket to deliver it with. */
+int64_t profrun_private_defer(void);
+/* The ticket of the last step that ended; negative if there is none. */
+int64_t profrun_private_last_ticket(void);
+/* A null name breaks the promise. */
+void profrun_private_deliver(int64_t ticket, const char* name, double value, int automatic);
+
+/* Slots are numbered as in agent::Slot. */
+void profrun_private_phase_push(int slot);
+void profrun_private_phase_pop(int slot);
+void profrun_private_claim_forward(void);
+void profrun_private_claim_evaluation(void);
+void profrun_private_mark(void);
+void profrun_private_set_skipped(void);
+void profrun_private_add_samples(int64_t count);
+
+/* Steps. A negative number stands for "unknown", and stages are numbered as in protocol::Stage. */
+void profrun_private_begin_step(void);
+void profrun_private_restart_step(void);
+void profrun_private_end_step(int at_mark);
+void profrun_private_set_step(int64_t step);
+void profrun_private_set_progress(int64_t epoch, int64_t total);
+void profrun_private_enter_stage(int stage, int64_t total);
+void profrun_private_leave_stage(void);
+void profrun_private_make_way(void);
+void profrun_private_shutdown(void);
+
+void profrun_private_note(const char* text, int idle);
+/* Whether --nvtx-ranges was given. */
+int profrun_private_wants_nvtx(void);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

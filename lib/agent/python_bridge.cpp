@@ -1,0 +1,58 @@
+#include "agent/python_bridge.hpp"
+
+#include <array>
+#include <atomic>
+
+#include "protocol/event.hpp"
+#include "protocol/rank_set.hpp"
+#include "sys/process.hpp"
+
+namespace profrun::agent {
+namespace {
+
+std::atomic<profrun_private_callback> python = nullptr;
+
+/// Calls the function of that name in profrun/_host.py.
+std::string ask(const char* request, const std::string& argument = "") {
+  const profrun_private_callback callback = python;
+  if (callback == nullptr) throw std::runtime_error("Python is no longer running");
+  std::array<char, 512> reply{};
+  const bool answered = callback(request, argument.c_str(), reply.data(), reply.size() - 1) != 0;
+  if (!answered) throw std::runtime_error(reply.data());
+  return reply.data();
+}
+
+/// For questions that have a safe default: empty if there is no answer.
+std::string ask_if_possible(const char* request) {
+  try {
+    return python != nullptr ? ask(request) : "";
+  } catch (const std::runtime_error&) {
+    return "";
+  }
+}
+
+}  // namespace
+
+void PythonBridge::connect(profrun_private_callback callback) { python = callback; }
+
+PythonBridge::Identity PythonBridge::identity() {
+  Identity identity{protocol::rank_from_environment().value_or(0), std::nullopt};
+  const std::string answer = ask_if_possible("rank");
+  if (answer == "none") return {};
+  if (const auto rank = protocol::parse_whole(answer); rank && *rank < protocol::rank_limit) {
+    identity.rank = static_cast<int>(*rank);
+  }
+  identity.local_ranks = protocol::parse_whole(
+      sys::environment("LOCAL_WORLD_SIZE").value_or(ask_if_possible("world_size")));
+  return identity;
+}
+
+bool PythonBridge::has_torch() { return ask_if_possible("has_torch") == "True"; }
+bool PythonBridge::is_profiling() { return ask_if_possible("is_profiling") == "True"; }
+bool PythonBridge::is_capturing_graph() { return ask_if_possible("is_capturing_graph") == "True"; }
+void PythonBridge::start_torch(const std::string& options) { ask("start_torch", options); }
+void PythonBridge::stop_torch(const std::filesystem::path& trace) { ask("stop_torch", trace); }
+void PythonBridge::start_nvtx(bool shapes) { ask("start_nvtx", shapes ? "record_shapes" : ""); }
+void PythonBridge::stop_nvtx() { ask("stop_nvtx"); }
+
+}  // namespace profrun::agent

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "agent/private.h"
+#include "capture/backend.hpp"
+
+namespace profrun::agent {
+
+/// Asks the Python package. In a process without it, there is no framework.
+class PythonBridge : public capture::Framework {
+ public:
+  struct Identity {
+    std::optional<int> rank;  ///< None in a loader worker, which never is one.
+    std::optional<int64_t> local_ranks;
+  };
+
+  /// Null disconnects.
+  static void connect(profrun_private_callback callback);
+
+  /// From torch.distributed or the like, else from the environment.
+  static Identity identity();
+
+  bool has_torch() override;
+  bool is_profiling() override;
+  bool is_capturing_graph() override;
+  void start_torch(const std::string& options) override;
+  void stop_torch(const std::filesystem::path& trace) override;
+  void start_nvtx(bool record_shapes) override;
+  void stop_nvtx() override;
+};
+
+}  // namespace profrun::agent

@@ -1,0 +1,147 @@
+#include "agent/recorder.hpp"
+
+namespace profrun::agent {
+namespace {
+
+using protocol::ControlPage;
+using window::Edge;
+
+/// A bare FIFO in $PROFRUN_PIPE has nothing beside it. It still gets steps and metrics.
+protocol::Settings read_settings(const protocol::Scratch& scratch) {
+  return protocol::settings_from_json_text(sys::read_file(scratch.settings()).value_or("{}"));
+}
+
+std::unique_ptr<sys::SharedMemory> map_control_page(const protocol::Scratch& scratch) {
+  if (!std::filesystem::exists(scratch.control_page())) return nullptr;
+  return std::make_unique<sys::SharedMemory>(scratch.control_page(), sizeof(ControlPage),
+                                             sys::SharedMemory::Mode::attach);
+}
+
+}  // namespace
+
+Recorder::Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework)
+    : equipment_{read_settings(outbox.scratch()), outbox, timeline, framework, {}},
+      control_(map_control_page(outbox.scratch())) {}
+
+void Recorder::set_rank(int rank) {
+  if (std::exchange(rank_, rank) == rank) return;
+  orders_seen_ = 0;
+  rearm();
+}
+
+void Recorder::rearm() {
+  if (session_) std::exchange(session_, nullptr)->discard();
+  const auto& start = settings().start;
+  window_ = start && is_selected() ? window::Window(window::Plan{*start, settings().end})
+                                   : window::Window();
+}
+
+bool Recorder::is_selected() const { return rank_ && settings().ranks.contains(*rank_); }
+
+void Recorder::take_orders(window::Step step) {
+  if (!control_ || !rank_) return;
+  auto& page = *static_cast<ControlPage*>(control_->data());
+  if (last_begun_ && step < *last_begun_) page.rewind();
+  last_begun_ = step;
+  for (const protocol::Order& order : page.begin_step(step, orders_seen_)) {
+    if (!order.ranks.contains(*rank_)) continue;
+    if (order.start) {
+      window_.request({*order.start, order.end});
+    } else {
+      window_.stop_at(order.end.value_or(step));
+    }
+  }
+}
+
+bool Recorder::before_step(window::Step step, bool step_is_over) {
+  take_orders(step);
+  bool acted = follow_window(step, step_is_over);
+  if (session_ && !acted && !step_is_over) acted = session_->before_step(step);
+  if (session_ && !step_is_over) equipment_.timeline.begin_step(step);
+  return acted;
+}
+
+bool Recorder::follow_window(window::Step step, bool step_is_over) {
+  bool acted = false;
+  for (;;) {
+    // Both edges synchronize the GPU, so they wait while a graph is being recorded.
+    if (!window_.has_edge_before(step) || equipment_.framework.is_capturing_graph()) return acted;
+    if (window_.before_step(step) == Edge::close) {
+      close();
+    } else if (disabled_) {
+      note("this process was forked while its parent was capturing, so it cannot capture");
+    } else if (const auto& plan = window_.open()) {
+      session_ =
+          std::make_unique<Session>(equipment_, rank_.value_or(0), *plan, step, step_is_over);
+      called_for_ = false;
+    }
+    acted = true;
+  }
+}
+
+bool Recorder::after_step(window::Step step, Interval interval) {
+  if (session_) session_->after_step(step, interval);
+  equipment_.timeline.end_step();
+  const auto& plan = window_.open();
+  if (plan && plan->ends_by(step + 1) && equipment_.framework.is_capturing_graph()) return false;
+  if (window_.after_step(step) != Edge::close) return false;
+  close();
+  return true;
+}
+
+bool Recorder::start(window::Step step) {
+  if (!is_selected()) return false;
+  if (window_.busy()) {
+    note("start_profile() was ignored: a window is already open or pending");
+    return false;
+  }
+  window_.request(window::on_demand(step, settings().delay_iterations, settings().max_iterations));
+  if (!follow_window(step, false)) return false;
+  called_for_ = true;
+  equipment_.timeline.begin_step(step);
+  return true;
+}
+
+bool Recorder::stop() {
+  if (!window_.busy() && is_selected()) note("stop_profile() was ignored: no window is open");
+  if (window_.open() && last_begun_ && equipment_.framework.is_capturing_graph()) {
+    window_.stop_at(*last_begun_ + 1);
+    return false;
+  }
+  if (window_.stop() != Edge::close) return false;
+  close();
+  return true;
+}
+
+bool Recorder::make_way() {
+  const bool collides = session_ && session_->backend() != protocol::Backend::host;
+  if (collides) {
+    if (!session_->has_steps()) note("a window was given up: the program started its own profiler");
+    close("the window was cut short because the program started its own profiler");
+    (void)window_.stop();
+  }
+  // A backend lets go of CUPTI on the saver's thread.
+  equipment_.saver.drain(std::chrono::seconds(10));
+  return collides;
+}
+
+void Recorder::shutdown() {
+  close("the job ended inside the window");
+  window_ = window::Window();
+  equipment_.saver.drain(std::chrono::seconds(120));
+}
+
+void Recorder::close(const std::string& why) {
+  const std::unique_ptr<Session> session = std::exchange(session_, nullptr);
+  if (!session) return;
+  // A window that opened for a step which never came has nothing to show.
+  if (session->has_steps() || called_for_) {
+    session->close(why);
+  } else {
+    session->discard();
+  }
+}
+
+void Recorder::note(const std::string& text) { equipment_.outbox.note(rank_.value_or(0), {text}); }
+
+}  // namespace profrun::agent

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "agent/session.hpp"
+#include "protocol/control_page.hpp"
+#include "sys/files.hpp"
+#include "window/window.hpp"
+
+namespace profrun::agent {
+
+/// Opens and closes this rank's windows, as the schedule, the launcher and the program ask.
+/// Methods that give a bool say whether capture opened or closed, which takes time out of a step.
+class Recorder {
+ public:
+  Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework);
+
+  /// A new rank drops what was captured under the old one.
+  void set_rank(int rank);
+  /// Starts over, because the steps so far were not the program's own.
+  void rearm();
+
+  bool before_step(window::Step step, bool step_is_over);
+  bool after_step(window::Step step, Interval interval);
+
+  /// The program's own requests, made during `step`.
+  bool start(window::Step step);
+  bool stop();
+  /// Closes early, because the program is about to start a profiler that ours would collide with.
+  bool make_way();
+  /// Closes what is open, and waits until it is saved.
+  void shutdown();
+
+  [[nodiscard]] const protocol::Settings& settings() const { return equipment_.settings; }
+  /// For a process forked while its parent was capturing.
+  void disable() { disabled_ = true; }
+
+ private:
+  [[nodiscard]] bool is_selected() const;
+  void take_orders(window::Step step);
+  bool follow_window(window::Step step, bool step_is_over);
+  void close(const std::string& why = "");
+  void note(const std::string& text);
+
+  Equipment equipment_;
+  std::unique_ptr<sys::SharedMemory> control_;
+  uint16_t orders_seen_ = 0;
+  std::optional<int> rank_;
+  window::Window window_;
+  std::unique_ptr<Session> session_;
+  bool called_for_ = false;  ///< The program opened this window, so it is kept without a step.
+  bool disabled_ = false;
+  std::optional<window::Step> last_begun_;
+};
+
+}  // namespace profrun::agent

@@ -1,0 +1,141 @@
+#include "agent/session.hpp"
+
+#include <unistd.h>
+
+#include "sys/clock.hpp"
+#include "trace/writer.hpp"
+
+namespace profrun::agent {
+namespace {
+
+using protocol::WindowState;
+
+/// A capture that has stopped, on its way to the scratch directory.
+struct Stopped {
+  protocol::WindowUpdate update;
+  std::unique_ptr<capture::Backend> backend;
+  capture::Harvest harvest;
+
+  void collect() {
+    try {
+      if (backend) backend->collect(harvest);
+    } catch (const std::exception& error) {
+      harvest.notes.push_back(std::string("records may be missing: ") + error.what());
+    }
+    update.dropped = harvest.dropped;
+    update.notes.insert(update.notes.end(), harvest.notes.begin(), harvest.notes.end());
+  }
+
+  void save(Outbox& outbox) {
+    try {
+      trace::write(harvest.trace, outbox.scratch().agent_trace(update.id));
+      update.state = WindowState::saved;
+    } catch (const std::exception& error) {
+      update.notes.push_back(std::string("the trace could not be written: ") + error.what());
+    }
+    outbox.send(update);
+  }
+};
+
+}  // namespace
+
+Session::Session(Equipment& equipment, int rank, window::Plan plan, window::Step step,
+                 bool step_is_over)
+    : equipment_(equipment),
+      rank_(rank),
+      update_{.id = std::to_string(::getpid()) + "-" + std::to_string(sys::wall_now().count()),
+              .end = plan.end} {
+  const Nanos began = sys::monotonic_now();
+  // The last window's backend may still be letting go of CUPTI.
+  if (equipment_.settings.backend != protocol::Backend::torch) {
+    equipment_.saver.drain(std::chrono::seconds(10));
+  }
+  StartedBackend started = start();
+  if (step_is_over && started.backend) {
+    missed_step_ = step;
+    update_.notes.push_back("step " + std::to_string(step) +
+                            " had ended before the program first called profrun; a range around "
+                            "it would have opened the window in time");
+  }
+  adopt(std::move(started), missed_step_ ? step + 1 : step);
+  update_.overhead = sys::monotonic_now() - began;
+}
+
+StartedBackend Session::start() {
+  return start_backend(equipment_.settings, equipment_.framework,
+                       equipment_.outbox.scratch().torch_trace(update_.id));
+}
+
+void Session::adopt(StartedBackend started, window::Step step) {
+  started_ = std::move(started);
+  update_.backend = started_.kind;
+  update_.reason = started_.reason;
+  update_.start = step;
+  last_step_.reset();
+  equipment_.timeline.open(started_.kind == protocol::Backend::cuda &&
+                           equipment_.settings.nvtx_ranges);
+  equipment_.outbox.send(update_);
+}
+
+bool Session::before_step(window::Step step) {
+  // A framework may say only now at which step it resumes.
+  if (!last_step_ && step != missed_step_) update_.start = step;
+  if (started_.backend) started_.backend->next_step();
+  if (!started_.retry) return false;
+  StartedBackend again = start();
+  if (!again.backend) {
+    started_.retry = again.retry;
+    update_.reason = again.reason;
+    return false;
+  }
+  if (step > update_.start) {
+    update_.notes.push_back("capture began at step " + std::to_string(step) + ", not " +
+                            std::to_string(update_.start) + ", because until then " +
+                            update_.reason);
+  }
+  adopt(std::move(again), step);
+  return true;
+}
+
+void Session::after_step(window::Step step, Interval interval) {
+  if (step == missed_step_) return;
+  last_step_ = step;
+  equipment_.timeline.add(trace::Kind::step, std::string(trace::step_prefix) + std::to_string(step),
+                          interval);
+}
+
+void Session::close(const std::string& why) {
+  const window::Step end = last_step_ ? *last_step_ + 1 : update_.start;
+  update_.partial = !why.empty() && update_.end && end < *update_.end;
+  if (update_.partial || (!why.empty() && !last_step_)) update_.notes.push_back(why);
+  update_.end = end;
+  finish(true);
+}
+
+void Session::discard() { finish(false); }
+
+void Session::finish(bool keep) {
+  const Nanos began = sys::monotonic_now();
+  equipment_.timeline.end_nvtx();
+  auto stopped = std::make_shared<Stopped>();
+  stopped->harvest = equipment_.timeline.close();
+  stopped->harvest.trace.rank = rank_;
+  try {
+    if (started_.backend) started_.backend->stop();
+  } catch (const std::exception& error) {
+    update_.notes.push_back("the " + std::string(name_of(update_.backend)) +
+                            " backend could not stop: " + error.what());
+  }
+  update_.overhead += sys::monotonic_now() - began;
+  update_.state = keep ? WindowState::closed : WindowState::discarded;
+  equipment_.outbox.send(update_);
+
+  stopped->update = update_;
+  stopped->backend = std::move(started_.backend);
+  equipment_.saver.post([stopped, keep, &outbox = equipment_.outbox] {
+    stopped->collect();
+    if (keep) stopped->save(outbox);
+  });
+}
+
+}  // namespace profrun::agent

@@ -1,0 +1,100 @@
+#include "agent/step_clock.hpp"
+
+#include <algorithm>
+
+namespace profrun::agent {
+
+void StepClock::restart(Nanos now) {
+  totals_ = marked_ = {};
+  settled_ = marked_at_ = now;
+  anchor(now);
+}
+
+void StepClock::skip(Interval interval) {
+  settle(interval.start);
+  settled_ = std::max(settled_, interval.end);
+  anchored_ = settled_;
+}
+
+void StepClock::push(Slot slot, Nanos now) {
+  settle(now);
+  open_.emplace_back(slot, now);
+  ++total(slot).calls;
+  if (slot == Slot::rest) anchor(now);
+}
+
+std::optional<Nanos> StepClock::pop(Slot slot, Nanos now) {
+  settle(now);
+  const auto innermost = std::find_if(open_.rbegin(), open_.rend(),
+                                      [&](const auto& open) { return open.first == slot; });
+  if (innermost == open_.rend()) return std::nullopt;
+  const Nanos began = innermost->second;
+  open_.erase(std::next(innermost).base());
+  // These two interrupt a forward pass without ending it.
+  if (slot != Slot::gc && slot != Slot::wait) anchor(now);
+  return began;
+}
+
+Interval StepClock::claim_forward(Nanos now) {
+  settle(now);
+  total(Slot::rest).time -= unclaimed_;
+  total(Slot::forward).time += unclaimed_;
+  ++total(Slot::forward).calls;
+  const Interval forward{anchored_, now};
+  anchor(now);
+  return forward;
+}
+
+void StepClock::mark(Nanos now) {
+  settle(now);
+  marked_ = totals_;
+  marked_at_ = now;
+  anchor(now);
+}
+
+void StepClock::claim_evaluation(Nanos now) {
+  settle(now);
+  Nanos since{};
+  for (size_t i = 0; i < totals_.size(); ++i) since += totals_[i].time - marked_[i].time;
+  totals_ = marked_;
+  total(Slot::evaluation).time += since;
+  mark(now);
+}
+
+StepClock::Reading StepClock::take(Nanos now) {
+  mark(now);
+  return take_to_mark();
+}
+
+StepClock::Reading StepClock::take_to_mark() {
+  Reading reading;
+  for (size_t i = 0; i < totals_.size(); ++i) {
+    const auto slot = static_cast<Slot>(i);
+    const Total& taken = marked_[i];
+    (slot == Slot::evaluation ? reading.evaluation : reading.duration) += taken.time;
+    if (slot < Slot::rest && (taken.calls > 0 || taken.time > Nanos{})) {
+      reading.phases.push_back({std::string(protocol::names_of<protocol::Phase>[i]), taken.time,
+                                taken.calls, protocol::TimerKind::phase});
+    }
+    totals_[i].time -= taken.time;
+    totals_[i].calls -= taken.calls;
+  }
+  marked_ = {};
+  return reading;
+}
+
+void StepClock::settle(Nanos now) {
+  // Another thread may have read the clock later, and got here first.
+  if (now <= settled_) return;
+  const Slot slot = open_.empty() ? Slot::rest : open_.back().first;
+  total(slot).time += now - settled_;
+  if (slot == Slot::rest) unclaimed_ += now - settled_;
+  settled_ = now;
+}
+
+void StepClock::anchor(Nanos now) {
+  unclaimed_ = {};
+  anchored_ = now;
+}
+
+}  // namespace profrun::agent

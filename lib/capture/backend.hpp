@@ -1,0 +1,68 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/model.hpp"
+
+namespace profrun::capture {
+
+/// What only the process's framework can do. Methods throw std::runtime_error with the cause.
+class Framework {
+ public:
+  virtual ~Framework() = default;
+
+  virtual bool has_torch() = 0;
+  /// Whether the program's own profiler is running, or warming up.
+  virtual bool is_profiling() = 0;
+  /// Whether a CUDA graph is being recorded, which any synchronization would break.
+  virtual bool is_capturing_graph() = 0;
+  virtual void start_torch(const std::string& options) = 0;
+  virtual void stop_torch(const std::filesystem::path& trace) = 0;
+  virtual void start_nvtx(bool record_shapes) = 0;
+  virtual void stop_nvtx() = 0;
+};
+
+/// What a window has gathered.
+struct Harvest {
+  trace::Trace trace;
+  int64_t dropped = 0;
+  std::vector<std::string> notes;
+};
+
+/// A running capture. Creating one starts it; that and the methods throw with the cause.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// On the stepping thread, before each later step of the window.
+  virtual void next_step() {}
+  /// On the stepping thread, which it holds up no longer than it must.
+  virtual void stop() = 0;
+  /// After stop(), even a failed one, on another thread.
+  virtual void collect(Harvest& /*harvest*/) {}
+};
+
+/// The backend cannot start now, but may at a later step.
+struct NotReady : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// `options` names torch.profiler's arguments to turn on, between spaces.
+std::unique_ptr<Backend> start_torch(Framework& framework, const std::string& options,
+                                     const std::filesystem::path& trace);
+std::unique_ptr<Backend> start_cuda(Framework& framework, bool record_shapes);
+std::unique_ptr<Backend> start_cupti(Framework& framework);
+
+/// Asks the driver, if the process has loaded it. Initializes nothing.
+bool has_cuda_context();
+
+/// "nsys" or "ncu", if one of them runs this process.
+std::optional<std::string> nsight_tool();
+
+}  // namespace profrun::capture

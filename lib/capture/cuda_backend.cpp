@@ -1,0 +1,128 @@
+// cudaProfilerStart and Stop, for Nsight Systems and Nsight Compute.
+
+#include <cuda_profiler_api.h>
+#include <cuda_runtime_api.h>
+
+#include "capture/backend.hpp"
+#include "capture/driver.hpp"
+#include "capture/nvtx.hpp"
+
+namespace profrun::capture {
+namespace {
+
+void call_runtime(const sys::Library& runtime, const char* name) {
+  decltype(&cudaProfilerStart) function = nullptr;
+  runtime.require(name, function);
+  const cudaError_t result = function();
+  if (result == cudaSuccess) return;
+  std::string message = std::string(name) + " failed with CUDA error " + std::to_string(result);
+  if (decltype(&cudaGetErrorString) describe = nullptr;
+      runtime.find("cudaGetErrorString", describe)) {
+    message += std::string(": ") + describe(result);
+  }
+  // Otherwise the program's next check would take our error for its own.
+  if (decltype(&cudaGetLastError) clear = nullptr; runtime.find("cudaGetLastError", clear)) clear();
+  throw std::runtime_error(message);
+}
+
+/// The profiler switch of the process: in cudart if that is mapped, else in the driver.
+class ProfilerSwitch {
+ public:
+  ProfilerSwitch() : driver_(Driver::with_context()), runtime_(sys::Library::mapped("libcudart")) {
+    // Where a driver is installed, cudart would create a context. Where none is, it can do no
+    // harm, and its error names the cause better than we could.
+    if (!driver_ && (!runtime_ || sys::Library::load("libcuda.so.1"))) throw NotReady(no_context);
+  }
+
+  void synchronize() const {
+    if (driver_) driver_->synchronize();
+  }
+  void start() const { flip("cudaProfilerStart", &Driver::start_profiler); }
+  void stop() const { flip("cudaProfilerStop", &Driver::stop_profiler); }
+
+ private:
+  void flip(const char* runtime_name, void (Driver::*driver_call)() const) const {
+    if (driver_) {
+      driver_->in_context(
+          [&] { runtime_ ? call_runtime(*runtime_, runtime_name) : (*driver_.*driver_call)(); });
+    } else if (runtime_) {
+      call_runtime(*runtime_, runtime_name);
+    }
+  }
+
+  std::optional<Driver> driver_;
+  std::optional<sys::Library> runtime_;
+};
+
+class CudaBackend : public Backend {
+ public:
+  CudaBackend(Framework& framework, bool record_shapes) : framework_(framework) {
+    try_to_start();
+    nvtx::push_window();
+    if (!framework_.has_torch()) return;
+    attempt("operators have no NVTX ranges", [&] {
+      framework_.start_nvtx(record_shapes);
+      emitting_ = true;
+    });
+  }
+
+  void next_step() override {
+    if (waiting_) try_to_start();
+  }
+
+  void stop() override {
+    if (profiler_) attempt("the GPU could not be synchronized", [&] { profiler_->synchronize(); });
+    if (emitting_) attempt("emit_nvtx did not stop", [&] { framework_.stop_nvtx(); });
+    nvtx::pop_own();
+    if (profiler_) profiler_->stop();
+  }
+
+  void collect(Harvest& harvest) override {
+    if (!profiler_) harvest.notes.push_back("only NVTX marked the window: " + not_started_);
+    harvest.notes.insert(harvest.notes.end(), notes_.begin(), notes_.end());
+    if (!nsight_tool()) {
+      harvest.notes.emplace_back(
+          "the cuda backend leaves recording to Nsight Systems; run profrun under "
+          "nsys profile -c cudaProfilerApi");
+    }
+  }
+
+ private:
+  /// Under Nsight, NVTX ranges are worth having even if the profiler does not start.
+  void try_to_start() {
+    waiting_ = false;
+    try {
+      ProfilerSwitch profiler;
+      profiler.synchronize();
+      profiler.start();
+      profiler_ = std::move(profiler);
+    } catch (const std::runtime_error& error) {
+      if (!nsight_tool()) throw;
+      waiting_ = dynamic_cast<const NotReady*>(&error) != nullptr;
+      not_started_ = error.what();
+    }
+  }
+
+  void attempt(const std::string& otherwise, const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const std::runtime_error& error) {
+      notes_.push_back(otherwise + ": " + error.what());
+    }
+  }
+
+  Framework& framework_;
+  std::optional<ProfilerSwitch> profiler_;
+  std::string not_started_;
+  bool waiting_ = false;
+  bool emitting_ = false;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> start_cuda(Framework& framework, bool record_shapes) {
+  return std::make_unique<CudaBackend>(framework, record_shapes);
+}
+
+}  // namespace profrun::capture

@@ -1,0 +1,167 @@
+// A window of CUPTI's Activity API.
+
+#include <algorithm>
+#include <cmath>
+
+#include "capture/backend.hpp"
+#include "capture/cupti_buffers.hpp"
+#include "capture/driver.hpp"
+#include "sys/clock.hpp"
+
+namespace profrun::capture {
+namespace {
+
+using trace::Nanos;
+
+// Not KERNEL, which runs kernels one at a time, nor GRAPH_TRACE, which hides a graph's kernels.
+// Triton launches through the driver.
+constexpr std::array activity_kinds = {
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+    CUPTI_ACTIVITY_KIND_MEMCPY2,           CUPTI_ACTIVITY_KIND_MEMSET,
+    CUPTI_ACTIVITY_KIND_RUNTIME,           CUPTI_ACTIVITY_KIND_DRIVER,
+    CUPTI_ACTIVITY_KIND_OVERHEAD};
+
+uint64_t CUPTIAPI wall_clock() { return static_cast<uint64_t>(sys::wall_now().count()); }
+void CUPTIAPI ignore_callback(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}
+
+/// One moment on CUPTI's clock and on ours.
+struct ClockPair {
+  Nanos theirs;
+  Nanos ours;
+};
+
+/// Moves spans from CUPTI's clock, which another client may have left installed, to ours.
+void align(std::vector<trace::Span>& spans, ClockPair first, ClockPair last) {
+  const auto ratio = static_cast<double>((last.ours - first.ours).count()) /
+                     static_cast<double>((last.theirs - first.theirs).count());
+  // A clock that counts nanoseconds is only shifted, which keeps every duration exact.
+  const bool rescale = std::isfinite(ratio) && ratio > 0 && std::abs(ratio - 1) > 0.05;
+  const auto scaled = [&](Nanos time) {
+    return rescale ? Nanos(std::llround(static_cast<double>(time.count()) * ratio)) : time;
+  };
+  for (trace::Span& span : spans) {
+    span.start = first.ours + scaled(span.start - first.theirs);
+    span.duration = scaled(span.duration);
+  }
+}
+
+bool launched_without_kernels(const Batch& batch) {
+  const auto is_launch = [&](const trace::Span& span) {
+    return trace::is_call(span.kind) &&
+           batch.names[span.name].find("LaunchKernel") != std::string::npos;
+  };
+  return std::ranges::count(batch.spans, trace::Kind::kernel, &trace::Span::kind) == 0 &&
+         std::ranges::any_of(batch.spans, is_launch);
+}
+
+class CuptiBackend : public Backend {
+ public:
+  explicit CuptiBackend(Driver driver)
+      : driver_(std::move(driver)), cupti_(Cupti::get(driver_.major_version())) {
+    driver_.synchronize();
+    // Subscribing claims CUPTI. If another client has it, nothing else may be touched.
+    cupti_.check(cupti_.subscribe(&subscriber_, ignore_callback, nullptr), "cuptiSubscribe");
+    try {
+      begin();
+    } catch (...) {
+      disable();
+      cupti_buffers::close();
+      release();
+      throw;
+    }
+  }
+
+  void stop() override {
+    try {
+      driver_.synchronize();
+    } catch (...) {
+      disable();
+      throw;
+    }
+    disable();
+  }
+
+  // The flush hands buffers to the calling thread, which is why it is not part of stop().
+  void collect(Harvest& harvest) override {
+    const CUptiResult flushed = cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    size_t dropped = 0;
+    cupti_.dropped_records(nullptr, 0, &dropped);
+    const ClockPair closed = read_clocks();
+    Batch batch = cupti_buffers::close();
+    release();
+
+    if (!on_our_clock_) align(batch.spans, opened_, closed);
+    if (launched_without_kernels(batch)) {
+      harvest.notes.emplace_back(
+          "CUPTI recorded launches but no kernels, so GPU time is missing, not zero; another "
+          "profiler may have used CUPTI earlier in this process");
+    }
+    harvest.dropped += static_cast<int64_t>(dropped) + batch.unusable;
+    for (trace::Span& span : batch.spans) span.start -= harvest.trace.base;
+    // The agent's spans are the fewer, so they move.
+    for (trace::Span span : harvest.trace.spans) {
+      span.name = batch.names.intern(harvest.trace.names[span.name]);
+      batch.spans.push_back(span);
+    }
+    harvest.trace.names = std::move(batch.names);
+    harvest.trace.spans = std::move(batch.spans);
+    cupti_.check(flushed, "cuptiActivityFlushAll");
+  }
+
+ private:
+  void begin() {
+    if (cupti_.thread_id_type != nullptr) cupti_.thread_id_type(&earlier_thread_ids_);
+    cupti_.check(cupti_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
+                 "cuptiSetThreadIdType");
+    on_our_clock_ =
+        cupti_.register_clock != nullptr && cupti_.register_clock(wall_clock) == CUPTI_SUCCESS;
+    opened_ = read_clocks();
+    cupti_buffers::open(cupti_);
+    for (const CUpti_ActivityKind kind : activity_kinds) {
+      cupti_.check(cupti_.enable(kind), "cuptiActivityEnable");
+      enabled_.push_back(kind);
+    }
+    // Enabling a kind unmutes all of its calls, so this comes last.
+    if (cupti_.enable_runtime_call == nullptr || cupti_.enable_driver_call == nullptr) return;
+    for (const CUpti_CallbackId id : muted_runtime_calls) cupti_.enable_runtime_call(id, 0);
+    for (const CUpti_CallbackId id : muted_driver_calls) cupti_.enable_driver_call(id, 0);
+  }
+
+  void disable() {
+    for (const CUpti_ActivityKind kind : enabled_) cupti_.disable(kind);
+    enabled_.clear();
+  }
+
+  // No cuptiFinalize: it has crashed programs that use CUDA graphs.
+  void release() {
+    cupti_.set_thread_id_type(earlier_thread_ids_);
+    cupti_.unsubscribe(subscriber_);
+  }
+
+  [[nodiscard]] ClockPair read_clocks() const {
+    uint64_t theirs = 0;
+    const bool read = cupti_.timestamp(&theirs) == CUPTI_SUCCESS;
+    const Nanos ours = sys::wall_now();
+    return {read ? Nanos(theirs) : ours, ours};
+  }
+
+  Driver driver_;
+  const Cupti& cupti_;
+  CUpti_SubscriberHandle subscriber_ = nullptr;
+  CUpti_ActivityThreadIdType earlier_thread_ids_ = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
+  std::vector<CUpti_ActivityKind> enabled_;
+  bool on_our_clock_ = false;
+  ClockPair opened_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> start_cupti(Framework& framework) {
+  auto driver = Driver::with_context();
+  if (!driver) throw NotReady(no_context);
+  // Recent versions of torch.profiler use CUPTI without subscribing to it.
+  if (framework.is_profiling()) throw NotReady("the program is running its own profiler");
+  return std::make_unique<CuptiBackend>(std::move(*driver));
+}
+
+}  // namespace profrun::capture

@@ -1,0 +1,88 @@
+#include "capture/cupti_buffers.hpp"
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+namespace profrun::capture::cupti_buffers {
+namespace {
+
+constexpr size_t buffer_bytes = size_t{4} << 20U;
+constexpr int max_buffers_lent = 32;
+/// 112 MiB of spans.
+constexpr size_t max_spans = size_t{1} << 21U;
+/// Earlier versions can crash when they are refused a buffer.
+constexpr uint32_t first_version_that_takes_refusal = 27;
+
+struct Store {
+  std::atomic<const Cupti*> cupti = nullptr;
+  std::atomic<int> lent = 0;
+  std::atomic<int64_t> lost = 0;
+  std::mutex mutex;  ///< Never held across a call into CUPTI, which has locks of its own.
+  std::optional<Batch> kept;
+};
+
+/// Never destroyed: CUPTI's threads may call back while the process exits.
+Store& store() {
+  static auto* const instance = new Store;
+  return *instance;
+}
+
+void keep(const Batch& batch) {
+  const std::lock_guard lock(store().mutex);
+  std::optional<Batch>& kept = store().kept;
+  if (!kept) return;
+  const size_t count = std::min(batch.spans.size(), max_spans - kept->spans.size());
+  kept->unusable += batch.unusable + static_cast<int64_t>(batch.spans.size() - count);
+  if (count == 0) return;
+  std::vector<trace::NameId> ids(batch.names.size());
+  for (trace::NameId id = 0; id < ids.size(); ++id) ids[id] = kept->names.intern(batch.names[id]);
+  for (trace::Span span : std::span(batch.spans).first(count)) {
+    span.name = ids[span.name];
+    kept->spans.push_back(span);
+  }
+}
+
+void CUPTIAPI lend(uint8_t** buffer, size_t* size, size_t* max_records) {
+  // CUPTI counts what it drops for want of a buffer.
+  const bool refuse = store().lent >= max_buffers_lent &&
+                      store().cupti.load()->version >= first_version_that_takes_refusal;
+  *buffer = refuse ? nullptr : static_cast<uint8_t*>(std::calloc(buffer_bytes, 1));
+  *size = *buffer != nullptr ? buffer_bytes : 0;
+  *max_records = 0;
+  if (*buffer != nullptr) ++store().lent;
+}
+
+void CUPTIAPI take_back(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t filled) {
+  if (buffer == nullptr) return;
+  try {
+    keep(decode(*store().cupti, {buffer, filled}));
+  } catch (const std::exception&) {
+    ++store().lost;
+  }
+  std::free(buffer);
+  --store().lent;
+}
+
+}  // namespace
+
+void open(const Cupti& cupti) {
+  store().cupti = &cupti;
+  {
+    const std::lock_guard lock(store().mutex);
+    // Address space only, until it is used; growing would double the peak. The agent's own spans
+    // are added later.
+    store().kept.emplace().spans.reserve(2 * max_spans);
+  }
+  cupti.check(cupti.register_buffers(lend, take_back), "cuptiActivityRegisterCallbacks");
+}
+
+Batch close() {
+  const std::lock_guard lock(store().mutex);
+  Batch all = std::exchange(store().kept, std::nullopt).value_or(Batch{});
+  all.unusable += store().lost.exchange(0);
+  return all;
+}
+
+}  // namespace profrun::capture::cupti_buffers

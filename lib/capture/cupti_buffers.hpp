@@ -1,0 +1,14 @@
+#pragma once
+
+#include "capture/cupti_records.hpp"
+
+/// Lends CUPTI its activity buffers, and keeps what comes back in bounded memory.
+namespace profrun::capture::cupti_buffers {
+
+/// Registers the callbacks, and begins to keep records.
+void open(const Cupti& cupti);
+
+/// All records since open(); `unusable` includes those over the cap. Later ones are discarded.
+Batch close();
+
+}  // namespace profrun::capture::cupti_buffers

@@ -1,0 +1,101 @@
+#include "capture/driver.hpp"
+
+#include "capture/backend.hpp"
+
+namespace profrun::capture {
+namespace {
+
+/// `Function` is the type in the header. `name` is spelled out, since a macro there adds "_v2".
+template <typename Function, typename... Arguments>
+void call(const sys::Library& library, const char* name, Arguments... arguments) {
+  Function* function = nullptr;
+  library.require(name, function);
+  if (const CUresult result = function(arguments...); result != CUDA_SUCCESS) {
+    throw std::runtime_error(std::string(name) + " failed with CUDA error " +
+                             std::to_string(result));
+  }
+}
+
+}  // namespace
+
+Driver::Driver(const sys::Library& library) : library_(library) {
+  library.require("cuCtxGetCurrent", get_current_);
+  library.require("cuDeviceGetCount", device_count_);
+  library.require("cuDeviceGet", device_at_);
+  library.require("cuDevicePrimaryCtxGetState", primary_state_);
+}
+
+std::optional<Driver> Driver::with_context() {
+  const auto library = sys::Library::mapped("libcuda.so");
+  if (!library) return std::nullopt;
+  Driver driver(*library);
+  if (driver.current() == nullptr && driver.active_devices().empty()) return std::nullopt;
+  return driver;
+}
+
+CUcontext Driver::current() const {
+  CUcontext context = nullptr;
+  return get_current_(&context) == CUDA_SUCCESS ? context : nullptr;
+}
+
+std::vector<CUdevice> Driver::active_devices() const {
+  std::vector<CUdevice> devices;
+  int count = 0;
+  if (device_count_(&count) != CUDA_SUCCESS) return devices;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    CUdevice device = 0;
+    unsigned flags = 0;
+    int active = 0;
+    if (device_at_(&device, ordinal) == CUDA_SUCCESS &&
+        primary_state_(device, &flags, &active) == CUDA_SUCCESS && active != 0) {
+      devices.push_back(device);
+    }
+  }
+  return devices;
+}
+
+void Driver::in_primary_context(CUdevice device, const std::function<void()>& work) const {
+  CUcontext context = nullptr;
+  // The context is active already, so retaining it creates nothing.
+  call<decltype(cuDevicePrimaryCtxRetain)>(library_, "cuDevicePrimaryCtxRetain", &context, device);
+  call<decltype(cuCtxPushCurrent)>(library_, "cuCtxPushCurrent_v2", context);
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  call<decltype(cuCtxPopCurrent)>(library_, "cuCtxPopCurrent_v2", &context);
+  call<decltype(cuDevicePrimaryCtxRelease)>(library_, "cuDevicePrimaryCtxRelease_v2", device);
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Driver::synchronize() const {
+  const auto wait = [&] { call<CUresult()>(library_, "cuCtxSynchronize"); };
+  // The current context need not be a primary one.
+  if (current() != nullptr) wait();
+  for (const CUdevice device : active_devices()) in_primary_context(device, wait);
+}
+
+void Driver::in_context(const std::function<void()>& work) const {
+  if (current() != nullptr) return work();
+  const std::vector<CUdevice> devices = active_devices();
+  if (devices.empty()) throw std::runtime_error(no_context);
+  in_primary_context(devices.front(), work);
+}
+
+void Driver::start_profiler() const {
+  call<decltype(cuProfilerStart)>(library_, "cuProfilerStart");
+}
+
+void Driver::stop_profiler() const { call<decltype(cuProfilerStop)>(library_, "cuProfilerStop"); }
+
+int Driver::major_version() const {
+  int version = 0;
+  call<decltype(cuDriverGetVersion)>(library_, "cuDriverGetVersion", &version);
+  return version / 1000;
+}
+
+bool has_cuda_context() { return Driver::with_context().has_value(); }
+
+}  // namespace profrun::capture

@@ -1,0 +1,59 @@
+// Declares the few driver functions that it needs, so that it also builds without the toolkit.
+
+#include "capture/probe.hpp"
+
+#include <array>
+#include <sstream>
+#include <stdexcept>
+
+#include "sys/library.hpp"
+#include "sys/process.hpp"
+
+namespace profrun::capture {
+namespace {
+
+template <typename... Arguments>
+void call(const sys::Library& driver, const char* name, Arguments... arguments) {
+  int (*function)(Arguments...) = nullptr;
+  driver.require(name, function);
+  if (const int result = function(arguments...); result != 0) {
+    constexpr int stub = 34;
+    constexpr int no_device = 100;
+    throw std::runtime_error(result == no_device ? "the driver sees no device"
+                             : result == stub
+                                 ? "libcuda.so.1 is the toolkit's stub, not a driver"
+                                 : name + (" failed with CUDA error " + std::to_string(result)));
+  }
+}
+
+/// The version, and then a line for each GPU.
+std::string describe_driver() {
+  const auto driver = sys::Library::load("libcuda.so.1");
+  if (!driver) throw std::runtime_error("the NVIDIA driver's libcuda.so.1 is not installed");
+  int version = 0;
+  int count = 0;
+  call(*driver, "cuInit", 0U);
+  call(*driver, "cuDriverGetVersion", &version);
+  call(*driver, "cuDeviceGetCount", &count);
+  std::string lines = std::to_string(version) + "\n";
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    int device = 0;
+    std::array<char, 256> name{};
+    call(*driver, "cuDeviceGet", &device, ordinal);
+    call(*driver, "cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
+    lines += std::string(name.data()) + "\n";
+  }
+  return lines;
+}
+
+}  // namespace
+
+DriverFacts probe_driver() {
+  std::istringstream lines(sys::run_isolated(describe_driver));
+  DriverFacts facts;
+  (lines >> facts.version).ignore();
+  for (std::string name; std::getline(lines, name);) facts.gpus.push_back(name);
+  return facts;
+}
+
+}  // namespace profrun::capture

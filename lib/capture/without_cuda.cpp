@@ -1,0 +1,28 @@
+// Takes the place of all CUDA code in a build without the toolkit.
+
+#include "capture/backend.hpp"
+#include "capture/nvtx.hpp"
+
+namespace profrun::capture {
+namespace {
+
+constexpr const char* lacking = "this profrun was built without the CUDA Toolkit";
+
+}  // namespace
+
+std::unique_ptr<Backend> start_cuda(Framework&, bool) { throw std::runtime_error(lacking); }
+std::unique_ptr<Backend> start_cupti(Framework&) { throw std::runtime_error(lacking); }
+bool has_cuda_context() { return false; }
+
+namespace nvtx {
+
+void push(const char*) {}
+void pop() {}
+void push_window() {}
+void push_step(int64_t) {}
+void pop_own() {}
+uint64_t start(const char*) { return 0; }
+void end(uint64_t) {}
+
+}  // namespace nvtx
+}  // namespace profrun::capture

@@ -1,0 +1,122 @@
+#include "launch/archive.hpp"
+
+#include <fcntl.h>
+
+#include <atomic>
+#include <map>
+
+#include "run/journal.hpp"
+#include "run/spool.hpp"
+#include "sys/files.hpp"
+
+namespace profrun::launch {
+
+struct Archive::State {
+  struct Spool {
+    sys::Fd file;
+    uint64_t journaled = 0;
+    uint64_t released = 0;
+  };
+
+  State(int journal, protocol::Scratch where) : writer(journal), scratch(std::move(where)) {}
+
+  template <typename Work>
+  void attempt(const Work& work) {
+    if (failed) return;
+    try {
+      work();
+    } catch (const std::exception& error) {
+      failure = error.what();
+      failed = true;
+    }
+  }
+
+  void write(const std::vector<Piece>& pieces) {
+    for (const Piece& piece : pieces) {
+      Spool& spool = spools[piece.source];
+      if (!spool.file)
+        spool.file = sys::try_open_fd(run::spool_path(scratch, piece.source), O_RDWR);
+      const std::string bytes =
+          piece.bytes.empty()
+              ? sys::read_at(spool.file.get(), static_cast<off_t>(piece.offset), piece.size)
+              : piece.bytes;
+      writer.add({piece.source, piece.offset, piece.time, bytes});
+      spool.journaled = piece.offset + piece.size;
+    }
+    writer.flush();
+    for (auto& [source, spool] : spools) release(spool);
+  }
+
+  /// Frees the disk space of what the journal has.
+  static void release(Spool& spool) {
+    constexpr uint64_t unit = 1U << 20U;
+    const uint64_t end = spool.journaled / unit * unit;
+    if (end == spool.released) return;
+    ::fallocate(spool.file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                static_cast<off_t>(spool.released), static_cast<off_t>(end - spool.released));
+    spool.released = end;
+  }
+
+  run::JournalWriter writer;
+  protocol::Scratch scratch;
+  std::map<run::SourceId, Spool> spools;
+  std::string failure;
+  std::atomic<bool> failed = false;
+};
+
+Archive::Archive(const run::Claim& claim, const protocol::Scratch& scratch)
+    : state_(std::make_shared<State>(claim.journal.get(), scratch)) {}
+
+void Archive::add(const run::Record& record, bool spooled) {
+  if (state_->failed) return;
+  waiting_.push_back({record.source, record.offset, record.time, record.bytes.size(),
+                      spooled ? std::string() : std::string(record.bytes)});
+}
+
+void Archive::commit() {
+  if (waiting_.empty()) return;
+  worker_.post([state = state_, pieces = std::exchange(waiting_, {})] {
+    state->attempt([&] { state->write(pieces); });
+  });
+}
+
+bool Archive::wait() {
+  commit();
+  return worker_.drain(std::chrono::seconds(30));
+}
+
+bool Archive::finish() {
+  commit();
+  worker_.post([state = state_] { state->attempt([&] { state->writer.finish(); }); });
+  return wait() && !state_->failed;
+}
+
+std::optional<std::string> Archive::take_failure() {
+  if (!state_->failed || std::exchange(failure_taken_, true)) return std::nullopt;
+  return state_->failure;
+}
+
+void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch) {
+  std::filesystem::create_directories(claim.directory.events());
+  sys::replace_file(run::Directory::sequel(claim.journal_path), [&](const auto& draft) {
+    const sys::Fd file = sys::open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
+    run::JournalWriter writer(file.get());
+    run::read_spools(scratch, [&](const run::Record& record) { writer.add(record); });
+    writer.finish();
+  });
+}
+
+void restore_journal(const run::Claim& claim) {
+  if (std::filesystem::exists(claim.journal_path)) return;
+  std::filesystem::create_directories(claim.directory.events());
+  sys::replace_file(claim.journal_path, [&](const auto& draft) {
+    const sys::Fd copy = sys::open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
+    std::string block;
+    for (off_t at = 0; !(block = sys::read_at(claim.journal.get(), at, 1U << 20U)).empty();) {
+      if (!sys::write_all(copy.get(), block)) sys::throw_errno(claim.journal_path.string());
+      at += static_cast<off_t>(block.size());
+    }
+  });
+}
+
+}  // namespace profrun::launch

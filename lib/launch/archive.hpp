@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "protocol/scratch.hpp"
+#include "run/directory.hpp"
+#include "sys/worker.hpp"
+
+namespace profrun::launch {
+
+/// Copies records from the spools to the journal on a thread of its own. While the output disk
+/// stalls, or once it has failed, they wait in the spools and not in memory.
+class Archive {
+ public:
+  Archive(const run::Claim& claim, const protocol::Scratch& scratch);
+
+  void add(const run::Record& record, bool spooled);
+  /// Has all that was added written out.
+  void commit();
+  /// Waits for that. Gives false if the disk stalls.
+  bool wait();
+  /// Ends the journal. Gives false if it lacks records, which the spools then still have.
+  bool finish();
+
+  /// Why the journal cannot be written; given once.
+  std::optional<std::string> take_failure();
+
+ private:
+  struct Piece {
+    run::SourceId source;
+    uint64_t offset;
+    run::Time time;
+    size_t size;
+    std::string bytes;  ///< Only if the spool does not have them.
+  };
+  struct State;
+
+  std::shared_ptr<State> state_;
+  std::vector<Piece> waiting_;
+  bool failure_taken_ = false;
+  sys::Worker worker_;
+};
+
+/// Writes all that the spools hold as the journal's sequel.
+void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch);
+
+/// If the run directory was deleted under us, puts the journal back from its open descriptor.
+void restore_journal(const run::Claim& claim);
+
+}  // namespace profrun::launch

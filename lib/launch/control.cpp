@@ -1,0 +1,106 @@
+#include "launch/control.hpp"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "sys/socket.hpp"
+
+namespace profrun::launch {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr char accepted = '+';
+constexpr char refused = '-';
+constexpr size_t longest_request = 65536;
+
+std::string to_line(const Request& request) {
+  Json json = {{"action", request.action}};
+  if (request.ranks) json["ranks"] = *request.ranks;
+  if (request.delay_iterations) json["delay_iterations"] = *request.delay_iterations;
+  if (request.max_iterations) json["max_iterations"] = *request.max_iterations;
+  return json.dump() + "\n";
+}
+
+Request from_line(const std::string& line) {
+  const Json json = Json::parse(line);
+  Request request{.action = json.at("action")};
+  if (json.contains("ranks")) request.ranks = json["ranks"].get<std::string>();
+  if (json.contains("delay_iterations"))
+    request.delay_iterations = json["delay_iterations"].get<int64_t>();
+  if (json.contains("max_iterations"))
+    request.max_iterations = json["max_iterations"].get<int64_t>();
+  return request;
+}
+
+}  // namespace
+
+std::optional<std::string> send_request(const protocol::Scratch& scratch, const Request& request) {
+  sys::Fd socket;
+  try {
+    socket = sys::connect_to(scratch.socket());
+  } catch (const std::system_error& error) {
+    if (error.code().value() == EACCES) throw std::runtime_error("the job belongs to another user");
+    return std::nullopt;
+  }
+  const timeval patience{.tv_sec = 20, .tv_usec = 0};
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  const std::string line = to_line(request);
+  if (::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) return std::nullopt;
+  errno = 0;
+  const std::string reply = sys::read_to_end(socket.get());
+  if (reply.empty() && errno == EAGAIN) throw std::runtime_error("the launcher does not answer");
+  if (reply.empty()) return std::nullopt;
+  if (reply.front() != accepted) throw std::runtime_error(reply.substr(1));
+  return reply.substr(1);
+}
+
+ControlServer::ControlServer(Loop& loop, const protocol::Scratch& scratch, Handler handler)
+    : loop_(loop),
+      handler_(std::move(handler)),
+      path_(scratch.socket()),
+      listener_(sys::listen_at(path_)),
+      watch_(loop, listener_.get(), [this] { accept(); }) {}
+
+// A child that writes reports may still hold the listener.
+ControlServer::~ControlServer() {
+  ::unlink(path_.c_str());
+  ::shutdown(listener_.get(), SHUT_RDWR);
+  while (const sys::Fd waiting = sys::accept_own_user(listener_.get())) {
+  }
+}
+
+void ControlServer::accept() {
+  sys::Fd socket = sys::accept_own_user(listener_.get());
+  if (!socket) return;
+  const auto client = clients_.insert(clients_.end(), {std::move(socket)});
+  client->watch = {loop_, client->socket.get(), [this, client] {
+                     if (!serve(*client)) return;
+                     ::shutdown(client->socket.get(), SHUT_RDWR);
+                     clients_.erase(client);
+                   }};
+}
+
+bool ControlServer::serve(Client& client) {
+  std::array<char, 4096> block{};
+  const ssize_t got = ::read(client.socket.get(), block.data(), block.size());
+  if (got <= 0) return got == 0 || errno != EAGAIN;
+  client.received.append(block.data(), static_cast<size_t>(got));
+  if (!client.received.ends_with('\n')) return client.received.size() > longest_request;
+
+  std::string reply;
+  try {
+    reply = accepted + handler_(from_line(client.received));
+  } catch (const std::exception& error) {
+    reply = refused + std::string(error.what());
+  }
+  // One attempt: a client that does not read must not hold the launcher up.
+  const int room = static_cast<int>(reply.size());
+  if (room > 100'000) ::setsockopt(client.socket.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+  ::send(client.socket.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
+  return true;
+}
+
+}  // namespace profrun::launch

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <optional>
+#include <string>
+
+#include "launch/loop.hpp"
+#include "protocol/scratch.hpp"
+#include "sys/fd.hpp"
+
+/// How `profrun ctl` talks to a launcher: one line of JSON there, and text back.
+namespace profrun::launch {
+
+struct Request {
+  std::string action;
+  std::optional<std::string> ranks;
+  std::optional<int64_t> delay_iterations;
+  std::optional<int64_t> max_iterations;
+};
+
+/// None if no launcher listens there. Throws std::runtime_error if it refuses, or does not answer.
+std::optional<std::string> send_request(const protocol::Scratch& scratch, const Request& request);
+
+class ControlServer {
+ public:
+  /// What it throws goes back as a refusal.
+  using Handler = std::function<std::string(const Request&)>;
+
+  ControlServer(Loop& loop, const protocol::Scratch& scratch, Handler handler);
+  ControlServer(const ControlServer&) = delete;
+  ControlServer& operator=(const ControlServer&) = delete;
+  ~ControlServer();
+
+ private:
+  struct Client {
+    sys::Fd socket;
+    Loop::Watch watch{};
+    std::string received{};
+  };
+
+  void accept();
+  /// Gives whether the client is done with.
+  bool serve(Client& client);
+
+  Loop& loop_;
+  Handler handler_;
+  std::filesystem::path path_;
+  sys::Fd listener_;
+  Loop::Watch watch_;
+  std::list<Client> clients_;
+};
+
+}  // namespace profrun::launch

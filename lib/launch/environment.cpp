@@ -1,0 +1,77 @@
+#include "launch/environment.hpp"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "protocol/scratch.hpp"
+
+namespace profrun::launch {
+namespace {
+
+void add_torchrun_variables(Environment& variables, const Job& job, const Placement& place,
+                            int index) {
+  const auto set = [&](std::initializer_list<const char*> names, int value) {
+    for (const char* name : names) variables[name] = std::to_string(value);
+  };
+  set({"RANK", "ROLE_RANK"}, place.node_rank * place.local_ranks + index);
+  set({"WORLD_SIZE", "ROLE_WORLD_SIZE"}, place.nodes * place.local_ranks);
+  set({"LOCAL_RANK"}, index);
+  set({"LOCAL_WORLD_SIZE"}, place.local_ranks);
+  set({"GROUP_RANK"}, place.node_rank);
+  set({"GROUP_WORLD_SIZE"}, place.nodes);
+  set({"MASTER_PORT"}, place.master_port.value_or(0));
+  set({"TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS"}, 0);
+  variables["MASTER_ADDR"] = place.master_addr;
+  variables["ROLE_NAME"] = "default";
+  variables["TORCHELASTIC_RUN_ID"] = job.header.run_id;
+  variables["TORCHELASTIC_ERROR_FILE"] =
+      job.header.scratch + "/error-" + std::to_string(index) + ".json";
+  // It would have the ranks wait for a store that only torchrun has.
+  variables.erase("TORCHELASTIC_USE_AGENT_STORE");
+  variables.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+  if (place.local_ranks > 1) variables.try_emplace("OMP_NUM_THREADS", "1");
+  // The output is relayed, and Python would hold it back in a pipe. torchrun passes -u.
+  variables.try_emplace("PYTHONUNBUFFERED", "1");
+}
+
+}  // namespace
+
+Environment own_environment() {
+  Environment variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const size_t equals = text.find('='); equals != std::string_view::npos) {
+      variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+  }
+  return variables;
+}
+
+Environment job_environment(Environment base, const Job& job, size_t index) {
+  base[protocol::pipe_variable] = protocol::Scratch{job.header.scratch}.pipe(index);
+  std::string& python_path = base["PYTHONPATH"];
+  python_path = job.python_path.string() + (python_path.empty() ? "" : ":") + python_path;
+  if (job.header.adapters) {
+    base.erase("PROFRUN_NO_AUTO");
+  } else {
+    base["PROFRUN_NO_AUTO"] = "1";
+  }
+  if (job.placement) add_torchrun_variables(base, job, *job.placement, static_cast<int>(index));
+  return base;
+}
+
+int free_port() {
+  // Bound for a moment, and never listened on.
+  const sys::Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{.sin_family = AF_INET};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (::bind(socket.get(), generic, size) != 0 ||
+      ::getsockname(socket.get(), generic, &size) != 0) {
+    sys::throw_errno("no free port was found; give one with --master-port");
+  }
+  return ntohs(address.sin_port);
+}
+
+}  // namespace profrun::launch

@@ -1,0 +1,69 @@
+#include "launch/family.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "sys/clock.hpp"
+
+namespace profrun::launch::family {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool has_children() {
+  siginfo_t info{};
+  return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+bool was_given_a_rank(const sys::Process& process) {
+  constexpr std::array names = {"LOCAL_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"};
+  return std::ranges::any_of(names, [&](const char* name) {
+    const auto own = sys::environment_of(process.pid, name);
+    return own && own != sys::environment_of(process.parent, name);
+  });
+}
+
+}  // namespace
+
+void adopt_orphans() { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+std::vector<sys::Process> members() {
+  // Reading /proc takes milliseconds on a busy node.
+  if (!has_children()) return {};
+  std::vector<sys::Process> all = sys::descendants();
+  std::erase_if(all, [ours = ::getpgrp()](const sys::Process& each) { return each.group == ours; });
+  return all;
+}
+
+void signal_all(int signal) {
+  for (const sys::Process& member : members()) ::kill(member.pid, signal);
+}
+
+std::set<pid_t> ranks(const std::set<pid_t>& known, const std::set<pid_t>& children) {
+  std::set<pid_t> found;
+  for (const sys::Process& member : members()) {
+    if (known.contains(member.pid) || was_given_a_rank(member)) found.insert(member.pid);
+  }
+  return found.empty() ? children : found;
+}
+
+void sweep(std::chrono::duration<double> grace) {
+  signal_all(SIGTERM);
+  signal_all(SIGCONT);
+  const auto began = sys::monotonic_now();
+  // A process stuck in a driver survives even SIGKILL.
+  for (auto waited = 0ns; waited < grace + 10s; waited = sys::monotonic_now() - began) {
+    while (::waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+    if (members().empty()) return;
+    if (waited >= grace) signal_all(SIGKILL);
+    std::this_thread::sleep_for(10ms);
+  }
+}
+
+}  // namespace profrun::launch::family

@@ -1,0 +1,125 @@
+#include "launch/intake.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "run/spool.hpp"
+#include "sys/clock.hpp"
+#include "sys/files.hpp"
+
+namespace profrun::launch {
+namespace {
+
+constexpr int pipe_bytes = 1 << 20;
+constexpr size_t piece_bytes = size_t{1} << 17U;
+
+}  // namespace
+
+Intake::Intake(protocol::Scratch scratch, size_t pipes)
+    : scratch_(std::move(scratch)), pipes_(pipes) {
+  std::filesystem::create_directory(scratch_.spills());
+  add_source(sys::Fd());
+  for (size_t index = 0; index < pipes; ++index) {
+    const std::filesystem::path path = scratch_.pipe(index);
+    if (::mkfifo(path.c_str(), 0600) != 0) sys::throw_errno(path.string());
+    // Read-write, so that it never shows an end between one writer and the next.
+    sys::Fd pipe = sys::open_fd(path, O_RDWR | O_NONBLOCK);
+    // Large pipes draw on a quota that the user's other pipes share. A refusal does no harm.
+    ::fcntl(pipe.get(), F_SETPIPE_SZ, pipes <= 8 ? pipe_bytes : pipe_bytes / 16);
+    add_source(std::move(pipe));
+  }
+}
+
+void Intake::add_source(sys::Fd pipe) {
+  const auto id = static_cast<run::SourceId>(sources_.size());
+  sources_.push_back(
+      {std::move(pipe), sys::open_fd(run::spool_path(scratch_, id), O_RDWR | O_CREAT, 0600)});
+}
+
+std::vector<int> Intake::pipes() const {
+  std::vector<int> descriptors;
+  for (size_t id = 1; id <= pipes_; ++id) descriptors.push_back(sources_[id].pipe.get());
+  return descriptors;
+}
+
+void Intake::resume() {
+  while (std::filesystem::exists(
+      run::spool_path(scratch_, static_cast<run::SourceId>(sources_.size())))) {
+    add_source(sys::Fd());
+  }
+  for (Source& source : sources_) source.end = sys::size_of(source.spool.get());
+}
+
+void Intake::adopt_spills() {
+  for (const std::filesystem::path& spill : sys::list_directory(scratch_.spills())) {
+    sys::Fd spool = sys::try_open_fd(spill, O_RDONLY);
+    const auto id = static_cast<run::SourceId>(sources_.size());
+    if (spool && ::rename(spill.c_str(), run::spool_path(scratch_, id).c_str()) == 0) {
+      sources_.push_back({sys::Fd(), std::move(spool)});
+    }
+  }
+}
+
+bool Intake::drain(const Sink& sink) {
+  // What an agent put into a pipe came before what it has spilled by now.
+  adopt_spills();
+  std::vector<off_t> spill_sizes;
+  for (size_t id = pipes_ + 1; id < sources_.size(); ++id) {
+    spill_sizes.push_back(sys::size_of(sources_[id].spool.get()));
+  }
+  bool any = false;
+  run::SourceId id = 1;
+  for (; id <= pipes_; ++id) any = drain_pipe(id, sink) || any;
+  for (const off_t size : spill_sizes) any = follow_spill(id++, size, sink) || any;
+  return any;
+}
+
+bool Intake::drain_pipe(run::SourceId id, const Sink& sink) {
+  Source& source = sources_[id];
+  int waiting = 0;
+  if (::ioctl(source.pipe.get(), FIONREAD, &waiting) != 0 || waiting <= 0) return false;
+  for (auto left = static_cast<size_t>(waiting); left > 0;) {
+    const size_t wanted = std::min(left, piece_bytes);
+    loff_t offset = source.end;
+    const ssize_t moved = ::splice(source.pipe.get(), nullptr, source.spool.get(), &offset, wanted,
+                                   SPLICE_F_NONBLOCK);
+    std::string bytes;
+    if (moved > 0) {
+      bytes = sys::read_at(source.spool.get(), source.end, static_cast<size_t>(moved));
+    } else {
+      bytes.resize(wanted);
+      bytes.resize(static_cast<size_t>(
+          std::max<ssize_t>(::read(source.pipe.get(), bytes.data(), wanted), 0)));
+    }
+    if (bytes.empty()) break;
+    left -= bytes.size();
+    pass_on(id, bytes, moved > 0, sink);
+  }
+  return true;
+}
+
+bool Intake::follow_spill(run::SourceId id, off_t size, const Sink& sink) {
+  const Source& source = sources_[id];
+  if (size <= source.end) return false;
+  const size_t wanted = std::min(static_cast<size_t>(size - source.end), piece_bytes);
+  const std::string bytes = sys::read_at(source.spool.get(), source.end, wanted);
+  if (!bytes.empty()) pass_on(id, bytes, true, sink);
+  return !bytes.empty();
+}
+
+void Intake::add(const run::Entry& entry, const Sink& sink) {
+  const std::string line = run::to_line(entry);
+  const Source& source = sources_[run::launcher_source];
+  const ssize_t written = ::pwrite(source.spool.get(), line.data(), line.size(), source.end);
+  pass_on(run::launcher_source, line, written == static_cast<ssize_t>(line.size()), sink);
+}
+
+void Intake::pass_on(run::SourceId id, std::string_view bytes, bool spooled, const Sink& sink) {
+  const auto offset = static_cast<uint64_t>(sources_[id].end);
+  sources_[id].end += static_cast<off_t>(bytes.size());
+  sink({id, offset, std::chrono::floor<run::Time>(sys::wall_now()), bytes}, spooled);
+}
+
+}  // namespace profrun::launch

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "run/directory.hpp"
+#include "run/observer.hpp"
+#include "run/run.hpp"
+
+namespace profrun::launch {
+
+/// Where this node's ranks stand in the job, when profrun starts them.
+struct Placement {
+  int local_ranks = 1;
+  int nodes = 1;
+  int node_rank = 0;
+  std::string master_addr = "127.0.0.1";
+  std::optional<int> master_port;  ///< A free one, if none is given.
+};
+
+struct Job {
+  run::Header header;
+  std::filesystem::path program;       ///< What the command's first word resolves to.
+  std::optional<Placement> placement;  ///< None runs the command once, as it is.
+  std::filesystem::path python_path;   ///< Holds the profrun package and its sitecustomize.
+  std::chrono::duration<double> shutdown_timeout{30};
+};
+
+/// Turns a run into words and files. The launcher decides when, and in which process.
+class Reporter : public run::Observer {
+ public:
+  /// The progress lines that are ready; at the end, all that are left.
+  virtual std::string take_progress(bool at_end) = 0;
+  virtual std::string status(const run::Run& run) = 0;
+  /// Writes the reports, and at the end prints the summary. Does not throw.
+  virtual void publish(const run::Run& run, bool at_end) = 0;
+};
+
+inline constexpr int exit_cannot_set_up = 125;
+inline constexpr int exit_cannot_run = 126;
+inline constexpr int exit_not_found = 127;
+
+/// Runs the job to its end, and gives profrun's exit status. Throws if it cannot be set up.
+int launch(Job job, const run::Claim& claim, Reporter& reporter);
+
+}  // namespace profrun::launch

@@ -1,0 +1,44 @@
+#include "launch/publisher.hpp"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "launch/archive.hpp"
+#include "launch/console.hpp"
+#include "sys/process.hpp"
+
+namespace profrun::launch {
+
+void Publisher::tick(const run::Run& run) {
+  if (!requested_ || child_ != 0) return;
+  try {
+    child_ = sys::fork_with([&] {
+      // The job comes first.
+      ::setpriority(PRIO_PROCESS, 0, 19);
+      reporter_.publish(run, false);
+      return 0;
+    });
+  } catch (const std::system_error&) {
+    // The reports at the end will have this window too.
+    child_ = 0;
+  }
+  requested_ = false;
+}
+
+void Publisher::on_exit(pid_t pid) {
+  if (pid == child_) child_ = 0;
+}
+
+void Publisher::finish(const run::Run& run, bool journal_is_whole) {
+  if (child_ != 0) ::waitpid(child_, nullptr, 0);
+  try {
+    restore_journal(claim_);
+    if (!journal_is_whole) write_sequel(claim_, scratch_);
+  } catch (const std::exception& error) {
+    print_message(std::string("the journal is incomplete: ") + error.what());
+  }
+  // The job is over, so there is nothing left to shield: each trace still gets its own process.
+  reporter_.publish(run, true);
+}
+
+}  // namespace profrun::launch

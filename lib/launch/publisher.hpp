@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+
+#include "launch/job.hpp"
+#include "protocol/scratch.hpp"
+
+namespace profrun::launch {
+
+/// While the job runs, has reports written by a forked child, which works on its own snapshot of
+/// the run. So neither a stalled disk nor a bad trace can reach the launcher.
+class Publisher {
+ public:
+  Publisher(const run::Claim& claim, const protocol::Scratch& scratch, Reporter& reporter)
+      : claim_(claim), scratch_(scratch), reporter_(reporter) {}
+
+  /// Asks for reports while the job runs on.
+  void request() { requested_ = true; }
+  void tick(const run::Run& run);
+  void on_exit(pid_t pid);
+
+  /// Mends the journal if it has to, writes the last reports, and waits for them.
+  void finish(const run::Run& run, bool journal_is_whole);
+
+ private:
+  const run::Claim& claim_;
+  const protocol::Scratch& scratch_;
+  Reporter& reporter_;
+  bool requested_ = false;
+  pid_t child_ = 0;
+};
+
+}  // namespace profrun::launch

@@ -1,0 +1,162 @@
+#include "launch/relay.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "sys/clock.hpp"
+
+namespace profrun::launch {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t longest_line = size_t{1} << 20U;
+constexpr size_t max_log_backlog = size_t{16} << 20U;
+
+int own_descriptor(Console::Stream stream) {
+  return stream == Console::Stream::out ? STDOUT_FILENO : STDERR_FILENO;
+}
+
+/// Empty if the system has none to spare.
+sys::Pipe make_terminal() {
+  sys::Fd master(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  std::array<char, 64> name{};
+  if (!master || ::unlockpt(master.get()) != 0 ||
+      ::ptsname_r(master.get(), name.data(), name.size()) != 0) {
+    return {};
+  }
+  sys::Fd slave = sys::try_open_fd(name.data(), O_RDWR | O_NOCTTY);
+  termios mode{};
+  if (!slave || ::tcgetattr(slave.get(), &mode) != 0) return {};
+  // The real terminal turns newlines into CRLF.
+  mode.c_oflag &= ~static_cast<tcflag_t>(OPOST);
+  ::tcsetattr(slave.get(), TCSANOW, &mode);
+  return {std::move(master), std::move(slave)};
+}
+
+}  // namespace
+
+/// A copy for convenience: if its disk fails or stalls, the console still gets everything.
+struct Relay::Log {
+  std::filesystem::path path;
+  sys::Fd file;
+  std::atomic<size_t> backlog = 0;
+  size_t skipped = 0;  ///< The loop's alone.
+
+  void append(const std::string& text) {
+    if (!file) {
+      std::error_code ignored;
+      std::filesystem::create_directories(path.parent_path(), ignored);
+      file = sys::try_open_fd(path, O_WRONLY | O_CREAT | O_APPEND);
+    }
+    [[maybe_unused]] const bool written = file && sys::write_all(file.get(), text);
+    backlog -= text.size();
+  }
+};
+
+std::array<sys::Fd, 2> Relay::add_rank(const std::filesystem::path& log) {
+  const auto shared = std::make_shared<Log>();
+  shared->path = log;
+  std::array ends = {add_channel(Console::Stream::out, shared),
+                     add_channel(Console::Stream::err, shared)};
+  resize_terminals();
+  tick();
+  return ends;
+}
+
+sys::Fd Relay::add_channel(Console::Stream stream, const std::shared_ptr<Log>& log) {
+  sys::Pipe ends = ::isatty(own_descriptor(stream)) != 0 ? make_terminal() : sys::Pipe{};
+  const bool is_terminal = static_cast<bool>(ends.read);
+  if (!is_terminal) ends = sys::make_pipe();
+  ::fcntl(ends.read.get(), F_SETFL, O_NONBLOCK);
+  const auto writer = static_cast<Console::Writer>(channels_.size() / 2);
+  channels_.push_back({std::move(ends.read), stream, writer, is_terminal, log});
+  return std::move(ends.write);
+}
+
+void Relay::resize_terminals() {
+  for (const Channel& channel : channels_) {
+    winsize size{};
+    if (channel.is_terminal && ::ioctl(own_descriptor(channel.stream), TIOCGWINSZ, &size) == 0) {
+      ::ioctl(channel.fd.get(), TIOCSWINSZ, &size);
+    }
+  }
+}
+
+bool Relay::read(Channel& channel) {
+  std::array<char, 65536> block;
+  const ssize_t got = channel.fd ? ::read(channel.fd.get(), block.data(), block.size()) : 0;
+  if (got < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+  if (got <= 0) {
+    show(channel, channel.partial.size());
+    channel.watch = {};
+    channel.fd = {};
+    return false;
+  }
+  const std::string_view fresh(block.data(), static_cast<size_t>(got));
+  const size_t before = channel.partial.size();
+  channel.partial += fresh;
+  channel.last_read = sys::monotonic_now();
+  // A progress bar ends its line with a carriage return.
+  if (const size_t last = fresh.find_last_of("\n\r"); last != std::string_view::npos) {
+    show(channel, before + last + 1);
+  } else if (channel.partial.size() > longest_line) {
+    show(channel, channel.partial.size());
+  }
+  if (console_.is_congested()) channel.watch = {};
+  return true;
+}
+
+void Relay::show(Channel& channel, size_t size) {
+  if (size == 0) return;
+  std::string text = channel.partial.substr(0, size);
+  channel.partial.erase(0, size);
+  console_.write(channel.stream, text, channel.writer);
+
+  Log& log = *channel.log;
+  if (log.backlog > max_log_backlog) {
+    log.skipped += size;
+    return;
+  }
+  if (const size_t skipped = std::exchange(log.skipped, 0); skipped > 0) {
+    text.insert(
+        0, message_line(std::to_string(skipped) + " bytes are missing here: the disk stalled"));
+  }
+  log.backlog += text.size();
+  log_writer_.post([owner = channel.log, text = std::move(text)] { owner->append(text); });
+}
+
+void Relay::tick() {
+  const auto now = sys::monotonic_now();
+  for (Channel& channel : channels_) {
+    // The rank then gets the SIGPIPE that it would have got without us.
+    if (console_.is_closed(channel.stream)) {
+      channel.watch = {};
+      channel.fd = {};
+    }
+    if (!channel.fd || console_.is_congested()) continue;
+    if (!channel.watch)
+      channel.watch = {loop_, channel.fd.get(), [this, &channel] { read(channel); }};
+    // Someone may be waiting at a terminal for a prompt; elsewhere, whole lines matter more.
+    const auto patience = channel.is_terminal ? 30ms : 500ms;
+    if (!channel.partial.empty() && now - channel.last_read > patience && !read(channel)) {
+      show(channel, channel.partial.size());
+    }
+  }
+}
+
+void Relay::finish() {
+  for (Channel& channel : channels_) {
+    constexpr int reads_to_empty_a_pipe = 32;
+    for (int reads = 0; reads < reads_to_empty_a_pipe && read(channel);) ++reads;
+    show(channel, channel.partial.size());
+  }
+  log_writer_.drain(5s);
+}
+
+}  // namespace profrun::launch

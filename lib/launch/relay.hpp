@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <memory>
+
+#include "launch/console.hpp"
+#include "launch/loop.hpp"
+#include "sys/fd.hpp"
+
+namespace profrun::launch {
+
+/// Passes the ranks' output on in whole lines, and keeps a log of it for each rank.
+class Relay {
+ public:
+  Relay(Loop& loop, Console& console) : loop_(loop), console_(console) {}
+
+  /// Gives the stdout and stderr for a new rank: a pseudo-terminal where ours is a terminal, so
+  /// that prompts and progress bars behave, and otherwise a pipe.
+  std::array<sys::Fd, 2> add_rank(const std::filesystem::path& log);
+
+  /// Shows prompts that have waited long enough for their newline, and follows the console's state.
+  void tick();
+  void resize_terminals();
+  /// Takes what is waiting. It does not wait for the streams' ends, which a daemon may hold.
+  void finish();
+
+ private:
+  struct Log;
+  struct Channel {
+    sys::Fd fd;
+    Console::Stream stream;
+    Console::Writer writer;
+    bool is_terminal;
+    std::shared_ptr<Log> log;
+    Loop::Watch watch{};
+    std::string partial{};
+    std::chrono::nanoseconds last_read{};
+  };
+
+  sys::Fd add_channel(Console::Stream stream, const std::shared_ptr<Log>& log);
+  bool read(Channel& channel);
+  void show(Channel& channel, size_t size);
+
+  Loop& loop_;
+  Console& console_;
+  std::deque<Channel> channels_;
+  sys::Worker log_writer_;
+};
+
+}  // namespace profrun::launch

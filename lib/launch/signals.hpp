@@ -1,0 +1,27 @@
+#pragma once
+
+#include <csignal>
+
+namespace profrun::launch {
+
+/// Blocks the signals that the launcher handles, so that it can take them one at a time.
+class Signals {
+ public:
+  Signals();
+
+  /// SIGCHLD, and those to pass on. One that the caller ignores, as nohup does, stays ignored.
+  [[nodiscard]] const sigset_t& handled() const { return handled_; }
+  /// For a child about to exec: the mask that profrun itself was given.
+  void restore() const;
+  /// Once the job is gone, INT and TERM end this process like any other.
+  void let_stops_through() const;
+
+  /// Whether a signal asks the job to end.
+  static bool is_stop(int signal);
+
+ private:
+  sigset_t handled_{};
+  sigset_t original_{};
+};
+
+}  // namespace profrun::launch

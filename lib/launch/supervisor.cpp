@@ -1,0 +1,257 @@
+#include "launch/supervisor.hpp"
+
+#include <fcntl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "launch/archive.hpp"
+#include "launch/blame.hpp"
+#include "launch/children.hpp"
+#include "launch/family.hpp"
+#include "launch/orders.hpp"
+#include "launch/publisher.hpp"
+#include "launch/relay.hpp"
+#include "launch/spawn.hpp"
+#include "run/fold.hpp"
+#include "sys/clock.hpp"
+#include "sys/files.hpp"
+
+namespace profrun::launch {
+namespace {
+
+using namespace std::chrono_literals;
+using protocol::ControlPage;
+using protocol::RankSet;
+
+class Supervisor : run::Observer {
+ public:
+  explicit Supervisor(const Mandate& mandate)
+      : given_(mandate),
+        scratch_{mandate.job.header.scratch},
+        page_(scratch_.control_page(), sizeof(ControlPage), sys::SharedMemory::Mode::create),
+        signal_fd_(::signalfd(-1, &mandate.signals.handled(), SFD_CLOEXEC | SFD_NONBLOCK)) {}
+
+  int run() {
+    given_.intake.add(given_.job.header, sink_);
+    // `profrun ctl` finds the job through the journal's first entry.
+    archive_.wait();
+    {
+      const ControlServer server(loop_, scratch_, [this](const Request& r) { return answer(r); });
+      const Loop::Watch signals(loop_, signal_fd_.get(), [this] { take_signals(); });
+      lifeline_ = {loop_, given_.lifeline, [this] { on_guardian_killed(); }};
+      start_children();
+      if (!children_.all_exited()) loop_.run([this] { return tick(); });
+    }
+    return finish();
+  }
+
+ private:
+  void start_children() {
+    const Job& job = given_.job;
+    const Environment base = own_environment();
+    const sys::Fd nothing = sys::try_open_fd("/dev/null", O_RDONLY);
+    for (size_t index = 0; index < job.header.pipe_ranks.size(); ++index) {
+      const int rank = job.header.pipe_ranks[index];
+      try {
+        // A lone command keeps our streams; of several ranks, the first keeps the keyboard.
+        std::array<sys::Fd, 2> output;
+        if (job.placement) output = relay_.add_rank(given_.claim.directory.log(rank));
+        const Streams streams = {index == 0 ? -1 : nothing.get(), output[0].get(), output[1].get()};
+        children_.add(spawn(job.program, job.header.command, job_environment(base, job, index),
+                            streams, given_.signals),
+                      rank);
+      } catch (const std::system_error& error) {
+        start_failure_ = failure_to_start(job, rank, error.code());
+        return children_.stop(SIGTERM);
+      }
+    }
+  }
+
+  std::chrono::milliseconds tick() {
+    taken_ = 0;
+    drain();
+    relay_.tick();
+    if (children_.tick())
+      console_.say("the job did not end within --shutdown-timeout, and is killed");
+    publisher_.tick(run_);
+    if (const auto now = sys::monotonic_now(); now - committed_ >= 100ms) {
+      archive_.commit();
+      committed_ = now;
+    }
+    if (const auto failure = archive_.take_failure()) console_.say(*failure + "; the job goes on");
+    watch_pipes(fold_.times_arrivals());
+    // In a flood, a pause would let the pipes fill.
+    return taken_ >= 32768 ? 0ms : 10ms;
+  }
+
+  bool drain() {
+    const bool any = given_.intake.drain(sink_);
+    print_progress(false);
+    return any;
+  }
+
+  void print_progress(bool at_end) {
+    std::string lines = given_.reporter.take_progress(at_end);
+    if (!lines.empty()) console_.write(Console::Stream::out, std::move(lines));
+  }
+
+  /// Waking us costs a writer ten times what its write does. So we only have it do that where the
+  /// time of arrival is all that says how long a step took.
+  void watch_pipes(bool wanted) {
+    if (!wanted) return pipe_watches_.clear();
+    if (!pipe_watches_.empty()) return;
+    for (const int pipe : given_.intake.pipes())
+      pipe_watches_.emplace_back(loop_, pipe, [this] { drain(); });
+  }
+
+  void take_signals() {
+    for (signalfd_siginfo info{}; ::read(signal_fd_.get(), &info, sizeof info) > 0;) {
+      const auto signal = static_cast<int>(info.ssi_signo);
+      if (signal == SIGCHLD) {
+        reap();
+      } else if (!is_echo(signal, static_cast<pid_t>(info.ssi_pid))) {
+        if (signal == SIGWINCH) relay_.resize_terminals();
+        drain();
+        children_.forward(signal);
+      }
+    }
+  }
+
+  /// A signal sent to both halves of the launcher, as by pkill, comes here twice.
+  bool is_echo(int signal, pid_t sender) {
+    const auto now = sys::monotonic_now();
+    const auto [earlier_sender, at] = std::exchange(last_signals_[signal], {sender, now});
+    const bool echo = earlier_sender != sender && now - at < 200ms;
+    if (echo) last_signals_.erase(signal);
+    return echo;
+  }
+
+  void reap() {
+    int status = 0;
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      publisher_.on_exit(pid);
+      children_.on_exit(pid, status);
+    }
+    if (children_.all_exited()) loop_.stop();
+  }
+
+  void on_guardian_killed() {
+    lifeline_ = {};
+    guardian_killed_ = true;
+    drain();
+    archive_.commit();
+    children_.stop(SIGTERM, grace_when_killed);
+  }
+
+  std::string answer(const Request& request) {
+    drain();
+    if (request.action == "status") return given_.reporter.status(run_) + orders_.pending_text();
+    if (request.action != "start" && request.action != "stop") {
+      throw std::invalid_argument("this launcher does not know the request " + request.action);
+    }
+    const Orders::Outcome outcome =
+        request.action == "start" ? orders_.start(request) : orders_.stop(RankSet::parse("all"));
+    if (outcome.order) given_.intake.add(*outcome.order, sink_);
+    return outcome.message + "\n";
+  }
+
+  int finish() {
+    pipe_watches_.clear();
+    // After a clean end, what the job left running is the job's business, as at a shell.
+    if (children_.is_stopping()) family::sweep(children_.grace_left());
+    // A process left behind may never stop writing.
+    const auto limit = sys::monotonic_now() + (family::members().empty() ? 24h : 1s);
+    while (drain() && sys::monotonic_now() < limit) {
+    }
+    relay_.finish();
+
+    run::Ending ending = start_failure_.value_or(blame(run_, children_.failures()));
+    if (guardian_killed_) ending = {128 + SIGKILL, std::nullopt, false};
+    given_.intake.add(ending, sink_);
+    print_progress(true);
+    console_.end_line();
+    given_.signals.let_stops_through();
+    const bool journal_is_whole = archive_.finish();
+    console_.drain(1s);
+    publisher_.finish(run_, journal_is_whole);
+
+    std::error_code ignored;
+    std::filesystem::remove_all(scratch_.root, ignored);
+    console_.drain(guardian_killed_ ? 1s : 24h);
+    return ending.exit_code;
+  }
+
+  void on_hello(int rank, const protocol::Hello& hello) override {
+    has_agents_ = true;
+    children_.add_agent(static_cast<pid_t>(hello.pid));
+    given_.reporter.on_hello(rank, hello);
+  }
+
+  void on_step(const run::FoldedStep& step) override {
+    if (!step.event.agent && step.event.stage == protocol::Stage::fit && !has_agents_) {
+      orders_.on_pipe_step(step.number, step.is_first && step.pass > 0);
+    }
+    given_.reporter.on_step(step);
+  }
+
+  void on_late(int rank, const protocol::Late& late) override {
+    given_.reporter.on_late(rank, late);
+  }
+
+  void on_replaced(int rank, protocol::Stage stage) override {
+    given_.reporter.on_replaced(rank, stage);
+  }
+
+  /// The fold deals with ranks that have no agent; one may yet appear if no step has come.
+  void on_profile(std::optional<int> rank, bool start) override {
+    if (!has_agents_ && run_.has_steps()) return;
+    const RankSet ranks = rank ? RankSet::of({*rank}) : run_.header.settings.ranks;
+    const Orders::Outcome outcome =
+        start ? orders_.start({.ranks = ranks.text()}) : orders_.stop(ranks);
+    if (!outcome.order && has_agents_) console_.say("a profile " + outcome.message);
+  }
+
+  void on_window_done() override { publisher_.request(); }
+  void on_warning(const std::string& text) override { console_.say(text); }
+
+  const Mandate& given_;
+  protocol::Scratch scratch_;
+  sys::SharedMemory page_;
+  sys::Fd signal_fd_;
+
+  Loop loop_;
+  Console console_;
+  Relay relay_{loop_, console_};
+  Children children_{given_.job.shutdown_timeout};
+  Archive archive_{given_.claim, scratch_};
+  Publisher publisher_{given_.claim, scratch_, given_.reporter};
+  run::Run run_;
+  run::Fold fold_{run_, *this};
+  Orders orders_{run_, *static_cast<ControlPage*>(page_.data())};
+  const Intake::Sink sink_ = [this](const run::Record& record, bool spooled) {
+    taken_ += record.bytes.size();
+    archive_.add(record, spooled);
+    fold_.add(record);
+  };
+
+  Loop::Watch lifeline_;
+  std::vector<Loop::Watch> pipe_watches_;
+  std::map<int, std::pair<pid_t, std::chrono::nanoseconds>> last_signals_;
+  std::optional<run::Ending> start_failure_;
+  std::chrono::nanoseconds committed_{};
+  size_t taken_ = 0;
+  bool has_agents_ = false;
+  bool guardian_killed_ = false;
+};
+
+}  // namespace
+
+int supervise(const Mandate& mandate) {
+  // Out of the terminal's reach: its signals come through the guardian.
+  ::setsid();
+  family::adopt_orphans();
+  return Supervisor(mandate).run();
+}
+
+}  // namespace profrun::launch

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "launch/intake.hpp"
+#include "launch/job.hpp"
+#include "launch/signals.hpp"
+
+namespace profrun::launch {
+
+/// How long the job gets to end once one half of the launcher has been killed.
+inline constexpr std::chrono::seconds grace_when_killed{2};
+
+/// What the guardian hands to the supervisor.
+struct Mandate {
+  const Job& job;
+  const run::Claim& claim;
+  Reporter& reporter;
+  Intake& intake;
+  const Signals& signals;
+  int lifeline;  ///< Becomes readable when the guardian dies.
+};
+
+/// Starts the job's processes, follows them to their end, and has the reports written.
+/// Gives profrun's exit status.
+int supervise(const Mandate& mandate);
+
+}  // namespace profrun::launch

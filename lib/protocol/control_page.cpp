@@ -1,0 +1,55 @@
+#include "protocol/control_page.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace profrun::protocol {
+namespace {
+
+std::optional<int64_t> if_set(int64_t step) {
+  return step >= 0 ? std::optional(step) : std::nullopt;
+}
+
+}  // namespace
+
+uint16_t ControlPage::advance(int64_t step) {
+  const uint64_t next = static_cast<uint64_t>(step + 1) & step_mask;
+  uint64_t word = word_.load();
+  while ((word & step_mask) < next &&
+         !word_.compare_exchange_weak(word, (word & ~step_mask) | next)) {
+  }
+  return static_cast<uint16_t>(word >> step_bits);
+}
+
+std::vector<Order> ControlPage::begin_step(int64_t step, uint16_t& seen) {
+  const uint16_t published = advance(step);
+  // The slot after the newest may be in the middle of a write.
+  const auto readable = static_cast<uint16_t>(slots_.size() - 1);
+  if (static_cast<uint16_t>(published - seen) > readable) seen = published - readable;
+  std::vector<Order> orders;
+  while (seen != published) {
+    const Slot& slot = slots_[seen++ % slots_.size()];
+    orders.push_back({if_set(slot.start), if_set(slot.end), RankSet::parse(slot.ranks.data())});
+  }
+  return orders;
+}
+
+void ControlPage::rewind() { word_.fetch_and(~step_mask); }
+
+int64_t ControlPage::next_step() const { return static_cast<int64_t>(word_.load() & step_mask); }
+
+Order ControlPage::publish(const std::function<Order(int64_t)>& make) {
+  for (uint64_t word = word_.load();;) {
+    Order order = make(static_cast<int64_t>(word & step_mask));
+    const std::string ranks = order.ranks.text();
+    if (ranks.size() > max_rank_text) {
+      throw std::invalid_argument("the list of ranks is longer than 1000 characters");
+    }
+    Slot& slot = slots_[(word >> step_bits) % slots_.size()];
+    slot = {order.start.value_or(-1), order.end.value_or(-1), {}};
+    std::ranges::copy(ranks, slot.ranks.begin());
+    if (word_.compare_exchange_strong(word, word + step_mask + 1)) return order;
+  }
+}
+
+}  // namespace profrun::protocol

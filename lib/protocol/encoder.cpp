@@ -1,0 +1,233 @@
+#include "protocol/encoder.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+namespace profrun::protocol {
+namespace {
+
+using Write = std::function<void(std::string_view)>;
+
+/// Builds one line. The step event is written on the training thread, hence no JSON document.
+class Line {
+ public:
+  Line(std::string_view event, int rank) {
+    text_.reserve(512);
+    text_ = "\n{";
+    key("event").string(event);
+    key("rank").whole(rank);
+  }
+
+  Line& key(std::string_view name) {
+    string(name, max_name_bytes);
+    text_ += ':';
+    return *this;
+  }
+
+  void string(std::string_view value, size_t limit = max_string_bytes) {
+    separate();
+    const bool plain = std::ranges::all_of(
+        value, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+    if (plain && value.size() <= limit) {
+      text_.append(1, '"').append(value).append(1, '"');
+      return;
+    }
+    std::string quoted = quote(value);
+    while (quoted.size() > limit + 2) {
+      size_t keep = value.size() * (limit - 3) / quoted.size();
+      while (keep > 0 && (static_cast<unsigned char>(value[keep]) & 0xC0U) == 0x80U) --keep;
+      value = value.substr(0, keep);
+      quoted = quote(std::string(value) + "...");
+    }
+    text_ += quoted;
+  }
+
+  void whole(int64_t value) { digits(value); }
+
+  void number(double value) {
+    if (std::isfinite(value)) return digits(value);
+    text_ += std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
+  }
+
+  void whole_if(std::string_view name, std::optional<int64_t> value) {
+    if (value) key(name).whole(*value);
+  }
+  void count_if(std::string_view name, int64_t value) {
+    if (value > 0) key(name).whole(value);
+  }
+  void flag_if(std::string_view name, bool value) {
+    if (value) key(name).text_ += "true";
+  }
+  void punctuation(char mark) { text_ += mark; }
+
+  std::string finish() { return std::move(text_) + "}\n"; }
+
+ private:
+  static std::string quote(std::string_view value) {
+    return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  }
+
+  void separate() {
+    const char last = text_.back();
+    if (last != '{' && last != '[' && last != ':') text_ += ',';
+  }
+
+  template <typename Number>
+  void digits(Number value) {
+    separate();
+    std::array<char, 32> buffer{};
+    text_.append(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value).ptr);
+  }
+
+  std::string text_;
+};
+
+void add_metrics(Line& line, const std::vector<Metric>& metrics) {
+  if (metrics.empty()) return;
+  line.key("metrics").punctuation('{');
+  for (const Metric& metric : metrics) {
+    line.key(metric.name);
+    if (const auto* number = std::get_if<double>(&metric.value)) {
+      line.number(*number);
+    } else {
+      line.string(std::get<std::string>(metric.value));
+    }
+  }
+  line.punctuation('}');
+}
+
+void add_timers(Line& line, const std::vector<Timer>& timers) {
+  for (const auto& [group, kind] : {std::pair{"phases", TimerKind::phase},
+                                    {"ranges", TimerKind::own},
+                                    {"quiet", TimerKind::quiet}}) {
+    bool opened = false;
+    for (const Timer& timer : timers) {
+      if (timer.kind != kind) continue;
+      if (!std::exchange(opened, true)) line.key(group).punctuation('{');
+      line.key(timer.name).punctuation('[');
+      line.whole(timer.calls);
+      line.whole(std::llround(timer.total.count() * 1e9));
+      line.punctuation(']');
+    }
+    if (opened) line.punctuation('}');
+  }
+}
+
+/// The second half of `items`, which keeps the first.
+template <typename Item>
+std::vector<Item> split_off(std::vector<Item>& items) {
+  std::vector<Item> rest(items.begin() + static_cast<ptrdiff_t>(items.size() / 2), items.end());
+  items.resize(items.size() / 2);
+  return rest;
+}
+
+struct Encoder {
+  int rank;
+  const Write& write;
+
+  void operator()(const Step& step) const {
+    Line line("step", rank);
+    line.whole_if("step", step.step);
+    if (step.stage != Stage::fit) line.key("stage").string(name_of(step.stage));
+    line.whole_if("epoch", step.epoch);
+    line.whole_if("total", step.total);
+    line.flag_if("skipped", step.skipped);
+    if (step.duration) line.key("duration").number(step.duration->count());
+    add_metrics(line, step.metrics);
+    const AgentFields agent = step.agent.value_or(AgentFields{});
+    line.key("agent").punctuation('{');
+    line.flag_if("auto", agent.automatic);
+    line.count_if("late", agent.late);
+    line.count_if("dropped", agent.dropped);
+    line.whole_if("samples", agent.samples);
+    if (agent.evaluation > Seconds{}) line.key("evaluation").number(agent.evaluation.count());
+    add_timers(line, step.timers);
+    line.punctuation('}');
+    if (const std::string text = line.finish(); text.size() <= atomic_line_bytes) {
+      return write(text);
+    }
+    Step bare = step;
+    (*this)(Part{std::exchange(bare.metrics, {}), std::exchange(bare.timers, {})});
+    (*this)(bare);
+  }
+
+  void operator()(const Part& part) const {
+    Line line("agent.part", rank);
+    if (part.stage) line.key("stage").string(name_of(*part.stage));
+    line.count_if("dropped", part.dropped);
+    add_metrics(line, part.metrics);
+    add_timers(line, part.timers);
+    if (const std::string text = line.finish(); text.size() <= atomic_line_bytes) {
+      return write(text);
+    }
+    // One item always fits, so halving ends.
+    Part first = part;
+    Part second{.stage = part.stage};
+    if (!first.metrics.empty() && !first.timers.empty()) {
+      second.timers = std::exchange(first.timers, {});
+    } else {
+      second.metrics = split_off(first.metrics);
+      second.timers = split_off(first.timers);
+    }
+    (*this)(first);
+    (*this)(second);
+  }
+
+  void operator()(const Late& late) const {
+    Line line("agent.late", rank);
+    line.key("stage").string(name_of(late.stage));
+    line.key("step").whole(late.step);
+    add_metrics(line, late.metrics);
+    write(line.finish());
+  }
+
+  void operator()(const Profile& profile) const {
+    Line line("profile", rank);
+    line.key("action").string(profile.start ? "start" : "stop");
+    write(line.finish());
+  }
+
+  void operator()(const Hello& hello) const {
+    Line line("agent.hello", rank);
+    line.key("pid").whole(hello.pid);
+    line.whole_if("local_ranks", hello.local_ranks);
+    write(line.finish());
+  }
+
+  void operator()(const WindowUpdate& window) const {
+    Line line("agent.window", rank);
+    line.key("state").string(name_of(window.state));
+    line.key("id").string(window.id);
+    line.key("backend").string(name_of(window.backend));
+    line.key("reason").string(window.reason, max_name_bytes);
+    line.key("start").whole(window.start);
+    line.whole_if("end", window.end);
+    line.flag_if("partial", window.partial);
+    line.key("overhead").number(window.overhead.count());
+    line.count_if("dropped", window.dropped);
+    line.key("notes").punctuation('[');
+    for (const std::string& note : window.notes) {
+      line.string(note, std::max<size_t>(max_string_bytes / window.notes.size(), 16));
+    }
+    line.punctuation(']');
+    write(line.finish());
+  }
+
+  void operator()(const Note& note) const {
+    Line line("agent.note", rank);
+    line.key("text").string(note.text);
+    line.flag_if("idle", note.idle);
+    write(line.finish());
+  }
+};
+
+}  // namespace
+
+void encode(int rank, const Payload& payload, const Write& write) {
+  std::visit(Encoder{rank, write}, payload);
+}
+
+}  // namespace profrun::protocol

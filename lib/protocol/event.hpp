@@ -1,0 +1,130 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "protocol/names.hpp"
+
+/// The events of profrun-protocol(7).
+namespace profrun::protocol {
+
+using Seconds = std::chrono::duration<double>;
+
+inline constexpr size_t max_line_bytes = size_t{1} << 20U;
+inline constexpr size_t atomic_line_bytes = 4096;
+inline constexpr size_t max_nesting = 32;
+inline constexpr size_t max_names_per_rank = 10'000;
+inline constexpr int rank_limit = 1 << 20;
+/// Step numbers share a word of the control page with a counter.
+inline constexpr int64_t step_limit = int64_t{1} << 46U;
+
+using Value = std::variant<double, std::string>;
+
+struct Metric {
+  std::string name;
+  Value value;
+  bool operator==(const Metric&) const = default;
+};
+
+enum class TimerKind {
+  own,    ///< The program's timer or range.
+  quiet,  ///< A framework's fine-grained range: in reports, but not in the timers block.
+  phase,  ///< An automatic phase.
+};
+
+struct Timer {
+  std::string name;
+  Seconds total{};
+  int64_t calls = 1;
+  TimerKind kind = TimerKind::own;
+  bool operator==(const Timer&) const = default;
+};
+
+/// What the agent adds to a step.
+struct AgentFields {
+  bool automatic = false;  ///< Detected by an adapter; the program's own steps replace it.
+  int64_t late = 0;        ///< Metrics still on the device, to follow as Late events.
+  int64_t dropped = 0;     ///< Events that the agent could not deliver since it last said so.
+  std::optional<int64_t> samples;  ///< The size of the global batch.
+  Seconds evaluation{};            ///< Spent on evaluation since the previous step.
+  bool operator==(const AgentFields&) const = default;
+};
+
+struct Step {
+  std::optional<int64_t> step;
+  Stage stage = Stage::fit;
+  std::optional<int64_t> epoch;
+  std::optional<int64_t> total;
+  bool skipped = false;
+  std::vector<Metric> metrics;
+  std::vector<Timer> timers;
+  std::optional<Seconds> duration;
+  std::optional<AgentFields> agent;
+  bool operator==(const Step&) const = default;
+};
+
+/// Values that join the rank's next step: a `metric` event, or what the agent sends ahead.
+struct Part {
+  std::vector<Metric> metrics;
+  std::vector<Timer> timers;
+  int64_t dropped = 0;
+  std::optional<Stage> stage;  ///< If set, they came after that stage's last step, and join none.
+  bool operator==(const Part&) const = default;
+};
+
+/// A metric of a step that has already been sent. Without a value, it could not be read.
+struct Late {
+  Stage stage = Stage::fit;
+  int64_t step = 0;
+  std::vector<Metric> metrics;
+  bool operator==(const Late&) const = default;
+};
+
+struct Profile {
+  bool start = true;
+  bool operator==(const Profile&) const = default;
+};
+
+/// A process has become a rank.
+struct Hello {
+  int64_t pid = 0;
+  std::optional<int64_t> local_ranks;  ///< How many ranks it expects on this node.
+  bool operator==(const Hello&) const = default;
+};
+
+/// The state of a capture window. Each event repeats all that is known, and replaces the last.
+struct WindowUpdate {
+  WindowState state = WindowState::open;
+  std::string id;
+  Backend backend = Backend::host;
+  std::string reason;  ///< Why this backend.
+  int64_t start = 0;
+  std::optional<int64_t> end;  ///< While open, the planned end; then the real one.
+  bool partial = false;        ///< Closed before its planned end.
+  Seconds overhead{};          ///< How long opening and closing held training up.
+  int64_t dropped = 0;         ///< Records that are missing from the trace.
+  std::vector<std::string> notes;
+  bool operator==(const WindowUpdate&) const = default;
+};
+
+/// A warning for the user. An `idle` one says why a process saw no step, and matters only if no
+/// other process saw any.
+struct Note {
+  std::string text;
+  bool idle = false;
+  bool operator==(const Note&) const = default;
+};
+
+using Payload = std::variant<Step, Part, Late, Profile, Hello, WindowUpdate, Note>;
+
+struct Event {
+  std::optional<int> rank;
+  Payload payload;
+  bool operator==(const Event&) const = default;
+};
+
+}  // namespace profrun::protocol

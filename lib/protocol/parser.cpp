@@ -1,0 +1,247 @@
+#include "protocol/parser.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace profrun::protocol {
+namespace {
+
+using Type = JsonNode::Type;
+
+/// About 30 years: sums of such durations stay finite, and each fits in nanoseconds.
+constexpr double max_seconds = 1e9;
+
+struct BadField : std::exception {
+  explicit BadField(Rejection rejection) : why(std::move(rejection)) {}
+  Rejection why;
+};
+
+[[noreturn]] void refuse(std::string_view field, std::string_view expected,
+                         std::string detail = "") {
+  throw BadField(
+      {"\"" + std::string(field) + "\" must be " + std::string(expected), std::move(detail)});
+}
+
+bool is_seconds(const JsonNode& node) {
+  return node.type == Type::number && node.number >= 0 && node.number <= max_seconds;
+}
+
+std::optional<Value> as_value(const JsonNode& node) {
+  if (node.type == Type::number) return node.number;
+  if (node.type == Type::string) return node.text;
+  return std::nullopt;
+}
+
+/// Typed access to the members of an object. A member of the wrong type throws BadField.
+class Fields {
+ public:
+  explicit Fields(const JsonNode& object) : object_(object) {}
+
+  [[nodiscard]] std::optional<int64_t> whole(std::string_view name,
+                                             int64_t limit = step_limit) const {
+    const JsonNode* node = object_.find(name);
+    if (node == nullptr) return std::nullopt;
+    if (node->type != Type::number || node->number != std::floor(node->number) ||
+        node->number < 0 || node->number >= static_cast<double>(limit)) {
+      refuse(name, "a whole number, from 0 and below " + std::to_string(limit));
+    }
+    return static_cast<int64_t>(node->number);
+  }
+
+  [[nodiscard]] std::optional<Seconds> seconds(std::string_view name) const {
+    const JsonNode* node = object_.find(name);
+    if (node == nullptr) return std::nullopt;
+    if (!is_seconds(*node)) refuse(name, "a number of seconds, from 0 to 1e9");
+    return Seconds(node->number);
+  }
+
+  [[nodiscard]] bool flag(std::string_view name) const {
+    const JsonNode* node = object_.find(name);
+    if (node == nullptr) return false;
+    const bool bit = node->type == Type::number && (node->number == 0 || node->number == 1);
+    if (node->type != Type::boolean && !bit) refuse(name, "true or false");
+    return node->number != 0;
+  }
+
+  [[nodiscard]] const std::string& text(std::string_view name) const {
+    const JsonNode* node = object_.find(name);
+    if (node == nullptr || node->type != Type::string) refuse(name, "a string");
+    return node->text;
+  }
+
+  template <typename Enum>
+  [[nodiscard]] Enum choice(std::string_view name, Enum absent) const {
+    const JsonNode* node = object_.find(name);
+    if (node == nullptr) return absent;
+    if (node->type == Type::string) {
+      if (const auto value = from_name<Enum>(node->text)) return *value;
+    }
+    std::string all;
+    for (const std::string_view each : names_of<Enum>) all.append(", ").append(each);
+    refuse(name, "one of" + all.substr(1));
+  }
+
+  template <typename Visit>
+  void each(std::string_view name, Type container, const Visit& visit) const {
+    const JsonNode* node = object_.find(name);
+    if (node == nullptr) return;
+    if (node->type != container) refuse(name, container == Type::object ? "an object" : "a list");
+    node->for_each(visit);
+  }
+
+  [[nodiscard]] const JsonNode* raw(std::string_view name) const { return object_.find(name); }
+
+ private:
+  const JsonNode& object_;
+};
+
+std::vector<Metric> read_metrics(const Fields& fields) {
+  std::vector<Metric> metrics;
+  fields.each("metrics", Type::object, [&](const JsonNode& node) {
+    auto value = as_value(node);
+    if (!value) refuse("metrics", "numbers or strings", "see " + node.key);
+    metrics.push_back({node.key, std::move(*value)});
+  });
+  return metrics;
+}
+
+/// The agent's ranges are `name: [calls, nanoseconds]`, in an object for each kind.
+void read_agent_timers(const Fields& fields, std::vector<Timer>& timers) {
+  for (const auto& [group, kind] : {std::pair{"phases", TimerKind::phase},
+                                    {"ranges", TimerKind::own},
+                                    {"quiet", TimerKind::quiet}}) {
+    fields.each(group, Type::object, [&, group = group, kind = kind](const JsonNode& node) {
+      const JsonNode* pair = &node + 1;
+      if (node.type != Type::array || node.extent != 3 || !is_seconds(pair[0]) ||
+          pair[1].type != Type::number || !(pair[1].number >= 0 && pair[1].number <= 1e18)) {
+        refuse(group, "pairs of calls and nanoseconds");
+      }
+      timers.push_back(
+          {node.key, Seconds(pair[1].number / 1e9), static_cast<int64_t>(pair[0].number), kind});
+    });
+  }
+}
+
+Step read_step(const Fields& fields) {
+  Step step{.step = fields.whole("step"),
+            .stage = fields.choice("stage", Stage::fit),
+            .epoch = fields.whole("epoch"),
+            .total = fields.whole("total"),
+            .skipped = fields.flag("skipped"),
+            .metrics = read_metrics(fields),
+            .duration = fields.seconds("duration")};
+  fields.each("timers", Type::object, [&](const JsonNode& node) {
+    if (!is_seconds(node)) refuse("timers", "numbers of seconds, from 0 to 1e9", "see " + node.key);
+    step.timers.push_back({node.key, Seconds(node.number)});
+  });
+  if (const auto wait = fields.seconds("wait")) {
+    step.timers.push_back({std::string(name_of(Phase::wait)), *wait, 1, TimerKind::phase});
+  }
+  if (const JsonNode* node = fields.raw("agent"); node != nullptr && node->type == Type::object) {
+    const Fields agent(*node);
+    step.agent = AgentFields{.automatic = agent.flag("auto"),
+                             .late = agent.whole("late").value_or(0),
+                             .dropped = agent.whole("dropped").value_or(0),
+                             .samples = agent.whole("samples"),
+                             .evaluation = agent.seconds("evaluation").value_or(Seconds{})};
+    read_agent_timers(agent, step.timers);
+  }
+  return step;
+}
+
+Part read_metric(const Fields& fields) {
+  const JsonNode* node = fields.raw("value");
+  auto value = node != nullptr ? as_value(*node) : std::nullopt;
+  if (!value) refuse("value", "a number or a string");
+  return {.metrics = {{fields.text("name"), std::move(*value)}}};
+}
+
+Profile read_profile(const Fields& fields) {
+  const std::string& action = fields.text("action");
+  if (action != "start" && action != "stop") refuse("action", "start or stop");
+  return {action == "start"};
+}
+
+Part read_part(const Fields& fields) {
+  Part part{.metrics = read_metrics(fields), .dropped = fields.whole("dropped").value_or(0)};
+  if (fields.raw("stage") != nullptr) part.stage = fields.choice("stage", Stage::fit);
+  read_agent_timers(fields, part.timers);
+  return part;
+}
+
+Late read_late(const Fields& fields) {
+  return {fields.choice("stage", Stage::fit), fields.whole("step").value_or(0),
+          read_metrics(fields)};
+}
+
+WindowUpdate read_window(const Fields& fields) {
+  WindowUpdate window{.state = fields.choice("state", WindowState::open),
+                      .id = fields.text("id"),
+                      .backend = fields.choice("backend", Backend::host),
+                      .reason = fields.text("reason"),
+                      .start = fields.whole("start").value_or(0),
+                      .end = fields.whole("end", 4 * step_limit),
+                      .partial = fields.flag("partial"),
+                      .overhead = fields.seconds("overhead").value_or(Seconds{}),
+                      .dropped = fields.whole("dropped").value_or(0)};
+  // The id becomes part of a file name.
+  if (window.id.find_first_not_of("0123456789-") != std::string::npos) {
+    refuse("id", "digits and dashes");
+  }
+  fields.each("notes", Type::array, [&](const JsonNode& node) {
+    if (node.type != Type::string) refuse("notes", "strings");
+    window.notes.push_back(node.text);
+  });
+  return window;
+}
+
+using Reader = Payload (*)(const Fields&);
+
+Reader reader_for(std::string_view event) {
+  static constexpr std::array<std::pair<std::string_view, Reader>, 8> readers = {{
+      {"step", [](const Fields& f) -> Payload { return read_step(f); }},
+      {"metric", [](const Fields& f) -> Payload { return read_metric(f); }},
+      {"profile", [](const Fields& f) -> Payload { return read_profile(f); }},
+      {"agent.part", [](const Fields& f) -> Payload { return read_part(f); }},
+      {"agent.late", [](const Fields& f) -> Payload { return read_late(f); }},
+      {"agent.window", [](const Fields& f) -> Payload { return read_window(f); }},
+      {"agent.hello",
+       [](const Fields& f) -> Payload {
+         return Hello{f.whole("pid").value_or(0), f.whole("local_ranks")};
+       }},
+      {"agent.note",
+       [](const Fields& f) -> Payload { return Note{f.text("text"), f.flag("idle")}; }},
+  }};
+  for (const auto& [name, reader] : readers) {
+    if (name == event) return reader;
+  }
+  return nullptr;
+}
+
+std::string_view trimmed(std::string_view line) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+  return line.substr(0, line.find_last_not_of(" \t\r") + 1);
+}
+
+}  // namespace
+
+Parsed Parser::parse(std::string_view line) {
+  line = trimmed(line);
+  if (line.empty()) return Ignored{};
+  if (auto rejection = json_.parse(line)) return Rejected{std::move(*rejection)};
+  if (json_.root().type != Type::object) return Rejected{{"it is not a JSON object", ""}};
+
+  const Fields fields(json_.root());
+  std::optional<int> rank;
+  try {
+    const Reader reader = reader_for(fields.text("event"));
+    if (reader == nullptr) return Ignored{};
+    if (const auto number = fields.whole("rank", rank_limit)) rank = static_cast<int>(*number);
+    return Event{rank, reader(fields)};
+  } catch (const BadField& bad) {
+    return Rejected{bad.why, rank};
+  }
+}
+
+}  // namespace profrun::protocol

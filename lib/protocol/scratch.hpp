@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace profrun::protocol {
+
+inline constexpr const char* pipe_variable = "PROFRUN_PIPE";
+
+/// The private, node-local directory that holds the pipes: all that a launcher and its agents
+/// share.
+struct Scratch {
+  std::filesystem::path root;
+
+  [[nodiscard]] std::filesystem::path pipe(size_t index) const {
+    return root / ("pipe-" + std::to_string(index));
+  }
+  [[nodiscard]] std::filesystem::path settings() const { return root / "settings.json"; }
+  [[nodiscard]] std::filesystem::path control_page() const { return root / "control"; }
+  /// Where `profrun ctl` connects.
+  [[nodiscard]] std::filesystem::path socket() const { return root / "socket"; }
+  /// Holds a file for each agent that has found its pipe full.
+  [[nodiscard]] std::filesystem::path spills() const { return root / "spills"; }
+  /// What the agent recorded in a window: steps, ranges, and CUPTI's activity.
+  [[nodiscard]] std::filesystem::path agent_trace(const std::string& window_id) const {
+    return root / ("window-" + window_id + ".json");
+  }
+  /// What torch.profiler exported.
+  [[nodiscard]] std::filesystem::path torch_trace(const std::string& window_id) const {
+    return root / ("window-" + window_id + ".torch.json");
+  }
+};
+
+}  // namespace profrun::protocol

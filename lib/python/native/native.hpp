@@ -1,0 +1,53 @@
+#pragma once
+
+#include <Python.h>
+
+#include "agent/private.h"
+
+namespace profrun::native {
+
+/// Holds the agent's lock on steps. Its holder may need the interpreter's lock to call back, so
+/// this lets go of that one while it waits.
+class StepsLock {
+ public:
+  StepsLock() {
+    if (profrun_private_try_lock() != 0) return;
+    PyThreadState* state = PyEval_SaveThread();
+    profrun_private_lock();
+    PyEval_RestoreThread(state);
+  }
+  StepsLock(const StepsLock&) = delete;
+  StepsLock& operator=(const StepsLock&) = delete;
+  ~StepsLock() { profrun_private_unlock(); }
+};
+
+/// Owns a reference, which may be null.
+class Owned {
+ public:
+  explicit Owned(PyObject* object) : object_(object) {}
+  Owned(const Owned&) = delete;
+  Owned& operator=(const Owned&) = delete;
+  ~Owned() { Py_XDECREF(object_); }
+
+  [[nodiscard]] PyObject* get() const { return object_; }
+  explicit operator bool() const { return object_ != nullptr; }
+
+ private:
+  PyObject* object_;
+};
+
+/// A string as UTF-8 bytes, with escapes for lone surrogates. Null on an error.
+inline PyObject* encoded(PyObject* text) {
+  return PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+}
+
+/// The table of methods wants every signature cast to one.
+template <typename Function>
+PyCFunction as_method(Function* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+/// The type profrun._native.Range.
+PyObject* make_range_type();
+
+}  // namespace profrun::native

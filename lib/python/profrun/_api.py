@@ -1,0 +1,86 @@
+"""The API under profrun. _idle.py documents it."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from profrun import _compiler, _host, _idle, _lifetime, _native, _values
+from profrun._steps import tracker
+
+_MAX_CACHED_RANGES = 10_000
+
+
+class Range(_native.Range):
+    __slots__ = ()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        import inspect
+
+        _compiler.notice_torch()
+        if inspect.iscoroutinefunction(function):
+
+            @functools.wraps(function)
+            async def awaited(*args: Any, **kwargs: Any) -> Any:
+                with self:
+                    return await function(*args, **kwargs)
+
+            return awaited
+
+        @functools.wraps(function)
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            if _compiler.is_tracing():
+                return function(*args, **kwargs)
+            with self:
+                return function(*args, **kwargs)
+
+        return timed
+
+
+_ranges: dict[str, Range] = {}
+
+
+def range(name: str) -> Range | _idle.Range:
+    # Inside a compiled function a range would break the graph, and time nothing.
+    if _compiler.is_tracing():
+        return _idle.NO_RANGE
+    try:
+        return _ranges[name]
+    except (KeyError, TypeError):
+        _compiler.notice_torch()
+        made = Range(str(name))
+        if isinstance(name, str) and len(_ranges) < _MAX_CACHED_RANGES:
+            _ranges[name] = made
+        return made
+
+
+def log(**metrics: object) -> None:
+    for name, value in metrics.items():
+        _values.log(name, value, False)
+
+
+def step(**metrics: object) -> None:
+    for name, value in metrics.items():
+        _values.log(name, value, False)
+    if _values.device_reader.pending:
+        _values.device_reader.poll()
+    tracker.on_own_step()
+    _native.step()
+
+
+def start_profile() -> None:
+    _compiler.notice_torch()
+    tracker.end_if_complete()
+    _native.start_profile()
+
+
+def stop_profile() -> None:
+    tracker.end_if_complete()
+    _native.stop_profile()
+
+
+_native.connect(_host.answer)
+_lifetime.install()
+_compiler.hide(sys.modules[__name__])

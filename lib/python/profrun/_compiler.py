@@ -1,0 +1,55 @@
+"""Keeps torch.compile and profrun out of each other's way, without importing the compiler."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+
+# Dynamo takes torch's function for a constant True. Until torch is there, bool() gives False.
+is_tracing: Callable[[], bool] = bool
+
+_skip: Callable[[CodeType], None] | None = None
+
+
+def _code_in(thing: object, module: str) -> Iterator[CodeType]:
+    if isinstance(thing, CodeType):
+        yield thing
+        for constant in thing.co_consts:
+            yield from _code_in(constant, module)
+    elif isinstance(thing, FunctionType) and thing.__globals__.get("__name__") == module:
+        yield from _code_in(thing.__code__, module)
+    elif isinstance(thing, ModuleType | type):
+        if getattr(thing, "__module__", thing.__name__) == module:
+            for member in vars(thing).values():
+                yield from _code_in(member, module)
+
+
+def hide(module: ModuleType) -> None:
+    """Have the compiler leave a module's frames alone, though not the functions that they call.
+
+    Between two graphs of a compiled function, it would otherwise compile our hooks too.
+    """
+    if _skip is None:
+        notice_torch()
+        return
+    for code in _code_in(module, module.__name__):
+        _skip(code)
+
+
+def notice_torch() -> None:
+    global is_tracing, _skip
+    torch = sys.modules.get("torch")
+    if _skip is not None or not hasattr(torch, "compiler") or torch is None:
+        return
+    is_tracing = getattr(torch.compiler, "is_dynamo_compiling", bool)
+    frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+    if frames is not None and hasattr(frames, "set_code_exec_strategy"):
+        action = frames._FrameAction
+        strategy = frames._FrameExecStrategy(action.SKIP, action.DEFAULT)
+        _skip = lambda code: frames.set_code_exec_strategy(code, strategy)  # noqa: E731
+    else:
+        _skip = getattr(frames, "skip_code", lambda code: None)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("profrun._"):
+            hide(module)

@@ -1,0 +1,146 @@
+"""Follows the passes over data loaders: which train, which evaluate, and how large a batch is."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from profrun import _native
+
+
+def _replicas(sampler: Any) -> int | None:
+    """How many such batches make up a global one, if the loader says."""
+    inner = getattr(sampler, "sampler", None)
+    if hasattr(inner, "num_replicas") and inner is not None:
+        return int(inner.num_replicas)
+    # accelerate's BatchSamplerShard.
+    if hasattr(sampler, "num_processes"):
+        return None if sampler.split_batches else int(sampler.num_processes)
+    distributed = sys.modules["torch"].distributed
+    alone = not distributed.is_available() or not distributed.is_initialized()
+    return 1 if alone or distributed.get_world_size() == 1 else None
+
+
+def _length(sampler: Any) -> int | None:
+    # The __len__ of a program's own sampler may be slow, or draw random numbers.
+    samplers = (sampler, getattr(sampler, "sampler", sampler))
+    if all(type(each).__module__.startswith("torch.utils.data.") for each in samplers):
+        try:
+            return len(sampler)
+        except TypeError:
+            return None
+    return None
+
+
+def _rows(batch: Any) -> int:
+    """The first dimension of the first tensor; 0 if there is none."""
+    for _ in range(4):
+        if isinstance(batch, (list, tuple)):
+            batch = batch[0] if batch else None
+        elif hasattr(batch, "shape"):
+            return int(batch.shape[0]) if len(batch.shape) > 0 else 0
+        elif isinstance(batch, Mapping):
+            batch = next(iter(batch.values()), None)
+    return 0
+
+
+class Feed:
+    """One pass over a loader."""
+
+    def __init__(self, iterator: Any) -> None:
+        sampler = getattr(iterator, "_index_sampler", None)
+        size = getattr(sampler, "batch_size", None)
+        self.iterator = weakref.ref(iterator)
+        self.dataset = id(getattr(iterator, "_dataset", iterator))
+        self.length = _length(sampler)
+        self.replicas = _replicas(sampler)
+        self.batch_size = size if isinstance(size, int) and self.replicas else 0
+        self.batches = 0
+        self.exhausted = False
+        self.trains = False
+        self.evaluates = False
+        #: The sizes of batches that no backward pass has used yet: loaders may fetch ahead.
+        self.unused: deque[int] = deque(maxlen=1024)
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """It lives on the iterator, and a copy of that must not mention profrun."""
+        return type(None), ()
+
+
+class Feeds:
+    def __init__(self) -> None:
+        self.has_loader = False
+        self._recent: list[Feed] = []
+        self._training: Feed | None = None
+        self._evaluation: Feed | None = None
+        self._evaluation_sets: set[int] = set()
+
+    def is_mid_pass(self) -> bool:
+        feed = self._training
+        return feed is not None and not feed.exhausted and feed.iterator() is not None
+
+    def before_fetch(self, feed: Feed | None, may_train: bool) -> bool:
+        """Give whether a training step begins with this fetch."""
+        if self._evaluation is not None:
+            _native.claim_evaluation()
+            self._evaluation = None
+        if feed is None:
+            _native.mark()
+            # Whose pass this is shows at its first fetch.
+            return False
+        if not feed.trains and (not may_train or feed.dataset in self._evaluation_sets):
+            feed.evaluates = True
+            self._evaluation = feed
+            if feed.batches > 0:
+                _native.mark()
+            return False
+        return feed.batches != feed.length
+
+    def after_fetch(self, feed: Feed, batch: Any) -> bool:
+        """Give whether it was a batch for training."""
+        feed.batches += 1
+        rows = _rows(batch) if feed.batch_size else 0
+        feed.unused.append(rows if 0 < rows < feed.batch_size else feed.batch_size)
+        if feed not in self._recent:
+            self._recent = [each for each in self._recent[-7:] if not each.evaluates] + [feed]
+        return feed is not self._evaluation
+
+    def on_exhausted(self, feed: Feed, plain_loop: bool) -> None:
+        feed.exhausted = True
+        training = self._training
+        # A whole pass over other data without a backward pass: no_grad() was inside the loop.
+        unused = not feed.trains and feed.batches > 1
+        if plain_loop and unused and training is not None and training.dataset != feed.dataset:
+            feed.evaluates = True
+            self._evaluation_sets.add(feed.dataset)
+        if feed.evaluates and not feed.trains:
+            _native.claim_evaluation()
+            self._evaluation = None
+            feed.unused.clear()
+
+    def on_use(self) -> bool:
+        """A backward pass uses the oldest batch of each loader. Gives whether an epoch began."""
+        self._evaluation = None
+        new_epoch = False
+        for feed in self._recent:
+            if not feed.unused or (feed.evaluates and feed.batches > 1 and not feed.trains):
+                continue
+            if size := feed.unused.popleft():
+                _native.add_samples(size * (feed.replicas or 1))
+            if feed.trains:
+                continue
+            feed.trains, feed.evaluates = True, False
+            self._evaluation_sets.discard(feed.dataset)
+            before = self._training
+            if before is None or before.exhausted or before.iterator() is None:
+                new_epoch = before is not None and before.exhausted
+                self._training = feed
+        return new_epoch
+
+    def on_step_end(self) -> None:
+        for feed in self._recent:
+            while len(feed.unused) > 1:
+                feed.unused.popleft()

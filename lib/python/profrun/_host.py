@@ -1,0 +1,65 @@
+"""Answers the agent's questions about this process: see lib/agent/python_bridge.cpp."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from profrun import _lifetime, _profilers, _values
+
+
+def _distributed() -> Any:
+    module = sys.modules.get("torch.distributed")
+    ready = hasattr(module, "is_initialized") and module is not None and module.is_initialized()
+    return module if ready else None
+
+
+def _index_under_spawn() -> int | None:
+    """torch.multiprocessing.spawn sets no variable, but passes the index as an argument."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    process = multiprocessing.current_process() if multiprocessing is not None else None
+    target = getattr(process, "_target", None)
+    if process is None or getattr(target, "__module__", None) != "torch.multiprocessing.spawn":
+        return None
+    return int(process._args[1])
+
+
+def _rank() -> int | str:
+    _lifetime.arm()
+    data = sys.modules.get("torch.utils.data")
+    if data is not None and data.get_worker_info() is not None:
+        return "none"
+    if (distributed := _distributed()) is not None:
+        return int(distributed.get_rank())
+    index = _index_under_spawn()
+    return "" if index is None else index
+
+
+def _world_size() -> int | str:
+    distributed = _distributed()
+    return "" if distributed is None else int(distributed.get_world_size())
+
+
+_ANSWERS: dict[str, Callable[[str], object]] = {
+    "rank": lambda _: _rank(),
+    "world_size": lambda _: _world_size(),
+    "has_torch": lambda _: hasattr(sys.modules.get("torch"), "profiler"),
+    "is_capturing_graph": lambda _: _values.is_capturing_graph(),
+    "is_profiling": lambda _: _profilers.is_program_profiling(),
+    "start_torch": lambda options: _profilers.start_torch(options.split()),
+    "stop_torch": _profilers.stop_torch,
+    "start_nvtx": lambda options: _profilers.start_nvtx(options.split()),
+    "stop_nvtx": lambda _: _profilers.stop_nvtx(),
+}
+
+
+def answer(request: str, argument: str) -> tuple[bool, bytes, BaseException | None]:
+    """Give whether it worked, the answer or the cause, and what to raise in the program."""
+    try:
+        return True, str(_ANSWERS[request](argument)).encode(), None
+    except BaseException as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        # Ctrl-C, or sys.exit() in a signal handler, is the program's.
+        interrupt = None if isinstance(error, Exception) else error
+        return False, cause.encode(errors="backslashreplace"), interrupt

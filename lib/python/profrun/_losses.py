@@ -1,0 +1,63 @@
+"""The automatic metrics: each optimizer's learning rate, and the loss that it was stepped on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from profrun import _values
+
+_MAX_OPTIMIZERS = 16
+
+
+class Losses:
+    def __init__(self) -> None:
+        self.has_been_read = False
+        #: A float, or a tensor on a device: the sum of what was given to backward().
+        self._sum: Any = None
+        self._scale: Any = None
+        self._closure_has_run = False
+        self._suffixes: dict[int, str] = {}
+
+    def set_scale(self, scale: Any) -> None:
+        """The losses of this step have been multiplied by `scale`, a tensor or None."""
+        self._scale = scale
+
+    def end_closure(self) -> None:
+        """L-BFGS runs its closure many times. The step's loss is that of the first."""
+        self._closure_has_run = True
+
+    def add(self, tensors: list[Any]) -> None:
+        if self._closure_has_run or _values.is_capturing_graph():
+            return
+        for tensor in tensors:
+            try:
+                self._add(_values.local_scalar(tensor))
+            except (RuntimeError, TypeError) as error:
+                _values.warn_once(f"the loss could not be read: {error}")
+
+    def _add(self, loss: Any) -> None:
+        if loss is None:
+            return
+        if not isinstance(loss, float):
+            loss = loss.float().reshape(())
+        if self._scale is not None:
+            loss = loss / _values.local_scalar(self._scale.reshape(()))
+        self._sum = loss if self._sum is None else self._sum + loss
+
+    def log(self, optimizer: Any, live: Any) -> None:
+        """After `optimizer` has stepped. `live` holds the ids of the optimizers that still exist."""
+        loss, self._sum, self._scale, self._closure_has_run = self._sum, None, None, False
+        suffix = self._suffixes.get(id(optimizer))
+        if suffix is None:
+            # A new optimizer takes the names of one that is gone.
+            self._suffixes = {key: name for key, name in self._suffixes.items() if key in live}
+            # Further optimizers on the same loss add no metrics.
+            if (self._suffixes and loss is None) or len(self._suffixes) == _MAX_OPTIMIZERS:
+                return
+            names = ("", *(f"_{index}" for index in range(1, _MAX_OPTIMIZERS)))
+            suffix = next(name for name in names if name not in self._suffixes.values())
+            self._suffixes[id(optimizer)] = suffix
+        if groups := getattr(optimizer, "param_groups", None):
+            _values.log("lr" + suffix, groups[0].get("lr"), True)
+        _values.log("loss" + suffix, loss, True)
+        self.has_been_read = loss is not None

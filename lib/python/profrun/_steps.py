@@ -1,0 +1,160 @@
+"""Decides where one step ends and the next begins, from what the hooks see.
+
+In a plain loop, a step ends at the first fetch of a batch after an optimizer has stepped. In a loop
+that fetches nothing, it ends with the last optimizer of the round. A framework that knows better
+takes over as the driver.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from profrun import _native, _values
+from profrun._feeds import Feed, Feeds
+from profrun._numbers import UNKNOWN
+
+# A critic may step many times for each step of its generator, all on one batch.
+_MAX_UPDATES_PER_BATCH = 64
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self.feeds = Feeds()
+        #: The adapter that ends steps, in place of the rules here.
+        self.driver: object | None = None
+        #: Whether, under a driver, a fetch belongs to a training step.
+        self.in_training = False
+        #: Set by a driver: the step is over, but for its logging and saving.
+        self.end_is_due = False
+        #: Set by compiled code, which cannot call us.
+        self.updated_unseen = False
+        self.hooked_torch = False
+        self.optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._updates: list[int] = []
+        self._covered: set[int] = set()
+        self._closer: int | None = None
+        self._fetched = False
+        self._has_trained = False
+        self._has_backward = False
+        self._epoch = 0
+
+    @property
+    def has_updated(self) -> bool:
+        """Whether an optimizer has stepped in the step under way."""
+        return bool(self._updates) or self.updated_unseen
+
+    def forget_step(self) -> None:
+        self._updates.clear()
+        self._covered.clear()
+        self._fetched = self.end_is_due = self.updated_unseen = False
+
+    def end_step(self, at_mark: bool = False) -> None:
+        _values.device_reader.poll()
+        self.forget_step()
+        self.feeds.on_step_end()
+        self._has_trained = True
+        _native.end_step(at_mark)
+
+    def end_if_due(self) -> None:
+        if self.end_is_due or (self.driver is None and self.has_updated):
+            self.end_step()
+
+    def end_if_complete(self) -> None:
+        """For a window that the program opens or closes just after its optimizer has stepped."""
+        if self.driver is None and self._updates and self._is_complete():
+            self.end_step()
+
+    def on_own_step(self) -> None:
+        if self._fetched or self._updates:
+            self.forget_step()
+            self.feeds.on_use()
+        self._has_trained = True
+
+    def drive(self, driver: object | None) -> None:
+        """Hand the steps to a framework, or with None take them back."""
+        if driver is not self.driver:
+            self.end_if_due()
+            self.forget_step()
+            _native.leave_stage()
+        self.driver = driver
+        self.in_training = False
+
+    def on_optimizer_built(self, optimizer: Any) -> None:
+        self.optimizers[id(optimizer)] = optimizer
+        self._closer = None
+        # Without a loader, this is the last that we hear before the first forward pass.
+        if self.driver is None and not self._has_trained and not self.feeds.has_loader:
+            _native.restart_step()
+            _native.begin_step()
+
+    def before_fetch(self, feed: Feed | None, grad_enabled: bool) -> None:
+        """`feed` is None for the start of a pass over a loader."""
+        _values.device_reader.poll()
+        if self.driver is not None:
+            if self.in_training:
+                self.end_if_due()
+                _native.begin_step()
+            return
+        self.end_if_due()
+        if feed is None and not self._has_trained:
+            _native.restart_step()
+        can_train = self._has_backward or bool(self.optimizers)
+        if self.feeds.before_fetch(feed, grad_enabled or not can_train):
+            _native.begin_step()
+
+    def after_fetch(self, feed: Feed, batch: Any) -> None:
+        if self.driver is None or self.in_training:
+            self._fetched = self.feeds.after_fetch(feed, batch) or self._fetched
+
+    def before_backward(self) -> None:
+        _values.device_reader.poll()
+        if self.driver is None:
+            if self.updated_unseen and not self._updates:
+                self.end_step()
+            _native.begin_step()
+        self._has_trained = self._has_backward = True
+        if self.feeds.on_use() and self.driver is None:
+            self._epoch += 1
+            _native.set_progress(self._epoch, UNKNOWN)
+
+    def before_update(self, optimizer: Any) -> None:
+        if self.driver is not None or id(optimizer) not in self._updates:
+            return
+        takes_turns = len(set(self._updates)) > 1 or not self._is_complete()
+        on_one_batch = self._fetched and self.feeds.is_mid_pass()
+        if takes_turns and on_one_batch and len(self._updates) < _MAX_UPDATES_PER_BATCH:
+            return
+        # The round has begun again, so now we know which optimizer ends it.
+        self._closer = self._updates[-1]
+        self.end_step(at_mark=True)
+        _native.begin_step()
+
+    def on_inner_update(self, optimizer: Any) -> None:
+        self._covered.add(id(optimizer))
+
+    def after_update(self, optimizer: Any, may_end_step: bool) -> None:
+        if len(self._updates) < 2 * _MAX_UPDATES_PER_BATCH:
+            self._updates.append(id(optimizer))
+        self._covered.add(id(optimizer))
+        _native.mark()
+        waits_for_a_fetch = self._fetched and self._closer is None
+        if self.driver is None and may_end_step and not waits_for_a_fetch and self._is_complete():
+            self.end_step()
+            _native.begin_step()
+
+    def _is_complete(self) -> bool:
+        if self._closer is not None:
+            return self._updates[-1] == self._closer
+        return self._covered.issuperset(self.optimizers)
+
+    def finish(self) -> None:
+        """At exit: what came after the last optimizer step is no part of a step."""
+        if self.has_updated or self.end_is_due:
+            self.end_step(at_mark=bool(self._updates))
+        elif self.hooked_torch:
+            cause = "backward passes ran" if self._has_backward else "PyTorch was imported"
+            _native.note(f"{cause}, but no torch.optim optimizer stepped", True)
+
+
+tracker = Tracker()

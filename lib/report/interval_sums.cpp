@@ -1,0 +1,126 @@
+#include "report/interval_sums.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "report/progress_format.hpp"
+
+namespace profrun::report {
+
+using protocol::TimerKind;
+
+size_t NameOrder::index(const std::string& name) {
+  const auto [known, fresh] = indexes_.try_emplace(name, names_.size());
+  if (fresh) names_.push_back(name);
+  return known->second;
+}
+
+void IntervalSums::add(const run::FoldedStep& step, Context& context) {
+  const protocol::Step& event = step.event;
+  RankSums& sums = ranks_[step.rank];
+  ++sums.steps;
+  sums.last.last_step = step.number;
+  sums.last.epoch = event.epoch;
+  sums.last.total = event.total;
+  if (event.stage != protocol::Stage::fit) return;
+
+  sums.last.skipped += event.skipped ? 1 : 0;
+  sums.last.consumed_samples = step.consumed_samples;
+  if (event.agent) {
+    sums.last.batch_size = event.agent->samples;
+    sums.promised += event.agent->late;
+  }
+  if (event.duration) (step.since_launch ? sums.time_since_launch : sums.time).add(*event.duration);
+  add_metrics(sums, step.number, event.metrics, context);
+  for (const protocol::Timer& timer : event.timers) {
+    if (timer.kind == TimerKind::own ||
+        (timer.kind == TimerKind::phase && context.options.phases)) {
+      sums.timers[context.timers.index(timer.name)] += timer.total;
+    }
+  }
+}
+
+void IntervalSums::add(int rank, const protocol::Late& late, Context& context) {
+  const auto sums = ranks_.find(rank);
+  if (sums == ranks_.end()) return;
+  --sums->second.promised;
+  add_metrics(sums->second, late.step, late.metrics, context);
+}
+
+void IntervalSums::add_metrics(RankSums& sums, int64_t step,
+                               const std::vector<protocol::Metric>& metrics, Context& context) {
+  for (const protocol::Metric& metric : metrics) {
+    Sum& sum = sums.metrics[context.metrics.index(metric.name)];
+    if (step >= sum.latest_step) {
+      sum.latest = metric.value;
+      sum.latest_step = step;
+    }
+    const auto* number = std::get_if<double>(&metric.value);
+    if (number == nullptr) continue;
+    sum.total += *number;
+    ++sum.count;
+    if (!std::isfinite(*number) && prints_as_loss(metric.name) &&
+        std::exchange(sums.last_non_finite, step) != step) {
+      ++sums.last.non_finite;
+    }
+  }
+}
+
+bool IntervalSums::awaits_metrics() const {
+  return std::ranges::any_of(ranks_, [](const auto& rank) { return rank.second.promised > 0; });
+}
+
+std::vector<protocol::Metric> IntervalSums::metric_values(const Context& context) const {
+  std::map<size_t, Sum> all;
+  for (const auto& [rank, sums] : ranks_) {
+    for (const auto& [index, own] : sums.metrics) {
+      Sum& sum = all[index];
+      sum.total += own.total;
+      sum.count += own.count;
+      if (own.latest_step < sum.latest_step) continue;
+      sum.latest = own.latest;
+      sum.latest_step = own.latest_step;
+    }
+  }
+  std::vector<protocol::Metric> values;
+  for (const auto& [index, sum] : all) {
+    const std::string& name = context.metrics[index];
+    if (context.options.exclude.contains(name)) continue;
+    const bool latest = context.options.skip_accumulate.contains(name) ||
+                        std::holds_alternative<std::string>(sum.latest);
+    values.push_back({name, latest ? sum.latest : static_cast<double>(sum.total / sum.count)});
+  }
+  return values;
+}
+
+IntervalSummary IntervalSums::summary(protocol::Stage stage, const Context& context) const {
+  IntervalSummary result{.stage = stage, .metrics = metric_values(context)};
+  run::Tally time;
+  run::Tally time_since_launch;
+  std::map<size_t, std::map<int, Seconds>> timers;
+  for (const auto& [rank, sums] : ranks_) {
+    const IntervalSummary& own = sums.last;
+    result.last_step = std::max(result.last_step, own.last_step);
+    result.epoch = std::max(result.epoch, own.epoch);
+    result.total = std::max(result.total, own.total);
+    result.batch_size = std::max(result.batch_size, own.batch_size);
+    result.consumed_samples = std::max(result.consumed_samples, own.consumed_samples);
+    result.skipped = std::max(result.skipped, own.skipped);
+    result.non_finite = std::max(result.non_finite, own.non_finite);
+    time += sums.time;
+    time_since_launch += sums.time_since_launch;
+    for (const auto& [index, total] : sums.timers) {
+      timers[index][rank] = total / static_cast<double>(sums.steps);
+    }
+  }
+  // A time that includes the program's start-up is shown only for want of any other.
+  if (time.count == 0) time = time_since_launch;
+  if (time.count > 0) result.step_time = time.mean();
+  for (auto& [index, by_rank] : timers) {
+    result.timers.push_back({context.timers[index], std::move(by_rank)});
+  }
+  return result;
+}
+
+}  // namespace profrun::report

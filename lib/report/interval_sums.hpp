@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "report/interval.hpp"
+#include "run/distribution.hpp"
+#include "run/observer.hpp"
+
+namespace profrun::report {
+
+/// Numbers the names of a run in the order in which they first appear.
+class NameOrder {
+ public:
+  size_t index(const std::string& name);
+  const std::string& operator[](size_t index) const { return names_[index]; }
+
+ private:
+  std::vector<std::string> names_;
+  std::unordered_map<std::string, size_t> indexes_;
+};
+
+/// Adds up what the ranks report in one interval.
+class IntervalSums {
+ public:
+  /// Shared by all the intervals of a run.
+  struct Context {
+    ProgressOptions options;
+    NameOrder metrics;
+    NameOrder timers;
+  };
+
+  void add(const run::FoldedStep& step, Context& context);
+  void add(int rank, const protocol::Late& late, Context& context);
+  void forget(int rank) { ranks_.erase(rank); }
+
+  [[nodiscard]] bool empty() const { return ranks_.empty(); }
+  /// Whether a rank has promised metrics that have not come yet.
+  [[nodiscard]] bool awaits_metrics() const;
+  [[nodiscard]] IntervalSummary summary(protocol::Stage stage, const Context& context) const;
+
+ private:
+  struct Sum {
+    long double total = 0;
+    int64_t count = 0;
+    protocol::Value latest;
+    int64_t latest_step = -1;
+  };
+  struct RankSums {
+    int64_t steps = 0;
+    IntervalSummary last;  ///< Its position and counts; no metrics or timers.
+    int64_t last_non_finite = -1;
+    int64_t promised = 0;
+    run::Tally time;
+    run::Tally time_since_launch;
+    std::map<size_t, Sum> metrics;
+    std::map<size_t, Seconds> timers;
+  };
+
+  static void add_metrics(RankSums& sums, int64_t step,
+                          const std::vector<protocol::Metric>& metrics, Context& context);
+  [[nodiscard]] std::vector<protocol::Metric> metric_values(const Context& context) const;
+
+  std::map<int, RankSums> ranks_;
+};
+
+}  // namespace profrun::report

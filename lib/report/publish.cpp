@@ -1,0 +1,25 @@
+#include "report/publish.hpp"
+
+#include "report/rank_report.hpp"
+#include "report/summary_json.hpp"
+#include "report/summary_text.hpp"
+#include "sys/files.hpp"
+
+namespace profrun::report {
+
+void write_reports(const run::Run& run, const Traces& traces, const run::Directory& directory) {
+  std::filesystem::create_directories(directory.root);
+  for (const auto& [number, rank] : run.ranks) {
+    std::set<protocol::Stage> stages;
+    for (const auto& [stage, stats] : rank.stages) stages.insert(stage);
+    if (stages.empty() || !rank.windows.empty()) stages.insert(protocol::Stage::fit);
+    for (const protocol::Stage stage : stages) {
+      sys::replace_file(directory.report(stage, run.header.filename, number),
+                        rank_report(run, number, stage, traces));
+    }
+  }
+  sys::replace_file(directory.summary_text(), summary_text(run, traces));
+  sys::replace_file(directory.summary_json(), summary_json(run, traces));
+}
+
+}  // namespace profrun::report

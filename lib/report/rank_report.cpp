@@ -1,0 +1,188 @@
+#include "report/rank_report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "report/numbers.hpp"
+#include "report/stage_view.hpp"
+#include "report/table.hpp"
+#include "report/trace_sections.hpp"
+#include "report/verdict.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::report {
+namespace {
+
+using protocol::Backend;
+using protocol::Stage;
+
+std::string step_times_table(const StageView& view) {
+  const run::StepTimes::Split& times = view.times;
+  const run::Distribution& typical = times.typical();
+  Table table({"Step time (ms)", "Steps", "Mean", "p50", "p95", "p99", "Max"});
+  table.add({view.is_steady() ? "steady state" : "all steps", std::to_string(typical.tally().count),
+             milliseconds(view.mean()), milliseconds(typical.percentile(50)),
+             milliseconds(typical.percentile(95)), milliseconds(typical.percentile(99)),
+             milliseconds(typical.max())});
+  const auto add = [&](const char* name, const run::Tally& tally) {
+    if (tally.count > 0) table.add({name, std::to_string(tally.count), milliseconds(tally.mean())});
+  };
+  // A profiler can leave a job slower than it found it.
+  if (const run::Tally& steady = times.steady.tally(); times.later.count > 0) {
+    add("  before any window",
+        {steady.count - times.later.count, steady.total - times.later.total});
+    add("  after a window", times.later);
+  }
+  add("first step", times.first);
+  add("while a rank was capturing", times.capturing);
+  return table.text();
+}
+
+std::string steps_body(const StageView& view) {
+  const run::StageStats& stats = view.stats;
+  std::string body = paragraph(fmt::format(
+      "{}, from {} to {}{}{}.", sys::counted(stats.steps, "step"), stats.first_step,
+      stats.last_step, view.is_timed() ? ", in " + duration_text(view.times.total()) : "",
+      stats.skipped > 0 ? fmt::format("; {} skipped their update", stats.skipped) : ""));
+  if (!view.is_timed()) return body + "Their durations are not known.\n";
+  body += step_times_table(view);
+  if (!view.is_steady()) {
+    body += paragraph(
+        "No steady state remains without the first step and those of a capture, so "
+        "the figures cover all steps.");
+  }
+  if (stats.evaluation > Seconds{}) {
+    body +=
+        fmt::format("Evaluation between steps took another {}.\n", duration_text(stats.evaluation));
+  }
+  if (const auto rate = view.samples_per_second()) {
+    const auto consumed = stats.consumed_samples();
+    body += fmt::format("Over all ranks: {:.2f} samples per second{}.\n", *rate,
+                        consumed ? fmt::format(", {} consumed samples", *consumed) : "");
+  }
+  return body;
+}
+
+std::string metrics_body(const run::StageStats& stats) {
+  Table table({"Metric", "Last", "Mean", "Min", "Max", "Non-finite"});
+  std::string texts;
+  const auto number = [](double value) {
+    return std::abs(value) < 1e12 ? metric_text(value) : fmt::format("{:.4g}", value);
+  };
+  for (const auto& [name, metric] : stats.metrics) {
+    const auto* last = std::get_if<double>(&metric.last);
+    if (last == nullptr) texts += paragraph(name + ": " + std::get<std::string>(metric.last), 2);
+    if (metric.finite + metric.non_finite == 0) continue;
+    const auto finite = [&](double value) { return metric.finite > 0 ? number(value) : "-"; };
+    table.add({name, last != nullptr ? number(*last) : "-", finite(metric.mean()),
+               finite(metric.min), finite(metric.max), std::to_string(metric.non_finite)});
+  }
+  return table.text() + texts;
+}
+
+std::string ranges_body(const StageView& view) {
+  std::vector<std::pair<std::string, run::RangeStats>> ranges(view.stats.ranges.begin(),
+                                                              view.stats.ranges.end());
+  std::ranges::stable_sort(ranges, std::greater(),
+                           [](const auto& range) { return range.second.total; });
+  Table table({"Range", "Calls", "Mean (ms)", "Total (ms)", "Share"});
+  for (const auto& [name, range] : ranges) {
+    table.add({name, std::to_string(range.calls),
+               range.calls > 0 ? milliseconds(range.total / static_cast<double>(range.calls)) : "-",
+               milliseconds(range.total), share_text(range.total, view.times.total())});
+  }
+  if (const auto rest = view.unaccounted()) {
+    table.add(
+        {"(in no phase)", "", "", milliseconds(*rest), share_text(*rest, view.times.total())});
+  }
+  return table.text() + "These are host times, over all steps; the share is of the steps' time.\n";
+}
+
+std::string window_body(const run::Run& run, const run::Window& window,
+                        const TraceOutcome& outcome) {
+  const protocol::WindowUpdate& update = window.update;
+  const bool going = window.is_open() && !window.abandoned;
+  std::string body = paragraph(fmt::format(
+      "{} {} with the {} backend: {}.", going ? "Capturing, so far," : "Captured",
+      steps_text(window.start(), window.end()), name_of(update.backend), update.reason));
+  if (outcome.exists) body += "Trace: " + window.trace + "\n";
+  if (update.overhead > Seconds{} && update.backend != Backend::host && !window.is_open()) {
+    body += fmt::format("Opening and closing it held training up for {}.\n",
+                        duration_text(update.overhead));
+  }
+  if (outcome.analysis && !outcome.analysis->gpu) {
+    body += "The trace has no GPU work, so there are no device times.\n";
+  }
+  for (const std::string& remark : window_remarks(run, window, outcome)) {
+    body += paragraph("Note: " + remark + ".", 2);
+  }
+  return body;
+}
+
+void add_windows(std::vector<Section>& sections, const run::Run& run, int number,
+                 const Traces& traces) {
+  const run::Rank& rank = run.ranks.at(number);
+  if (rank.windows.empty()) {
+    sections.push_back(
+        {"window", paragraph("Nothing was captured: " + why_not_captured(run, number) + ".")});
+  }
+  for (const run::Window& window : rank.windows) {
+    const TraceOutcome& outcome = outcome_of(traces, window);
+    sections.push_back({"window", window_body(run, window, outcome)});
+    if (!outcome.analysis) continue;
+    if (const auto& gpu = outcome.analysis->gpu) {
+      std::ranges::move(gpu_sections(*gpu), std::back_inserter(sections));
+    }
+    std::ranges::move(operator_sections(outcome.analysis->operators), std::back_inserter(sections));
+  }
+}
+
+std::string problems_body(const run::Run& run, int number) {
+  const run::Rank& rank = run.ranks.at(number);
+  std::string body;
+  for (const auto& [text, ranks] : run.notes) {
+    if (ranks.contains(number)) body += paragraph("Note: " + text + ".", 2);
+  }
+  for (const auto& [kind, rejected] : rank.rejections) {
+    body += paragraph(fmt::format("{} rejected: {}.{}", sys::counted(rejected.count, "line"), kind,
+                                  rejected.first.empty() ? "" : " The first: " + rejected.first),
+                      2);
+  }
+  if (rank.dropped_events > 0) {
+    body += sys::counted(rank.dropped_events, "event") + " could not be delivered.\n";
+  }
+  return body;
+}
+
+}  // namespace
+
+std::string rank_report(const run::Run& run, int rank, Stage stage, const Traces& traces) {
+  std::string text(name_of(stage));
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::toupper(c); });
+  text += " Profiler Report\n" +
+          paragraph(fmt::format("Run {}, rank {} on {}: {}", run.header.run_id, rank,
+                                run.ranks.at(rank).host, sys::shell_words(run.header.command)),
+                    2);
+  if (!run.is_complete()) text += "The run is incomplete: this is what was recorded so far.\n";
+  for (const std::string& line : last_words(run)) text += paragraph(line, 2);
+
+  std::vector<Section> sections;
+  if (const run::StageStats* stats = run.ranks.at(rank).stage(stage)) {
+    const StageView view(run, stage, *stats);
+    sections.push_back({"steps", steps_body(view)});
+    if (!stats->metrics.empty()) sections.push_back({"metrics", metrics_body(*stats)});
+    if (!stats->ranges.empty()) sections.push_back({"ranges", ranges_body(view)});
+  } else {
+    sections.push_back({"steps", "This rank reported no step.\n"});
+  }
+  if (stage == Stage::fit) add_windows(sections, run, rank, traces);
+  if (std::string body = problems_body(run, rank); !body.empty()) {
+    sections.push_back({"warnings", std::move(body)});
+  }
+  for (const Section& section : sections) text += section_text(section, std::to_string(rank));
+  return text;
+}
+
+}  // namespace profrun::report

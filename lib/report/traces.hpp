@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "analysis/trace_analysis.hpp"
+#include "run/directory.hpp"
+#include "run/run.hpp"
+
+namespace profrun::report {
+
+/// What became of a window's trace.
+struct TraceOutcome {
+  bool exists = false;
+  std::optional<analysis::TraceAnalysis> analysis;
+  std::string problem;
+};
+
+/// By the trace's path below the run directory.
+using Traces = std::map<std::string, TraceOutcome>;
+
+/// Brings the run's traces from the scratch directory into traces/, and analyses them. Each is read
+/// in a process of its own, so that a huge or broken one costs only its own tables.
+Traces gather_traces(const run::Run& run, const run::Directory& directory);
+
+/// An empty outcome for a window without a trace.
+const TraceOutcome& outcome_of(const Traces& traces, const run::Window& window);
+
+}  // namespace profrun::report

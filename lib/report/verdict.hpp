@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/traces.hpp"
+#include "run/run.hpp"
+
+/// The sentences that sum a run up, at the end of the job and at the top of summary.txt.
+namespace profrun::report {
+
+/// "2 ranks, 30 steps, 31.2 ms a step (p95 33.0 ms); captured steps 10-19 on ranks 0,1".
+std::string headline(const run::Run& run);
+
+/// What did not go as asked: missing ranks and windows, fallbacks, lost events.
+std::vector<std::string> warnings(const run::Run& run, const Traces& traces);
+
+/// Why the job failed, or why it had no step; empty if neither.
+std::vector<std::string> last_words(const run::Run& run);
+
+/// What there is to say of one window, beyond its steps and backend.
+std::vector<std::string> window_remarks(const run::Run& run, const run::Window& window,
+                                        const TraceOutcome& outcome);
+
+/// Why a rank has no window.
+std::string why_not_captured(const run::Run& run, int rank);
+
+}  // namespace profrun::report

@@ -1,0 +1,49 @@
+#include "run/decoder.hpp"
+
+namespace profrun::run {
+
+void Decoder::add(const Record& record) {
+  Stream& stream = streams_[record.source];
+  const uint64_t end = record.offset + record.bytes.size();
+  if (end <= stream.end) return;
+  std::string_view bytes = record.bytes;
+  if (record.offset < stream.end) bytes.remove_prefix(stream.end - record.offset);
+  stream.end = end;
+  stream.time = record.time;
+  if (record.source == launcher_source) return add_entries(bytes);
+  stream.lines.feed(bytes, [&](std::string_view line, bool too_long) {
+    handle(record.source, record.time, line, too_long);
+  });
+}
+
+void Decoder::add_entries(std::string_view bytes) {
+  for (size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos;) {
+    partial_entry_ += bytes.substr(0, end);
+    bytes.remove_prefix(end + 1);
+    const auto entry = partial_entry_.empty() ? std::nullopt : entry_from_line(partial_entry_);
+    partial_entry_.clear();
+    if (!entry) continue;
+    // Only now is it certain that a line without a newline will get none.
+    if (std::holds_alternative<Ending>(*entry)) {
+      for (auto& each : streams_) {
+        each.second.lines.finish([&](std::string_view line, bool too_long) {
+          handle(each.first, each.second.time, line, too_long);
+        });
+      }
+    }
+    handler_.on_entry(*entry);
+  }
+  partial_entry_ += bytes;
+}
+
+void Decoder::handle(SourceId source, Time time, std::string_view line, bool too_long) {
+  protocol::Parsed parsed =
+      too_long ? protocol::Rejected{{"it is longer than 1 MiB", ""}} : parser_.parse(line);
+  if (auto* event = std::get_if<protocol::Event>(&parsed)) {
+    handler_.on_event(source, time, *event);
+  } else if (const auto* rejected = std::get_if<protocol::Rejected>(&parsed)) {
+    handler_.on_rejected(source, *rejected, line);
+  }
+}
+
+}  // namespace profrun::run

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "protocol/control_page.hpp"
+#include "protocol/settings.hpp"
+#include "run/record.hpp"
+
+/// What the launcher itself puts into the journal. These never pass through a pipe.
+namespace profrun::run {
+
+/// The first entry of every journal.
+struct Header {
+  std::string run_id;
+  std::vector<std::string> command;
+  std::string host;
+  std::string scratch;
+  Time started{};
+  std::string filename = "profile";
+  bool gzip = true;
+  bool adapters = true;
+  protocol::Settings settings;
+  std::vector<int> pipe_ranks = {0};  ///< Whose each pipe is, unless an event says otherwise.
+  bool spawned_ranks = false;         ///< Whether --nproc-per-node started them.
+};
+
+struct Failure {
+  int rank = 0;
+  std::string reason;  ///< "exit", "signal", "exception" or "hang".
+  std::string message;
+};
+
+/// The last entry.
+struct Ending {
+  int exit_code = 0;
+  std::optional<Failure> failure;
+  bool complete = true;  ///< False if the launcher was killed, and its other half wrote this.
+};
+
+using Entry = std::variant<Header, protocol::Order, Ending>;
+
+/// With newlines.
+std::string to_line(const Entry& entry);
+/// None if the line is damaged, or of a kind that this version does not know.
+std::optional<Entry> entry_from_line(std::string_view line);
+
+}  // namespace profrun::run

@@ -1,0 +1,146 @@
+#include "run/fold.hpp"
+
+#include <fmt/format.h>
+
+#include "sys/text.hpp"
+
+namespace profrun::run {
+namespace {
+
+constexpr size_t max_notes = 100;
+constexpr size_t max_early_orders = 16;
+
+int rank_of_pipe(const Header& header, SourceId source) {
+  return header.pipe_ranks[source <= header.pipe_ranks.size() ? source - 1 : 0];
+}
+
+std::string excerpt(std::string_view text) {
+  return sys::shortened(sys::printable(text.substr(0, 300)), 60);
+}
+
+}  // namespace
+
+Fold::RankFold& Fold::fold_of(const Header& header, int rank) {
+  if (const auto known = ranks_.find(rank); known != ranks_.end()) return known->second;
+  run_.ranks[rank].host = header.host;
+  RankFold& fold = ranks_
+                       .emplace(rank, RankFold{StepFold(run_, rank, header.started),
+                                               WindowFold(run_, header, rank, observer_)})
+                       .first->second;
+  for (const protocol::Order& order : early_orders_) fold.windows.on_order(order);
+  return fold;
+}
+
+void Fold::on_entry(const Entry& entry) {
+  if (const auto* header = std::get_if<Header>(&entry); header != nullptr && !header_) {
+    run_.header = header_.emplace(*header);
+    if (!header->spawned_ranks) return;
+    for (const int rank : header->pipe_ranks) fold_of(*header_, rank);
+  } else if (const auto* order = std::get_if<protocol::Order>(&entry)) {
+    for (auto& [rank, fold] : ranks_) fold.windows.on_order(*order);
+    if (early_orders_.size() == max_early_orders) early_orders_.erase(early_orders_.begin());
+    early_orders_.push_back(*order);
+  } else if (const auto* ending = std::get_if<Ending>(&entry); ending != nullptr && header_) {
+    finish(*header_, *ending);
+  }
+}
+
+void Fold::finish(const Header& header, const Ending& ending) {
+  if (ranks_.empty()) fold_of(header, header.pipe_ranks.front());
+  for (auto& [rank, fold] : ranks_) {
+    fold.steps.finish();
+    fold.windows.finish();
+  }
+  run_.ending = ending;
+}
+
+void Fold::on_event(SourceId source, Time time, protocol::Event& event) {
+  if (!header_) return;
+  const int rank = event.rank.value_or(rank_of_pipe(*header_, source));
+  // A note does not make its sender a rank.
+  if (const auto* note = std::get_if<protocol::Note>(&event.payload)) {
+    if (!note->idle) return warn(rank, note->text);
+    run_.idle_cause = note->text;
+    return;
+  }
+
+  RankFold& fold = fold_of(*header_, rank);
+  if (auto* step = std::get_if<protocol::Step>(&event.payload)) {
+    add_step(rank, fold, *step, time, event.rank && !step->agent && !header_->spawned_ranks);
+  } else if (auto* part = std::get_if<protocol::Part>(&event.payload)) {
+    fold.steps.add(std::move(*part));
+  } else if (const auto* late = std::get_if<protocol::Late>(&event.payload)) {
+    fold.steps.add(*late);
+    observer_.on_late(rank, *late);
+  } else if (const auto* profile = std::get_if<protocol::Profile>(&event.payload)) {
+    const bool for_one = event.rank || header_->spawned_ranks;
+    add_profile(*header_, for_one ? std::optional(rank) : std::nullopt, profile->start);
+  } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
+    fold.steps.begin_attempt();
+    fold.windows.on_agent();
+    observer_.on_hello(rank, *hello);
+  } else if (const auto* window = std::get_if<protocol::WindowUpdate>(&event.payload)) {
+    fold.windows.on_update(*window);
+  }
+  if (fold.steps.take_overflow()) {
+    reject(rank, {"the rank has over 10,000 names", "its step and known names still count"}, "");
+  }
+}
+
+void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, Time time,
+                    bool rank_was_named) {
+  has_steps_ = true;
+  if (!step.duration && !step.agent) untimed_ranks_.insert(rank);
+
+  // An agent whose program takes over after several automatic steps runs its schedule anew.
+  const StageStats* before = run_.ranks[rank].stage(step.stage);
+  if (before != nullptr && before->automatic && before->steps > 1 &&
+      !(step.agent && step.agent->automatic)) {
+    warn(rank, "the program's own steps replace those that had been detected before them");
+    if (step.agent && step.stage == Stage::fit) fold.windows.forget();
+  }
+
+  std::optional<FoldedStep> folded = fold.steps.add(step, time, observer_);
+  if (!folded) return;
+  folded->rank_was_named = rank_was_named;
+  fold.windows.on_step(*folded, time);
+  observer_.on_step(*folded);
+}
+
+void Fold::add_profile(const Header& header, std::optional<int> rank, bool start) {
+  if (rank && !header.settings.ranks.contains(*rank)) return;
+  observer_.on_profile(rank, start);
+  for (auto& [number, fold] : ranks_) {
+    if (rank && number != *rank) continue;
+    if (const auto note = fold.windows.on_profile(start, fold.steps.next_training_step())) {
+      warn(number, *note);
+    }
+  }
+}
+
+void Fold::on_rejected(SourceId source, const protocol::Rejected& rejected, std::string_view line) {
+  if (!header_) return;
+  const int rank = rejected.rank.value_or(rank_of_pipe(*header_, source));
+  fold_of(*header_, rank);
+  reject(rank, rejected.why, line);
+}
+
+void Fold::reject(int rank, const protocol::Rejection& why, std::string_view line) {
+  Rejections& rejections = run_.ranks[rank].rejections[why.kind];
+  if (rejections.count++ == 0) rejections.first = excerpt(line);
+  if (!rejected_kinds_.insert(why.kind).second) return;
+  observer_.on_warning(fmt::format("rank {}: a line on the pipe was rejected: {}{}{}", rank,
+                                   why.kind,
+                                   why.detail.empty() ? "" : " (" + excerpt(why.detail) + ")",
+                                   line.empty() ? "" : ": " + excerpt(line)));
+}
+
+void Fold::warn(int rank, const std::string& text) {
+  if (run_.notes.find(text) == nullptr) {
+    if (++notes_ > max_notes) return;
+    observer_.on_warning(fmt::format("rank {}: {}", rank, text));
+  }
+  run_.notes[text].insert(rank);
+}
+
+}  // namespace profrun::run

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "run/decoder.hpp"
+#include "run/step_fold.hpp"
+#include "run/window_fold.hpp"
+
+namespace profrun::run {
+
+/// Folds one launcher's records into a Run. The live launcher and `profrun report` both use it,
+/// and it depends on nothing but the records, so they agree.
+class Fold : Decoder::Handler {
+ public:
+  Fold(Run& run, Observer& observer) : run_(run), observer_(observer) {}
+
+  void add(const Record& record) { decoder_.add(record); }
+
+  /// None until it has been read.
+  [[nodiscard]] const std::optional<Header>& header() const { return header_; }
+  /// Whether steps may come whose duration is the time between their arrivals.
+  [[nodiscard]] bool times_arrivals() const { return !has_steps_ || !untimed_ranks_.empty(); }
+
+ private:
+  struct RankFold {
+    StepFold steps;
+    WindowFold windows;
+  };
+
+  void on_entry(const Entry& entry) override;
+  void on_event(SourceId source, Time time, protocol::Event& event) override;
+  void on_rejected(SourceId source, const protocol::Rejected& rejected,
+                   std::string_view line) override;
+
+  RankFold& fold_of(const Header& header, int rank);
+  void add_step(int rank, RankFold& fold, protocol::Step& step, Time time, bool rank_was_named);
+  void add_profile(const Header& header, std::optional<int> rank, bool start);
+  void reject(int rank, const protocol::Rejection& why, std::string_view line);
+  void warn(int rank, const std::string& text);
+  void finish(const Header& header, const Ending& ending);
+
+  Run& run_;
+  Observer& observer_;
+  Decoder decoder_{*this};
+  std::optional<Header> header_;
+  std::map<int, RankFold> ranks_;
+  std::vector<protocol::Order> early_orders_;  ///< For ranks that have yet to appear.
+  std::set<std::string> rejected_kinds_;
+  std::set<int> untimed_ranks_;
+  bool has_steps_ = false;
+  size_t notes_ = 0;
+};
+
+}  // namespace profrun::run

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "protocol/event.hpp"
+
+namespace profrun::run {
+
+/// A step with its defaults filled in, and with the metrics that were sent ahead of it.
+struct FoldedStep {
+  int rank;
+  int64_t number;
+  const protocol::Step& event;
+  int64_t pass;         ///< Rises each time the stage's steps start over.
+  bool is_first;        ///< Of an attempt.
+  bool since_launch;    ///< Its duration runs from the launch, for want of a better start.
+  bool rank_was_named;  ///< By a program that may speak for more ranks than have been seen.
+  std::optional<int64_t> consumed_samples;
+};
+
+/// Follows a run while it is folded.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  virtual void on_hello(int /*rank*/, const protocol::Hello& /*hello*/) {}
+  virtual void on_step(const FoldedStep& /*step*/) {}
+  virtual void on_late(int /*rank*/, const protocol::Late& /*late*/) {}
+  /// The rank's steps so far were automatic ones, and no longer count.
+  virtual void on_replaced(int /*rank*/, protocol::Stage /*stage*/) {}
+  /// A `profile` event, which the agents have yet to hear of.
+  virtual void on_profile(std::optional<int> /*rank*/, bool /*start*/) {}
+  /// A window is ready for its report.
+  virtual void on_window_done() {}
+  /// Each is given once.
+  virtual void on_warning(const std::string& /*text*/) {}
+};
+
+}  // namespace profrun::run

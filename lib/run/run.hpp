@@ -1,0 +1,130 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "run/entries.hpp"
+#include "run/step_times.hpp"
+
+/// All that is known of a run, in memory that does not grow with its length.
+namespace profrun::run {
+
+using protocol::Stage;
+
+/// Values by name, in the order in which the names first appeared.
+template <typename Value>
+class ByName {
+ public:
+  Value* find(const std::string& name) {
+    const auto known = index_.find(name);
+    return known != index_.end() ? &items_[known->second].second : nullptr;
+  }
+  Value& operator[](const std::string& name) {
+    if (Value* known = find(name)) return *known;
+    index_.emplace(name, items_.size());
+    return items_.emplace_back(name, Value{}).second;
+  }
+  [[nodiscard]] auto begin() const { return items_.begin(); }
+  [[nodiscard]] auto end() const { return items_.end(); }
+  [[nodiscard]] bool empty() const { return items_.empty(); }
+
+ private:
+  std::vector<std::pair<std::string, Value>> items_;
+  std::unordered_map<std::string, size_t> index_;
+};
+
+/// `mean`, `min` and `max` are of the finite numbers, and mean nothing while there is none.
+struct MetricStats {
+  protocol::Value last;
+  int64_t finite = 0;
+  int64_t non_finite = 0;
+  long double sum = 0;
+  double min = 0;
+  double max = 0;
+
+  void add(const protocol::Value& value);
+  [[nodiscard]] double mean() const { return static_cast<double>(sum / finite); }
+};
+
+struct RangeStats {
+  int64_t calls = 0;
+  Seconds total{};
+  bool is_phase = true;  ///< Until the program times something under this name.
+};
+
+struct StageStats {
+  int64_t steps = 0;
+  int64_t first_step = 0;
+  int64_t last_step = 0;
+  int64_t skipped = 0;
+  std::optional<int64_t> epoch;
+  std::optional<int64_t> total;
+  bool automatic = false;
+  StepTimes times;
+  Seconds evaluation{};  ///< Between steps, and in none of them.
+  int64_t samples = 0;   ///< In the global batches of `sampled_steps`.
+  int64_t sampled_steps = 0;
+  ByName<MetricStats> metrics;
+  ByName<RangeStats> ranges;
+
+  /// Known if every step since step 0 had a known batch.
+  [[nodiscard]] std::optional<int64_t> consumed_samples() const;
+};
+
+struct Window {
+  /// When a step of a program that only writes to the pipe ran.
+  struct PipeStep {
+    int64_t step;
+    Time start;
+    Time duration;
+  };
+
+  /// `end` is always the real one: of an open window, so far.
+  protocol::WindowUpdate update;
+  bool abandoned = false;  ///< Its process is gone, and never closed it.
+  std::string trace;       ///< Below the run directory; empty until there is one to be had.
+  std::string scratch;     ///< Where the agent left its files.
+  std::vector<PipeStep> pipe_steps;
+
+  [[nodiscard]] int64_t start() const { return update.start; }
+  [[nodiscard]] int64_t end() const { return update.end.value_or(update.start); }
+  [[nodiscard]] bool is_open() const { return update.state == protocol::WindowState::open; }
+};
+
+struct Rejections {
+  int64_t count = 0;
+  std::string first;  ///< The first such line, cut short.
+};
+
+struct Rank {
+  std::string host;
+  std::map<Stage, StageStats> stages;
+  std::vector<Window> windows;
+  std::map<std::string, Rejections> rejections;  ///< By kind.
+  int64_t dropped_events = 0;
+  int64_t attempts = 0;  ///< The agents that have been this rank, one after the other.
+
+  [[nodiscard]] int64_t rejected_lines() const;
+  /// Null if the stage has no step.
+  [[nodiscard]] const StageStats* stage(Stage stage) const;
+};
+
+struct Run {
+  Header header;
+  std::optional<Ending> ending;
+  std::map<int, Rank> ranks;
+  Disturbances disturbances;
+  ByName<std::set<int>> notes;  ///< Warnings, and the ranks that gave each.
+  std::string idle_cause;       ///< Why a process that saw no step thinks it saw none.
+
+  [[nodiscard]] bool is_complete() const { return ending && ending->complete; }
+  [[nodiscard]] bool has_steps() const;
+  /// Windows disturb training steps only.
+  [[nodiscard]] const Disturbances& disturbances_of(Stage stage) const;
+};
+
+}  // namespace profrun::run

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "run/distribution.hpp"
+
+namespace profrun::run {
+
+/// The steps during which some rank was capturing, or opening or closing a window.
+class Disturbances {
+ public:
+  /// Both ends are included. Replaces what was said of the same window.
+  void set(const std::string& window, int64_t first, int64_t last);
+  void erase(const std::string& window);
+
+  [[nodiscard]] bool cover(int64_t step) const;
+  [[nodiscard]] bool any_before(int64_t step) const;
+
+ private:
+  void merge();
+
+  std::map<std::string, std::pair<int64_t, int64_t>> windows_;
+  std::map<int64_t, int64_t> merged_;
+};
+
+/// One stage's step times on one rank, with the steady state apart from the rest.
+class StepTimes {
+ public:
+  struct Split {
+    Distribution steady;
+    Distribution others;
+    Tally first;      ///< The first step of each attempt.
+    Tally capturing;  ///< Other steps that a window disturbed.
+    Tally later;      ///< The part of `steady` that came after a window.
+
+    /// The steady state, or all steps if there is none.
+    [[nodiscard]] const Distribution& typical() const {
+      return steady.tally().count > 0 ? steady : others;
+    }
+    [[nodiscard]] Seconds total() const { return steady.tally().total + others.tally().total; }
+  };
+
+  void add(int64_t step, Seconds time, bool is_first, const Disturbances& disturbances);
+  [[nodiscard]] Split split(const Disturbances& disturbances) const;
+
+ private:
+  struct Sample {
+    int64_t step;
+    Seconds time;
+    bool is_first;
+  };
+  static void sort_into(Split& split, const Sample& sample, const Disturbances& disturbances);
+
+  /// Not yet sorted, because word of another rank's window may still be on its way.
+  std::deque<Sample> recent_;
+  Split settled_;
+};
+
+}  // namespace profrun::run

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "run/observer.hpp"
+#include "run/run.hpp"
+#include "window/window.hpp"
+
+namespace profrun::run {
+
+/// Keeps one rank's list of windows. An agent reports its own; for a program that only writes to
+/// the pipe, this class runs the state machine, and the windows hold steps alone.
+class WindowFold {
+ public:
+  WindowFold(Run& run, const Header& header, int rank, Observer& observer);
+
+  void on_agent();
+  void on_update(const protocol::WindowUpdate& update);
+  void on_step(const FoldedStep& step, Time time);
+  void on_order(const protocol::Order& order);
+  /// Gives a note if the request is ignored.
+  std::optional<std::string> on_profile(bool start, int64_t next_step);
+  /// Forgets windows that were counted in steps which no longer count.
+  void forget();
+  void finish();
+
+ private:
+  void add_pipe_step(const FoldedStep& step, Time time);
+  void open_pipe_window(int64_t step);
+  void close_pipe_window(bool job_ended);
+  void abandon_open_windows();
+  void name_trace(Window& window) const;
+
+  Run& run_;
+  const Header& header_;
+  int number_;
+  Rank& rank_;
+  Observer& observer_;
+  bool selected_;
+  bool has_agent_ = false;
+  window::Window machine_;
+};
+
+}  // namespace profrun::run

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <chrono>
+
+namespace profrun::sys {
+
+/// For durations.
+inline std::chrono::nanoseconds monotonic_now() {
+  return std::chrono::steady_clock::now().time_since_epoch();
+}
+
+/// Since the Unix epoch: the clock of the journal and of traces.
+inline std::chrono::nanoseconds wall_now() {
+  return std::chrono::system_clock::now().time_since_epoch();
+}
+
+}  // namespace profrun::sys

@@ -1,0 +1,81 @@
+#include "sys/files.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "sys/fd.hpp"
+#include "sys/process.hpp"
+
+namespace profrun::sys {
+
+namespace fs = std::filesystem;
+
+std::optional<std::string> read_file(const fs::path& path) {
+  const Fd fd = try_open_fd(path, O_RDONLY);
+  if (!fd) return std::nullopt;
+  return read_to_end(fd.get());
+}
+
+void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
+  // The host is in the name because nodes share a run directory, and not their process ids.
+  const fs::path draft =
+      path.parent_path() / (".draft-" + host_name() + "-" + std::to_string(::getpid()));
+  try {
+    fill(draft);
+    if (::rename(draft.c_str(), path.c_str()) != 0) throw_errno(path.string());
+  } catch (...) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+void replace_file(const fs::path& path, std::string_view content) {
+  replace_file(path, [&](const fs::path& draft) {
+    Fd fd = try_open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
+    // A network file system reports a full disk as late as close().
+    if (!fd || !write_all(fd.get(), content) || ::close(fd.release()) != 0) {
+      throw_errno(path.string());
+    }
+  });
+}
+
+std::vector<fs::path> list_directory(const fs::path& directory) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator it(directory, error), end; !error && it != end; it.increment(error)) {
+    entries.push_back(it->path());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+fs::path make_private_directory(const std::string& prefix) {
+  for (const std::string& parent :
+       {environment("TMPDIR").value_or("/tmp"), std::string("/tmp"), std::string("/dev/shm")}) {
+    std::string name = (fs::absolute(parent) / (prefix + "XXXXXX")).string();
+    if (::mkdtemp(name.data()) != nullptr) return name;
+  }
+  throw_errno("cannot make a directory in $TMPDIR, /tmp or /dev/shm");
+}
+
+SharedMemory::SharedMemory(const fs::path& path, size_t size, Mode mode) : size_(size) {
+  const Fd fd = open_fd(path, O_RDWR | (mode == Mode::create ? O_CREAT | O_EXCL : 0), 0600);
+  // Written out in full: a store into a hole of a full disk would raise SIGBUS.
+  if (mode == Mode::create && !write_all(fd.get(), std::string(size, '\0'))) {
+    throw_errno(path.string());
+  }
+  if (size_of(fd.get()) < static_cast<off_t>(size)) {
+    throw std::runtime_error(path.string() + " is too short");
+  }
+  data_ = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd.get(), 0);
+  if (data_ == MAP_FAILED) throw_errno(path.string());
+}
+
+SharedMemory::~SharedMemory() { ::munmap(data_, size_); }
+
+}  // namespace profrun::sys

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace profrun::sys {
+
+std::optional<std::string> read_file(const std::filesystem::path& path);
+
+/// Has `fill` write a hidden file beside `path`, then renames it: readers never see half a file.
+void replace_file(const std::filesystem::path& path,
+                  const std::function<void(const std::filesystem::path&)>& fill);
+void replace_file(const std::filesystem::path& path, std::string_view content);
+
+/// The entries of a directory, sorted; none if it cannot be read.
+std::vector<std::filesystem::path> list_directory(const std::filesystem::path& directory);
+
+/// A new directory that only this user can enter, in $TMPDIR or else /tmp or /dev/shm.
+std::filesystem::path make_private_directory(const std::string& prefix);
+
+/// A file mapped for reading and writing, shared between processes.
+class SharedMemory {
+ public:
+  enum class Mode { create, attach };
+  SharedMemory(const std::filesystem::path& path, size_t size, Mode mode);
+  SharedMemory(const SharedMemory&) = delete;
+  SharedMemory& operator=(const SharedMemory&) = delete;
+  ~SharedMemory();
+
+  [[nodiscard]] void* data() const { return data_; }
+
+ private:
+  void* data_;
+  size_t size_;
+};
+
+}  // namespace profrun::sys

@@ -1,0 +1,141 @@
+#include "sys/process.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <sstream>
+#include <stdexcept>
+
+#include "sys/fd.hpp"
+#include "sys/files.hpp"
+
+namespace profrun::sys {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<Process> read_process(const fs::path& folder) {
+  const std::string name = folder.filename().string();
+  if (name.find_first_not_of("0123456789") != std::string::npos) return std::nullopt;
+  const std::string stat = read_file(folder / "stat").value_or("");
+  // The program's name comes before the fields, and may itself hold parentheses.
+  const size_t name_end = stat.rfind(')');
+  if (name_end == std::string::npos) return std::nullopt;
+  std::istringstream fields(stat.substr(name_end + 1));
+  char state = 0;
+  Process process{std::stoi(name), 0, 0};
+  if (!(fields >> state >> process.parent >> process.group) || state == 'Z') return std::nullopt;
+  return process;
+}
+
+}  // namespace
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<std::string> environment_of(pid_t pid, const std::string& name) {
+  std::istringstream all(read_file("/proc/" + std::to_string(pid) + "/environ").value_or(""));
+  for (std::string entry; std::getline(all, entry, '\0');) {
+    if (entry.starts_with(name + "=")) return entry.substr(name.size() + 1);
+  }
+  return std::nullopt;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::optional<fs::path> find_program(const std::string& command) {
+  std::error_code ignored;
+  if (command.find('/') != std::string::npos) {
+    return fs::exists(command, ignored) ? std::optional<fs::path>(command) : std::nullopt;
+  }
+  std::optional<fs::path> existing;
+  std::istringstream folders(environment("PATH").value_or("/usr/local/bin:/usr/bin:/bin") + ":");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const fs::path candidate = fs::path(folder.empty() ? "." : folder) / command;
+    if (!fs::is_regular_file(candidate, ignored)) continue;
+    if (::access(candidate.c_str(), X_OK) == 0) return candidate;
+    if (!existing) existing = candidate;
+  }
+  return existing;
+}
+
+std::vector<Process> descendants() {
+  std::multimap<pid_t, Process> by_parent;
+  for (const fs::path& folder : list_directory("/proc")) {
+    if (const auto process = read_process(folder)) by_parent.emplace(process->parent, *process);
+  }
+  std::vector<Process> found;
+  const auto take_children = [&](pid_t parent) {
+    while (auto child = by_parent.extract(parent)) found.push_back(child.mapped());
+  };
+  take_children(::getpid());
+  for (size_t next = 0; next < found.size();) take_children(found[next++].pid);
+  return found;
+}
+
+std::string signal_name(int signal) {
+  static const std::map<int, const char*> names = {
+      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
+      {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},
+      {SIGKILL, "SIGKILL"}, {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"},
+      {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"},
+      {SIGXFSZ, "SIGXFSZ"}, {SIGSYS, "SIGSYS"}};
+  const auto known = names.find(signal);
+  return known != names.end() ? known->second : "signal " + std::to_string(signal);
+}
+
+int shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+pid_t fork_with(const std::function<int()>& work) {
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("cannot fork");
+  if (child > 0) return child;
+  try {
+    ::_exit(work());
+  } catch (...) {
+    // Unwinding further would run the parent's code a second time.
+    std::abort();
+  }
+}
+
+int wait_for(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) throw_errno("cannot wait for a child process");
+  }
+  return status;
+}
+
+std::string run_isolated(const std::function<std::string()>& work) {
+  Pipe pipe = make_pipe();
+  const pid_t child = fork_with([&] {
+    try {
+      return write_all(pipe.write.get(), work()) ? 0 : 1;
+    } catch (const std::exception& error) {
+      return write_all(pipe.write.get(), error.what()) ? 1 : 2;
+    }
+  });
+  pipe.write = Fd();
+  std::string answer = read_to_end(pipe.read.get());
+  const int status = wait_for(child);
+  if (WIFSIGNALED(status)) {
+    throw std::runtime_error("its process was ended by " + signal_name(WTERMSIG(status)));
+  }
+  if (status != 0) throw std::runtime_error(answer);
+  return answer;
+}
+
+}  // namespace profrun::sys

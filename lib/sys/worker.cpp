@@ -1,0 +1,88 @@
+#include "sys/worker.hpp"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+namespace profrun::sys {
+
+struct Worker::Queue {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::function<void()>> jobs;
+  size_t posted = 0;
+  size_t done = 0;
+  bool started = false;
+  bool closed = false;
+
+  void serve() {
+    std::unique_lock lock(mutex);
+    for (;;) {
+      changed.wait(lock, [&] { return closed || !jobs.empty(); });
+      if (jobs.empty()) return;
+      auto job = std::move(jobs.front());
+      jobs.pop_front();
+      lock.unlock();
+      job();
+      job = nullptr;
+      lock.lock();
+      ++done;
+      changed.notify_all();
+    }
+  }
+};
+
+namespace {
+
+/// A new thread inherits the signal mask, so blocking around its start leaves no gap.
+class AllSignalsBlocked {
+ public:
+  AllSignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~AllSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+Worker::Worker() : queue_(std::make_shared<Queue>()) {}
+
+Worker::~Worker() {
+  const std::lock_guard lock(queue_->mutex);
+  queue_->closed = true;
+  queue_->changed.notify_all();
+}
+
+void Worker::post(std::function<void()> job) {
+  const std::lock_guard lock(queue_->mutex);
+  if (!queue_->started) {
+    const AllSignalsBlocked blocked;
+    std::thread([queue = queue_] { queue->serve(); }).detach();
+    queue_->started = true;
+  }
+  queue_->jobs.push_back(std::move(job));
+  ++queue_->posted;
+  queue_->changed.notify_all();
+}
+
+bool Worker::drain(std::chrono::milliseconds patience) {
+  std::unique_lock lock(queue_->mutex);
+  while (queue_->done < queue_->posted) {
+    const size_t before = queue_->done;
+    if (!queue_->changed.wait_for(lock, patience, [&] { return queue_->done != before; })) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace profrun::sys

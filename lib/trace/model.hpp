@@ -1,0 +1,88 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+/// One model for a trace, whether CUPTI, torch.profiler or the agent recorded it.
+namespace profrun::trace {
+
+using Nanos = std::chrono::nanoseconds;
+using NameId = uint32_t;
+
+/// Stores each string once. Id 0 is the empty string.
+class Names {
+ public:
+  Names() { intern(""); }
+  Names(Names&&) = default;
+  Names& operator=(Names&&) = default;
+
+  NameId intern(std::string_view text);
+  const std::string& operator[](NameId id) const { return texts_[id]; }
+  [[nodiscard]] size_t size() const { return texts_.size(); }
+
+ private:
+  std::deque<std::string> texts_;
+  std::unordered_map<std::string_view, NameId> ids_;
+};
+
+enum class Kind : uint8_t {
+  step,
+  range,       ///< profrun.range and its like.
+  phase,       ///< An automatic phase.
+  annotation,  ///< torch's record_function.
+  op,
+  python,
+  runtime_call,
+  driver_call,
+  overhead,  ///< CUPTI's own work, and lazy loading.
+  kernel,
+  memcpy,
+  memset,
+};
+
+constexpr bool on_device(Kind kind) { return kind >= Kind::kernel; }
+constexpr bool is_call(Kind kind) {
+  return kind == Kind::runtime_call || kind == Kind::driver_call;
+}
+
+inline constexpr std::string_view step_prefix = "ProfilerStep#";
+
+struct Span {
+  Nanos start{};
+  Nanos duration{};
+  int64_t track = 0;        ///< The host thread, or the device's stream.
+  int64_t correlation = 0;  ///< Ties a call to the device work that it launched; 0 for none.
+  int64_t bytes = -1;       ///< Of a copy or memset; negative if unknown.
+  NameId name = 0;
+  NameId shapes = 0;   ///< An operator's input dimensions, as JSON.
+  NameId scalars = 0;  ///< A convolution's stride, padding and so on, as JSON.
+  int16_t device = 0;
+  Kind kind = Kind::op;
+
+  [[nodiscard]] Nanos end() const { return start + duration; }
+};
+
+struct Allocation {
+  Nanos time{};
+  int64_t thread = 0;
+  int64_t bytes = 0;  ///< Negative for a release.
+  bool on_device = false;
+};
+
+struct Trace {
+  Names names;
+  std::vector<Span> spans;  ///< In no particular order.
+  std::vector<Allocation> allocations;
+  Nanos base{};  ///< The spans' time zero, since the Unix epoch.
+  std::optional<int> rank;
+  int64_t pid = 0;
+  bool with_flops = false;
+};
+
+}  // namespace profrun::trace

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+#include "trace/model.hpp"
+
+namespace profrun::trace {
+
+enum class Compression { none, gzip };
+
+/// Copies a trace file as it is, but for the compression.
+void package(const std::filesystem::path& from, const std::filesystem::path& to,
+             Compression compression);
+
+/// Copies a trace that torch.profiler exported, and puts the events of `extra` into it.
+void package_with(const Trace& extra, const std::filesystem::path& from,
+                  const std::filesystem::path& to, Compression compression);
+
+}  // namespace profrun::trace
