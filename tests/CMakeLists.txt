@@ -1,0 +1,22 @@
+find_package(GTest)
+if(NOT GTest_FOUND)
+  message(STATUS "No GoogleTest: building without the tests")
+  return()
+endif()
+include(GoogleTest)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE
+  profrun_agent profrun_launch profrun_report nlohmann_json::nlohmann_json ZLIB::ZLIB GTest::gtest_main)
+# Assertions take long to optimize, and gain nothing from it.
+target_compile_options(unit_tests PRIVATE -O0)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+add_executable(c_client e2e/programs/c_client.c)
+target_link_libraries(c_client PRIVATE profrun::profrun Threads::Threads)
+
+# The doubles are written against the record types of CUDA 12.8 and later.
+if(PROFRUN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8 AND NOT PROFRUN_SANITIZE)
+  add_subdirectory(doubles)
+endif()

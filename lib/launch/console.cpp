@@ -1,5 +1,7 @@
 #include "launch/console.hpp"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +23,20 @@ bool streams_share_a_file() {
          out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
+/// A lone command writes to our streams directly, and its progress bar may be in mid-line. Gives
+/// what moves to a fresh line only if so. For a pipe there is no telling.
+std::string fresh_line(int fd) {
+  // These spaces wrap unless they start in the first column.
+  if (winsize size{}; ::ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+    return std::string(size.ws_col, ' ') + "\r";
+  }
+  struct stat file{};
+  if (::fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0) return "";
+  const sys::Fd reader = sys::try_open_fd("/proc/self/fd/" + std::to_string(fd), O_RDONLY);
+  const std::string last = sys::read_at(reader.get(), file.st_size - 1, 1);
+  return last.empty() || last == "\n" ? "" : "\n";
+}
+
 }  // namespace
 
 std::string message_line(std::string_view text) {
@@ -28,7 +44,8 @@ std::string message_line(std::string_view text) {
 }
 
 void print_message(std::string_view text) {
-  [[maybe_unused]] const bool shown = sys::write_all(STDERR_FILENO, message_line(text));
+  [[maybe_unused]] const bool shown =
+      sys::write_all(STDERR_FILENO, fresh_line(STDERR_FILENO) + message_line(text));
 }
 
 struct Console::Shared {
@@ -36,7 +53,10 @@ struct Console::Shared {
   std::array<std::atomic<bool>, 2> closed{};
 };
 
-Console::Console() : shared_(std::make_shared<Shared>()), same_file_(streams_share_a_file()) {}
+Console::Console(bool job_shares_streams)
+    : shared_(std::make_shared<Shared>()),
+      job_shares_streams_(job_shares_streams),
+      same_file_(streams_share_a_file()) {}
 
 void Console::write(Stream stream, std::string text, Writer writer) {
   const auto index = static_cast<size_t>(stream);
@@ -48,9 +68,12 @@ void Console::write(Stream stream, std::string text, Writer writer) {
   unfinished = text.back() == '\n' ? launcher : writer;
 
   shared_->backlog += text.size();
-  worker_.post([shared = shared_, index, text = std::move(text)] {
-    if (!sys::write_all(static_cast<int>(index) + 1, text) && errno == EPIPE)
+  const bool needs_fresh_line = writer == launcher && job_shares_streams_;
+  worker_.post([shared = shared_, index, needs_fresh_line, text = std::move(text)] {
+    const int fd = static_cast<int>(index) + 1;
+    if (!sys::write_all(fd, needs_fresh_line ? fresh_line(fd) + text : text) && errno == EPIPE) {
       shared->closed[index] = true;
+    }
     shared->backlog -= text.size();
   });
 }

@@ -23,7 +23,7 @@ class Console {
   using Writer = int;
   static constexpr Writer launcher = -1;
 
-  Console();
+  explicit Console(bool job_shares_streams);
 
   /// If another writer has left a line unfinished there, this starts a new one.
   void write(Stream stream, std::string text, Writer writer = launcher);
@@ -41,6 +41,7 @@ class Console {
   struct Shared;
 
   std::shared_ptr<Shared> shared_;
+  bool job_shares_streams_;
   bool same_file_;
   std::array<Writer, 2> mid_line_ = {launcher, launcher};
   sys::Worker worker_;

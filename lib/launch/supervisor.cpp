@@ -221,7 +221,7 @@ class Supervisor : run::Observer {
   sys::Fd signal_fd_;
 
   Loop loop_;
-  Console console_;
+  Console console_{!given_.job.placement};
   Relay relay_{loop_, console_};
   Children children_{given_.job.shutdown_timeout};
   Archive archive_{given_.claim, scratch_};

@@ -39,12 +39,12 @@ class Adapter:
         function: Callable[..., Any],
         before: Before | None = None,
         after: After | None = None,
-        when_traced: Callable[[], None] | None = None,
+        when_traced: Callable[[Any], None] | None = None,
     ) -> Callable[..., Any]:
         """Give `function` with hooks around it.
 
         `before` gets its arguments. `after` gets what `before` gave, and the result or RAISED.
-        While torch.compile traces the call, only `when_traced` runs, and becomes part of the trace.
+        While torch.compile traces the call, only `when_traced` runs, on the first argument.
         """
 
         def finish(token: Any, result: Any) -> None:
@@ -58,7 +58,7 @@ class Adapter:
         def hooked(*args: Any, **kwargs: Any) -> Any:
             if _compiler.is_tracing():
                 if when_traced is not None:
-                    when_traced()
+                    when_traced(args[0])
                 return function(*args, **kwargs)
             token = None
             if before is not None and self.on:

@@ -45,7 +45,7 @@ _ranges: dict[str, Range] = {}
 def range(name: str) -> Range | _idle.Range:
     # Inside a compiled function a range would break the graph, and time nothing.
     if _compiler.is_tracing():
-        return _idle.NO_RANGE
+        return _idle.Range()
     try:
         return _ranges[name]
     except (KeyError, TypeError):

@@ -9,6 +9,9 @@ from types import CodeType, FunctionType, ModuleType
 # Dynamo takes torch's function for a constant True. Until torch is there, bool() gives False.
 is_tracing: Callable[[], bool] = bool
 
+# These call the program's functions, which must still be compiled. Nothing below the others is.
+_WRAPPERS = {"hooked", "with_timed_closure", "timed", "awaited"}
+
 _skip: Callable[[CodeType], None] | None = None
 
 
@@ -19,14 +22,18 @@ def _code_in(thing: object, module: str) -> Iterator[CodeType]:
             yield from _code_in(constant, module)
     elif isinstance(thing, FunctionType) and thing.__globals__.get("__name__") == module:
         yield from _code_in(thing.__code__, module)
-    elif isinstance(thing, ModuleType | type):
-        if getattr(thing, "__module__", thing.__name__) == module:
-            for member in vars(thing).values():
-                yield from _code_in(member, module)
+    elif isinstance(thing, property):
+        yield from _code_in(thing.fget, module)
+    elif (
+        isinstance(thing, ModuleType | type)
+        and getattr(thing, "__module__", thing.__name__) == module
+    ):
+        for member in vars(thing).values():
+            yield from _code_in(member, module)
 
 
 def hide(module: ModuleType) -> None:
-    """Have the compiler leave a module's frames alone, though not the functions that they call.
+    """Have the compiler leave a module's frames alone.
 
     Between two graphs of a compiled function, it would otherwise compile our hooks too.
     """
@@ -46,8 +53,12 @@ def notice_torch() -> None:
     frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
     if frames is not None and hasattr(frames, "set_code_exec_strategy"):
         action = frames._FrameAction
-        strategy = frames._FrameExecStrategy(action.SKIP, action.DEFAULT)
-        _skip = lambda code: frames.set_code_exec_strategy(code, strategy)  # noqa: E731
+
+        def skip(code: CodeType) -> None:
+            below = action.DEFAULT if code.co_name in _WRAPPERS else action.SKIP
+            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(action.SKIP, below))
+
+        _skip = skip
     else:
         _skip = getattr(frames, "skip_code", lambda code: None)
     for name, module in list(sys.modules.items()):

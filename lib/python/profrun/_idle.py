@@ -22,12 +22,10 @@ class Range:
         return function
 
 
-NO_RANGE = Range()
-
-
 def range(name: str) -> Range:
     """Time a block, or as a decorator a function, under `name`."""
-    return NO_RANGE
+    # torch.compile can enter only a context manager that it has seen being made.
+    return Range()
 
 
 def log(**metrics: object) -> None:

@@ -47,7 +47,9 @@ def _results(trainer: Any) -> list[Any]:
 
 def _train_start(trainer: Any) -> None:
     # Unlike global_step, this counts once however many optimizers step.
-    _native.set_step(getattr(trainer.fit_loop.epoch_loop, "_batches_that_stepped", trainer.global_step))
+    _native.set_step(
+        getattr(trainer.fit_loop.epoch_loop, "_batches_that_stepped", trainer.global_step)
+    )
     _native.restart_step()
     tracker.forget_step()
     counts_each_optimizer = trainer.max_steps != -1 and len(trainer.optimizers) > 1

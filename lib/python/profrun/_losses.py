@@ -24,7 +24,7 @@ class Losses:
 
     def end_closure(self) -> None:
         """L-BFGS runs its closure many times. The step's loss is that of the first."""
-        self._closure_has_run = True
+        self._closure_has_run = self._sum is not None
 
     def add(self, tensors: list[Any]) -> None:
         if self._closure_has_run or _values.is_capturing_graph():
@@ -44,20 +44,27 @@ class Losses:
             loss = loss / _values.local_scalar(self._scale.reshape(()))
         self._sum = loss if self._sum is None else self._sum + loss
 
-    def log(self, optimizer: Any, live: Any) -> None:
-        """After `optimizer` has stepped. `live` holds the ids of the optimizers that still exist."""
+    def discard(self) -> None:
+        self._sum = None
+
+    def forget_optimizers(self) -> None:
+        """A new optimizer may replace an old one, and then takes its names."""
+        self._suffixes.clear()
+
+    def log(self, optimizer: Any) -> None:
+        """After `optimizer` has stepped."""
         loss, self._sum, self._scale, self._closure_has_run = self._sum, None, None, False
         suffix = self._suffixes.get(id(optimizer))
         if suffix is None:
-            # A new optimizer takes the names of one that is gone.
-            self._suffixes = {key: name for key, name in self._suffixes.items() if key in live}
             # Further optimizers on the same loss add no metrics.
             if (self._suffixes and loss is None) or len(self._suffixes) == _MAX_OPTIMIZERS:
                 return
-            names = ("", *(f"_{index}" for index in range(1, _MAX_OPTIMIZERS)))
-            suffix = next(name for name in names if name not in self._suffixes.values())
+            suffix = f"_{len(self._suffixes)}" if self._suffixes else ""
             self._suffixes[id(optimizer)] = suffix
         if groups := getattr(optimizer, "param_groups", None):
             _values.log("lr" + suffix, groups[0].get("lr"), True)
         _values.log("loss" + suffix, loss, True)
         self.has_been_read = loss is not None
+
+
+losses = Losses()

@@ -12,6 +12,7 @@ from typing import Any
 
 from profrun import _native, _values
 from profrun._feeds import Feed, Feeds
+from profrun._losses import losses
 from profrun._numbers import UNKNOWN
 
 # A critic may step many times for each step of its generator, all on one batch.
@@ -27,33 +28,36 @@ class Tracker:
         self.in_training = False
         #: Set by a driver: the step is over, but for its logging and saving.
         self.end_is_due = False
-        #: Set by compiled code, which cannot call us.
-        self.updated_unseen = False
+        #: An optimizer that has stepped in compiled code, which cannot call us.
+        self.unseen_update: Any = None
         self.hooked_torch = False
-        self.optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._updates: list[int] = []
         self._covered: set[int] = set()
         self._closer: int | None = None
         self._fetched = False
-        self._has_trained = False
+        self.has_trained = False
         self._has_backward = False
         self._epoch = 0
 
     @property
     def has_updated(self) -> bool:
         """Whether an optimizer has stepped in the step under way."""
-        return bool(self._updates) or self.updated_unseen
+        return bool(self._updates) or self.unseen_update is not None
 
     def forget_step(self) -> None:
         self._updates.clear()
         self._covered.clear()
-        self._fetched = self.end_is_due = self.updated_unseen = False
+        self._fetched = self.end_is_due = False
+        self.unseen_update = None
 
     def end_step(self, at_mark: bool = False) -> None:
         _values.device_reader.poll()
+        if self.unseen_update is not None:
+            losses.log(self.unseen_update)
         self.forget_step()
         self.feeds.on_step_end()
-        self._has_trained = True
+        self.has_trained = True
         _native.end_step(at_mark)
 
     def end_if_due(self) -> None:
@@ -69,7 +73,7 @@ class Tracker:
         if self._fetched or self._updates:
             self.forget_step()
             self.feeds.on_use()
-        self._has_trained = True
+        self.has_trained = True
 
     def drive(self, driver: object | None) -> None:
         """Hand the steps to a framework, or with None take them back."""
@@ -81,10 +85,10 @@ class Tracker:
         self.in_training = False
 
     def on_optimizer_built(self, optimizer: Any) -> None:
-        self.optimizers[id(optimizer)] = optimizer
+        self._optimizers[id(optimizer)] = optimizer
         self._closer = None
         # Without a loader, this is the last that we hear before the first forward pass.
-        if self.driver is None and not self._has_trained and not self.feeds.has_loader:
+        if self.driver is None and not self.has_trained and not self.feeds.has_loader:
             _native.restart_step()
             _native.begin_step()
 
@@ -97,9 +101,9 @@ class Tracker:
                 _native.begin_step()
             return
         self.end_if_due()
-        if feed is None and not self._has_trained:
+        if feed is None and not self.has_trained:
             _native.restart_step()
-        can_train = self._has_backward or bool(self.optimizers)
+        can_train = self._has_backward or bool(self._optimizers)
         if self.feeds.before_fetch(feed, grad_enabled or not can_train):
             _native.begin_step()
 
@@ -110,10 +114,10 @@ class Tracker:
     def before_backward(self) -> None:
         _values.device_reader.poll()
         if self.driver is None:
-            if self.updated_unseen and not self._updates:
+            if self.unseen_update is not None and not self._updates:
                 self.end_step()
             _native.begin_step()
-        self._has_trained = self._has_backward = True
+        self.has_trained = self._has_backward = True
         if self.feeds.on_use() and self.driver is None:
             self._epoch += 1
             _native.set_progress(self._epoch, UNKNOWN)
@@ -146,7 +150,7 @@ class Tracker:
     def _is_complete(self) -> bool:
         if self._closer is not None:
             return self._updates[-1] == self._closer
-        return self._covered.issuperset(self.optimizers)
+        return self._covered.issuperset(self._optimizers)
 
     def finish(self) -> None:
         """At exit: what came after the last optimizer step is no part of a step."""

@@ -16,7 +16,7 @@ from typing import Any
 from profrun import _compiler, _native, _profilers
 from profrun._adapter import RAISED, Adapter
 from profrun._feeds import Feed
-from profrun._losses import Losses
+from profrun._losses import losses
 from profrun._numbers import BACKWARD, CHECKPOINT, DATA, GC, OPTIMIZER, REST, WAIT
 from profrun._steps import tracker
 
@@ -27,7 +27,6 @@ def _close_phases() -> None:
 
 
 adapter = Adapter("PyTorch", _close_phases)
-losses = Losses()
 torch: Any = None
 
 
@@ -124,10 +123,14 @@ def _has_peers() -> bool:
     if not distributed.is_available() or not distributed.is_initialized():
         return False
     compiled = sys.modules.get("torch._dynamo.compiled_autograd")
-    return distributed.get_world_size() > 1 and not getattr(compiled, "compiled_autograd_enabled", False)
+    return distributed.get_world_size() > 1 and not getattr(
+        compiled, "compiled_autograd_enabled", False
+    )
 
 
-def before_backward(tensors: Any = None, grad_tensors: Any = None, *args: Any, **kwargs: Any) -> Any:
+def before_backward(
+    tensors: Any = None, grad_tensors: Any = None, *args: Any, **kwargs: Any
+) -> Any:
     # Activation checkpointing runs backward passes within one.
     if _State.in_backward:
         return None
@@ -170,6 +173,10 @@ def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     return optimizer
 
 
+def is_in_outermost_update() -> bool:
+    return _State.update_depth == 1
+
+
 def after_update(optimizer: Any, result: Any) -> None:
     if optimizer is None:
         return
@@ -178,12 +185,12 @@ def after_update(optimizer: Any, result: Any) -> None:
         return
     _native.phase_pop(OPTIMIZER)
     if result is not RAISED:
-        losses.log(optimizer, tracker.optimizers)
+        losses.log(optimizer)
         tracker.after_update(optimizer, may_end_step=not _State.in_backward)
 
 
-def _note_compiled_update() -> None:
-    tracker.updated_unseen = True
+def _note_compiled_update(optimizer: Any) -> None:
+    tracker.unseen_update = optimizer
 
 
 def _timed(closure: Any) -> Any:
@@ -242,6 +249,7 @@ def _on_optimizer_built(optimizer: Any, result: Any) -> None:
         gc.callbacks.append(_on_gc)
     if result is not RAISED:
         tracker.on_optimizer_built(optimizer)
+        losses.forget_optimizers()
 
 
 def install(module: Any) -> None:
@@ -254,7 +262,9 @@ def install(module: Any) -> None:
     loading = torch.utils.data.dataloader
     adapter.patch(loading.DataLoader, "__init__", _on_loader_built)
     adapter.patch(loading.DataLoader, "__iter__", _before_iter, _after_iter)
-    adapter.patch(getattr(loading, "_BaseDataLoaderIter", None), "__next__", _before_next, _after_next)
+    adapter.patch(
+        getattr(loading, "_BaseDataLoaderIter", None), "__next__", _before_next, _after_next
+    )
     adapter.patch(torch.autograd, "backward", before_backward, after_backward)
 
     optimizer = torch.optim.Optimizer
@@ -265,7 +275,9 @@ def install(module: Any) -> None:
     scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
     adapter.patch(scaler, "step", _before_scaled_update, _after_scaled_update)
     adapter.patch(
-        scaler, "scale", lambda self, *args, **kwargs: self,
+        scaler,
+        "scale",
+        lambda self, *args, **kwargs: self,
         lambda self, result: losses.set_scale(getattr(self, "_scale", None)),
     )
 

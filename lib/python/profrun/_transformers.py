@@ -6,6 +6,7 @@ from typing import Any
 
 from profrun import _native, _torch, _values
 from profrun._adapter import Adapter
+from profrun._losses import losses
 from profrun._numbers import CHECKPOINT, PREDICT, UNKNOWN, VALIDATE
 from profrun._steps import tracker
 
@@ -24,7 +25,7 @@ def _on_log(logs: dict[str, Any]) -> None:
         tracker.end_if_due()
         return
     # Its `loss` is a mean since it last logged; ours is each step's own.
-    has_own_loss = _torch.losses.has_been_read
+    has_own_loss = losses.has_been_read
     for name, value in logs.items():
         if name != "epoch" and not (name == "loss" and has_own_loss):
             _values.log(name, value, False)
@@ -90,7 +91,11 @@ def install(module: Any) -> None:
         lambda *args, **kwargs: tracker.drive(adapter),
         lambda token, result: tracker.drive(None),
     )
-    adapter.patch(trainer, "evaluate", lambda *a, **k: _before_evaluation(VALIDATE), _after_evaluation)
-    adapter.patch(trainer, "predict", lambda *a, **k: _before_evaluation(PREDICT), _after_evaluation)
+    adapter.patch(
+        trainer, "evaluate", lambda *a, **k: _before_evaluation(VALIDATE), _after_evaluation
+    )
+    adapter.patch(
+        trainer, "predict", lambda *a, **k: _before_evaluation(PREDICT), _after_evaluation
+    )
     adapter.patch(trainer, "evaluation_loop", _before_loop)
     _torch.time_as(trainer, "_save_checkpoint", CHECKPOINT, adapter)

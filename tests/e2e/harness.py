@@ -1,0 +1,183 @@
+"""Runs the real binary, and reads what it leaves."""
+
+import gzip
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PROFRUN_BUILD", ROOT / "build"))
+PROFRUN = BUILD / "bin/profrun"
+DOUBLES = BUILD / "tests/doubles"
+PROGRAMS = Path(__file__).with_name("programs")
+SHARED = ROOT.parent / "shared"
+SCHEMA = json.loads((ROOT / "share/profrun/schema/summary.schema.json").read_text())
+PYTHON = sys.executable
+TIMEOUT = 180
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
+needs_doubles = pytest.mark.skipif(not DOUBLES.is_dir(), reason="built without the CUDA Toolkit")
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def spans(trace, category=None):
+    return [e for e in trace["traceEvents"] if e["ph"] == "X" and category in (None, e["cat"])]
+
+
+def steps_in(trace):
+    names = (event["name"] for event in spans(trace))
+    return sorted(int(name.split("#")[1]) for name in names if name.startswith("ProfilerStep#"))
+
+
+class Job:
+    """One run of profrun."""
+
+    def __init__(self, space, arguments, env, **popen):
+        self.space = space
+        self._out, self._err = (space.path / f"{name}-{len(space.jobs)}" for name in ("out", "err"))
+        where = arguments.index("-o") + 1 if "-o" in arguments else None
+        self.directory = space.path / (arguments[where] if where else "profrun-out/latest")
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            options = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err, **popen}
+            self.process = subprocess.Popen(
+                arguments, cwd=space.path, env=space.environment(env), **options
+            )
+
+    def wait(self, status=0):
+        assert self.process.wait(TIMEOUT) == status, self.err
+        return self
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    @property
+    def out(self):
+        return self._out.read_text(errors="replace")
+
+    @property
+    def err(self):
+        return self._err.read_text(errors="replace")
+
+    @property
+    def lines(self):
+        return [line for line in self.out.splitlines() if line.startswith("Training epoch")]
+
+    @property
+    def summary(self):
+        summary = strict_json((self.directory / "summary.json").read_text())
+        jsonschema.validate(summary, SCHEMA)
+        return summary
+
+    def rank(self, rank=0):
+        return next(each for each in self.summary["ranks"] if each["rank"] == rank)
+
+    def fit(self, rank=0):
+        return self.rank(rank)["stages"]["fit"]
+
+    def windows(self, rank=0):
+        return [(w["start"], w["end"], w["backend"]) for w in self.rank(rank)["windows"]]
+
+    def trace(self, rank=0, index=0):
+        path = self.directory / self.rank(rank)["windows"][index]["trace"]
+        data = path.read_bytes()
+        return strict_json((gzip.decompress(data) if path.suffix == ".gz" else data).decode())
+
+    def report(self, rank=0, stage="fit"):
+        """With its lines joined, since they wrap anywhere."""
+        return " ".join((self.directory / f"{stage}-profile-{rank}.txt").read_text().split())
+
+
+class Space:
+    """A directory to work in."""
+
+    def __init__(self, path):
+        self.path = path
+        self.jobs = []
+        (path / "tmp").mkdir()
+
+    def environment(self, extra=None):
+        paths = {
+            "PATH": f"{Path(PYTHON).parent}:{os.environ['PATH']}",
+            "PYTHONPATH": PROGRAMS,
+            "TMPDIR": self.path / "tmp",
+            "GLOO_SOCKET_IFNAME": "lo",
+            "HF_HUB_OFFLINE": 1,
+            "OMP_NUM_THREADS": 1,
+        }
+        merged = {**os.environ, **paths, **(extra or {})}
+        return {name: str(value) for name, value in merged.items() if value is not None}
+
+    def script(self, code, name="script.py"):
+        (self.path / name).write_text(textwrap.dedent(code))
+        return name
+
+    def start(self, *arguments, code=None, env=None, before=(), **popen):
+        """Arguments are split at spaces if there is only one. `code` becomes the Python job."""
+        words = arguments[0].split() if len(arguments) == 1 else list(arguments)
+        if code is not None:
+            words += ["--", PYTHON, self.script(code)]
+        self.jobs.append(
+            Job(self, [str(word) for word in (*before, PROFRUN, *words)], env, **popen)
+        )
+        return self.jobs[-1]
+
+    def run(self, *arguments, status=0, **options):
+        return self.start(*arguments, **options).wait(status)
+
+    def send(self, options, events, status=0):
+        """Run a job that only writes these events, or raw lines, to the pipe."""
+        lines = (e if isinstance(e, bytes) else json.dumps(e).encode() + b"\n" for e in events)
+        (self.path / "events").write_bytes(b"".join(lines))
+        words = options.split() if isinstance(options, str) else options
+        return self.run(*words, "--", "sh", "-c", 'cat events > "$PROFRUN_PIPE"', status=status)
+
+    def plain(self, *command, env=None):
+        """Run a command without profrun."""
+        done = subprocess.run(
+            [str(word) for word in command],
+            cwd=self.path,
+            env=self.environment(env),
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+        )
+        assert done.returncode == 0, done.stderr
+        return done
+
+    def wait_for(self, name):
+        wait_until((self.path / name).exists)
+
+    def touch(self, name):
+        (self.path / name).touch()
+
+    def close(self):
+        for job in self.jobs:
+            if job.process.poll() is None:
+                job.signal(signal.SIGKILL)
+                job.process.wait()

@@ -1,0 +1,104 @@
+"""Windows on demand, from outside the job."""
+
+import re
+
+import pytest
+
+from harness import spans, steps_in, wait_until
+
+DDP = """
+    import os, time, torch, toy
+    torch.distributed.init_process_group("gloo")
+    model, optimizer = toy.model_and_optimizer()
+    model = torch.nn.parallel.DistributedDataParallel(model)
+    for step in range(100_000):
+        toy.loss_of(model, torch.randn(2, 4), step).backward()
+        done = torch.tensor(float(os.path.exists("done")))
+        torch.distributed.all_reduce(done)
+        optimizer.step()
+        if done: break
+        time.sleep(0.005)
+"""
+API = """
+    import os, profrun, time
+    while not os.path.exists("done"): time.sleep(0.005); profrun.step()
+"""
+PIPE = """
+    import os, time
+    with open(os.environ["PROFRUN_PIPE"], "w", buffering=1) as pipe:
+        while not os.path.exists("done"):
+            time.sleep(0.005); print('{"event":"step","total":1000000}', file=pipe)
+"""
+
+
+def window_counts(job):
+    if not (job.directory / "summary.json").exists():
+        return []
+    return [len(rank["windows"]) for rank in job.summary["ranks"]]
+
+
+@pytest.mark.parametrize("code", [DDP, PIPE], ids=["torch", "pipe"])
+def test_three_starts_give_three_windows_of_the_same_two_steps(space, code):
+    job = space.start("-n 2 --ranks 0,1", code=code)
+    wait_until(lambda: job.lines)
+    promised = []
+    for count in (1, 2, 3):
+        reply = space.run("ctl start --max-iterations 2").out
+        first, last = map(
+            int, re.fullmatch(r"capturing steps (\d+)-(\d+) on ranks 0,1\n", reply).groups()
+        )
+        promised.append([first, last])
+        wait_until(lambda count=count: window_counts(job) == [count, count])
+        assert f"Captured steps {first}-{last}" in job.report(1)
+    assert not job.summary["complete"]
+    space.touch("done")
+    job.wait()
+    for rank in (0, 1):
+        assert [steps_in(job.trace(rank, index)) for index in range(3)] == promised
+    assert all(last == first + 1 for first, last in promised)
+    if code == DDP:
+        work = {e["name"] for e in spans(job.trace(1, 2)) if e["name"].startswith("work")}
+        assert work == {f"work {step}" for step in promised[2]}
+
+
+@pytest.mark.parametrize("code", [API, PIPE], ids=["agent", "pipe"])
+def test_stop_closes_cancels_or_is_ignored(space, code):
+    job = space.start("-n 2 -o out", code=code)
+    wait_until(lambda: job.lines)
+
+    def ctl(words):
+        return space.run(f"ctl {words} out").out
+
+    assert "ignored" in ctl("stop")
+    assert "until stopped on rank 0" in ctl("start --delay-iterations 900000")
+    assert "pending: from step 9" in ctl("status")
+    assert "ignored" in ctl("start")
+    assert "cancelled" in ctl("stop")
+
+    first = int(re.search(r"from step (\d+)", ctl("start --ranks 1"))[1])
+    wait_until(lambda: "capturing since" in ctl("status"))
+    assert "ignored" in ctl("start --ranks 1")
+    end = int(re.search(r"before step (\d+)", ctl("stop"))[1])
+    again = int(re.search(r"step (\d+)", ctl("start --ranks 1 --max_iterations 1"))[1])
+    wait_until(lambda: window_counts(job) == [0, 2])
+    assert (" left" in ctl("status")) == (code == PIPE)
+    space.touch("done")
+    assert job.wait().windows(1) == [(first, end, "host"), (again, again + 1, "host")]
+
+
+def test_a_profile_event_reaches_the_agent(space):
+    code = """
+        import os, profrun, time
+        profrun.step()
+        with open(os.environ["PROFRUN_PIPE"], "w") as pipe: print('{"event":"profile","action":"start"}', file=pipe)
+        while not os.path.exists("profrun-out/latest/summary.json"): time.sleep(0.005); profrun.step()
+    """
+    [(start, end, _)] = space.run("--max-iterations 3", code=code).windows()
+    assert end == start + 3
+
+
+@pytest.mark.parametrize("action", ["start", "stop", "status"])
+def test_without_a_running_job_ctl_says_so(space, action):
+    assert "no running job" in space.run("ctl", action, status=2).err
+    space.run("-- true")
+    assert "no running job" in space.run("ctl", action, status=2).err

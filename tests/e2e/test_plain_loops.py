@@ -1,0 +1,372 @@
+"""Automatic steps in hand-written PyTorch loops of many shapes."""
+
+import json
+import textwrap
+from statistics import fmean
+
+import pytest
+
+from harness import PROGRAMS, PYTHON, ROOT, spans, steps_in
+
+PHASES = ("data", "forward", "backward", "wait", "optimizer", "gc", "checkpoint")
+PRELUDE = """
+import time, torch
+from toy import *
+model, optimizer = model_and_optimizer()
+losses = []
+def update(batch, step):
+    loss = loss_of(model, batch, step)
+    optimizer.zero_grad(); loss.backward(); optimizer.step()
+    losses.append(loss.item())
+"""
+
+# Each runs 12 steps, and appends the true loss of each.
+LOOPS = {
+    "epochs": """
+        data = loader(4, num_workers=1, persistent_workers=True)
+        for epoch in range(3):
+            for (batch,) in data: update(batch, len(losses))
+    """,
+    "no loader": "for step in range(12): update(torch.randn(2, 4), step)",
+    "one batch over and over": """
+        (batch,) = next(iter(loader(9)))
+        for step in range(12): update(batch, step)
+    """,
+    "a list of batches": "for step, (batch,) in enumerate(list(loader(12))): update(batch, step)",
+    "an iterator left unfinished": """
+        batches = iter(loader(99))
+        for step in range(12): update(next(batches)[0], step)
+    """,
+    "several updates a batch": """
+        for (batch,) in loader(4):
+            for _ in range(3): update(batch, len(losses))
+    """,
+    "accumulation without a loader": """
+        for step in range(12):
+            parts = [loss_of(model, torch.randn(2, 4), step) / 3 for _ in range(3)]
+            for part in parts: part.backward()
+            optimizer.step(); optimizer.zero_grad()
+            losses.append(sum(part.item() for part in parts))
+    """,
+    "two optimizers without a loader": """
+        other, second = model_and_optimizer()
+        unused = model_and_optimizer()
+        for step in range(12):
+            update(torch.randn(2, 4), step)
+            loss_of(other, torch.randn(2, 4), step).backward(); second.step()
+    """,
+    "a critic that steps three times": """
+        critic, second = model_and_optimizer(lr=0.01)
+        for step, (batch,) in enumerate(loader(12)):
+            update(batch, step)
+            for _ in range(3):
+                loss_of(critic, batch, step).backward(); second.step()
+    """,
+    "a closure": """
+        model, optimizer = model_and_optimizer(torch.optim.LBFGS, 0.01)
+        for step, (batch,) in enumerate(loader(12)):
+            def closure():
+                optimizer.zero_grad(); loss = loss_of(model, batch, step); loss.backward()
+                return loss
+            losses.append(optimizer.step(closure).item())
+    """,
+    "a scaler that skips": """
+        scaler = torch.amp.GradScaler("cpu")
+        for step in range(12):
+            loss = loss_of(model, torch.randn(2, 4), step)
+            optimizer.zero_grad(); scaler.scale(loss).backward()
+            if step in (4, 5): model.bias.grad[0] = float("inf")
+            scaler.step(optimizer); scaler.update(); losses.append(loss.item())
+    """,
+    "a step that raises": """
+        for step, (batch,) in enumerate(loader(12)):
+            try: optimizer.step(lambda: 1 / 0)
+            except ZeroDivisionError: update(batch, step)
+    """,
+    "a thread that prefetches": """
+        import queue, threading
+        ready = queue.Queue(2)
+        threading.Thread(target=lambda: [ready.put(batch) for batch in loader(12)]).start()
+        for step in range(12): update(ready.get()[0], step)
+    """,
+    "a compiled optimizer of its own": """
+        class Plain(torch.optim.Optimizer):
+            @torch.no_grad()
+            def step(self):
+                for parameter in self.param_groups[0]["params"]: parameter -= 0.1 * parameter.grad
+        optimizer = Plain(model.parameters(), {"lr": 0.1})
+        compiled = torch.compile(lambda: optimizer.step(), backend="eager", fullgraph=True)
+        for step, (batch,) in enumerate(loader(12)):
+            loss = loss_of(model, batch, step)
+            optimizer.zero_grad(); loss.backward(); compiled(); losses.append(loss.item())
+    """,
+    "accelerate": """
+        from accelerate import Accelerator
+        accelerator = Accelerator(cpu=True, gradient_accumulation_steps=2)
+        model, optimizer, data = accelerator.prepare(model, optimizer, loader(8))
+        parts = []
+        for epoch in range(3):
+            for (batch,) in data:
+                with accelerator.accumulate(model):
+                    loss = loss_of(model, batch, len(parts) // 2)
+                    accelerator.backward(loss); optimizer.step(); optimizer.zero_grad()
+                    parts.append(loss.item())
+        losses = [(a + b) / 2 for a, b in zip(parts[::2], parts[1::2])]
+    """,
+    "its own steps too": """
+        import profrun
+        for step in range(12):
+            profrun.log(tokens=1); update(torch.randn(2, 4), step); profrun.step()
+    """,
+    "its own steps down the pipe": """
+        import os
+        with open(os.environ["PROFRUN_PIPE"], "w", buffering=1) as pipe:
+            for step, (batch,) in enumerate(loader(12)):
+                update(batch, step)
+                print('{"event":"step","metrics":{"loss":%r}}' % losses[-1], file=pipe)
+    """,
+}
+
+
+def run_loop(space, options, loop):
+    job = space.run(options, code=PRELUDE + textwrap.dedent(loop) + "\nsave_truth(losses=losses)")
+    return job, json.loads((space.path / "truth-0.json").read_text())["losses"]
+
+
+def worked_steps(trace):
+    return sorted({int(e["name"][5:]) for e in spans(trace) if e["name"].startswith("work ")})
+
+
+@pytest.mark.parametrize("shape", LOOPS)
+def test_steps_losses_and_windows_are_exact(space, shape):
+    job, losses = run_loop(space, "--start 4 --end 8 --log-interval 1", LOOPS[shape])
+    fit = job.fit()
+    assert (fit["steps"], fit["last_step"], len(job.lines)) == (12, 11, 12)
+    assert fit["metrics"]["loss"]["mean"] == pytest.approx(fmean(losses))
+    assert fit["skipped_steps"] == (2 if shape == "a scaler that skips" else 0)
+    assert job.windows() == [(4, 8, "torch")]
+    assert steps_in(job.trace()) == worked_steps(job.trace()) == [4, 5, 6, 7]
+    assert job.err.count("profrun:") == 2
+
+
+@pytest.mark.parametrize("shape", ["epochs", "no loader", "an iterator left unfinished"])
+def test_a_window_over_the_whole_job_has_no_step_too_many(space, shape):
+    job, _ = run_loop(space, "--start 0", LOOPS[shape])
+    assert steps_in(job.trace()) == worked_steps(job.trace()) == list(range(12))
+    assert ("epoch 2," in job.lines[-1]) == (shape == "epochs")
+
+
+def test_a_window_at_a_step_that_never_comes_leaves_no_trace(space):
+    job, _ = run_loop(space, "--start 12 --end 14", LOOPS["no loader"])
+    assert job.windows() == []
+    assert "was never reached" in job.err
+
+
+def test_own_steps_that_span_several_updates_get_the_window(space):
+    loop = """
+        import profrun
+        for step in range(5):
+            for _ in range(4): update(torch.randn(2, 4), step)
+            profrun.step()
+    """
+    job, _ = run_loop(space, "--start 1 --end 3", loop)
+    assert (job.fit()["steps"], job.windows()) == (5, [(1, 3, "torch")])
+    assert worked_steps(job.trace()) == [1, 2]
+
+
+def test_the_program_opens_a_window_around_automatic_steps(space):
+    loop = """
+        import profrun
+        for step, (batch,) in enumerate(loader(12)):
+            if step == 2: profrun.start_profile()
+            update(batch, step)
+            if step in (3, 8): profrun.stop_profile()
+            if step == 5: profrun.start_profile()
+    """
+    job, _ = run_loop(space, "", loop)
+    assert (job.fit()["steps"], job.windows()) == (12, [(2, 4, "torch"), (6, 9, "torch")])
+    assert worked_steps(job.trace(0, 1)) == [6, 7, 8]
+
+
+def test_phases_find_planted_delays_and_add_up_to_the_steps(space):
+    loop = """
+        import gc, io
+        class Slow:
+            def __reduce__(self): time.sleep(0.04); return dict, ()
+        def collate(rows): time.sleep(0.01); return torch.stack([row[0] for row in rows])
+        model.register_forward_hook(lambda *_: time.sleep(0.02))
+        model.bias.register_hook(lambda _: time.sleep(0.03))
+        for step, batch in enumerate(loader(5, collate_fn=collate)):
+            update(batch, step); gc.collect(0); torch.save(Slow(), io.BytesIO()); time.sleep(0.05)
+    """
+    job, _ = run_loop(space, "--phases", loop)
+    fit = job.fit()
+    totals = {name: each["total_ms"] for name, each in fit["ranges"].items()}
+    planted = {"data": 50, "forward": 100, "backward": 150, "checkpoint": 200}
+    assert all(totals[name] >= least for name, least in planted.items())
+    assert fit["unaccounted_ms"] >= 250
+    assert fit["ranges"]["gc"]["calls"] >= 5
+    assert sum(totals.values()) + fit["unaccounted_ms"] == pytest.approx(fit["total_ms"])
+    assert set(totals) == set(PHASES) - {"wait"}
+    assert "    checkpoint ....." in job.out
+
+
+@pytest.mark.parametrize(
+    ("outside", "inside"), [("no_grad", "no_grad"), ("enable_grad", "no_grad")]
+)
+def test_evaluation_between_steps_is_in_no_step(space, outside, inside):
+    loop = f"""
+        data, held_out = loader(3), loader(2)
+        for epoch in range(3):
+            for (batch,) in data: update(batch, len(losses))
+            with torch.{outside}():
+                for (batch,) in held_out:
+                    with torch.{inside}(): loss_of(model, batch, 99); time.sleep(0.1)
+    """
+    job, _ = run_loop(space, "--start 6 --end 9", loop)
+    assert (job.fit()["steps"], job.fit()["consumed_samples"]) == (9, 18)
+    assert job.fit()["evaluation_ms"] >= 400
+    assert worked_steps(job.trace()) == [6, 7, 8]
+
+
+DISTRIBUTED = {
+    "DDP": "model = torch.nn.parallel.DistributedDataParallel(model)",
+    "DDP with buffers": """
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(torch.nn.BatchNorm1d(4), model))
+        slow = optimizer.register_step_post_hook
+    """,
+    "ZeRO": """
+        from torch.distributed.optim import ZeroRedundancyOptimizer
+        model = torch.nn.parallel.DistributedDataParallel(model)
+        optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.SGD, lr=0.1)
+    """,
+    "FSDP": """
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import fully_shard
+        fully_shard(model, mesh=init_device_mesh("cpu", (2,)))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    """,
+    "its own collectives": """
+        from torch.distributed import all_reduce
+        optimizer.register_step_pre_hook(lambda *_: [all_reduce(p.grad) for p in model.parameters()] and None)
+    """,
+}
+
+
+@pytest.mark.parametrize("shape", DISTRIBUTED)
+def test_time_spent_on_a_slow_rank_is_wait(space, shape):
+    loop = f"""
+torch.distributed.init_process_group("gloo")
+slow = model.register_forward_hook
+{textwrap.dedent(DISTRIBUTED[shape])}
+slow(lambda *_: time.sleep(0.1 * torch.distributed.get_rank()))
+for step, (batch,) in enumerate(loader(8)): update(batch, step)
+torch.distributed.destroy_process_group()
+"""
+    job, losses = run_loop(space, "-n 2", loop)
+    assert [job.fit(rank)["steps"] for rank in (0, 1)] == [8, 8]
+    assert job.fit()["metrics"]["loss"]["mean"] == pytest.approx(fmean(losses))
+    # Of the 800 ms planted, the last step's may fall after the end, and the ranks' own work differs.
+    assert job.fit(0)["ranges"]["wait"]["total_ms"] > 400
+    assert job.fit(0)["ranges"]["wait"]["total_ms"] > job.fit(1)["ranges"]["wait"]["total_ms"]
+
+
+def test_ranks_that_mp_spawn_starts_without_a_process_group_are_told_apart(space):
+    code = """
+        import toy, torch
+        def main(rank): toy.train(3 + rank)
+        if __name__ == "__main__": torch.multiprocessing.spawn(main, nprocs=2)
+    """
+    job = space.run("", code=code)
+    assert [job.fit(rank)["steps"] for rank in (0, 1)] == [3, 4]
+
+
+def test_a_saved_model_has_no_trace_of_profrun(space):
+    loop = """
+        import copy, pickle
+        data = loader(4)
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+        for step, (batch,) in enumerate(data):
+            update(batch, step); scheduler.step()
+            assert b"profrun" not in pickle.dumps((model, optimizer, data, scheduler.state_dict(), torch.save))
+            copy.deepcopy(optimizer)
+    """
+    assert run_loop(space, "--start 1 --end 3", loop)[0].fit()["steps"] == 4
+
+
+def test_ranges_inside_a_compiled_function_break_no_graph(space):
+    loop = """
+        import profrun
+        @profrun.range("decorated")
+        def inner(batch): return model(batch)
+        @torch.compile(backend="eager", fullgraph=True)
+        def compute(batch):
+            with profrun.range("inside"): return inner(batch).square().mean()
+        for (batch,) in loader(3):
+            with profrun.range("outside"): compute(batch).backward()
+            optimizer.step()
+    """
+    assert run_loop(space, "", loop)[0].fit()["ranges"]["outside"]["calls"] == 3
+    space.plain(PYTHON, "script.py", env={"PYTHONPATH": f"{ROOT / 'lib/python'}:{PROGRAMS}"})
+
+
+@pytest.mark.parametrize(
+    ("warm_up", "start", "stop", "windows"),
+    [
+        (0, 1, 3, [(4, 8, "torch")]),
+        (5, 6, 7, [(4, 5, "torch")]),
+        (6, 6, 10, [(4, 6, "torch")]),
+        (3, 5, 6, [(6, 8, "torch")]),
+        (1, 2, 10, [(4, 8, "host")]),
+    ],
+    ids=["before", "inside", "across the end", "across the start", "around"],
+)
+def test_the_programs_own_profiler_keeps_its_trace(space, warm_up, start, stop, windows):
+    loop = f"""
+        theirs = torch.profiler.profile()
+        for step, (batch,) in enumerate(loader(12)):
+            if step == {warm_up}: theirs.prepare_trace()
+            if step == {start}: theirs.start_trace()
+            update(batch, step)
+            if step == {stop} - 1: theirs.stop_trace()
+        theirs.export_chrome_trace("theirs.json")
+    """
+    job, _ = run_loop(space, "--start 4 --end 8", loop)
+    assert worked_steps(json.loads((space.path / "theirs.json").read_text())) == list(
+        range(start, stop)
+    )
+    assert job.windows() == windows
+    assert ("its own profiler" in job.err) == (windows != [(4, 8, "torch")])
+
+
+def test_a_failing_adapter_is_turned_off_with_one_warning(space):
+    loop = """
+        import profrun._steps
+        for step, (batch,) in enumerate(loader(9)):
+            if step == 3: profrun._steps.tracker.feeds = None
+            update(batch, step)
+    """
+    job, losses = run_loop(space, "", loop)
+    assert (len(losses), job.fit()["steps"]) == (9, 3)
+    assert job.err.count("the PyTorch adapter failed") == 1
+    assert "Traceback" not in job.err
+
+
+def test_a_loss_on_a_device_is_read_late_and_never_waited_for(space):
+    loop = """
+        import profrun, types
+        class OnDevice(torch.Tensor):
+            is_cpu, device = False, torch.device("cuda")
+            def item(self): raise AssertionError("that would wait for the device")
+        class Event:
+            def record(self, stream): self.ready_at = len(losses) + 2
+            def query(self): return len(losses) >= self.ready_at
+        torch.cuda.Event, torch.cuda.current_stream = Event, lambda device: None
+        torch.Tensor.pin_memory = torch.Tensor.clone
+        for step in range(6):
+            losses.append(step)
+            profrun.step(loss=torch.tensor(float(step)).as_subclass(OnDevice))
+        losses += [0, 0]
+    """
+    job, _ = run_loop(space, "--log-interval 2", loop)
+    assert [line.split(" | ")[1] for line in job.lines] == ["loss: 0.5", "loss: 2.5", "loss: 4.5"]

@@ -1,0 +1,151 @@
+"""Processes, signals and exit statuses."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from harness import PROFRUN, PYTHON, SHARED, is_alive, needs_shared, wait_until
+
+PRINT_ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"
+WAITS = """
+    import gates, os, signal, sys, time
+    def leave(number, frame):
+        gates.announce(f"got-{gates.RANK}", number)
+        sys.exit(3)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1): signal.signal(number, leave)
+    gates.announce(f"pid-{gates.RANK}", os.getpid())
+    time.sleep(100)
+"""
+
+
+def pid_in(space, name):
+    space.wait_for(name)
+    return int((space.path / name).read_text())
+
+
+@needs_shared
+def test_all_seventeen_fault_scenarios_pass(space):
+    done = space.plain(
+        PYTHON, SHARED / "faults/faults.py", "--", PROFRUN, "--nproc-per-node", "2", "--"
+    )
+    assert "17 passed, 0 failed" in done.stdout
+
+
+def test_ranks_get_torchruns_environment(space):
+    options = "-n 2 --nnodes 3 --node-rank 1 --master-addr 127.0.0.9 --run-id mine"
+    env = {"TORCHELASTIC_USE_AGENT_STORE": "True", "OMP_NUM_THREADS": None}
+    job = space.run(options, code=PRINT_ENVIRONMENT, env=env)
+    first, second = sorted(map(json.loads, job.out.splitlines()), key=lambda each: each["RANK"])
+    expected = {
+        "RANK": "3",
+        "LOCAL_RANK": "1",
+        "WORLD_SIZE": "6",
+        "LOCAL_WORLD_SIZE": "2",
+        "GROUP_RANK": "1",
+        "MASTER_ADDR": "127.0.0.9",
+        "MASTER_PORT": "29500",
+        "OMP_NUM_THREADS": "1",
+        "TORCHELASTIC_RUN_ID": "mine",
+        "TORCHELASTIC_USE_AGENT_STORE": None,
+    }
+    assert {name: second.get(name) for name in expected} == expected
+    assert first["PROFRUN_PIPE"] != second["PROFRUN_PIPE"]
+    assert json.loads((job.directory / "logs/rank-3.output.log").read_text()) == second
+
+
+def test_a_lone_command_gets_our_streams_and_nothing_else_of_ours(space):
+    before = json.loads(space.plain(PYTHON, "-c", PRINT_ENVIRONMENT).stdout)
+    after = json.loads(space.run("", code=PRINT_ENVIRONMENT).out)
+    assert {name for name in after if after[name] != before.get(name)} == {
+        "PROFRUN_PIPE",
+        "PYTHONPATH",
+    }
+    probe = ["sh", "-c", "ls /proc/$$/fd; grep -E 'Sig(Blk|Ign)' /proc/self/status"]
+    assert space.run("--", *probe).out == space.plain(*probe).stdout
+    with (space.path / space.script("typed", "input")).open() as typed:
+        assert space.run("-- cat", stdin=typed).out == "typed"
+
+
+def test_arguments_arrive_as_they_were(space):
+    words = ["two words", '"quoted"', "", "--", "--log_interval", "a\\b\n", "训练"]
+    job = space.run("--", PYTHON, "-c", "import json, sys; print(json.dumps(sys.argv[1:]))", *words)
+    assert json.loads(job.out) == job.summary["command"][3:] == words
+
+
+@pytest.mark.parametrize(
+    ("action", "status", "reason", "words"),
+    [
+        ("exit 7", 7, "exit", "rank 1 exited with status 7"),
+        ("kill -SEGV $$", 139, "signal", "rank 1 was killed by SIGSEGV"),
+    ],
+)
+def test_the_first_failure_stops_the_job_and_is_its_status(space, action, status, reason, words):
+    job = space.run(
+        "-n", "2", "--", "sh", "-c", f"[ $RANK = 1 ] && {action}; sleep 100", status=status
+    )
+    assert (job.summary["failure"]["rank"], job.summary["failure"]["reason"]) == (1, reason)
+    assert words in job.err
+    assert job.summary["exit_code"] == status
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
+def test_a_signal_is_passed_on(space, number):
+    job = space.start("", code=WAITS)
+    space.wait_for("pid-0")
+    job.signal(number)
+    job.wait(3)
+    assert pid_in(space, "got-0") == number
+
+
+def test_a_job_that_ignores_sigterm_is_killed_after_the_grace_period(space):
+    job = space.start(
+        "--shutdown-timeout", "0.2", "--", "sh", "-c", "trap '' TERM; touch ready; sleep 100"
+    )
+    space.wait_for("ready")
+    job.signal(signal.SIGTERM)
+    assert "--shutdown-timeout" in job.wait(137).err
+
+
+def test_under_nohup_a_hangup_is_ignored(space):
+    job = space.start(
+        "", code="import gates; gates.announce('ready'); gates.wait_for('go')", before=["nohup"]
+    )
+    space.wait_for("ready")
+    job.signal(signal.SIGHUP)
+    space.run("ctl status")
+    space.touch("go")
+    job.wait()
+
+
+@pytest.mark.parametrize("victim", ["guardian", "supervisor"])
+def test_a_killed_launcher_leaves_no_process_and_loses_no_step(space, victim):
+    code = """
+        import gates, os, profrun, subprocess, time
+        gates.announce("supervisor", os.getppid())
+        gates.announce("daemon", subprocess.Popen(["sleep", "100"], start_new_session=True).pid)
+        gates.wait_for("go")
+        for step in range(30_000): profrun.step(loss=step)
+        gates.announce("rank", os.getpid())
+        time.sleep(100)
+    """
+    job = space.start("--log-interval 0", code=code)
+    supervisor = pid_in(space, "supervisor")
+    # So many steps overflow the pipe while nobody reads it.
+    os.kill(supervisor, signal.SIGSTOP)
+    space.touch("go")
+    family = [supervisor, pid_in(space, "rank"), pid_in(space, "daemon")]
+    if victim == "guardian":
+        os.kill(supervisor, signal.SIGCONT)
+    os.kill(supervisor if victim == "supervisor" else job.process.pid, signal.SIGKILL)
+    job.wait(137 if victim == "supervisor" else -9)
+    wait_until(lambda: not any(map(is_alive, family)))
+    for summary in (job.summary, json.loads(space.run("report --json").out)):
+        fit = summary["ranks"][0]["stages"]["fit"]
+        assert (summary["complete"], fit["steps"], fit["metrics"]["loss"]["last"]) == (
+            False,
+            30_000,
+            29_999,
+        )
+    assert not list((space.path / "tmp").iterdir())

@@ -1,0 +1,150 @@
+#include <algorithm>
+#include <random>
+
+#include "support.hpp"
+
+namespace profrun::run {
+namespace {
+
+using test::FedRun;
+using test::step_line;
+
+template <typename Value>
+Value named(const ByName<Value>& values, const std::string& name) {
+  for (const auto& [key, value] : values) {
+    if (key == name) return value;
+  }
+  throw std::out_of_range(name);
+}
+
+std::string window_line(const std::string& state, int rank) {
+  return R"({"event":"agent.window","id":"1","backend":"torch","reason":"","start":2,"end":4,"state":")" +
+         state + R"(","rank":)" + std::to_string(rank) + "}";
+}
+
+TEST(Fold, NumbersStepsAndRestartsEachPassOutsideTraining) {
+  FedRun fed;
+  for (const char* fields : {R"("step":50)", R"("stage":"validate")", R"("stage":"validate")", "",
+                             R"("stage":"validate")"}) {
+    fed.line(step_line(fields));
+  }
+  EXPECT_EQ(fed.fit().first_step, 50);
+  EXPECT_EQ(fed.fit().last_step, 51);
+  EXPECT_EQ(fed.run.ranks[0].stages[Stage::validate].steps, 3);
+  EXPECT_EQ(fed.run.ranks[0].stages[Stage::validate].last_step, 0);
+}
+
+TEST(Fold, TimesAStepFromThePreviousOne) {
+  FedRun fed({.started = Time(1000)});
+  for (const int at : {501'000, 511'000, 531'000}) {
+    fed.time = Time(at);
+    fed.line(step_line());
+  }
+  const auto split = fed.fit().times.split({});
+  EXPECT_DOUBLE_EQ(split.first.total.count(), 0.5);
+  EXPECT_DOUBLE_EQ(split.steady.tally().mean().count(), 0.015);
+}
+
+TEST(Fold, KeepsNonFiniteValuesOutOfTheStatistics) {
+  FedRun fed;
+  fed.line(R"({"event":"metric","name":"loss","value":1})");
+  fed.line(step_line(R"("metrics":{"loss":NaN})"));
+  fed.line(step_line(R"("metrics":{"loss":2})"));
+  fed.line(R"({"event":"metric","name":"loss","value":6})");
+  fed.end();
+  const MetricStats loss = named(fed.fit().metrics, "loss");
+  EXPECT_EQ(std::tuple(loss.mean(), loss.min, loss.max, loss.non_finite),
+            std::tuple(3.0, 1.0, 6.0, 1));
+}
+
+TEST(Fold, ARanksOwnStepsReplaceTheAutomaticOnes) {
+  FedRun fed;
+  for (int step = 0; step < 5; ++step) {
+    fed.line(step_line(R"("agent":{"auto":true},"step":)" + std::to_string(step)));
+    fed.line(step_line());
+  }
+  EXPECT_EQ(fed.fit().steps, 5);
+  EXPECT_EQ(fed.fit().last_step, 4);
+}
+
+TEST(Fold, TheProgramsRangeReplacesThePhaseOfItsName) {
+  FedRun fed;
+  fed.line(step_line(R"("agent":{"phases":{"forward":[1,9000]},"ranges":{"forward":[2,1000]}})"));
+  EXPECT_EQ(named(fed.fit().ranges, "forward").calls, 2);
+  EXPECT_DOUBLE_EQ(named(fed.fit().ranges, "forward").total.count(), 1e-6);
+}
+
+TEST(Fold, AnotherRanksWindowTakesStepsOutOfTheSteadyState) {
+  FedRun fed;
+  for (int step = 0; step < 8; ++step) {
+    fed.line(step_line(step >= 2 && step <= 4 ? R"("duration":9)" : R"("duration":1)"));
+  }
+  fed.line(R"({"event":"agent.hello","rank":1})");
+  fed.line(window_line("open", 1));
+  fed.line(window_line("closed", 1));
+  const auto split = fed.fit().times.split(fed.run.disturbances);
+  EXPECT_EQ(split.steady.tally().count, 4);
+  EXPECT_EQ(split.steady.max(), Seconds(1));
+  EXPECT_EQ(split.capturing.count, 3);
+}
+
+TEST(Fold, AWindowThatItsProcessNeverClosedIsPartial) {
+  FedRun fed;
+  fed.line(R"({"event":"agent.hello"})");
+  fed.line(window_line("open", 0));
+  fed.line(step_line(R"("step":2)"));
+  fed.end();
+  const Window& window = fed.run.ranks[0].windows.at(0);
+  EXPECT_EQ(std::tuple(window.start(), window.end(), window.update.partial),
+            std::tuple(2, 3, true));
+}
+
+TEST(Fold, RefusesNamesBeyondTheLimitAndKeepsTheSteps) {
+  FedRun fed;
+  for (int i = 0; i < 10'002; ++i)
+    fed.line(step_line(R"("metrics":{"m)" + std::to_string(i) + "\":1}"));
+  EXPECT_EQ(fed.fit().steps, 10'002);
+  EXPECT_EQ(std::ranges::distance(fed.fit().metrics), 10'000);
+  EXPECT_EQ(fed.run.ranks[0].rejected_lines(), 2);
+}
+
+TEST(Fold, ReadsAnUnterminatedLineOnlyAtTheEnd) {
+  FedRun fed;
+  fed.bytes(step_line());
+  EXPECT_FALSE(fed.run.has_steps());
+  fed.end();
+  EXPECT_EQ(fed.fit().steps, 1);
+}
+
+TEST(Fold, ReadsBytesThatItGetsTwiceOnce) {
+  run::Run run;
+  Observer nobody;
+  Fold fold(run, nobody);
+  fold.add({0, 0, {}, to_line(Header{})});
+  const std::string stream = step_line() + "\n" + step_line() + "\n";
+  fold.add({1, 0, {}, std::string_view(stream).substr(0, 20)});
+  fold.add({1, 0, {}, stream});
+  fold.add({1, 0, {}, stream});
+  EXPECT_EQ(run.ranks[0].stages[Stage::fit].steps, 2);
+  EXPECT_EQ(run.ranks[0].rejected_lines(), 0);
+}
+
+TEST(Distribution, PercentilesAreNearestRank) {
+  std::mt19937 random(6);
+  std::lognormal_distribution<double> times(-4, 2);
+  for (const size_t count : {1U, 2U, 20U, 100U, 1024U, 1025U, 20'000U}) {
+    Distribution distribution;
+    std::vector<double> all(count);
+    for (double& time : all) distribution.add(Seconds(time = times(random)));
+    std::ranges::sort(all);
+    for (const int percent : {50, 95, 99}) {
+      const double exact =
+          all[static_cast<size_t>(std::ceil(static_cast<double>(count) * percent / 100)) - 1];
+      EXPECT_NEAR(distribution.percentile(percent).count(), exact,
+                  count <= 1024 ? 0 : exact * 0.0021);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace profrun::run

@@ -1,0 +1,177 @@
+#include "report/progress.hpp"
+
+#include <cmath>
+
+#include "report/numbers.hpp"
+#include "report/progress_format.hpp"
+#include "report/table.hpp"
+#include "support.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::report {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Feeds lines through the fold into the progress lines.
+struct Printer : run::Observer {
+  explicit Printer(ProgressOptions options) : progress(std::move(options)) {}
+
+  void on_step(const run::FoldedStep& step) override { progress.add(step, now); }
+  void on_late(int rank, const protocol::Late& late) override { progress.add(rank, late); }
+  void on_replaced(int rank, protocol::Stage stage) override { progress.forget(rank, stage); }
+
+  void step(const std::string& fields = "") { fed.line(test::step_line(fields)); }
+  std::string ready() { return text(progress.take_ready(now)); }
+  std::string all() { return text(progress.finish()); }
+  [[nodiscard]] std::string text(const std::vector<IntervalSummary>& intervals) const {
+    std::string lines;
+    for (const auto& interval : intervals) lines += progress_text(interval, progress.options(), {});
+    return lines;
+  }
+
+  Progress progress;
+  Progress::Time now{};
+  test::FedRun fed{{}, this};
+};
+
+ProgressOptions every(int64_t interval) {
+  return {.interval = interval, .exclude = {"train_step_timing in s"}};
+}
+
+TEST(Numbers, MatchPythonsFormatOfFourDigits) {
+  const std::vector<std::pair<double, const char*>> cases = {{512, "512"},
+                                                             {-0.0, "0"},
+                                                             {1e20, "100000000000000000000"},
+                                                             {9.99999, "10.0"},
+                                                             {100.01, "100.0"},
+                                                             {999.96, "1e+03"},
+                                                             {9851.2, "9.851e+03"},
+                                                             {0.0003, "0.0003"},
+                                                             {3e-05, "3e-05"},
+                                                             {0.000099999, "0.0001"},
+                                                             {-0.57219, "-0.5722"},
+                                                             {-NAN, "nan"}};
+  for (const auto& [value, text] : cases) EXPECT_EQ(metric_text(value), text);
+}
+
+TEST(Progress, AMetricSentEveryOtherStepKeepsItsSize) {
+  Printer printer(every(4));
+  printer.step(R"("metrics":{"half":8,"phase":"warm-up","global_step":0})");
+  printer.step();
+  printer.step(R"("metrics":{"half":8,"phase":"cool\ndown","global_step":2})");
+  printer.step(R"("epoch":1,"total":30)");
+  EXPECT_EQ(printer.ready(),
+            "Training epoch 1, iteration 3/29 | half: 8 | phase: cool\\ndown | global_step: 2\n");
+}
+
+TEST(Progress, AfterAResumeEachMeanIsOfItsOwnSteps) {
+  Printer printer(every(10));
+  for (int step = 55; step < 73; ++step) {
+    printer.step("\"step\":" + std::to_string(step) + R"(,"metrics":{"loss":)" +
+                 std::to_string(step) + "}");
+  }
+  EXPECT_EQ(
+      printer.all(),
+      "Training epoch 0, iteration 59 | loss: 57\nTraining epoch 0, iteration 69 | loss: 64.5\n"
+      "Training epoch 0, iteration 72 | loss: 71\n");
+}
+
+TEST(Progress, WaitsForEveryRankButNotForASecond) {
+  Printer printer(every(1));
+  printer.progress.expect_ranks(2);
+  printer.step(R"("rank":0,"metrics":{"loss":1})");
+  printer.now += 500ms;
+  EXPECT_EQ(printer.ready(), "");
+  printer.step(R"("rank":1,"metrics":{"loss":2})");
+  printer.step(R"("rank":0,"metrics":{"loss":5})");
+  printer.now += 450ms;
+  EXPECT_EQ(printer.ready(), "Training epoch 0, iteration 0 | loss: 1.5\n");
+  printer.now += 500ms;
+  EXPECT_EQ(printer.ready(), "Training epoch 0, iteration 1 | loss: 5\n");
+  printer.step(R"("rank":1,"metrics":{"loss":9})");
+  EXPECT_EQ(printer.all(), "");
+}
+
+TEST(Progress, WaitsForALossThatIsStillOnTheDevice) {
+  Printer printer(every(1));
+  printer.step(R"("agent":{"late":1})");
+  printer.now += 5s;
+  EXPECT_EQ(printer.ready(), "");
+  printer.fed.line(R"({"event":"agent.late","step":0,"metrics":{"loss":3}})");
+  EXPECT_EQ(printer.ready(), "Training epoch 0, iteration 0 | loss: 3\n");
+}
+
+TEST(Progress, ShowsAStepOnceWhenTheProgramRepeatsAnAutomaticOne) {
+  Printer printer(every(1));
+  printer.step(R"("agent":{"auto":true},"metrics":{"loss":1})");
+  EXPECT_EQ(printer.ready(), "");
+  printer.step(R"("metrics":{"loss":2})");
+  EXPECT_EQ(printer.all(), "Training epoch 0, iteration 0 | loss: 2\n");
+}
+
+TEST(Progress, OtherStagesCountFromOneInEachPass) {
+  Printer printer(every(2));
+  printer.step(R"("stage":"sanity","total":1)");
+  printer.step();
+  for (int i = 0; i < 3; ++i) printer.step(R"("stage":"validate")");
+  printer.step();
+  printer.step(R"("stage":"validate")");
+  for (int i = 0; i < 2; ++i) printer.step(R"("stage":"test","total":1)");
+  printer.step(R"("stage":"predict")");
+  EXPECT_EQ(printer.all(),
+            "Sanity checking Validation: iteration 1/1\nValidation: iteration 2\nValidation: "
+            "iteration 3\n"
+            "Training epoch 0, iteration 1\nValidation: iteration 1\nTesting: iteration 1/1\n"
+            "Testing: iteration 1/1\nPredicting: iteration 1\n");
+}
+
+TEST(Progress, TimersAreMeansPerStepInMegatronsLayouts) {
+  const std::string dots = "    forward ........................................: ";
+  const std::vector<std::pair<TimersStyle, std::string>> styles = {
+      {TimersStyle::minmax, "(min, max) time across ranks (ms):\n" + dots + "(5.12, 5.80)\n"},
+      {TimersStyle::max, "max time across ranks (ms):\n" + dots + "5.80\n"},
+      {TimersStyle::all,
+       "times across ranks (ms):\n  forward:\n     rank  0: 5.12\n     rank  1: 5.80\n"},
+      {TimersStyle::off, ""}};
+  for (const auto& [style, block] : styles) {
+    Printer printer({.interval = 2, .timers = style});
+    printer.step(R"("duration":0.25,"wait":0.1,"timers":{"forward":0.01024})");
+    printer.step(R"("duration":0.75)");
+    printer.step(R"("rank":1,"step":1,"duration":0.5,"timers":{"forward":0.0058})");
+    EXPECT_EQ(printer.all(),
+              "Training epoch 0, iteration 1 | train_step_timing in s: 0.5\n" + block);
+  }
+}
+
+TEST(Progress, MegatronsLineHasItsFieldsInItsOrder) {
+  Printer printer({.interval = 2, .format = ProgressFormat::megatron});
+  printer.step(R"("duration":0.1,"skipped":true,"metrics":{"aux":NaN})");
+  printer.step(
+      R"("total":100,"duration":0.2,"metrics":{"grad_norm":1.5,"loss_scale":1024,"lm loss":2.5,)"
+      R"("global_batch_size":32,"lr":0.0003,"tflops":150.25,"consumed_samples":64})");
+  const std::string line = printer.all();
+  EXPECT_EQ(line.substr(0, 4), " [19");
+  EXPECT_EQ(
+      line.substr(21),
+      ".000000] iteration        2/     100 | consumed samples:           64 |"
+      " elapsed time per iteration (ms): 150.0 | throughput per GPU (TFLOP/s/GPU): 150.2 |"
+      " learning rate: 3.000000E-04 | global batch size:    32 | aux: NAN | lm loss: 2.500000E+00 |"
+      " loss scale: 1024.0 | grad norm: 1.500 | number of skipped iterations:   1 |"
+      " number of nan iterations:   1 |\n");
+}
+
+TEST(Text, ControlBytesAndBadUtf8BecomeEscapes) {
+  EXPECT_EQ(sys::printable("é\x1b[0m\xC2\x9B\xFF\xED\xA0\x80\xE8\xAE"),
+            R"(é\x1b[0m\xc2\x9b\xff\xed\xa0\x80\xe8\xae)");
+  EXPECT_EQ(sys::shortened("训练训练训练", 5), "训练...");
+}
+
+TEST(Table, ALongNameGetsALineOfItsOwn) {
+  Table table({"Name", "Calls"});
+  table.add({std::string(99, 'n'), "12"});
+  EXPECT_TRUE(table.text().ends_with(std::string(99, 'n') + "\n" + std::string(98, ' ') + "12\n"));
+}
+
+}  // namespace
+}  // namespace profrun::report

@@ -1,0 +1,146 @@
+#include "analysis/flops.hpp"
+#include "analysis/trace_analysis.hpp"
+#include "support.hpp"
+#include "sys/text.hpp"
+#include "trace/package.hpp"
+#include "trace/raw_event.hpp"
+#include "trace/reader.hpp"
+#include "trace/writer.hpp"
+
+namespace profrun::trace {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string event(const std::string& category, const std::string& name, int start, int duration,
+                  const std::string& args = "", int thread = 1) {
+  return R"({"ph":"X","cat":")" + category + R"(","name":")" + name + R"(","pid":0,"tid":)" +
+         std::to_string(thread) + R"(,"ts":)" + std::to_string(start) + R"(,"dur":)" +
+         std::to_string(duration) + R"(,"args":{)" + args + "}}";
+}
+
+Trace read_text(const std::string& text) {
+  return read(test::TemporaryDirectory().write("t.json", text));
+}
+
+analysis::TraceAnalysis analyse(const std::vector<std::string>& events,
+                                const std::string& after = "") {
+  return analysis::analyse(
+      read_text(R"({"traceEvents":[)" + sys::joined(events, ",") + "]" + after + "}"));
+}
+
+std::string failure(const std::string& text) {
+  try {
+    read_text(text);
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+TEST(TraceReader, KeepsNanosecondsThatADoubleWouldLose) {
+  EXPECT_EQ(parse_microseconds("1695835542514261.001"), Nanos(1695835542514261001));
+  EXPECT_EQ(parse_microseconds("1.5e3"), 1500us);
+  EXPECT_EQ(parse_microseconds("-2.0005"), -2001ns);
+  EXPECT_EQ(parse_microseconds("25E-4"), 3ns);
+  for (const char* bad : {"", "x", "1e30", "1.2.3"}) EXPECT_FALSE(parse_microseconds(bad)) << bad;
+}
+
+TEST(TraceReader, ReadsOldSpellingsOddIdsAndLongNames) {
+  const std::string name(5000, 'k');
+  const auto result =
+      analyse({R"({"dur":2,"ts":9,"tid":"stream 7","pid":"","name":")" + name +
+                   R"(","cat":"Kernel","ph":"X"})",
+               event("Memcpy", "copy", 1, 2), event("gpu_user_annotation", "not work", 0, 99),
+               event("cuda_sync", "Stream Sync", 0, 99),
+               R"({"ph":"X","cat":"Trace","pid":"Spans","tid":""})"},
+              R"(,"distributedInfo":{"pg_config":[{"rank":9}],"rank":3})");
+  EXPECT_EQ(result.rank, 3);
+  const analysis::GpuBreakdown gpu = result.gpu.value_or(analysis::GpuBreakdown{});
+  EXPECT_EQ(std::tuple(gpu.totals.events, gpu.totals.span, gpu.totals.busy),
+            std::tuple(2, 10us, 4us));
+  EXPECT_EQ(gpu.kernels.at(0).name, name);
+}
+
+TEST(TraceReader, NamesTheCauseAndTheOffset) {
+  EXPECT_EQ(failure(R"({"traceEvents":[{"ph")"), "the file is truncated (at byte 21)");
+  EXPECT_EQ(failure("step,loss\n"), "it is not JSON (at byte 1)");
+  EXPECT_EQ(failure(""), "the file is empty (at byte 0)");
+  EXPECT_EQ(failure("{\"traceEvents\":[\"\xFF\"]}"), "a string is not UTF-8 (at byte 18)");
+  EXPECT_TRUE(failure(R"({"a":1})").starts_with("it is JSON, but not a trace"));
+}
+
+TEST(TraceWriter, WhatItWritesReadsBackInsideATorchTrace) {
+  Trace ours;
+  ours.base = 1'000'000'500ns;
+  ours.spans.push_back({.start = 1ns,
+                        .duration = 7ns,
+                        .name = ours.names.intern("a\"\\\x01\xFF"),
+                        .kind = Kind::range});
+  const test::TemporaryDirectory folder;
+  write(ours, folder.path / "ours.json");
+  const auto torch =
+      folder.write("torch.json", R"({"traceEvents": [)" + event("cpu_op", "mm", 0, 1) +
+                                     R"(], "baseTimeNanoseconds": 1000000000})");
+  package_with(read(folder.path / "ours.json"), torch, folder.path / "all.gz", Compression::gzip);
+  const Trace all = read(folder.path / "all.gz");
+  ASSERT_EQ(all.spans.size(), 2U);
+  EXPECT_EQ(std::tuple(all.spans[0].start, all.spans[0].duration), std::tuple(501ns, 7ns));
+  EXPECT_EQ(all.spans[0].kind, Kind::range);
+  EXPECT_EQ(all.names[all.spans[0].name], "a\"\\\x01\xEF\xBF\xBD");
+}
+
+TEST(Operators, SelfTimesLeaveOutChildrenAndFollowLaunches) {
+  const auto rows =
+      analyse({event("kernel", "gemm", 500, 70, R"("correlation":1)"),
+               event("cuda_runtime", "cudaLaunchKernel", 20, 5, R"("correlation":1)"),
+               event("cpu_op", "aten::mm", 10, 30), event("cpu_op", "aten::linear", 0, 100),
+               event("user_annotation", "ProfilerStep#1", 0, 900),
+               event("cpu_op", "aten::mm", 15, 2, "", 2)})
+          .operators.by_name;
+  ASSERT_EQ(rows.size(), 3U);
+  EXPECT_EQ(std::tuple(rows[0].name, rows[0].self_cpu, rows[0].self_device),
+            std::tuple("aten::linear", 70us, 0us));
+  EXPECT_EQ(std::tuple(rows[1].name, rows[1].calls, rows[1].self_cpu, rows[1].self_device),
+            std::tuple("aten::mm", 2, 27us, 70us));
+}
+
+TEST(Operators, FlopsComeFromTheShapes) {
+  EXPECT_EQ(analysis::estimate_flops("aten::addmm", "[[8], [4, 16], [16, 8], [], []]", ""), 1024);
+  EXPECT_EQ(analysis::estimate_flops("aten::bmm", "[[3, 4, 16], [3, 16, 8]]", ""), 3072);
+  EXPECT_EQ(analysis::estimate_flops("aten::conv2d", "[[2, 3, 8, 8], [4, 3, 3, 3]]",
+                                     "[null, null, null, [2, 2], [1, 1], [1, 1], 1]"),
+            2 * (2 * 4 * 4 * 4) * 27);
+  EXPECT_EQ(analysis::estimate_flops("aten::mm", "[", ""), 0);
+}
+
+TEST(GpuBreakdown, SeparatesExposedCommunicationAndExplainsGaps) {
+  const auto gpu =
+      analyse({event("kernel", "gemm", 100, 10, R"("correlation":2,"device":0)"),
+               event("kernel", "ncclDevKernel_AllReduce", 5, 15, R"("device":0)"),
+               event("kernel", "gemm", 0, 10, R"("device":0)"),
+               event("gpu_memcpy", "HtoD", 2, 4, R"("device":1,"bytes":8000)"),
+               event("cuda_runtime", "cudaLaunchKernel", 95, 2, R"("correlation":2)", 9),
+               event("user_annotation", "ProfilerStep#4", 15, 99),
+               event("user_annotation", "data", 22, 74, R"("profrun":"phase")"),
+               event("cpu_op", "aten::stack", 30, 60)})
+          .gpu.value_or(analysis::GpuBreakdown{});
+  EXPECT_EQ(std::tuple(gpu.totals.busy, gpu.totals.idle(), gpu.totals.compute),
+            std::tuple(30us, 80us, 20us));
+  EXPECT_EQ(std::tuple(gpu.totals.communication, gpu.totals.exposed_communication),
+            std::tuple(15us, 10us));
+  EXPECT_EQ(gpu.devices.at(1).totals.busy, 4us);
+  EXPECT_EQ(gpu.copies.at(0).bytes, 8000);
+  EXPECT_EQ(std::tuple(gpu.steps.at(0).name, gpu.steps.at(0).total),
+            std::tuple("ProfilerStep#4", 10us));
+  EXPECT_EQ(std::tuple(gpu.ranges.at(1).name, gpu.ranges.at(1).total), std::tuple("data", 10us));
+  EXPECT_EQ(std::tuple(gpu.gaps.at(0).duration, gpu.gaps.at(0).host),
+            std::tuple(80us, "aten::stack in data"));
+}
+
+TEST(GpuBreakdown, IsAbsentForATraceOfTheCpu) {
+  EXPECT_FALSE(analyse({event("cpu_op", "mm", 0, 1)}).gpu);
+}
+
+}  // namespace
+}  // namespace profrun::trace
