@@ -37,13 +37,13 @@ else()
   set(cuda_sources without_cuda.cpp)
 endif()
 profrun_library(capture
-  SOURCES nsight.cpp probe.cpp torch_backend.cpp ${cuda_sources}
+  SOURCES cupti_search.cpp nsight.cpp nvml.cpp probe.cpp torch_backend.cpp ${cuda_sources}
   PUBLIC profrun_trace profrun_sys
   PRIVATE ${cuda_headers})
 
 profrun_library(agent
-  SOURCES agent.cpp backend_choice.cpp ledger.cpp meter.cpp outbox.cpp python_bridge.cpp
-          recorder.cpp session.cpp step_clock.cpp timeline.cpp
+  SOURCES agent.cpp backend_choice.cpp device_monitor.cpp ledger.cpp meter.cpp nvtx_ranges.cpp
+          outbox.cpp python_bridge.cpp recorder.cpp session.cpp step_clock.cpp timeline.cpp
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 
 profrun_library(run
@@ -60,7 +60,7 @@ profrun_library(analysis
 profrun_library(report
   SOURCES analysis_codec.cpp interval_sums.cpp json.cpp numbers.cpp progress.cpp progress_format.cpp
           publish.cpp rank_report.cpp stage_view.cpp summary_json.cpp summary_text.cpp table.cpp
-          trace_sections.cpp traces.cpp verdict.cpp
+          trace_report.cpp trace_sections.cpp traces.cpp verdict.cpp
   PUBLIC profrun_analysis profrun_run profrun_trace profrun_sys
   PRIVATE ${json} fmt::fmt)
 
@@ -78,7 +78,10 @@ add_library(profrun::profrun ALIAS libprofrun)
 target_include_directories(libprofrun PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/agent/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(libprofrun PRIVATE profrun_agent)
+if(PROFRUN_HAS_CUDA)
+  target_sources(libprofrun PRIVATE agent/nvtx_injection.cpp)
+endif()
+target_link_libraries(libprofrun PRIVATE profrun_agent ${cuda_headers})
 target_link_options(libprofrun PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/agent/exports.map
   LINKER:--as-needed LINKER:--gc-sections LINKER:-z,nodelete)

@@ -19,4 +19,7 @@ target_link_libraries(c_client PRIVATE profrun::profrun Threads::Threads)
 # The doubles are written against the record types of CUDA 12.8 and later.
 if(PROFRUN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8 AND NOT PROFRUN_SANITIZE)
   add_subdirectory(doubles)
+  add_executable(nvtx_client e2e/programs/nvtx_client.cpp)
+  target_link_libraries(nvtx_client PRIVATE
+    profrun_cuda_headers fake_gpu -Wl,--no-as-needed fake_cuda fake_cupti ${CMAKE_DL_LIBS})
 endif()

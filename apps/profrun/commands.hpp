@@ -10,5 +10,6 @@ inline constexpr int exit_usage = 2;
 int run_command(const Words& words);
 int report_command(const Words& words);
 int ctl_command(const Words& words);
+int doctor_command(const Words& words);
 
 }  // namespace profrun::app

@@ -3,11 +3,18 @@
 #include <stdexcept>
 
 namespace profrun::app {
+namespace {
+
+std::filesystem::path prefix() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
+}  // namespace
+
+std::filesystem::path agent_library() { return prefix() / "lib/libprofrun.so.1"; }
 
 std::filesystem::path python_path() {
-  std::filesystem::path path =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() /
-      PROFRUN_PYTHON_DIR;
+  std::filesystem::path path = prefix() / PROFRUN_PYTHON_DIR;
   if (!std::filesystem::exists(path / "sitecustomize.py")) {
     throw std::runtime_error("this installation lacks " + path.string() +
                              "; move or link the whole of it, not the binary alone");

@@ -8,4 +8,6 @@ namespace profrun::app {
 /// Throws std::runtime_error if it is missing, or cannot go on $PYTHONPATH.
 std::filesystem::path python_path();
 
+std::filesystem::path agent_library();
+
 }  // namespace profrun::app

@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "commands.hpp"
@@ -5,15 +8,17 @@
 #include "report/publish.hpp"
 #include "report/summary_json.hpp"
 #include "report/summary_text.hpp"
+#include "report/trace_report.hpp"
 #include "run/replay.hpp"
+#include "sys/files.hpp"
+#include "trace/reader.hpp"
 
 namespace profrun::app {
 namespace {
 
+namespace fs = std::filesystem;
+
 int report_run(const run::Directory& directory, bool json) {
-  if (!std::filesystem::exists(directory.root)) {
-    throw std::runtime_error(directory.root.string() + " does not exist; name a run directory");
-  }
   // A live run's files have one writer: its launcher.
   const bool live = std::ranges::any_of(directory.journals(), run::is_live);
   const run::Run run = run::replay(directory);
@@ -27,19 +32,102 @@ int report_run(const run::Directory& directory, bool json) {
   return 0;
 }
 
+/// On stderr, if that is a terminal.
+class ProgressBar {
+ public:
+  explicit ProgressBar(size_t files) : files_(files), shown_(::isatty(STDERR_FILENO) != 0) {}
+
+  void show(size_t file, double share) {
+    const auto percent = static_cast<size_t>(
+        100 * (static_cast<double>(file) + std::min(share, 1.0)) / static_cast<double>(files_));
+    if (std::exchange(percent_, percent) == percent) return;
+    draw(fmt::format("\rprofrun: reading trace {} of {} [{:<25}] {:3}%", file + 1, files_,
+                     std::string(percent / 4, '#'), percent));
+  }
+
+  void clear() {
+    percent_ = SIZE_MAX;
+    draw("\r\033[K");
+  }
+
+ private:
+  void draw(const std::string& text) { shown_ = shown_ && sys::write_all(STDERR_FILENO, text); }
+
+  size_t files_;
+  bool shown_;
+  size_t percent_ = SIZE_MAX;
+};
+
+void add_traces_in(const fs::path& folder, std::vector<fs::path>& files) {
+  for (const fs::path& path : sys::list_directory(folder)) {
+    const std::string name = path.filename().string();
+    if (name.starts_with('.') || name == "summary.json") continue;
+    if (fs::is_directory(fs::symlink_status(path))) {
+      add_traces_in(path, files);
+    } else if (name.ends_with(".json") || name.ends_with(".json.gz")) {
+      files.push_back(path);
+    }
+  }
+}
+
+std::vector<fs::path> trace_files(const Words& paths) {
+  std::vector<fs::path> files;
+  for (const std::string& path : paths) {
+    const size_t before = files.size();
+    fs::is_directory(path) ? add_traces_in(path, files) : files.push_back(path);
+    if (files.size() == before) {
+      throw std::runtime_error(path + " holds no profrun run, and no .json or .json.gz trace");
+    }
+  }
+  return files;
+}
+
+int report_traces(const std::vector<fs::path>& files, bool json) {
+  std::vector<report::TraceFile> traces;
+  std::vector<std::pair<std::string, std::string>> errors;
+  ProgressBar bar(files.size());
+  for (size_t index = 0; index < files.size(); ++index) {
+    const fs::path& file = files[index];
+    try {
+      auto analysis =
+          analysis::analyse(trace::read(file, [&](double share) { bar.show(index, share); }));
+      const auto rank = analysis.rank ? analysis.rank : report::rank_in_name(file.filename());
+      traces.push_back({file, rank, std::move(analysis)});
+    } catch (const std::runtime_error& error) {
+      bar.clear();
+      launch::print_message(file.string() + ": " + error.what());
+      errors.emplace_back(file, error.what());
+    }
+  }
+  bar.clear();
+  // Those without a rank keep their order, after the others.
+  std::ranges::stable_sort(traces, {},
+                           [](const auto& each) { return each.rank.value_or(INT32_MAX); });
+  if (json || !traces.empty())
+    print(json ? report::traces_json(traces, errors) : report::traces_text(traces));
+  return errors.empty() ? 0 : exit_usage;
+}
+
 }  // namespace
 
 int report_command(const Words& words) {
   bool json = false;
   Arguments arguments(
-      "Usage: profrun report [DIR] [--json]",
-      "Rebuilds a run's reports from its journal and traces, and prints the summary.",
-      "DIR is profrun-out/latest by default.");
+      "Usage: profrun report [DIR | TRACE...] [--json]",
+      "Rebuilds a run's reports and prints its summary, or analyses torch.profiler traces.",
+      "DIR is profrun-out/latest by default. A TRACE is a file, plain or gzipped, or a folder.");
   arguments.flag("--json", json, "Print JSON instead of text");
-  const std::optional<Words> paths = arguments.parse(words);
+  std::optional<Words> paths = arguments.parse(words);
   if (!paths) return 0;
-  if (paths->size() > 1) throw std::invalid_argument("report takes one run directory");
-  return report_run({paths->empty() ? run::default_directory : paths->front()}, json);
+  if (paths->empty()) paths->emplace_back(run::default_directory);
+  if (paths->size() == 1) {
+    const run::Directory directory{paths->front()};
+    if (!fs::exists(directory.root)) {
+      throw std::runtime_error(paths->front() + " does not exist; name a run directory or a trace");
+    }
+    if (!directory.journals().empty()) return report_run(directory, json);
+  }
+  return report_traces(trace_files(*paths), json);
 }
 
 }  // namespace profrun::app

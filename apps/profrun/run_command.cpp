@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "capture/backend.hpp"
 #include "commands.hpp"
 #include "installation.hpp"
 #include "launch/console.hpp"
@@ -35,8 +36,14 @@ int run_command(const Words& words) {
   job.program = *program;
   try {
     job.python_path = python_path();
+    job.agent_library = agent_library();
   } catch (const std::runtime_error& error) {
     return give_up(launch::exit_cannot_set_up, error.what());
+  }
+
+  if (!job.header.settings.step_range.empty() && capture::nsight_tool()) {
+    launch::print_message(
+        "--step-range cannot work under Nsight, which takes the NVTX ranges itself");
   }
 
   const run::Claim claim = run::claim_directory(options->output, job.header);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "capture/backend.hpp"
 #include "placement.hpp"
 #include "sys/clock.hpp"
 #include "sys/process.hpp"
@@ -17,7 +18,8 @@ using Text = const std::string&;
 
 constexpr const char* usage = R"(Usage: profrun [options] -- COMMAND [ARG...]
        profrun ctl start|stop|status [DIR]
-       profrun report [DIR] [--json])";
+       profrun report [DIR | TRACE...] [--json]
+       profrun doctor)";
 
 constexpr const char* examples = R"(Examples:
   profrun --start 10 --end 20 --ranks 0,1 -- python train.py
@@ -74,6 +76,14 @@ void add_window_options(Arguments& arguments, protocol::Settings& settings, bool
                      const int64_t steps = whole_number(text, 0);
                      settings.max_iterations = steps > 0 ? std::optional(steps) : std::nullopt;
                    });
+  arguments.option(
+      "--step-range", "NAME", "Take the program's NVTX ranges of this name for steps",
+      [&](Text text) {
+        if (!capture::has_cuda_backends())
+          throw std::invalid_argument("this profrun was built without the CUDA Toolkit");
+        if (text.empty()) throw std::invalid_argument("it must name a range");
+        settings.step_range = text;
+      });
 }
 
 void add_progress_options(Arguments& arguments, report::ProgressOptions& progress) {

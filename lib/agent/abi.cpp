@@ -120,6 +120,12 @@ void profrun_private_phase_pop(int slot) {
   with_agent([&](Agent& agent) { agent.meter().pop_phase(static_cast<Slot>(slot)); });
 }
 
+void profrun_private_add_device_time(int slot, int64_t nanoseconds) {
+  with_agent([&](Agent& agent) {
+    agent.meter().add_device_time(static_cast<Slot>(slot), std::chrono::nanoseconds(nanoseconds));
+  });
+}
+
 void profrun_private_claim_forward() {
   with_agent([](Agent& agent) { agent.meter().claim_forward(); });
 }

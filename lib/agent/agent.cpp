@@ -79,7 +79,7 @@ void Agent::set_step(int64_t step) {
 void Agent::end_step(Ending ending) {
   const std::lock_guard lock(steps_);
   const Stage stage = meter_.position().stage;
-  const bool own = ending == Ending::own;
+  const bool own = ending == Ending::own || ending == Ending::own_range;
   bool& has_own_steps = has_own_steps_[static_cast<size_t>(stage)];
   if (has_own_steps && !own) return;
   const bool first_own = own && !std::exchange(has_own_steps, true);
@@ -110,7 +110,8 @@ void Agent::end_step(Ending ending) {
     const Interval interval{std::exchange(step_began_, std::nullopt).value_or(ended), ended};
     at_edge([&] { return recorder_.after_step(number, interval); });
   }
-  if (own && !step_began_) begin(false);
+  device_.on_step(ended);
+  if (ending == Ending::own && !step_began_) begin(false);
 }
 
 bool Agent::replace_automatic_steps(protocol::Step& step) {
@@ -153,6 +154,7 @@ void Agent::make_way() {
 void Agent::shutdown() {
   const std::lock_guard lock(steps_);
   meter_.flush();
+  device_.finish();
   at_edge([&] {
     recorder_.shutdown();
     return true;

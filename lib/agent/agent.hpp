@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <mutex>
 
+#include "agent/device_monitor.hpp"
 #include "agent/meter.hpp"
+#include "agent/nvtx_ranges.hpp"
 #include "agent/python_bridge.hpp"
 #include "agent/recorder.hpp"
 
@@ -16,6 +18,7 @@ class Agent {
  public:
   enum class Ending {
     own,        ///< The program said so. The next step begins at once.
+    own_range,  ///< The program's NVTX range for a step has ended. Its next will begin one.
     automatic,  ///< An adapter saw it, and will say when the next one begins.
     at_mark,    ///< As automatic, but the step turns out to have ended at the meter's mark.
   };
@@ -23,6 +26,7 @@ class Agent {
   explicit Agent(const std::filesystem::path& pipe);
 
   Meter& meter() { return meter_; }
+  NvtxRanges& nvtx() { return nvtx_; }
   /// Held by all the methods below, also while they call into Python.
   std::recursive_mutex& steps_lock() { return steps_; }
   [[nodiscard]] bool has_started() const { return started_.load(std::memory_order_relaxed); }
@@ -59,6 +63,10 @@ class Agent {
   PythonBridge python_;
   Meter meter_{outbox_, timeline_};
   Recorder recorder_{outbox_, timeline_, python_};
+  DeviceMonitor device_{outbox_};
+  NvtxRanges nvtx_{settings().step_range,
+                   meter_,
+                   {[this] { begin_step(); }, [this] { end_step(Ending::own_range); }}};
 
   std::recursive_mutex steps_;
   std::atomic<bool> started_ = false;

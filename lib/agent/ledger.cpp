@@ -14,6 +14,13 @@ Ledger::Range* Ledger::range(std::string_view name, protocol::TimerKind kind) {
   return by_name_[range.name] = &range;
 }
 
+Ledger::Range& Ledger::device_range(std::string_view phase) {
+  for (Range& range : device_ranges_) {
+    if (range.name == phase) return range;
+  }
+  return device_ranges_.emplace_back(Range{std::string(phase), protocol::TimerKind::device});
+}
+
 void Ledger::add(Range& range, std::chrono::nanoseconds time, int64_t calls) {
   if (range.calls == 0) touched_.push_back(&range);
   range.total += time;
@@ -53,7 +60,8 @@ void Ledger::put_back(protocol::Part part) {
   }
   own_.insert(own_.end(), later.begin(), later.end());
   for (const protocol::Timer& timer : part.timers) {
-    if (Range* found = range(timer.name, timer.kind)) {
+    const bool on_device = timer.kind == protocol::TimerKind::device;
+    if (Range* found = on_device ? &device_range(timer.name) : range(timer.name, timer.kind)) {
       add(*found, std::chrono::round<std::chrono::nanoseconds>(timer.total), timer.calls);
     }
   }

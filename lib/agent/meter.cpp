@@ -37,9 +37,7 @@ void Meter::push_range(std::string_view name, protocol::TimerKind kind) {
     ++open.too_deep;
     return;
   }
-  std::unique_lock lock(mutex_);
-  Ledger::Range* range = ledger_.range(name, kind);
-  lock.unlock();
+  Ledger::Range* range = this->range(name, kind);
   const bool in_nvtx =
       range != nullptr && timeline_.is_open() && timeline_.begin_range(range->name);
   open.frames[open.depth++] = {range, sys::monotonic_now(), in_nvtx};
@@ -64,9 +62,23 @@ void Meter::pop_range(std::optional<std::string_view> name) {
 
   if (frame.range == nullptr) return;
   if (frame.in_nvtx) Timeline::end_range();
-  if (timeline_.is_open()) timeline_.add(trace::Kind::range, frame.range->name, {frame.start, now});
+  add_range(*frame.range, {frame.start, now});
+}
+
+Ledger::Range* Meter::range(std::string_view name, protocol::TimerKind kind) {
   const std::lock_guard lock(mutex_);
-  ledger_.add(*frame.range, now - frame.start);
+  return ledger_.range(name, kind);
+}
+
+void Meter::add_range(Ledger::Range& range, Interval interval) {
+  if (timeline_.is_open()) timeline_.add(trace::Kind::range, range.name, interval);
+  const std::lock_guard lock(mutex_);
+  ledger_.add(range, interval.end - interval.start);
+}
+
+void Meter::add_device_time(Slot slot, Nanos time) {
+  const std::lock_guard lock(mutex_);
+  ledger_.add(ledger_.device_range(slot_name(slot)), time);
 }
 
 void Meter::forget_open_ranges() { open_ranges.depth = open_ranges.too_deep = 0; }

@@ -44,6 +44,7 @@ void profrun_private_deliver(int64_t ticket, const char* name, double value, int
 /* Slots are numbered as in agent::Slot. */
 void profrun_private_phase_push(int slot);
 void profrun_private_phase_pop(int slot);
+void profrun_private_add_device_time(int slot, int64_t nanoseconds);
 void profrun_private_claim_forward(void);
 void profrun_private_claim_evaluation(void);
 void profrun_private_mark(void);

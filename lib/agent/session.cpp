@@ -72,7 +72,9 @@ void Session::adopt(StartedBackend started, window::Step step) {
   update_.reason = started_.reason;
   update_.start = step;
   last_step_.reset();
+  // With --step-range, NVTX leads back to us.
   equipment_.timeline.open(started_.kind == protocol::Backend::cuda &&
+                           equipment_.settings.step_range.empty() &&
                            equipment_.settings.nvtx_ranges);
   equipment_.outbox.send(update_);
 }

@@ -59,6 +59,9 @@ std::unique_ptr<Backend> start_torch(Framework& framework, const std::string& op
 std::unique_ptr<Backend> start_cuda(Framework& framework, bool record_shapes);
 std::unique_ptr<Backend> start_cupti(Framework& framework);
 
+/// False in a build without the CUDA Toolkit.
+bool has_cuda_backends();
+
 /// Asks the driver, if the process has loaded it. Initializes nothing.
 bool has_cuda_context();
 

@@ -3,14 +3,13 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "capture/cupti_search.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::capture {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* override_variable = "PROFRUN_CUPTI_LIBRARY";
 
 /// The CUDA majors whose CUPTI suits this process, best first. An older one runs on a newer driver.
 std::vector<int> suitable_majors(const std::optional<sys::Library>& runtime, int driver_major) {
@@ -19,23 +18,8 @@ std::vector<int> suitable_majors(const std::optional<sys::Library>& runtime, int
     if (get(&version) == 0 && version > 0) return {version / 1000};
   }
   std::vector<int> majors;
-  for (int major = driver_major; major >= 12; --major) majors.push_back(major);
+  for (int major = driver_major; major >= oldest_cuda_major; --major) majors.push_back(major);
   return majors;
-}
-
-std::vector<fs::path> likely_folders(const std::optional<sys::Library>& runtime) {
-  std::vector<fs::path> folders;
-  if (runtime) {
-    // NVIDIA's wheels: nvidia/cu13/lib holds both; with CUDA 12, each has a folder of its own.
-    const fs::path beside = fs::path(runtime->path()).parent_path();
-    folders = {beside, beside / "../../cuda_cupti/lib"};
-  }
-  if (const auto prefix = sys::environment("CONDA_PREFIX"))
-    folders.push_back(fs::path(*prefix) / "lib");
-  const fs::path toolkit = sys::environment("CUDA_HOME").value_or("/usr/local/cuda");
-  // The empty folder leaves the search to the dynamic loader.
-  folders.insert(folders.end(), {toolkit / "lib64", toolkit / "extras/CUPTI/lib64", ""});
-  return folders;
 }
 
 sys::Library find_library(int driver_major) {
@@ -44,19 +28,19 @@ sys::Library find_library(int driver_major) {
   if (sys::Library::mapped("libtorch_cuda")) {
     throw std::runtime_error("this torch has its own copy of CUPTI built in; use --backend torch");
   }
-  if (const auto path = sys::environment(override_variable)) {
+  if (const auto path = sys::environment(cupti_variable)) {
     if (auto chosen = sys::Library::load(*path)) return *chosen;
-    throw std::runtime_error(std::string(override_variable) + " does not name a loadable library");
+    throw std::runtime_error(std::string(cupti_variable) + " does not name a loadable library");
   }
   const auto runtime = sys::Library::mapped("libcudart");
   for (const int major : suitable_majors(runtime, driver_major)) {
-    for (const fs::path& folder : likely_folders(runtime)) {
-      const fs::path path = folder / ("libcupti.so." + std::to_string(major));
+    for (const fs::path& path : cupti_candidates(
+             major, runtime ? std::optional(fs::path(runtime->path())) : std::nullopt)) {
       if (auto found = sys::Library::load(path.string())) return *found;
     }
   }
   throw std::runtime_error(
-      std::string("no libcupti of the process's CUDA version was found; set ") + override_variable +
+      std::string("no libcupti of the process's CUDA version was found; set ") + cupti_variable +
       " to its path");
 }
 

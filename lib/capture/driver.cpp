@@ -1,6 +1,7 @@
 #include "capture/driver.hpp"
 
 #include "capture/backend.hpp"
+#include "capture/nvml.hpp"
 
 namespace profrun::capture {
 namespace {
@@ -90,11 +91,33 @@ void Driver::start_profiler() const {
 
 void Driver::stop_profiler() const { call<decltype(cuProfilerStop)>(library_, "cuProfilerStop"); }
 
+std::string Driver::device_uuid() const {
+  CUdevice device = 0;
+  in_context([&] { call<CUresult(CUdevice*)>(library_, "cuCtxGetDevice", &device); });
+  CUuuid uuid{};
+  call<CUresult(CUuuid*, CUdevice)>(library_, "cuDeviceGetUuid_v2", &uuid, device);
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text;
+  for (size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    const auto byte = static_cast<unsigned char>(uuid.bytes[i]);
+    text += {digits[byte >> 4U], digits[byte & 15U]};
+  }
+  return text;
+}
+
 int Driver::major_version() const {
   int version = 0;
   call<decltype(cuDriverGetVersion)>(library_, "cuDriverGetVersion", &version);
   return version / 1000;
 }
+
+std::optional<std::string> current_device_uuid() {
+  const auto driver = Driver::with_context();
+  return driver ? std::optional(driver->device_uuid()) : std::nullopt;
+}
+
+bool has_cuda_backends() { return true; }
 
 bool has_cuda_context() { return Driver::with_context().has_value(); }
 

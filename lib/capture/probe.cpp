@@ -6,6 +6,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "capture/cupti_search.hpp"
 #include "sys/library.hpp"
 #include "sys/process.hpp"
 
@@ -47,6 +48,19 @@ std::string describe_driver() {
 }
 
 }  // namespace
+
+std::optional<std::string> find_cupti_file(std::optional<int> driver_major) {
+  if (auto chosen = sys::environment(cupti_variable)) {
+    return sys::Library::load(*chosen) ? chosen : std::nullopt;
+  }
+  for (int major = driver_major.value_or(oldest_cuda_major + 1); major >= oldest_cuda_major;
+       --major) {
+    for (const auto& path : cupti_candidates(major, std::nullopt)) {
+      if (sys::Library::load(path)) return path.string();
+    }
+  }
+  return std::nullopt;
+}
 
 DriverFacts probe_driver() {
   std::istringstream lines(sys::run_isolated(describe_driver));

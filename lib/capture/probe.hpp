@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,5 +14,8 @@ struct DriverFacts {
 /// Asks the driver in a child process, since initializing it would spoil this one for fork.
 /// Throws std::runtime_error with the cause.
 DriverFacts probe_driver();
+
+/// The libcupti that a process without its own would get. It is not called, as it may crash.
+std::optional<std::string> find_cupti_file(std::optional<int> driver_major);
 
 }  // namespace profrun::capture

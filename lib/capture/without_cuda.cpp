@@ -1,6 +1,7 @@
 // Takes the place of all CUDA code in a build without the toolkit.
 
 #include "capture/backend.hpp"
+#include "capture/nvml.hpp"
 #include "capture/nvtx.hpp"
 
 namespace profrun::capture {
@@ -12,6 +13,8 @@ constexpr const char* lacking = "this profrun was built without the CUDA Toolkit
 
 std::unique_ptr<Backend> start_cuda(Framework&, bool) { throw std::runtime_error(lacking); }
 std::unique_ptr<Backend> start_cupti(Framework&) { throw std::runtime_error(lacking); }
+std::optional<std::string> current_device_uuid() { return std::nullopt; }
+bool has_cuda_backends() { return false; }
 bool has_cuda_context() { return false; }
 
 namespace nvtx {

@@ -57,6 +57,7 @@ Environment job_environment(Environment base, const Job& job, size_t index) {
   } else {
     base["PROFRUN_NO_AUTO"] = "1";
   }
+  if (!job.header.settings.step_range.empty()) base["NVTX_INJECTION64_PATH"] = job.agent_library;
   if (job.placement) add_torchrun_variables(base, job, *job.placement, static_cast<int>(index));
   return base;
 }

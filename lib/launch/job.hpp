@@ -25,6 +25,7 @@ struct Job {
   std::filesystem::path program;       ///< What the command's first word resolves to.
   std::optional<Placement> placement;  ///< None runs the command once, as it is.
   std::filesystem::path python_path;   ///< Holds the profrun package and its sitecustomize.
+  std::filesystem::path agent_library;
   std::chrono::duration<double> shutdown_timeout{30};
 };
 

@@ -100,9 +100,7 @@ void add_metrics(Line& line, const std::vector<Metric>& metrics) {
 }
 
 void add_timers(Line& line, const std::vector<Timer>& timers) {
-  for (const auto& [group, kind] : {std::pair{"phases", TimerKind::phase},
-                                    {"ranges", TimerKind::own},
-                                    {"quiet", TimerKind::quiet}}) {
+  for (const auto& [group, kind] : timer_groups) {
     bool opened = false;
     for (const Timer& timer : timers) {
       if (timer.kind != kind) continue;
@@ -213,6 +211,16 @@ struct Encoder {
       line.string(note, std::max<size_t>(max_string_bytes / window.notes.size(), 16));
     }
     line.punctuation(']');
+    write(line.finish());
+  }
+
+  void operator()(const Device& device) const {
+    Line line("agent.device", rank);
+    line.whole_if("memory_used", device.memory_used);
+    line.whole_if("memory_total", device.memory_total);
+    line.whole_if("milliwatts", device.milliwatts);
+    line.whole_if("clock_events", device.clock_events);
+    line.key("problem").string(device.problem);
     write(line.finish());
   }
 

@@ -31,10 +31,19 @@ struct Metric {
 };
 
 enum class TimerKind {
-  own,    ///< The program's timer or range.
-  quiet,  ///< A framework's fine-grained range: in reports, but not in the timers block.
-  phase,  ///< An automatic phase.
+  own,     ///< The program's timer or range.
+  quiet,   ///< A framework's fine-grained range: in reports, but not in the timers block.
+  phase,   ///< An automatic phase.
+  device,  ///< A phase, as timed on the GPU.
 };
+
+/// The objects in which the agent sends each kind.
+inline constexpr std::array<std::pair<std::string_view, TimerKind>, 4> timer_groups = {{
+    {"phases", TimerKind::phase},
+    {"ranges", TimerKind::own},
+    {"quiet", TimerKind::quiet},
+    {"device", TimerKind::device},
+}};
 
 struct Timer {
   std::string name;
@@ -119,7 +128,17 @@ struct Note {
   bool operator==(const Note&) const = default;
 };
 
-using Payload = std::variant<Step, Part, Late, Profile, Hello, WindowUpdate, Note>;
+/// One reading of the rank's GPU through NVML, or why there will be none.
+struct Device {
+  std::optional<int64_t> memory_used;
+  std::optional<int64_t> memory_total;
+  std::optional<int64_t> milliwatts;
+  std::optional<int64_t> clock_events;
+  std::string problem;
+  bool operator==(const Device&) const = default;
+};
+
+using Payload = std::variant<Step, Part, Late, Profile, Hello, WindowUpdate, Note, Device>;
 
 struct Event {
   std::optional<int> rank;

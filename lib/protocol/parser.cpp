@@ -107,9 +107,7 @@ std::vector<Metric> read_metrics(const Fields& fields) {
 
 /// The agent's ranges are `name: [calls, nanoseconds]`, in an object for each kind.
 void read_agent_timers(const Fields& fields, std::vector<Timer>& timers) {
-  for (const auto& [group, kind] : {std::pair{"phases", TimerKind::phase},
-                                    {"ranges", TimerKind::own},
-                                    {"quiet", TimerKind::quiet}}) {
+  for (const auto& [group, kind] : timer_groups) {
     fields.each(group, Type::object, [&, group = group, kind = kind](const JsonNode& node) {
       const JsonNode* pair = &node + 1;
       if (node.type != Type::array || node.extent != 3 || !is_seconds(pair[0]) ||
@@ -195,16 +193,22 @@ WindowUpdate read_window(const Fields& fields) {
   return window;
 }
 
+Device read_device(const Fields& fields) {
+  return {fields.whole("memory_used"), fields.whole("memory_total"), fields.whole("milliwatts"),
+          fields.whole("clock_events"), fields.text("problem")};
+}
+
 using Reader = Payload (*)(const Fields&);
 
 Reader reader_for(std::string_view event) {
-  static constexpr std::array<std::pair<std::string_view, Reader>, 8> readers = {{
+  static constexpr std::array<std::pair<std::string_view, Reader>, 9> readers = {{
       {"step", [](const Fields& f) -> Payload { return read_step(f); }},
       {"metric", [](const Fields& f) -> Payload { return read_metric(f); }},
       {"profile", [](const Fields& f) -> Payload { return read_profile(f); }},
       {"agent.part", [](const Fields& f) -> Payload { return read_part(f); }},
       {"agent.late", [](const Fields& f) -> Payload { return read_late(f); }},
       {"agent.window", [](const Fields& f) -> Payload { return read_window(f); }},
+      {"agent.device", [](const Fields& f) -> Payload { return read_device(f); }},
       {"agent.hello",
        [](const Fields& f) -> Payload {
          return Hello{f.whole("pid").value_or(0), f.whole("local_ranks")};

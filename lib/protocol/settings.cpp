@@ -33,12 +33,13 @@ constexpr std::array<std::pair<const char*, std::optional<int64_t> Settings::*>,
 std::string to_json_text(const Settings& settings) {
   Json json = {{"ranks", settings.ranks.text()},
                {"backend", name_of(settings.backend)},
-               {"delay-iterations", settings.delay_iterations}};
+               {"delay-iterations", settings.delay_iterations},
+               {"step-range", settings.step_range}};
   for (const Flag& flag : flags) json[flag.option] = settings.*flag.value;
   for (const auto& [name, member] : bounds) {
     if (const auto& bound = settings.*member) json[name] = *bound;
   }
-  return json.dump();
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 Settings settings_from_json_text(std::string_view text) {
@@ -46,6 +47,7 @@ Settings settings_from_json_text(std::string_view text) {
   Settings settings;
   settings.ranks = RankSet::parse(json.value("ranks", "0"));
   settings.backend = from_name<Backend>(json.value("backend", "")).value_or(Backend::automatic);
+  settings.step_range = json.value("step-range", "");
   settings.delay_iterations = json.value("delay-iterations", int64_t{0});
   for (const Flag& flag : flags) settings.*flag.value = json.value(flag.option, false);
   for (const auto& [name, member] : bounds) {

@@ -24,6 +24,7 @@ struct Settings {
   bool profile_memory = false;
   int64_t delay_iterations = 0;
   std::optional<int64_t> max_iterations;
+  std::string step_range;  ///< The NVTX range that is a step; empty for none.
 };
 
 std::string to_json_text(const Settings& settings);

@@ -100,6 +100,40 @@ std::string ranges_body(const StageView& view) {
   return table.text() + "These are host times, over all steps; the share is of the steps' time.\n";
 }
 
+std::string device_phases_body(const run::StageStats& stats) {
+  Table table({"Phase", "Calls", "Mean (ms)", "Total (ms)"});
+  for (const auto& [name, tally] : stats.device_phases) {
+    if (tally.count == 0) continue;
+    table.add(
+        {name, std::to_string(tally.count), milliseconds(tally.mean()), milliseconds(tally.total)});
+  }
+  return table.text() +
+         paragraph(
+             "These are times between CUDA events on the training stream. They include any waiting "
+             "on it, for the host or for other ranks.");
+}
+
+std::string device_body(const run::DeviceStats& device) {
+  if (device.readings == 0)
+    return paragraph("Memory and power were not read: " + device.problem + ".");
+  std::string body =
+      sys::counted(device.readings, "reading") + " of the whole device, through NVML.\n";
+  if (device.peak_memory && device.total_memory) {
+    body += fmt::format("Memory: at most {} of {}.\n",
+                        bytes_text(static_cast<double>(*device.peak_memory)),
+                        bytes_text(static_cast<double>(*device.total_memory)));
+  }
+  if (device.watts.finite > 0) {
+    body += fmt::format("Power: {:.0f} W on average, at most {:.0f} W.\n", device.watts.mean(),
+                        device.watts.max);
+  }
+  for (const auto& [reason, count] : device.throttled) {
+    body += fmt::format("Throttled ({}) in {} of {}.\n", reason, count,
+                        sys::counted(device.clock_readings, "reading"));
+  }
+  return body + (device.clock_readings > 0 && device.throttled.empty() ? "Never throttled.\n" : "");
+}
+
 std::string window_body(const run::Run& run, const run::Window& window,
                         const TraceOutcome& outcome) {
   const protocol::WindowUpdate& update = window.update;
@@ -132,10 +166,7 @@ void add_windows(std::vector<Section>& sections, const run::Run& run, int number
     const TraceOutcome& outcome = outcome_of(traces, window);
     sections.push_back({"window", window_body(run, window, outcome)});
     if (!outcome.analysis) continue;
-    if (const auto& gpu = outcome.analysis->gpu) {
-      std::ranges::move(gpu_sections(*gpu), std::back_inserter(sections));
-    }
-    std::ranges::move(operator_sections(outcome.analysis->operators), std::back_inserter(sections));
+    std::ranges::move(analysis_sections(*outcome.analysis), std::back_inserter(sections));
   }
 }
 
@@ -174,10 +205,17 @@ std::string rank_report(const run::Run& run, int rank, Stage stage, const Traces
     sections.push_back({"steps", steps_body(view)});
     if (!stats->metrics.empty()) sections.push_back({"metrics", metrics_body(*stats)});
     if (!stats->ranges.empty()) sections.push_back({"ranges", ranges_body(view)});
+    if (!stats->device_phases.empty())
+      sections.push_back({"phases on the GPU", device_phases_body(*stats)});
   } else {
     sections.push_back({"steps", "This rank reported no step.\n"});
   }
-  if (stage == Stage::fit) add_windows(sections, run, rank, traces);
+  if (stage == Stage::fit) {
+    const run::DeviceStats& device = run.ranks.at(rank).device;
+    if (device.readings > 0 || !device.problem.empty())
+      sections.push_back({"GPU", device_body(device)});
+    add_windows(sections, run, rank, traces);
+  }
   if (std::string body = problems_body(run, rank); !body.empty()) {
     sections.push_back({"warnings", std::move(body)});
   }

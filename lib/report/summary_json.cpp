@@ -65,9 +65,24 @@ Json stage_json(const StageView& view) {
   }
   Json metrics = Json::object();
   for (const auto& [name, metric] : stats.metrics) append(metrics, name, metric_json(metric));
+  for (const auto& [name, tally] : stats.device_phases) {
+    json["gpu_phases"][name] = {{"calls", tally.count}, {"total_ms", in_ms(tally.total)}};
+  }
   json["ranges"] = std::move(ranges);
   json["metrics"] = std::move(metrics);
   return json;
+}
+
+Json device_json(const run::DeviceStats& device) {
+  if (device.readings == 0) return nullptr;
+  const auto known = [](const auto& value) { return value ? Json(*value) : Json(); };
+  const bool has_power = device.watts.finite > 0;
+  return {{"readings", device.readings},
+          {"peak_memory_bytes", known(device.peak_memory)},
+          {"total_memory_bytes", known(device.total_memory)},
+          {"mean_power_w", has_power ? Json(device.watts.mean()) : Json()},
+          {"max_power_w", has_power ? Json(device.watts.max) : Json()},
+          {"throttled_readings", device.clock_readings > 0 ? Json(device.throttled) : Json()}};
 }
 
 Json window_json(const run::Run& run, const run::Window& window, const TraceOutcome& outcome) {
@@ -98,6 +113,7 @@ Json rank_json(const run::Run& run, int number, const run::Rank& rank, const Tra
           {"host", rank.host},
           {"rejected_lines", rank.rejected_lines()},
           {"dropped_events", rank.dropped_events},
+          {"device", device_json(rank.device)},
           {"stages", std::move(stages)},
           {"windows", std::move(windows)}};
 }

@@ -166,23 +166,6 @@ std::string flops_table(const std::vector<OperatorRow>& rows) {
              });
 }
 
-}  // namespace
-
-Cells totals_headings(const std::string& first) {
-  return {first,          "Span (ms)",  "Busy (ms)",         "Idle (ms)",
-          "Compute (ms)", "Comm. (ms)", "Exposed comm. (ms)"};
-}
-
-Cells totals_cells(const std::string& name, const analysis::GpuTotals& totals) {
-  return {name,
-          milliseconds(totals.span),
-          milliseconds(totals.busy),
-          milliseconds(totals.idle()),
-          milliseconds(totals.compute),
-          milliseconds(totals.communication),
-          milliseconds(totals.exposed_communication)};
-}
-
 std::vector<Section> gpu_sections(const analysis::GpuBreakdown& gpu) {
   std::vector<Section> sections = {{"GPU time", totals_body(gpu)}};
   const auto add = [&](const char* title, const auto& rows, std::string body) {
@@ -218,6 +201,30 @@ std::vector<Section> operator_sections(const analysis::OperatorTables& operators
   if (operators.has_memory) {
     sections.push_back({"operators by memory", memory_table(operators.by_name)});
   }
+  return sections;
+}
+
+}  // namespace
+
+Cells totals_headings(const std::string& first) {
+  return {first,          "Span (ms)",  "Busy (ms)",         "Idle (ms)",
+          "Compute (ms)", "Comm. (ms)", "Exposed comm. (ms)"};
+}
+
+Cells totals_cells(const std::string& name, const analysis::GpuTotals& totals) {
+  return {name,
+          milliseconds(totals.span),
+          milliseconds(totals.busy),
+          milliseconds(totals.idle()),
+          milliseconds(totals.compute),
+          milliseconds(totals.communication),
+          milliseconds(totals.exposed_communication)};
+}
+
+std::vector<Section> analysis_sections(const analysis::TraceAnalysis& analysis) {
+  std::vector<Section> sections =
+      analysis.gpu ? gpu_sections(*analysis.gpu) : std::vector<Section>();
+  std::ranges::move(operator_sections(analysis.operators), std::back_inserter(sections));
   return sections;
 }
 

@@ -7,10 +7,8 @@
 
 namespace profrun::report {
 
-/// Where the GPU's time went.
-std::vector<Section> gpu_sections(const analysis::GpuBreakdown& gpu);
-
-std::vector<Section> operator_sections(const analysis::OperatorTables& operators);
+/// Where the GPU's time went, if it had work, and then the operator tables.
+std::vector<Section> analysis_sections(const analysis::TraceAnalysis& analysis);
 
 /// The columns of totals_cells().
 std::vector<std::string> totals_headings(const std::string& first);

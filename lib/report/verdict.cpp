@@ -96,6 +96,10 @@ std::optional<std::string> isolating_option(const std::vector<std::string>& comm
 std::string why_no_steps(const run::Run& run) {
   const std::string remedy =
       R"(call profrun.step() after each step, or write {"event":"step"} to $PROFRUN_PIPE)";
+  if (const std::string& name = run.header.settings.step_range; !name.empty()) {
+    return "the program ended no NVTX range named " + name +
+           "; check the name given to --step-range";
+  }
   if (!run.header.adapters) return "--no-auto turned detection off; leave it out, " + remedy;
   if (const auto option = isolating_option(run.header.command)) {
     return fmt::format(

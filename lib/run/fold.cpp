@@ -81,6 +81,8 @@ void Fold::on_event(SourceId source, Time time, protocol::Event& event) {
     observer_.on_hello(rank, *hello);
   } else if (const auto* window = std::get_if<protocol::WindowUpdate>(&event.payload)) {
     fold.windows.on_update(*window);
+  } else if (const auto* device = std::get_if<protocol::Device>(&event.payload)) {
+    run_.ranks[rank].device.add(*device);
   }
   if (fold.steps.take_overflow()) {
     reject(rank, {"the rank has over 10,000 names", "its step and known names still count"}, "");

@@ -24,6 +24,24 @@ std::optional<int64_t> StageStats::consumed_samples() const {
   return known ? std::optional(samples) : std::nullopt;
 }
 
+void DeviceStats::add(const protocol::Device& reading) {
+  problem = reading.problem;
+  if (!problem.empty()) return;
+  ++readings;
+  peak_memory = std::max(peak_memory, reading.memory_used);
+  total_memory = std::max(total_memory, reading.memory_total);
+  if (reading.milliwatts) watts.add(static_cast<double>(*reading.milliwatts) / 1000);
+  if (!reading.clock_events) return;
+  ++clock_readings;
+  // The other bits, such as that of an idle GPU, cost nothing.
+  for (const auto& [bits, reason] : {std::pair{0x4U, "power cap"},
+                                     {0x8U, "hardware slowdown"},
+                                     {0x60U, "thermal"},
+                                     {0x80U, "power brake"}}) {
+    if ((static_cast<uint64_t>(*reading.clock_events) & bits) != 0) ++throttled[reason];
+  }
+}
+
 int64_t Rank::rejected_lines() const {
   int64_t lines = 0;
   for (const auto& [kind, rejected] : rejections) lines += rejected.count;

@@ -70,6 +70,7 @@ struct StageStats {
   int64_t sampled_steps = 0;
   ByName<MetricStats> metrics;
   ByName<RangeStats> ranges;
+  ByName<Tally> device_phases;
 
   /// Known if every step since step 0 had a known batch.
   [[nodiscard]] std::optional<int64_t> consumed_samples() const;
@@ -100,10 +101,24 @@ struct Rejections {
   std::string first;  ///< The first such line, cut short.
 };
 
+/// NVML's readings of a rank's GPU.
+struct DeviceStats {
+  int64_t readings = 0;
+  std::optional<int64_t> peak_memory;
+  std::optional<int64_t> total_memory;
+  MetricStats watts;
+  int64_t clock_readings = 0;
+  std::map<std::string, int64_t> throttled;  ///< In how many of those each reason held.
+  std::string problem;
+
+  void add(const protocol::Device& reading);
+};
+
 struct Rank {
   std::string host;
   std::map<Stage, StageStats> stages;
   std::vector<Window> windows;
+  DeviceStats device;
   std::map<std::string, Rejections> rejections;  ///< By kind.
   int64_t dropped_events = 0;
   int64_t attempts = 0;  ///< The agents that have been this rank, one after the other.

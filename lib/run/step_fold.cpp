@@ -25,7 +25,7 @@ void drop_shadowed_phases(std::vector<Timer>& timers) {
     return phase ? &shadowed[static_cast<size_t>(*phase)] : nullptr;
   };
   for (const Timer& timer : timers) {
-    if (bool* own = timer.kind != TimerKind::phase ? slot(timer) : nullptr) *own = true;
+    if (bool* own = timer.kind < TimerKind::phase ? slot(timer) : nullptr) *own = true;
   }
   if (std::ranges::count(shadowed, true) == 0) return;
   std::erase_if(timers, [&](const Timer& timer) {
@@ -150,6 +150,10 @@ void StepFold::count(StageStats& stats, std::vector<protocol::Metric>& metrics,
     return false;
   });
   std::erase_if(timers, [&](const Timer& timer) {
+    if (timer.kind == TimerKind::device) {
+      if (admit(timer.name)) stats.device_phases[timer.name] += {timer.calls, timer.total};
+      return true;
+    }
     RangeStats* known = stats.ranges.find(timer.name);
     if (known == nullptr && !admit(timer.name)) return true;
     RangeStats& range = known != nullptr ? *known : stats.ranges[timer.name];

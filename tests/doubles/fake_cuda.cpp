@@ -61,6 +61,11 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice* device) {
+  *device = fake::current_device();
+  return *device < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetCurrent(CUcontext* context) {
   if (!fake::has_context()) return CUDA_ERROR_NOT_INITIALIZED;
   *context = context_of(fake::current_device());

@@ -71,7 +71,9 @@ def test_the_agent_exports_only_its_functions_and_needs_only_libc(space):
         "nm", "-D", "--defined-only", "--format=just-symbols", library
     ).stdout.split()
     assert "profrun_step" in exported
-    assert all(name.startswith("profrun_") for name in exported)
+    assert {name for name in exported if not name.startswith("profrun_")} <= {
+        "InitializeInjectionNvtx2"
+    }
     needed = re.findall(r"NEEDED.*\[(\w+)", space.plain("readelf", "-d", library).stdout)
     assert set(needed) <= {"libc", "libm", "ld", "libdl", "libpthread"}
 

@@ -133,6 +133,7 @@ PyMODINIT_FUNC PyInit__native() {
                                   method<profrun_private_last_ticket>("last_ticket"),
                                   method<profrun_private_phase_push>("phase_push"),
                                   method<profrun_private_phase_pop>("phase_pop"),
+                                  method<profrun_private_add_device_time>("add_device_time"),
                                   method<profrun_private_claim_forward>("claim_forward"),
                                   method<profrun_private_claim_evaluation>("claim_evaluation"),
                                   method<profrun_private_mark>("mark"),

@@ -7,6 +7,7 @@ import os
 import sys
 
 from profrun import _native, _values
+from profrun._device_clock import device_clock
 from profrun._steps import tracker
 
 
@@ -37,6 +38,7 @@ def arm() -> None:
 def _start_afresh() -> None:
     _State.armed = _State.finished = False
     _values.device_reader.pending.clear()
+    device_clock.forget()
     tracker.forget_step()
 
 
@@ -46,5 +48,6 @@ def _finish() -> None:
         return
     _State.finished = True
     _values.device_reader.finish()
+    device_clock.finish()
     tracker.finish()
     _native.shutdown()

@@ -107,9 +107,11 @@ class Tracker:
         if self.feeds.before_fetch(feed, grad_enabled or not can_train):
             _native.begin_step()
 
-    def after_fetch(self, feed: Feed, batch: Any) -> None:
-        if self.driver is None or self.in_training:
-            self._fetched = self.feeds.after_fetch(feed, batch) or self._fetched
+    def after_fetch(self, feed: Feed, batch: Any) -> bool:
+        """Give whether it was a batch for training."""
+        trains = (self.driver is None or self.in_training) and self.feeds.after_fetch(feed, batch)
+        self._fetched = self._fetched or trains
+        return trains
 
     def before_backward(self) -> None:
         _values.device_reader.poll()

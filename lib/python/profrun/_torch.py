@@ -15,9 +15,10 @@ from typing import Any
 
 from profrun import _compiler, _native, _profilers
 from profrun._adapter import RAISED, Adapter
+from profrun._device_clock import device_clock
 from profrun._feeds import Feed
 from profrun._losses import losses
-from profrun._numbers import BACKWARD, CHECKPOINT, DATA, GC, OPTIMIZER, REST, WAIT
+from profrun._numbers import BACKWARD, CHECKPOINT, DATA, FORWARD, GC, OPTIMIZER, REST, WAIT
 from profrun._steps import tracker
 
 
@@ -98,7 +99,8 @@ def _after_next(feed: Feed | None, batch: Any) -> None:
     _State.fetching = False
     _native.phase_pop(DATA)
     if batch is not RAISED:
-        tracker.after_fetch(feed, batch)
+        if tracker.after_fetch(feed, batch):
+            device_clock.mark(None)
     elif isinstance(sys.exc_info()[1], StopIteration):
         tracker.feeds.on_exhausted(feed, tracker.driver is None)
 
@@ -137,6 +139,7 @@ def before_backward(
     _State.in_backward = True
     _State.thread = get_ident()
     tracker.before_backward()
+    device_clock.mark(FORWARD)
     _native.claim_forward()
     _native.phase_push(BACKWARD)
     roots = tensors if isinstance(tensors, (list, tuple)) else (tensors,)
@@ -156,6 +159,7 @@ def after_backward(hook: Any, result: Any) -> None:
         _State.waiting_in_backward = False
         _native.phase_pop(WAIT)
     _native.phase_pop(BACKWARD)
+    device_clock.mark(BACKWARD)
 
 
 def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -169,6 +173,7 @@ def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     if not _State.in_backward:
         _State.thread = get_ident()
         tracker.before_update(optimizer)
+        device_clock.mark(None)
     _native.phase_push(OPTIMIZER)
     return optimizer
 
@@ -185,6 +190,8 @@ def after_update(optimizer: Any, result: Any) -> None:
         return
     _native.phase_pop(OPTIMIZER)
     if result is not RAISED:
+        if not _State.in_backward:
+            device_clock.mark(OPTIMIZER)
         losses.log(optimizer)
         tracker.after_update(optimizer, may_end_step=not _State.in_backward)
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "agent/outbox.hpp"
+#include "sys/worker.hpp"
+
+namespace profrun::agent {
+
+/// Reports the GPU's memory, power and throttling about once a second, from another thread.
+class DeviceMonitor {
+ public:
+  explicit DeviceMonitor(Outbox& outbox) : outbox_(outbox) {}
+
+  void on_step(std::chrono::nanoseconds now);
+  void finish() { worker_.drain(std::chrono::seconds(1)); }
+
+ private:
+  void sample(const std::string& uuid);
+
+  Outbox& outbox_;
+  std::optional<std::string> uuid_;
+  std::chrono::nanoseconds due_{};
+  std::atomic<bool> ready_ = true;  ///< False during a reading, and for good after a failed one.
+  sys::Worker worker_;
+};
+
+}  // namespace profrun::agent
