@@ -65,9 +65,10 @@ profrun_library(report
   PRIVATE ${json} fmt::fmt)
 
 profrun_library(launch
-  SOURCES archive.cpp blame.cpp children.cpp console.cpp control.cpp environment.cpp family.cpp
-          guardian.cpp intake.cpp loop.cpp orders.cpp publisher.cpp relay.cpp signals.cpp spawn.cpp
-          supervisor.cpp
+  SOURCES archive.cpp blame.cpp children.cpp console.cpp control.cpp deaths.cpp environment.cpp
+          family.cpp guardian.cpp hang_guard.cpp intake.cpp loop.cpp orders.cpp publisher.cpp
+          relay.cpp signals.cpp spawn.cpp stack_collector.cpp stack_report.cpp supervisor.cpp
+          watchdog.cpp
   PUBLIC profrun_run profrun_window profrun_protocol profrun_sys
   PRIVATE ${json} fmt::fmt Boost::headers Boost::filesystem)
 

@@ -16,6 +16,20 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 add_executable(c_client e2e/programs/c_client.c)
 target_link_libraries(c_client PRIVATE profrun::profrun Threads::Threads)
 
+add_executable(racing_client e2e/programs/racing_client.cpp)
+target_link_libraries(racing_client PRIVATE profrun::profrun Threads::Threads)
+
+# Without libFuzzer they are only compiled, so that they cannot rot.
+foreach(name protocol journal trace)
+  if(PROFRUN_SANITIZE MATCHES fuzzer)
+    add_executable(${name}_fuzzer fuzz/${name}_fuzzer.cpp)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT fuzz/${name}_fuzzer.cpp)
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE profrun_report ZLIB::ZLIB)
+endforeach()
+
 # The doubles are written against the record types of CUDA 12.8 and later.
 if(PROFRUN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8 AND NOT PROFRUN_SANITIZE)
   add_subdirectory(doubles)

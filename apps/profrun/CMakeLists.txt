@@ -1,5 +1,5 @@
 add_executable(profrun
-  arguments.cpp ctl_command.cpp doctor_command.cpp installation.cpp live_reporter.cpp main.cpp
+  arguments.cpp cluster.cpp ctl_command.cpp doctor_command.cpp installation.cpp live_reporter.cpp main.cpp
   placement.cpp report_command.cpp run_command.cpp run_options.cpp)
 target_link_libraries(profrun PRIVATE
   profrun_launch profrun_report profrun_capture CLI11::CLI11 fmt::fmt)

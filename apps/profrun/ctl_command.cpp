@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <set>
+
 #include "commands.hpp"
 #include "launch/control.hpp"
 #include "run/directory.hpp"
@@ -35,8 +37,8 @@ int ctl_command(const Words& words) {
   using Text = const std::string&;
   launch::Request request;
   Arguments arguments(
-      "Usage: profrun ctl start|stop|status [DIR] [options]",
-      "Opens or closes a capture window in a running job, or shows how far it is.",
+      "Usage: profrun ctl start|stop|status|stacks [DIR] [options]",
+      "Opens or closes a capture window in a running job, or shows where it is.",
       "DIR is profrun-out/latest by default. The options default to the run's own.");
   arguments.group("Options of start");
   arguments.option("--ranks", "LIST", "Ranks to capture: 0,1 or 0-3,8 or all",
@@ -49,8 +51,8 @@ int ctl_command(const Words& words) {
   if (!rest) return 0;
 
   request.action = rest->empty() ? "" : rest->front();
-  if (request.action != "start" && request.action != "stop" && request.action != "status") {
-    throw std::invalid_argument("ctl needs one of start, stop or status");
+  if (!std::set<std::string>{"start", "stop", "status", "stacks"}.contains(request.action)) {
+    throw std::invalid_argument("ctl needs one of start, stop, status or stacks");
   }
   if (rest->size() > 2 || rest->back().starts_with("--")) {
     throw std::invalid_argument("ctl does not take " + rest->back() + "; see profrun ctl --help");

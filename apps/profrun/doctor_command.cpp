@@ -10,7 +10,6 @@
 #include "commands.hpp"
 #include "installation.hpp"
 #include "report/table.hpp"
-#include "sys/fd.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
 
@@ -37,22 +36,6 @@ for line in open("/proc/self/maps"):
         print("cupti", line.split(None, 5)[5].strip())
 )";
 
-std::string output_of(Words command) {
-  sys::Pipe pipe = sys::make_pipe();
-  const pid_t child = sys::fork_with([&] {
-    std::vector<char*> arguments;
-    for (std::string& word : command) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
-    ::dup2(pipe.write.get(), STDOUT_FILENO);
-    ::dup2(sys::open_fd("/dev/null", O_WRONLY).get(), STDERR_FILENO);
-    return ::execv(arguments.front(), arguments.data());
-  });
-  pipe.write = {};
-  std::string output = sys::read_to_end(pipe.read.get());
-  sys::wait_for(child);
-  return output;
-}
-
 void line(const char* topic, const std::string& text) {
   print(fmt::format("{:<9}", topic) + report::paragraph(text, 9));
 }
@@ -77,7 +60,8 @@ Facts check_python() {
   auto python = sys::find_program("python");
   if (!python) python = sys::find_program("python3");
   Facts facts;
-  std::istringstream lines(python ? output_of({*python, "-c", python_probe, python_path()}) : "");
+  std::istringstream lines(python ? sys::output_of({*python, "-c", python_probe, python_path()})
+                                  : "");
   for (std::string name; lines >> name;) std::getline(lines >> std::ws, facts[name]);
   if (!python || !facts.contains("version")) {
     line("Python", "not found on PATH. Activate the job's environment, and run this again.");

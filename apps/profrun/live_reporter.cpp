@@ -1,22 +1,46 @@
 #include "live_reporter.hpp"
 
+#include <algorithm>
+
 #include "launch/console.hpp"
 #include "report/progress_format.hpp"
 #include "report/publish.hpp"
 #include "report/summary_text.hpp"
 #include "report/verdict.hpp"
+#include "run/replay.hpp"
 #include "sys/clock.hpp"
 
 namespace profrun::app {
+namespace {
+
+void print_messages(const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) launch::print_message(line);
+}
+
+}  // namespace
 
 LiveReporter::LiveReporter(const report::ProgressOptions& options, const run::Header& header,
                            const run::Claim& claim)
-    : progress_(options), claim_(claim), knows_its_ranks_(header.spawned_ranks) {
+    : progress_(options),
+      header_(header),
+      claim_(claim),
+      prints_progress_(header.launchers == 1 || header.launcher == header.launchers - 1) {
   progress_.expect_ranks(header.pipe_ranks.size());
 }
 
-void LiveReporter::on_hello(int /*rank*/, const protocol::Hello& hello) {
-  if (!knows_its_ranks_) progress_.expect_ranks(static_cast<size_t>(hello.local_ranks.value_or(1)));
+void LiveReporter::on_hello(int rank, const protocol::Hello& hello) {
+  if (header_.spawned_ranks) return;
+  if (header_.launchers == 1) {
+    progress_.expect_ranks(
+        static_cast<size_t>(hello.local_ranks.value_or(hello.world_size.value_or(1))));
+    return;
+  }
+  if (!hello.world_size || *hello.world_size < header_.launchers) return;
+  // The command has placed its own ranks, and not always in the order of the launchers.
+  holds_last_rank_ = holds_last_rank_ || rank == *hello.world_size - 1;
+  prints_progress_ = holds_last_rank_;
+  if (*hello.world_size > header_.launchers)
+    progress_.expect_ranks(static_cast<size_t>(hello.local_ranks.value_or(1)));
 }
 
 void LiveReporter::on_step(const run::FoldedStep& step) {
@@ -28,9 +52,10 @@ void LiveReporter::on_late(int rank, const protocol::Late& late) { progress_.add
 void LiveReporter::on_replaced(int rank, protocol::Stage stage) { progress_.forget(rank, stage); }
 
 std::string LiveReporter::take_progress(bool at_end) {
+  const auto ready = at_end ? progress_.finish() : progress_.take_ready(sys::monotonic_now());
   std::string text;
-  for (const report::IntervalSummary& interval :
-       at_end ? progress_.finish() : progress_.take_ready(sys::monotonic_now())) {
+  if (!prints_progress_) return text;
+  for (const report::IntervalSummary& interval : ready) {
     text += report::progress_text(interval, progress_.options(), std::chrono::system_clock::now());
   }
   return text;
@@ -39,19 +64,34 @@ std::string LiveReporter::take_progress(bool at_end) {
 std::string LiveReporter::status(const run::Run& run) { return report::status_text(run); }
 
 void LiveReporter::publish(const run::Run& run, bool at_end) {
+  const run::Directory& directory = claim_.directory;
   std::string whereabouts = "reports are in " + claim_.shown.string();
   report::Traces traces;
+  std::optional<run::Run> all_nodes;
   try {
-    traces = report::gather_traces(run, claim_.directory);
-    report::write_reports(run, traces, claim_.directory);
+    traces = report::gather_traces(run, directory);
+    const sys::Fd turn = run::take_turn(directory);
+    if (at_end) run::retire(claim_);
+    // The last launcher to finish speaks for the job.
+    if (at_end && header_.launchers > 1 &&
+        std::ranges::none_of(directory.journals(), run::is_live)) {
+      traces =
+          report::gather_traces(all_nodes.emplace(run::replay(directory.journals())), directory);
+    }
+    report::write_reports(all_nodes ? *all_nodes : run, traces, directory);
   } catch (const std::exception& error) {
     whereabouts = std::string("the reports could not be written: ") + error.what();
+    if (at_end && !all_nodes && !run.is_whole_job) launch::print_message(whereabouts);
   }
   if (!at_end) return;
-  if (run.has_steps()) launch::print_message(report::headline(run));
-  for (const std::string& line : report::warnings(run, traces)) launch::print_message(line);
-  launch::print_message(whereabouts);
-  for (const std::string& line : report::last_words(run)) launch::print_message(line);
+  const run::Run& shown = all_nodes ? *all_nodes : run;
+  if (shown.is_whole_job) {
+    if (shown.has_steps()) launch::print_message(report::headline(shown));
+    print_messages(report::warnings(shown, traces));
+    launch::print_message(whereabouts);
+  }
+  if (shown.is_whole_job || (shown.ending && shown.ending->failure))
+    print_messages(report::last_words(shown));
 }
 
 }  // namespace profrun::app

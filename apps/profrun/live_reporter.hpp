@@ -22,8 +22,10 @@ class LiveReporter : public launch::Reporter {
 
  private:
   report::Progress progress_;
+  const run::Header& header_;
   const run::Claim& claim_;
-  bool knows_its_ranks_;
+  bool prints_progress_;
+  bool holds_last_rank_ = false;
 };
 
 }  // namespace profrun::app

@@ -5,7 +5,9 @@
 #include <numeric>
 
 #include "capture/probe.hpp"
+#include "cluster.hpp"
 #include "protocol/rank_set.hpp"
+#include "sys/process.hpp"
 
 namespace profrun::app {
 namespace {
@@ -13,12 +15,15 @@ namespace {
 /// torchrun's.
 constexpr int default_port = 29500;
 
-launch::Placement placement_of(const PlacementOptions& options) {
+/// Options win over what a scheduler says. Under one, each task counts as a node.
+launch::Placement placement_of(const PlacementOptions& options, const std::optional<Peers>& tasks) {
   launch::Placement place{.local_ranks = options.local_ranks.value_or(1),
-                          .nodes = options.nodes.value_or(1),
-                          .node_rank = options.node_rank.value_or(0),
+                          .nodes = options.nodes.value_or(tasks ? tasks->count : 1),
                           .master_port = options.master_port};
-  if (options.master_addr) place.master_addr = *options.master_addr;
+  const bool is_scheduled = tasks && tasks->count == place.nodes;
+  const std::optional<int> node_rank =
+      options.node_rank || !is_scheduled ? options.node_rank : tasks->index;
+  place.node_rank = node_rank.value_or(0);
   if (place.node_rank >= place.nodes) {
     throw std::invalid_argument(
         fmt::format("--node-rank {} must be below --nnodes {}", place.node_rank, place.nodes));
@@ -26,33 +31,60 @@ launch::Placement placement_of(const PlacementOptions& options) {
   if (int64_t{place.nodes} * place.local_ranks > protocol::rank_limit) {
     throw std::invalid_argument("a job can have at most 1048576 ranks");
   }
+  place.master_addr = options.master_addr.value_or(place.master_addr);
   if (place.nodes == 1) return place;
-  if (!options.node_rank || !options.master_addr) {
+
+  std::optional<std::string> master = options.master_addr;
+  if (!master) master = sys::environment("MASTER_ADDR");
+  if (!master && is_scheduled) master = scheduler_master();
+  if (!node_rank || !master) {
     throw std::invalid_argument(
-        fmt::format("--nnodes {} needs --node-rank and --master-addr", place.nodes));
+        fmt::format("a job of {} nodes needs --node-rank and --master-addr", place.nodes));
   }
-  place.master_port = place.master_port.value_or(default_port);
+  place.master_addr = *master;
+  const auto inherited = protocol::parse_whole(sys::environment("MASTER_PORT").value_or(""));
+  place.master_port = place.master_port.value_or(
+      static_cast<int>(inherited.value_or(is_scheduled ? port_for(tasks->run_id) : default_port)));
   return place;
+}
+
+/// Gives this launcher's peers.
+Peers spawn_ranks(const PlacementOptions& options, launch::Job& job) {
+  const std::optional<Peers> tasks = scheduler_peers();
+  const launch::Placement& place = job.placement.emplace(placement_of(options, tasks));
+  std::vector<int>& ranks = job.header.pipe_ranks;
+  ranks.resize(static_cast<size_t>(place.local_ranks));
+  std::iota(ranks.begin(), ranks.end(), place.node_rank * place.local_ranks);
+  return {place.nodes, place.node_rank,
+          tasks ? tasks->run_id
+                : rendezvous_id(place.master_addr, std::to_string(place.master_port.value_or(0)))};
+}
+
+Peers run_as_it_is(const PlacementOptions& options, launch::Job& job) {
+  if (options.node_rank || options.master_addr || options.master_port) {
+    throw std::invalid_argument(
+        "--node-rank, --master-addr and --master-port need --nproc-per-node");
+  }
+  job.header.pipe_ranks = {protocol::rank_from_environment().value_or(0)};
+  const std::optional<Peers> tasks = scheduler_peers();
+  // A torchrun between srun and us starts more launchers than there are tasks.
+  if (auto ranks = rendezvous_peers();
+      ranks && (!tasks || ranks->count > tasks->count) && !torchrun_peers(job.header.command)) {
+    if (tasks) ranks->run_id = tasks->run_id;
+    return *ranks;
+  }
+  return tasks.value_or(torchrun_peers(job.header.command).value_or(Peers{}));
 }
 
 }  // namespace
 
 void place_job(const PlacementOptions& options, launch::Job& job) {
   run::Header& header = job.header;
-  if (header.run_id.empty()) header.run_id = run::new_run_id();
   header.spawned_ranks = options.local_ranks || options.nodes;
-  if (!header.spawned_ranks) {
-    if (options.node_rank || options.master_addr || options.master_port) {
-      throw std::invalid_argument(
-          "--node-rank, --master-addr and --master-port need --nproc-per-node");
-    }
-    header.pipe_ranks = {protocol::rank_from_environment().value_or(0)};
-    return;
-  }
-  const launch::Placement& place = job.placement.emplace(placement_of(options));
-  header.pipe_ranks.resize(static_cast<size_t>(place.local_ranks));
-  std::iota(header.pipe_ranks.begin(), header.pipe_ranks.end(),
-            place.node_rank * place.local_ranks);
+  const Peers peers = header.spawned_ranks ? spawn_ranks(options, job) : run_as_it_is(options, job);
+  header.launchers = peers.count;
+  header.launcher = peers.index;
+  if (header.run_id.empty()) header.run_id = peers.count > 1 ? peers.run_id : run::new_run_id();
 }
 
 int gpus_to_use() {

@@ -19,12 +19,12 @@ namespace {
 namespace fs = std::filesystem;
 
 int report_run(const run::Directory& directory, bool json) {
-  // A live run's files have one writer: its launcher.
-  const bool live = std::ranges::any_of(directory.journals(), run::is_live);
-  const run::Run run = run::replay(directory);
+  // Held throughout, so that what we write is never older than what a launcher has written.
+  const sys::Fd turn = run::take_turn(directory);
+  const run::Run run = run::replay(directory.journals());
   const report::Traces traces = report::gather_traces(run, directory);
   try {
-    if (!live) report::write_reports(run, traces, directory);
+    report::write_reports(run, traces, directory);
   } catch (const std::system_error& error) {
     launch::print_message(std::string("the report files were not rewritten: ") + error.what());
   }
@@ -74,7 +74,11 @@ std::vector<fs::path> trace_files(const Words& paths) {
   std::vector<fs::path> files;
   for (const std::string& path : paths) {
     const size_t before = files.size();
-    fs::is_directory(path) ? add_traces_in(path, files) : files.push_back(path);
+    if (fs::is_directory(path)) {
+      add_traces_in(path, files);
+    } else {
+      files.emplace_back(path);
+    }
     if (files.size() == before) {
       throw std::runtime_error(path + " holds no profrun run, and no .json or .json.gz trace");
     }

@@ -17,7 +17,7 @@ namespace {
 using Text = const std::string&;
 
 constexpr const char* usage = R"(Usage: profrun [options] -- COMMAND [ARG...]
-       profrun ctl start|stop|status [DIR]
+       profrun ctl start|stop|status|stacks [DIR]
        profrun report [DIR | TRACE...] [--json]
        profrun doctor)";
 
@@ -138,6 +138,9 @@ void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions
   arguments.option(
       "--shutdown-timeout", "SECONDS", "Time between SIGTERM and SIGKILL (default 30)",
       [&](Text text) { job.shutdown_timeout = protocol::Seconds(positive_number(text, true)); });
+  arguments.option("--hang-timeout", "SECONDS",
+                   "Show the stacks and stop a job that long without a step",
+                   [&](Text text) { job.hang_timeout = protocol::Seconds(positive_number(text)); });
   arguments.flag("--no-auto", no_auto, "Do not detect steps; the program reports them");
 }
 

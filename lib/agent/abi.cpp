@@ -192,6 +192,10 @@ void profrun_private_note(const char* text, int idle) {
   });
 }
 
+void profrun_private_report_failure(const char* error, const char* traceback) {
+  with_agent([&](Agent& agent) { agent.report_exit(error, traceback); });
+}
+
 int profrun_private_wants_nvtx() {
   const Agent* agent = instance();
   return agent != nullptr && agent->settings().nvtx_ranges ? 1 : 0;

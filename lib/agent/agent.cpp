@@ -13,7 +13,7 @@ using protocol::Stage;
 Agent::Agent(const std::filesystem::path& pipe) : outbox_(pipe) {}
 
 void Agent::note(const protocol::Note& note) {
-  outbox_.note(protocol::rank_from_environment().value_or(0), note);
+  outbox_.send_anyway(protocol::rank_from_environment().value_or(0), note);
 }
 
 /// Runs something of the recorder's, and keeps the time that capture takes out of the step.
@@ -42,7 +42,8 @@ bool Agent::identify() {
 bool Agent::become_rank() {
   if (announced_) return true;
   if (!identify() || !identity_.rank) return false;
-  outbox_.announce(*identity_.rank, {::getpid(), identity_.local_ranks});
+  outbox_.announce(*identity_.rank, {::getpid(), identity_.local_ranks, identity_.world_size});
+  PythonBridge::offer_stacks(*identity_.rank);
   announced_ = true;
   return true;
 }
@@ -159,6 +160,15 @@ void Agent::shutdown() {
     recorder_.shutdown();
     return true;
   });
+  if (announced_) report_exit("", "");
+}
+
+void Agent::report_exit(const std::string& error, const std::string& traceback) {
+  const auto now = std::chrono::floor<std::chrono::microseconds>(sys::wall_now());
+  // A loader worker's exception is raised again in its rank.
+  if (const auto rank = announced_ ? identity_.rank : PythonBridge::identity().rank) {
+    outbox_.send_anyway(*rank, protocol::Exit{::getpid(), now.count(), error, traceback});
+  }
 }
 
 }  // namespace profrun::agent

@@ -47,6 +47,8 @@ class Agent {
   void make_way();
   void disable_capture() { recorder_.disable(); }
   void shutdown();
+  /// With an empty error, the exit is an orderly one.
+  void report_exit(const std::string& error, const std::string& traceback);
 
  private:
   void begin(bool step_is_over);

@@ -145,7 +145,12 @@ void Meter::claim_forward() {
 
 void Meter::claim_evaluation() {
   const std::lock_guard lock(mutex_);
-  pass_.clock.claim_evaluation(sys::monotonic_now());
+  const Nanos now = sys::monotonic_now();
+  pass_.clock.claim_evaluation(now);
+  // Evaluation in a plain loop has no steps, and must not look like a hang.
+  if (now - last_sign_of_life_ < std::chrono::milliseconds(200)) return;
+  last_sign_of_life_ = now;
+  if (last_ticket_ >= 0) outbox_.send(protocol::Part{});
 }
 
 void Meter::mark() {

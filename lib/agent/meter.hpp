@@ -93,6 +93,7 @@ class Meter {
   Pass pass_;
   std::optional<SetAside> training_;
   Ticket last_ticket_ = -1;
+  Nanos last_sign_of_life_{};
 };
 
 }  // namespace profrun::agent

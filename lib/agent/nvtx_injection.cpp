@@ -4,6 +4,8 @@
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
 
+#include <bit>
+
 #include "agent/instance.hpp"
 #include "agent/nvtx_ranges.hpp"
 
@@ -25,7 +27,7 @@ void* keep(std::string_view text) noexcept {
 std::string narrow(const wchar_t* wide) {
   std::string text;
   for (; wide != nullptr && *wide != 0; ++wide) {
-    const auto code = static_cast<uint32_t>(*wide);
+    const auto code = std::bit_cast<uint32_t>(*wide);
     const unsigned more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
     constexpr std::array<unsigned, 4> leads = {0, 0xC0, 0xE0, 0xF0};
     text += static_cast<char>(leads[more] | code >> (6 * more));

@@ -43,9 +43,9 @@ void Outbox::send(protocol::Payload payload) {
   }
 }
 
-void Outbox::note(int rank, const protocol::Note& note) {
+void Outbox::send_anyway(int rank, const protocol::Payload& payload) {
   const std::lock_guard lock(mutex_);
-  protocol::encode(rank_.value_or(rank), note, [&](std::string_view line) { write(line); });
+  protocol::encode(rank_.value_or(rank), payload, [&](std::string_view line) { write(line); });
 }
 
 void Outbox::deliver(int rank, const protocol::Payload& payload) {

@@ -25,7 +25,7 @@ class Outbox {
   /// Held back until announce(): launchers and loader workers inherit a rank's environment too.
   void send(protocol::Payload payload);
   /// Sent at once, whether or not this process ever becomes a rank.
-  void note(int rank, const protocol::Note& note);
+  void send_anyway(int rank, const protocol::Payload& payload);
 
   [[nodiscard]] const protocol::Scratch& scratch() const { return scratch_; }
 

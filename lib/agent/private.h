@@ -63,6 +63,7 @@ void profrun_private_make_way(void);
 void profrun_private_shutdown(void);
 
 void profrun_private_note(const char* text, int idle);
+void profrun_private_report_failure(const char* error, const char* traceback);
 /* Whether --nvtx-ranges was given. */
 int profrun_private_wants_nvtx(void);
 

@@ -23,9 +23,9 @@ std::string ask(const char* request, const std::string& argument = "") {
 }
 
 /// For questions that have a safe default: empty if there is no answer.
-std::string ask_if_possible(const char* request) {
+std::string ask_if_possible(const char* request, const std::string& argument = "") {
   try {
-    return python != nullptr ? ask(request) : "";
+    return python != nullptr ? ask(request, argument) : "";
   } catch (const std::runtime_error&) {
     return "";
   }
@@ -36,16 +36,24 @@ std::string ask_if_possible(const char* request) {
 void PythonBridge::connect(profrun_private_callback callback) { python = callback; }
 
 PythonBridge::Identity PythonBridge::identity() {
-  Identity identity{protocol::rank_from_environment().value_or(0), std::nullopt};
+  Identity identity{.rank = protocol::rank_from_environment().value_or(0)};
   const std::string answer = ask_if_possible("rank");
   if (answer == "none") return {};
   if (const auto rank = protocol::parse_whole(answer); rank && *rank < protocol::rank_limit) {
     identity.rank = static_cast<int>(*rank);
   }
-  identity.local_ranks = protocol::parse_whole(
-      sys::environment("LOCAL_WORLD_SIZE").value_or(ask_if_possible("world_size")));
+  const auto count = [](const std::string& text) {
+    const auto number = protocol::parse_whole(text);
+    return number > 0 && number <= protocol::rank_limit ? number : std::nullopt;
+  };
+  identity.local_ranks = count(sys::environment("LOCAL_WORLD_SIZE").value_or(""));
+  identity.world_size = count(ask_if_possible("world_size"));
+  if (!identity.world_size)
+    identity.world_size = count(sys::environment("WORLD_SIZE").value_or(""));
   return identity;
 }
+
+void PythonBridge::offer_stacks(int rank) { ask_if_possible("offer_stacks", std::to_string(rank)); }
 
 bool PythonBridge::has_torch() { return ask_if_possible("has_torch") == "True"; }
 bool PythonBridge::is_profiling() { return ask_if_possible("is_profiling") == "True"; }

@@ -14,6 +14,7 @@ class PythonBridge : public capture::Framework {
   struct Identity {
     std::optional<int> rank;  ///< None in a loader worker, which never is one.
     std::optional<int64_t> local_ranks;
+    std::optional<int64_t> world_size;
   };
 
   /// Null disconnects.
@@ -21,6 +22,7 @@ class PythonBridge : public capture::Framework {
 
   /// From torch.distributed or the like, else from the environment.
   static Identity identity();
+  static void offer_stacks(int rank);
 
   bool has_torch() override;
   bool is_profiling() override;

@@ -142,6 +142,8 @@ void Recorder::close(const std::string& why) {
   }
 }
 
-void Recorder::note(const std::string& text) { equipment_.outbox.note(rank_.value_or(0), {text}); }
+void Recorder::note(const std::string& text) {
+  equipment_.outbox.send_anyway(rank_.value_or(0), protocol::Note{text});
+}
 
 }  // namespace profrun::agent

@@ -59,7 +59,8 @@ std::vector<Gap> longest_gaps(const trace::Trace& trace,
     std::string host = call != nullptr ? trace.names[call->name] : "";
     if (range != nullptr) host += (call != nullptr ? " in " : "in ") + trace.names[range->name];
     if (launch != nullptr && launch->end() <= gap.start) {
-      host = "had launched the next work already" + (host.empty() ? "" : "; " + host);
+      if (!host.empty()) host.insert(0, "; ");
+      host.insert(0, "had launched the next work already");
     }
     gaps.push_back({gap.next->device, gap.start - origin, gap.duration(), host});
   }

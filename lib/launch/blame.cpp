@@ -3,23 +3,162 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <sstream>
+
 #include "sys/process.hpp"
 
 namespace profrun::launch {
+namespace {
 
-run::Ending blame(const run::Run& run, const std::vector<Children::Exit>& failures) {
-  if (failures.empty()) return {};
-  const Children::Exit& first = failures.front();
-  const bool wraps_ranks = !run.header.spawned_ranks && run.ranks.size() > 1;
-  const std::string who = wraps_ranks ? "the command" : fmt::format("rank {}", first.rank);
-  const int status = sys::shell_status(first.wait_status);
-  if (WIFSIGNALED(first.wait_status)) {
-    return {status, run::Failure{first.rank, "signal",
-                                 fmt::format("{} was killed by {}", who,
-                                             sys::signal_name(WTERMSIG(first.wait_status)))}};
+using namespace std::chrono_literals;
+
+constexpr size_t max_suspects = 100'000;
+
+std::string where_it_was(const run::Run& run, int rank) {
+  const auto found = run.ranks.find(rank);
+  const run::StageStats* fit =
+      found != run.ranks.end() ? found->second.stage(protocol::Stage::fit) : nullptr;
+  if (fit == nullptr) return run.has_steps() ? " before its first step ended" : "";
+  return fmt::format(" at step {}", fit->last_step + 1);
+}
+
+}  // namespace
+
+bool Blame::Suspect::has_failed() const {
+  if (wait_status) return *wait_status != 0;
+  return exception || (died && !said_farewell);
+}
+
+bool Blame::Suspect::lost_a_peer() const {
+  constexpr std::array signs = {"closed by peer",   "reset by peer",    "Broken pipe",
+                                "DistNetworkError", "DistBackendError", "remote process exited"};
+  return exception && std::ranges::any_of(signs, [&](const char* sign) {
+           return exception->error.find(sign) != std::string::npos;
+         });
+}
+
+void Blame::on_child(pid_t pid, int rank) { suspects_[pid] = {.rank = rank, .is_child = true}; }
+
+void Blame::on_hello(pid_t pid, int rank) {
+  // A rank that is started again has had its failure dealt with.
+  std::erase_if(suspects_, [&](const auto& entry) {
+    return entry.first != pid && entry.second.rank == rank && !entry.second.is_child;
+  });
+  suspects_[pid].rank = rank;
+  suspects_[pid].is_rank = true;
+}
+
+void Blame::on_report(int rank, const protocol::Exit& report) {
+  const auto pid = static_cast<pid_t>(report.pid);
+  if (!suspects_.contains(pid) && suspects_.size() < max_suspects) suspects_[pid].rank = rank;
+  const auto suspect = suspects_.find(pid);
+  if (suspect == suspects_.end()) return;
+  if (report.error.empty()) {
+    suspect->second.said_farewell = true;
+  } else {
+    suspect->second.exception = report;
   }
-  return {status,
-          run::Failure{first.rank, "exit", fmt::format("{} exited with status {}", who, status)}};
+}
+
+void Blame::on_death(pid_t pid, std::optional<int> wait_status, run::Time now) {
+  const auto found = suspects_.find(pid);
+  if (found == suspects_.end()) return;
+  Suspect& suspect = found->second;
+  suspect.died = suspect.died.value_or(now);
+  if (wait_status) suspect.wait_status = wait_status;
+  if (suspect.is_child && wait_status.value_or(0) != 0) failed_children_.push_back(pid);
+}
+
+void Blame::on_stop(run::Time now, std::optional<int> users_signal) {
+  if (stopped_) return;
+  stopped_ = now;
+  users_signal_ = users_signal;
+}
+
+bool Blame::was_stopped(const Suspect& suspect) const {
+  return stopped_ &&
+         (suspect.exception ? run::Time(suspect.exception->at) : suspect.died) > stopped_;
+}
+
+bool Blame::is_wrapper(const Suspect& suspect, const run::Run& run) const {
+  return suspect.is_child && !suspect.is_rank && !run.header.spawned_ranks && suspects_.size() > 1;
+}
+
+run::Time Blame::onset(const Suspect& suspect, const run::Run& run) const {
+  run::Time time =
+      suspect.exception ? run::Time(suspect.exception->at) : suspect.died.value_or(run::Time{});
+  // We learn of a death only after the process's peers may have.
+  if (suspect.lost_a_peer()) time += 5s;
+  if (was_stopped(suspect)) time += 1h;
+  if (is_wrapper(suspect, run)) time += 2h;
+  return time;
+}
+
+run::Failure Blame::describe(const Suspect& culprit, const run::Run& run) const {
+  const bool is_launcher = is_wrapper(culprit, run) && run.ranks.size() > 1;
+  const std::string who = is_launcher ? "the command" : fmt::format("rank {}", culprit.rank);
+  const std::string where = is_launcher ? "" : where_it_was(run, culprit.rank);
+  run::Failure failure{
+      .rank = culprit.rank, .reason = "exit", .is_consequence = culprit.lost_a_peer()};
+  const int status = culprit.wait_status.value_or(0);
+  const bool raised = culprit.exception && !culprit.exception->error.starts_with("SystemExit");
+
+  if (users_signal_ && was_stopped(culprit)) {
+    failure.reason = WIFSIGNALED(status) ? "signal" : "exit";
+    failure.is_consequence = true;
+    failure.message =
+        fmt::format("{} was stopped by {}{}", who, sys::signal_name(*users_signal_), where);
+  } else if (raised && culprit.exception) {
+    failure.reason = "exception";
+    failure.message = fmt::format("{} failed{}: {}", who, where, culprit.exception->error);
+    std::istringstream traceback(culprit.exception->traceback);
+    for (std::string line; std::getline(traceback, line);) failure.details.push_back("  " + line);
+  } else if (WIFSIGNALED(status)) {
+    failure.reason = "signal";
+    failure.message =
+        fmt::format("{} was killed by {}{}", who, sys::signal_name(WTERMSIG(status)), where);
+    if (WTERMSIG(status) == SIGKILL) {
+      failure.message +=
+          "; unless someone killed it, it ran out of memory: look for the OOM killer in dmesg";
+    }
+  } else if (culprit.wait_status) {
+    failure.message = fmt::format("{} exited with status {}{}", who, WEXITSTATUS(status), where);
+  } else {
+    failure.message = fmt::format("{} ended abruptly{}", who, where);
+  }
+  return failure;
+}
+
+run::Ending Blame::verdict(const run::Run& run) const {
+  if (failed_children_.empty()) return {};
+  const Suspect& first_child = suspects_.at(failed_children_.front());
+  const Suspect* culprit = &first_child;
+  std::vector<int> fallen;
+  for (const auto& [pid, suspect] : suspects_) {
+    if (!suspect.has_failed()) continue;
+    // Any Python process reports its exception, also a helper whose failure the job lived through.
+    const bool is_helper = !suspect.is_child && !suspect.is_rank;
+    if (is_helper && onset(suspect, run) + 10s < first_child.died) continue;
+    if (onset(suspect, run) < onset(*culprit, run)) culprit = &suspect;
+    if (!is_wrapper(suspect, run)) fallen.push_back(suspect.rank);
+  }
+
+  run::Failure failure = describe(*culprit, run);
+  std::erase(fallen, culprit->rank);
+  if (!fallen.empty() && !(users_signal_ && was_stopped(*culprit))) {
+    failure.details.push_back(fmt::format("{} ended as a consequence of rank {}'s failure",
+                                          protocol::RankSet::of(fallen).phrase(), culprit->rank));
+  }
+  const Suspect* holder = &first_child;
+  for (const pid_t pid : failed_children_) {
+    if (suspects_.at(pid).rank == culprit->rank) holder = &suspects_.at(pid);
+  }
+  // If it took so long over its exception that we had to stop it, the status is still Python's.
+  const int status = holder->wait_status.value_or(0);
+  const bool cut_short =
+      failure.reason == "exception" && WIFSIGNALED(status) && holder->died > stopped_;
+  return {cut_short ? 1 : sys::shell_status(status), std::move(failure)};
 }
 
 run::Ending failure_to_start(const Job& job, int rank, std::error_code error) {

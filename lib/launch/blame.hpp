@@ -1,12 +1,54 @@
 #pragma once
 
-#include "launch/children.hpp"
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+
 #include "launch/job.hpp"
 
 namespace profrun::launch {
 
-/// The job's exit status, and which rank caused it.
-run::Ending blame(const run::Run& run, const std::vector<Children::Exit>& failures);
+/// Works out which rank made a job fail. That is not always the first to exit, so it goes by when
+/// each failure began.
+class Blame {
+ public:
+  /// A process that profrun started.
+  void on_child(pid_t pid, int rank);
+  void on_hello(pid_t pid, int rank);
+  void on_report(int rank, const protocol::Exit& report);
+  /// The status of a process that is not our child may be unknown.
+  void on_death(pid_t pid, std::optional<int> wait_status, run::Time now);
+  /// From now on processes die because they were told to: by the user if a signal is given.
+  void on_stop(run::Time now, std::optional<int> users_signal);
+
+  [[nodiscard]] run::Ending verdict(const run::Run& run) const;
+
+ private:
+  struct Suspect {
+    int rank = 0;
+    bool is_child = false;
+    bool is_rank = false;
+    bool said_farewell = false;
+    std::optional<protocol::Exit> exception;
+    std::optional<run::Time> died;
+    std::optional<int> wait_status;
+
+    [[nodiscard]] bool has_failed() const;
+    /// Whether its exception says that a peer went away.
+    [[nodiscard]] bool lost_a_peer() const;
+  };
+
+  [[nodiscard]] bool was_stopped(const Suspect& suspect) const;
+  [[nodiscard]] bool is_wrapper(const Suspect& suspect, const run::Run& run) const;
+  [[nodiscard]] run::Time onset(const Suspect& suspect, const run::Run& run) const;
+  [[nodiscard]] run::Failure describe(const Suspect& culprit, const run::Run& run) const;
+
+  std::map<pid_t, Suspect> suspects_;
+  std::vector<pid_t> failed_children_;
+  std::optional<run::Time> stopped_;
+  std::optional<int> users_signal_;
+};
 
 /// For a command that could not be started, with the status that a shell would give.
 run::Ending failure_to_start(const Job& job, int rank, std::error_code error);

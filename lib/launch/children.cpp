@@ -7,12 +7,23 @@
 #include "sys/clock.hpp"
 
 namespace profrun::launch {
+namespace {
 
-void Children::on_exit(pid_t pid, int wait_status) {
-  const auto child = running_.extract(pid);
-  if (!child || wait_status == 0) return;
-  failures_.push_back({child.mapped(), wait_status, is_stopping()});
-  if (!is_stopping()) stop(SIGTERM);
+void terminate_group(pid_t leader) {
+  ::kill(-leader, SIGTERM);
+  ::kill(-leader, SIGCONT);
+}
+
+}  // namespace
+
+bool Children::on_exit(pid_t pid, int wait_status) {
+  if (running_.erase(pid) == 0 || wait_status == 0 || is_stopping()) return false;
+  set_deadline(std::nullopt);
+  spared_until_ = sys::monotonic_now() + std::chrono::seconds(5);
+  for (const auto& [other, rank] : running_) {
+    if (!spared_.contains(rank)) terminate_group(other);
+  }
+  return true;
 }
 
 void Children::forward(int signal) {
@@ -28,15 +39,25 @@ void Children::forward(int signal) {
   for (const pid_t rank : family::ranks(agents_, children)) ::kill(rank, signal);
 }
 
-void Children::stop(int signal, std::optional<Duration> sooner) {
+void Children::set_deadline(std::optional<Duration> sooner) {
   const Duration deadline = sys::monotonic_now() + std::min(grace_, sooner.value_or(grace_));
   deadline_ = std::min(deadline, deadline_.value_or(deadline));
+}
+
+void Children::stop(int signal, std::optional<Duration> sooner) {
+  set_deadline(sooner);
   signal_groups(signal);
   // A stopped process acts on nothing.
   signal_groups(SIGCONT);
 }
 
 bool Children::tick() {
+  if (spared_until_ && sys::monotonic_now() > *spared_until_) {
+    spared_until_.reset();
+    for (const auto& [pid, rank] : running_) {
+      if (spared_.contains(rank)) terminate_group(pid);
+    }
+  }
   if (!deadline_ || killed_ || grace_left() > Duration{}) return false;
   family::signal_all(SIGKILL);
   return killed_ = true;

@@ -35,6 +35,15 @@ Request from_line(const std::string& line) {
   return request;
 }
 
+/// One attempt: a client that does not read must not hold the launcher up.
+void reply(const sys::Fd& socket, const std::string& text) {
+  const int room = static_cast<int>(text.size());
+  if (room > 100'000) ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+  ::send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
+  // A child that writes reports may hold a copy of the descriptor.
+  ::shutdown(socket.get(), SHUT_RDWR);
+}
+
 }  // namespace
 
 std::optional<std::string> send_request(const protocol::Scratch& scratch, const Request& request) {
@@ -77,9 +86,7 @@ void ControlServer::accept() {
   if (!socket) return;
   const auto client = clients_.insert(clients_.end(), {std::move(socket)});
   client->watch = {loop_, client->socket.get(), [this, client] {
-                     if (!serve(*client)) return;
-                     ::shutdown(client->socket.get(), SHUT_RDWR);
-                     clients_.erase(client);
+                     if (serve(*client)) clients_.erase(client);
                    }};
 }
 
@@ -90,16 +97,13 @@ bool ControlServer::serve(Client& client) {
   client.received.append(block.data(), static_cast<size_t>(got));
   if (!client.received.ends_with('\n')) return client.received.size() > longest_request;
 
-  std::string reply;
+  const auto socket = std::make_shared<sys::Fd>(std::move(client.socket));
   try {
-    reply = accepted + handler_(from_line(client.received));
+    handler_(from_line(client.received),
+             [socket](const std::string& text) { reply(*socket, accepted + text); });
   } catch (const std::exception& error) {
-    reply = refused + std::string(error.what());
+    reply(*socket, refused + std::string(error.what()));
   }
-  // One attempt: a client that does not read must not hold the launcher up.
-  const int room = static_cast<int>(reply.size());
-  if (room > 100'000) ::setsockopt(client.socket.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
-  ::send(client.socket.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
   return true;
 }
 

@@ -24,8 +24,9 @@ std::optional<std::string> send_request(const protocol::Scratch& scratch, const 
 
 class ControlServer {
  public:
-  /// What it throws goes back as a refusal.
-  using Handler = std::function<std::string(const Request&)>;
+  /// It replies once, now or later. What it throws goes back as a refusal.
+  using Reply = std::function<void(std::string)>;
+  using Handler = std::function<void(const Request&, const Reply&)>;
 
   ControlServer(Loop& loop, const protocol::Scratch& scratch, Handler handler);
   ControlServer(const ControlServer&) = delete;

@@ -68,7 +68,7 @@ int free_port() {
   sockaddr_in address{.sin_family = AF_INET};
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (::bind(socket.get(), generic, size) != 0 ||
+  if (!socket || ::bind(socket.get(), generic, size) != 0 ||
       ::getsockname(socket.get(), generic, &size) != 0) {
     sys::throw_errno("no free port was found; give one with --master-port");
   }

@@ -40,6 +40,13 @@ std::vector<sys::Process> members() {
   return all;
 }
 
+bool includes(pid_t pid) {
+  for (auto above = sys::parent_of(pid); above && *above > 0; above = sys::parent_of(*above)) {
+    if (*above == ::getpid()) return true;
+  }
+  return false;
+}
+
 void signal_all(int signal) {
   for (const sys::Process& member : members()) ::kill(member.pid, signal);
 }

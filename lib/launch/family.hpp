@@ -17,6 +17,8 @@ void adopt_orphans();
 /// Without our own helpers, which are in our process group.
 std::vector<sys::Process> members();
 
+bool includes(pid_t pid);
+
 /// Signals every member once.
 void signal_all(int signal);
 

@@ -40,6 +40,7 @@ int relay_signals(pid_t supervisor, const Signals& signals) {
 
 int clean_up_after(int wait_status, const Mandate& mandate) {
   const int status = sys::shell_status(wait_status);
+  run::end_turn(mandate.claim);
   family::sweep(
       std::min<std::chrono::duration<double>>(mandate.job.shutdown_timeout, grace_when_killed));
   mandate.signals.let_stops_through();
@@ -51,12 +52,14 @@ int clean_up_after(int wait_status, const Mandate& mandate) {
     restore_journal(mandate.claim);
     const protocol::Scratch scratch{mandate.job.header.scratch};
     write_sequel(mandate.claim, scratch);
-    run::Run run = run::replay(mandate.claim.directory);
+    const auto own_run = [&] { return run::replay(std::vector{mandate.claim.journal_path}); };
+    run::Run run = own_run();
     if (!run.ending) {
       mandate.intake.add(run::Ending{status, std::nullopt, false}, into_spools_only);
       write_sequel(mandate.claim, scratch);
-      run = run::replay(mandate.claim.directory);
+      run = own_run();
     }
+    run.is_whole_job = mandate.job.header.launchers == 1;
     mandate.reporter.publish(run, true);
     return run.ending ? run.ending->exit_code : status;
   } catch (const std::exception& error) {

@@ -27,6 +27,7 @@ struct Job {
   std::filesystem::path python_path;   ///< Holds the profrun package and its sitecustomize.
   std::filesystem::path agent_library;
   std::chrono::duration<double> shutdown_timeout{30};
+  std::optional<std::chrono::duration<double>> hang_timeout;
 };
 
 /// Turns a run into words and files. The launcher decides when, and in which process.
@@ -39,6 +40,7 @@ class Reporter : public run::Observer {
   virtual void publish(const run::Run& run, bool at_end) = 0;
 };
 
+inline constexpr int exit_hang = 124;
 inline constexpr int exit_cannot_set_up = 125;
 inline constexpr int exit_cannot_run = 126;
 inline constexpr int exit_not_found = 127;

@@ -8,7 +8,9 @@
 #include "launch/archive.hpp"
 #include "launch/blame.hpp"
 #include "launch/children.hpp"
+#include "launch/deaths.hpp"
 #include "launch/family.hpp"
+#include "launch/hang_guard.hpp"
 #include "launch/orders.hpp"
 #include "launch/publisher.hpp"
 #include "launch/relay.hpp"
@@ -24,6 +26,8 @@ using namespace std::chrono_literals;
 using protocol::ControlPage;
 using protocol::RankSet;
 
+run::Time wall_time() { return std::chrono::floor<run::Time>(sys::wall_now()); }
+
 class Supervisor : run::Observer {
  public:
   explicit Supervisor(const Mandate& mandate)
@@ -36,8 +40,13 @@ class Supervisor : run::Observer {
     given_.intake.add(given_.job.header, sink_);
     // `profrun ctl` finds the job through the journal's first entry.
     archive_.wait();
+    run::end_turn(given_.claim);
     {
-      const ControlServer server(loop_, scratch_, [this](const Request& r) { return answer(r); });
+      const ControlServer server(
+          loop_, scratch_, [this](const Request& request, const auto& reply) {
+            drain();
+            request.action == "stacks" ? hang_guard_.describe(reply) : reply(answer(request));
+          });
       const Loop::Watch signals(loop_, signal_fd_.get(), [this] { take_signals(); });
       lifeline_ = {loop_, given_.lifeline, [this] { on_guardian_killed(); }};
       start_children();
@@ -58,11 +67,12 @@ class Supervisor : run::Observer {
         std::array<sys::Fd, 2> output;
         if (job.placement) output = relay_.add_rank(given_.claim.directory.log(rank));
         const Streams streams = {index == 0 ? -1 : nothing.get(), output[0].get(), output[1].get()};
-        children_.add(spawn(job.program, job.header.command, job_environment(base, job, index),
-                            streams, given_.signals),
-                      rank);
+        const pid_t pid = spawn(job.program, job.header.command, job_environment(base, job, index),
+                                streams, given_.signals);
+        children_.add(pid, rank);
+        blame_.on_child(pid, rank);
       } catch (const std::system_error& error) {
-        start_failure_ = failure_to_start(job, rank, error.code());
+        own_ending_ = failure_to_start(job, rank, error.code());
         return children_.stop(SIGTERM);
       }
     }
@@ -74,6 +84,10 @@ class Supervisor : run::Observer {
     relay_.tick();
     if (children_.tick())
       console_.say("the job did not end within --shutdown-timeout, and is killed");
+    if (auto hang = hang_guard_.tick(children_.is_stopping())) {
+      own_ending_ = std::move(hang);
+      children_.stop(SIGTERM);
+    }
     publisher_.tick(run_);
     if (const auto now = sys::monotonic_now(); now - committed_ >= 100ms) {
       archive_.commit();
@@ -113,6 +127,9 @@ class Supervisor : run::Observer {
       } else if (!is_echo(signal, static_cast<pid_t>(info.ssi_pid))) {
         if (signal == SIGWINCH) relay_.resize_terminals();
         drain();
+        // Time in which the job was suspended is no silence of its own.
+        if (signal == SIGCONT) on_activity();
+        if (Signals::is_stop(signal)) blame_.on_stop(wall_time(), signal);
         children_.forward(signal);
       }
     }
@@ -131,7 +148,11 @@ class Supervisor : run::Observer {
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       publisher_.on_exit(pid);
-      children_.on_exit(pid, status);
+      // What the ranks have said of their own failures decides whom to spare.
+      drain();
+      deaths_.poll();
+      blame_.on_death(pid, status, wall_time());
+      if (children_.on_exit(pid, status)) blame_.on_stop(wall_time(), std::nullopt);
     }
     if (children_.all_exited()) loop_.stop();
   }
@@ -145,7 +166,6 @@ class Supervisor : run::Observer {
   }
 
   std::string answer(const Request& request) {
-    drain();
     if (request.action == "status") return given_.reporter.status(run_) + orders_.pending_text();
     if (request.action != "start" && request.action != "stop") {
       throw std::invalid_argument("this launcher does not know the request " + request.action);
@@ -165,8 +185,9 @@ class Supervisor : run::Observer {
     while (drain() && sys::monotonic_now() < limit) {
     }
     relay_.finish();
+    hang_guard_.finish();
 
-    run::Ending ending = start_failure_.value_or(blame(run_, children_.failures()));
+    run::Ending ending = own_ending_.value_or(blame_.verdict(run_));
     if (guardian_killed_) ending = {128 + SIGKILL, std::nullopt, false};
     given_.intake.add(ending, sink_);
     print_progress(true);
@@ -184,7 +205,10 @@ class Supervisor : run::Observer {
 
   void on_hello(int rank, const protocol::Hello& hello) override {
     has_agents_ = true;
-    children_.add_agent(static_cast<pid_t>(hello.pid));
+    const auto pid = static_cast<pid_t>(hello.pid);
+    children_.add_agent(pid);
+    blame_.on_hello(pid, rank);
+    if (!children_.has(pid)) deaths_.watch(pid);
     given_.reporter.on_hello(rank, hello);
   }
 
@@ -192,7 +216,17 @@ class Supervisor : run::Observer {
     if (!step.event.agent && step.event.stage == protocol::Stage::fit && !has_agents_) {
       orders_.on_pipe_step(step.number, step.is_first && step.pass > 0);
     }
+    hang_guard_.watchdog().on_step(sys::monotonic_now(), step.event.duration.value_or(0s),
+                                   step.is_first);
     given_.reporter.on_step(step);
+  }
+
+  void on_activity() override { hang_guard_.watchdog().on_activity(sys::monotonic_now()); }
+
+  void on_exit(int rank, const protocol::Exit& exit) override {
+    blame_.on_report(rank, exit);
+    if (!exit.error.empty() && children_.has(static_cast<pid_t>(exit.pid))) children_.spare(rank);
+    on_activity();
   }
 
   void on_late(int rank, const protocol::Late& late) override {
@@ -229,6 +263,11 @@ class Supervisor : run::Observer {
   run::Run run_;
   run::Fold fold_{run_, *this};
   Orders orders_{run_, *static_cast<ControlPage*>(page_.data())};
+  Blame blame_;
+  Deaths deaths_{loop_, [this](pid_t pid, std::optional<int> status) {
+                   blame_.on_death(pid, status, wall_time());
+                 }};
+  HangGuard hang_guard_{given_.job, given_.claim.directory, run_, console_};
   const Intake::Sink sink_ = [this](const run::Record& record, bool spooled) {
     taken_ += record.bytes.size();
     archive_.add(record, spooled);
@@ -238,7 +277,7 @@ class Supervisor : run::Observer {
   Loop::Watch lifeline_;
   std::vector<Loop::Watch> pipe_watches_;
   std::map<int, std::pair<pid_t, std::chrono::nanoseconds>> last_signals_;
-  std::optional<run::Ending> start_failure_;
+  std::optional<run::Ending> own_ending_;  ///< If profrun itself ended the job.
   std::chrono::nanoseconds committed_{};
   size_t taken_ = 0;
   bool has_agents_ = false;

@@ -192,6 +192,7 @@ struct Encoder {
     Line line("agent.hello", rank);
     line.key("pid").whole(hello.pid);
     line.whole_if("local_ranks", hello.local_ranks);
+    line.whole_if("world_size", hello.world_size);
     write(line.finish());
   }
 
@@ -221,6 +222,15 @@ struct Encoder {
     line.whole_if("milliwatts", device.milliwatts);
     line.whole_if("clock_events", device.clock_events);
     line.key("problem").string(device.problem);
+    write(line.finish());
+  }
+
+  void operator()(const Exit& exit) const {
+    Line line("agent.exit", rank);
+    line.key("pid").whole(exit.pid);
+    line.key("at").whole(exit.at);
+    line.key("error").string(exit.error, max_name_bytes);
+    line.key("traceback").string(exit.traceback, max_string_bytes + 400);
     write(line.finish());
   }
 

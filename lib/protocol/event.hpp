@@ -102,6 +102,7 @@ struct Profile {
 struct Hello {
   int64_t pid = 0;
   std::optional<int64_t> local_ranks;  ///< How many ranks it expects on this node.
+  std::optional<int64_t> world_size;
   bool operator==(const Hello&) const = default;
 };
 
@@ -138,7 +139,16 @@ struct Device {
   bool operator==(const Device&) const = default;
 };
 
-using Payload = std::variant<Step, Part, Late, Profile, Hello, WindowUpdate, Note, Device>;
+/// A process is about to end: in good order, or with an exception. It need not be a rank.
+struct Exit {
+  int64_t pid = 0;
+  int64_t at = 0;  ///< Microseconds since the Unix epoch.
+  std::string error;
+  std::string traceback;
+  bool operator==(const Exit&) const = default;
+};
+
+using Payload = std::variant<Step, Part, Late, Profile, Hello, WindowUpdate, Note, Device, Exit>;
 
 struct Event {
   std::optional<int> rank;

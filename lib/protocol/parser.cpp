@@ -107,15 +107,15 @@ std::vector<Metric> read_metrics(const Fields& fields) {
 
 /// The agent's ranges are `name: [calls, nanoseconds]`, in an object for each kind.
 void read_agent_timers(const Fields& fields, std::vector<Timer>& timers) {
-  for (const auto& [group, kind] : timer_groups) {
-    fields.each(group, Type::object, [&, group = group, kind = kind](const JsonNode& node) {
+  for (const auto& group : timer_groups) {
+    fields.each(group.first, Type::object, [&](const JsonNode& node) {
       const JsonNode* pair = &node + 1;
       if (node.type != Type::array || node.extent != 3 || !is_seconds(pair[0]) ||
           pair[1].type != Type::number || !(pair[1].number >= 0 && pair[1].number <= 1e18)) {
-        refuse(group, "pairs of calls and nanoseconds");
+        refuse(group.first, "pairs of calls and nanoseconds");
       }
-      timers.push_back(
-          {node.key, Seconds(pair[1].number / 1e9), static_cast<int64_t>(pair[0].number), kind});
+      timers.push_back({node.key, Seconds(pair[1].number / 1e9),
+                        static_cast<int64_t>(pair[0].number), group.second});
     });
   }
 }
@@ -198,10 +198,15 @@ Device read_device(const Fields& fields) {
           fields.whole("clock_events"), fields.text("problem")};
 }
 
+Exit read_exit(const Fields& fields) {
+  return {fields.whole("pid").value_or(0), fields.whole("at", 64 * step_limit).value_or(0),
+          fields.text("error"), fields.text("traceback")};
+}
+
 using Reader = Payload (*)(const Fields&);
 
 Reader reader_for(std::string_view event) {
-  static constexpr std::array<std::pair<std::string_view, Reader>, 9> readers = {{
+  static constexpr std::array<std::pair<std::string_view, Reader>, 10> readers = {{
       {"step", [](const Fields& f) -> Payload { return read_step(f); }},
       {"metric", [](const Fields& f) -> Payload { return read_metric(f); }},
       {"profile", [](const Fields& f) -> Payload { return read_profile(f); }},
@@ -209,9 +214,11 @@ Reader reader_for(std::string_view event) {
       {"agent.late", [](const Fields& f) -> Payload { return read_late(f); }},
       {"agent.window", [](const Fields& f) -> Payload { return read_window(f); }},
       {"agent.device", [](const Fields& f) -> Payload { return read_device(f); }},
+      {"agent.exit", [](const Fields& f) -> Payload { return read_exit(f); }},
       {"agent.hello",
        [](const Fields& f) -> Payload {
-         return Hello{f.whole("pid").value_or(0), f.whole("local_ranks")};
+         return Hello{f.whole("pid").value_or(0), f.whole("local_ranks"),
+                      f.whole("world_size", rank_limit + 1)};
        }},
       {"agent.note",
        [](const Fields& f) -> Payload { return Note{f.text("text"), f.flag("idle")}; }},

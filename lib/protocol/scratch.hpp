@@ -19,6 +19,7 @@ struct Scratch {
   [[nodiscard]] std::filesystem::path control_page() const { return root / "control"; }
   /// Where `profrun ctl` connects.
   [[nodiscard]] std::filesystem::path socket() const { return root / "socket"; }
+  [[nodiscard]] std::filesystem::path stacks() const { return root / "stacks"; }
   /// Holds a file for each agent that has found its pipe full.
   [[nodiscard]] std::filesystem::path spills() const { return root / "spills"; }
   /// What the agent recorded in a window: steps, ranges, and CUPTI's activity.

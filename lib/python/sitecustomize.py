@@ -71,6 +71,23 @@ class _Finder:
         return None
 
 
+def _report_exceptions() -> None:
+    show = sys.excepthook
+
+    def hook(kind: "type[BaseException]", error: BaseException, trace: "Any") -> None:
+        try:
+            # At a prompt, an exception ends nothing.
+            if not hasattr(sys, "ps1"):
+                from profrun._failures import report
+
+                report(error)
+        except Exception:
+            pass
+        show(kind, error, trace)
+
+    sys.excepthook = hook
+
+
 def _run_hidden_sitecustomize() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     # Under nested launchers, this folder is on the path more than once.
@@ -91,4 +108,9 @@ def _run_hidden_sitecustomize() -> None:
 
 if os.environ.get("PROFRUN_PIPE") and not os.environ.get("PROFRUN_NO_AUTO"):
     sys.meta_path.insert(0, _Finder())
-_run_hidden_sitecustomize()
+try:
+    _run_hidden_sitecustomize()
+finally:
+    # Afterwards, since Ubuntu's sitecustomize sets a hook of its own.
+    if os.environ.get("PROFRUN_PIPE"):
+        _report_exceptions()

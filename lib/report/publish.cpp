@@ -18,6 +18,7 @@ void write_reports(const run::Run& run, const Traces& traces, const run::Directo
                         rank_report(run, number, stage, traces));
     }
   }
+  if (!run.is_whole_job) return;
   sys::replace_file(directory.summary_text(), summary_text(run, traces));
   sys::replace_file(directory.summary_json(), summary_json(run, traces));
 }

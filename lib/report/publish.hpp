@@ -4,7 +4,8 @@
 
 namespace profrun::report {
 
-/// Writes every report of the run, summary.json last. Throws if one cannot be written.
+/// Writes the ranks' reports, and then, for a whole job, the summaries. Throws if one cannot be
+/// written.
 void write_reports(const run::Run& run, const Traces& traces, const run::Directory& directory);
 
 }  // namespace profrun::report

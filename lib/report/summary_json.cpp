@@ -121,7 +121,10 @@ Json rank_json(const run::Run& run, int number, const run::Rank& rank, const Tra
 Json failure_json(const run::Run& run) {
   if (!run.ending || !run.ending->failure) return nullptr;
   const run::Failure& failure = *run.ending->failure;
-  return {{"rank", failure.rank}, {"reason", failure.reason}, {"message", failure.message}};
+  return {{"rank", failure.rank},
+          {"reason", failure.reason},
+          {"message", failure.message},
+          {"details", failure.details}};
 }
 
 }  // namespace
@@ -139,6 +142,7 @@ std::string summary_json(const run::Run& run, const Traces& traces) {
                     {"complete", run.is_complete()},
                     {"failure", failure_json(run)},
                     {"warnings", notes},
+                    {"missing_ranks", run.missing_ranks()},
                     {"ranks", std::move(ranks)},
                     {"findings", Json::array()}});
 }

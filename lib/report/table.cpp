@@ -20,14 +20,16 @@ std::string padding(const std::string& cell, size_t width) {
 }  // namespace
 
 std::string paragraph(const std::string& text, size_t indent) {
-  std::istringstream words(sys::printable(text));
-  std::string result;
-  size_t column = 0;
+  // The lines of a traceback keep their indentation.
+  size_t column = std::min(text.find_first_not_of(' '), text.size());
+  std::istringstream words(sys::printable(text.substr(column)));
+  std::string result(column, ' ');
+  const size_t margin = column;
   for (std::string word; std::getline(words, word, ' ');) {
     if (column > indent && column + 1 + sys::width(word) > page_width) {
       result += "\n" + std::string(indent, ' ');
       column = indent;
-    } else if (!result.empty()) {
+    } else if (result.size() > margin) {
       result += ' ';
       ++column;
     }

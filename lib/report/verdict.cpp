@@ -65,7 +65,8 @@ bool is_lost(const run::Window& window) { return window.abandoned && window.trac
 
 std::optional<std::string> absent_ranks(const run::Run& run) {
   std::vector<int> absent = run.header.settings.ranks.listed();
-  std::erase_if(absent, [&](int rank) { return run.ranks.contains(rank); });
+  std::erase_if(absent,
+                [&](int rank) { return run.ranks.contains(rank) || rank < run.world_size; });
   // Rank 0 is the default, which says nothing about what the user expected.
   const bool by_default = run.header.settings.ranks.text() == "0" && !run.header.settings.start;
   if (absent.empty() || by_default) return std::nullopt;
@@ -82,13 +83,14 @@ std::optional<std::string> isolating_option(const std::vector<std::string>& comm
   auto word = std::ranges::find_if(command, [](const std::string& each) {
     return std::filesystem::path(each).filename().string().starts_with("python");
   });
-  while (word != command.end() && ++word != command.end() && word->starts_with('-')) {
+  if (word == command.end()) return std::nullopt;
+  for (++word; word != command.end() && word->starts_with('-'); ++word) {
     const std::string letters = word->substr(0, word->find_first_of("cmWX-", 1));
     if (const size_t at = letters.find_first_of("IES"); at != std::string::npos) {
       return std::string{'-', letters[at]};
     }
     if (word->ends_with('c') || word->ends_with('m')) break;
-    if (*word == "-W" || *word == "-X") ++word;
+    if ((*word == "-W" || *word == "-X") && word + 1 != command.end()) ++word;
   }
   return std::nullopt;
 }
@@ -192,7 +194,15 @@ std::vector<std::string> warnings(const run::Run& run, const Traces& traces) {
   }
   std::vector<std::string> lines = grouped.lines("{}: {}");
   if (const auto absent = absent_ranks(run); absent && run.ending) lines.push_back(*absent);
-  if (!run.is_complete()) {
+  if (const std::vector<int> missing = run.missing_ranks(); !missing.empty()) {
+    lines.push_back("missing: nothing was recorded here of " + RankSet::of(missing).phrase());
+  }
+  if (run.missing_launchers > 0) {
+    lines.push_back(
+        fmt::format("the run is incomplete: {} of its {} launchers wrote no journal here. If they "
+                    "wrote elsewhere, copy the directories together and run profrun report",
+                    run.missing_launchers, run.header.launchers));
+  } else if (!run.is_complete()) {
     lines.emplace_back(run.ending
                            ? "the run is incomplete: profrun was killed before the job ended"
                            : "the run is incomplete: it is still going, or profrun was killed");
@@ -202,7 +212,11 @@ std::vector<std::string> warnings(const run::Run& run, const Traces& traces) {
 
 std::vector<std::string> last_words(const run::Run& run) {
   if (!run.ending) return {};
-  if (run.ending->failure) return {run.ending->failure->message};
+  if (const auto& failure = run.ending->failure) {
+    std::vector<std::string> lines = {failure->message};
+    lines.insert(lines.end(), failure->details.begin(), failure->details.end());
+    return lines;
+  }
   if (!run.has_steps() && run.ending->complete) return {"no steps were seen: " + why_no_steps(run)};
   return {};
 }

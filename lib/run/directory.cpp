@@ -46,7 +46,8 @@ std::vector<fs::path> outputs(const Directory& directory, const std::string& fil
   }
   for (const auto& [folder, kind] : {std::pair{directory.traces(), ".steps-"},
                                      {directory.traces(), ".in-step-"},
-                                     {directory.logs(), ".output.log"}}) {
+                                     {directory.logs(), ".output.log"},
+                                     {directory.logs(), ".stacks.log"}}) {
     for (const fs::path& path : sys::list_directory(folder)) {
       if (has_rank_between(path.filename().string(), "rank-", kind)) files.push_back(path);
     }
@@ -86,13 +87,37 @@ void move_to_previous(const Directory& directory, const std::vector<fs::path>& j
   }
 }
 
+/// The journals that are not of the run that `header` begins or joins.
+std::vector<fs::path> earlier_journals(const std::vector<fs::path>& journals,
+                                       const Header& header) {
+  std::vector<fs::path> finished;
+  bool is_same_run = header.launchers > 1;
+  bool place_was_taken = false;
+  for (const fs::path& journal : journals) {
+    const std::optional<Header> other = header_if_readable(journal);
+    const bool is_peer = other && other->run_id == header.run_id && header.launchers > 1;
+    const bool has_our_place = is_peer && header.launcher && other->launcher == header.launcher;
+    if (!is_live(journal)) {
+      finished.push_back(journal);
+    } else if (!is_peer || has_our_place) {
+      throw std::runtime_error(
+          "another run is using it; choose another with -o, or wait for that run");
+    }
+    is_same_run = is_same_run && is_peer;
+    place_was_taken = place_was_taken || has_our_place;
+  }
+  // There is no barrier, so a peer may have finished before we began. But a run with all its
+  // launchers, or with one in our place, is an earlier one under the same id.
+  const bool is_full =
+      std::ssize(journals) >= header.launchers && finished.size() == journals.size();
+  return is_same_run && !place_was_taken && !is_full ? std::vector<fs::path>() : finished;
+}
+
 void make_room(const Directory& directory, const Header& header) {
   const std::vector<fs::path> journals = directory.journals();
-  if (std::ranges::any_of(journals, is_live)) {
-    throw std::runtime_error(
-        "another run is using it; choose another with -o, or wait for that run");
-  }
-  if (!journals.empty()) move_to_previous(directory, journals);
+  const std::vector<fs::path> earlier = earlier_journals(journals, header);
+  if (!earlier.empty()) move_to_previous(directory, earlier);
+  if (earlier.size() < journals.size()) return;
   if (const auto foreign = outputs(directory, header.filename); !foreign.empty()) {
     throw std::runtime_error(fmt::format(
         "its {} is not from a profrun run, and would be overwritten; move it, or choose "
@@ -116,16 +141,15 @@ Claim claim(const fs::path& path, const Header& header) {
   const Directory directory{fs::canonical(path)};
   if (::access(directory.root.c_str(), W_OK) != 0) sys::throw_errno(path.string());
   fs::create_directories(directory.events());
-  // Launchers that start together take turns. Where a file system has no locks, all go ahead.
-  const sys::Fd turn = sys::open_fd(directory.events() / ".lock", O_RDWR | O_CREAT);
-  ::flock(turn.get(), LOCK_EX);
+  sys::Fd turn = take_turn(directory);
   make_room(directory, header);
 
   const fs::path journal_path =
-      directory.events() / fmt::format("{}-{}{}", header.host, ::getpid(), journal_suffix);
+      directory.events() / fmt::format("{}-{}-{}{}", header.launcher.value_or(0), header.host,
+                                       ::getpid(), journal_suffix);
   sys::Fd journal = sys::open_fd(journal_path, O_RDWR | O_CREAT | O_EXCL | O_APPEND);
   ::flock(journal.get(), LOCK_EX);
-  return {directory, path, journal_path, std::move(journal)};
+  return {directory, path, journal_path, std::move(journal), std::move(turn)};
 }
 
 }  // namespace
@@ -163,6 +187,16 @@ bool is_live(const fs::path& journal) {
   const sys::Fd file = sys::try_open_fd(journal, O_RDONLY);
   return file && ::flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
+
+sys::Fd take_turn(const Directory& directory) {
+  sys::Fd turn = sys::try_open_fd(directory.events() / ".lock", O_RDWR | O_CREAT);
+  if (turn) ::flock(turn.get(), LOCK_EX);
+  return turn;
+}
+
+void end_turn(const Claim& claim) { ::flock(claim.turn.get(), LOCK_UN); }
+
+void retire(const Claim& claim) { ::flock(claim.journal.get(), LOCK_UN); }
 
 Claim claim_directory(const std::optional<std::string>& output, const Header& header) {
   const fs::path path = output ? fs::path(*output) : fs::path(default_parent) / header.run_id;

@@ -23,6 +23,10 @@ struct Directory {
   [[nodiscard]] std::filesystem::path log(int rank) const {
     return logs() / ("rank-" + std::to_string(rank) + ".output.log");
   }
+  /// Of the launcher that has this rank first.
+  [[nodiscard]] std::filesystem::path stacks_log(int rank) const {
+    return logs() / ("rank-" + std::to_string(rank) + ".stacks.log");
+  }
   [[nodiscard]] std::filesystem::path summary_text() const { return root / "summary.txt"; }
   [[nodiscard]] std::filesystem::path summary_json() const { return root / "summary.json"; }
   [[nodiscard]] std::filesystem::path report(protocol::Stage stage, const std::string& filename,
@@ -45,10 +49,20 @@ struct Claim {
   std::filesystem::path shown;  ///< How to name it to the user.
   std::filesystem::path journal_path;
   sys::Fd journal;  ///< Empty, and locked for as long as it is open.
+  sys::Fd turn;
 };
 
+/// Waits until no other process is claiming the directory or writing its reports, and keeps them
+/// out for as long as the result is open. Where a file system has no locks, all go ahead.
+sys::Fd take_turn(const Directory& directory);
+/// Lets the next launcher in, once the journal has its first entry and so says whose it is.
+void end_turn(const Claim& claim);
+/// From now on, the launcher no longer counts as live.
+void retire(const Claim& claim);
+
 /// Takes `output`, or else a new folder below profrun-out. An earlier run there moves to
-/// previous/. Throws std::runtime_error with the cause and the way out.
+/// previous/, and another launcher of the same run is joined. Throws std::runtime_error with the
+/// cause and the way out.
 Claim claim_directory(const std::optional<std::string>& output, const Header& header);
 
 /// The date, the time and a random part.

@@ -19,7 +19,9 @@ Json describe(const Header& header) {
           {"adapters", header.adapters},
           {"settings", Json::parse(protocol::to_json_text(header.settings))},
           {"pipe_ranks", header.pipe_ranks},
-          {"spawned_ranks", header.spawned_ranks}};
+          {"spawned_ranks", header.spawned_ranks},
+          {"launchers", header.launchers},
+          {"launcher", header.launcher.value_or(-1)}};
 }
 
 Header read_header(const Json& json) {
@@ -33,7 +35,9 @@ Header read_header(const Json& json) {
                 .adapters = json.at("adapters"),
                 .settings = protocol::settings_from_json_text(json.at("settings").dump()),
                 .pipe_ranks = json.at("pipe_ranks").get<std::vector<int>>(),
-                .spawned_ranks = json.at("spawned_ranks")};
+                .spawned_ranks = json.at("spawned_ranks"),
+                .launchers = json.at("launchers")};
+  if (const int place = json.at("launcher"); place >= 0) header.launcher = place;
   // The name becomes part of the paths of reports.
   if (header.pipe_ranks.empty() || header.filename.find('/') != std::string::npos ||
       header.started < Time{}) {
@@ -59,8 +63,11 @@ protocol::Order read_order(const Json& json) {
 Json describe(const Ending& ending) {
   Json json = {{"entry", "ending"}, {"exit_code", ending.exit_code}, {"complete", ending.complete}};
   if (const auto& failure = ending.failure) {
-    json["failure"] = {
-        {"rank", failure->rank}, {"reason", failure->reason}, {"message", failure->message}};
+    json["failure"] = {{"rank", failure->rank},
+                       {"reason", failure->reason},
+                       {"message", failure->message},
+                       {"details", failure->details},
+                       {"is_consequence", failure->is_consequence}};
   }
   return json;
 }
@@ -69,7 +76,9 @@ Ending read_ending(const Json& json) {
   Ending ending{.exit_code = json.at("exit_code"), .complete = json.at("complete")};
   if (json.contains("failure")) {
     const Json& failure = json["failure"];
-    ending.failure = {failure.at("rank"), failure.at("reason"), failure.at("message")};
+    ending.failure = {failure.at("rank"), failure.at("reason"), failure.at("message"),
+                      failure.at("details").get<std::vector<std::string>>(),
+                      failure.at("is_consequence")};
   }
   return ending;
 }

@@ -25,12 +25,16 @@ struct Header {
   protocol::Settings settings;
   std::vector<int> pipe_ranks = {0};  ///< Whose each pipe is, unless an event says otherwise.
   bool spawned_ranks = false;         ///< Whether --nproc-per-node started them.
+  int launchers = 1;                  ///< In the whole job.
+  std::optional<int> launcher;        ///< This one's place among them, if it is known.
 };
 
 struct Failure {
   int rank = 0;
   std::string reason;  ///< "exit", "signal", "exception" or "hang".
   std::string message;
+  std::vector<std::string> details;  ///< Lines: the traceback, and who else fell.
+  bool is_consequence = false;       ///< Of something on another node, as far as one can tell.
 };
 
 /// The last entry.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "sys/text.hpp"
 
 namespace profrun::run {
@@ -34,6 +36,12 @@ Fold::RankFold& Fold::fold_of(const Header& header, int rank) {
 void Fold::on_entry(const Entry& entry) {
   if (const auto* header = std::get_if<Header>(&entry); header != nullptr && !header_) {
     run_.header = header_.emplace(*header);
+    run_.is_whole_job = header->launchers == 1;
+    const auto own_ranks = static_cast<int64_t>(header->pipe_ranks.size());
+    if (!run_.is_whole_job) {
+      run_.world_size =
+          std::clamp<int64_t>(header->launchers * own_ranks, run_.world_size, protocol::rank_limit);
+    }
     if (!header->spawned_ranks) return;
     for (const int rank : header->pipe_ranks) fold_of(*header_, rank);
   } else if (const auto* order = std::get_if<protocol::Order>(&entry)) {
@@ -46,28 +54,33 @@ void Fold::on_entry(const Entry& entry) {
 }
 
 void Fold::finish(const Header& header, const Ending& ending) {
+  if (ending.failure) fold_of(header, ending.failure->rank);
   if (ranks_.empty()) fold_of(header, header.pipe_ranks.front());
   for (auto& [rank, fold] : ranks_) {
     fold.steps.finish();
     fold.windows.finish();
   }
-  run_.ending = ending;
+  run_.ending = ending_ = ending;
 }
 
 void Fold::on_event(SourceId source, Time time, protocol::Event& event) {
   if (!header_) return;
   const int rank = event.rank.value_or(rank_of_pipe(*header_, source));
-  // A note does not make its sender a rank.
+  // These two do not make their sender a rank.
   if (const auto* note = std::get_if<protocol::Note>(&event.payload)) {
     if (!note->idle) return warn(rank, note->text);
     run_.idle_cause = note->text;
     return;
   }
 
+  if (const auto* exit = std::get_if<protocol::Exit>(&event.payload))
+    return observer_.on_exit(rank, *exit);
+
   RankFold& fold = fold_of(*header_, rank);
   if (auto* step = std::get_if<protocol::Step>(&event.payload)) {
     add_step(rank, fold, *step, time, event.rank && !step->agent && !header_->spawned_ranks);
   } else if (auto* part = std::get_if<protocol::Part>(&event.payload)) {
+    if (*part == protocol::Part{}) observer_.on_activity();
     fold.steps.add(std::move(*part));
   } else if (const auto* late = std::get_if<protocol::Late>(&event.payload)) {
     fold.steps.add(*late);
@@ -78,9 +91,12 @@ void Fold::on_event(SourceId source, Time time, protocol::Event& event) {
   } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
     fold.steps.begin_attempt();
     fold.windows.on_agent();
+    run_.world_size = std::max(run_.world_size, hello->world_size.value_or(0));
+    observer_.on_activity();
     observer_.on_hello(rank, *hello);
   } else if (const auto* window = std::get_if<protocol::WindowUpdate>(&event.payload)) {
     fold.windows.on_update(*window);
+    observer_.on_activity();
   } else if (const auto* device = std::get_if<protocol::Device>(&event.payload)) {
     run_.ranks[rank].device.add(*device);
   }

@@ -19,6 +19,7 @@ class Fold : Decoder::Handler {
 
   /// None until it has been read.
   [[nodiscard]] const std::optional<Header>& header() const { return header_; }
+  [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
   /// Whether steps may come whose duration is the time between their arrivals.
   [[nodiscard]] bool times_arrivals() const { return !has_steps_ || !untimed_ranks_.empty(); }
 
@@ -44,6 +45,7 @@ class Fold : Decoder::Handler {
   Observer& observer_;
   Decoder decoder_{*this};
   std::optional<Header> header_;
+  std::optional<Ending> ending_;
   std::map<int, RankFold> ranks_;
   std::vector<protocol::Order> early_orders_;  ///< For ranks that have yet to appear.
   std::set<std::string> rejected_kinds_;

@@ -51,7 +51,7 @@ void JournalWriter::flush() { pack({}, Z_SYNC_FLUSH); }
 void JournalWriter::finish() { pack({}, Z_FINISH); }
 
 void JournalWriter::pack(std::string_view bytes, int mode) {
-  stream_->next_in = as_bytes(bytes.data());
+  stream_->next_in = as_bytes(bytes.begin());
   stream_->avail_in = static_cast<uInt>(bytes.size());
   std::array<char, 32768> packed;
   do {

@@ -27,6 +27,9 @@ class Observer {
   virtual void on_hello(int /*rank*/, const protocol::Hello& /*hello*/) {}
   virtual void on_step(const FoldedStep& /*step*/) {}
   virtual void on_late(int /*rank*/, const protocol::Late& /*late*/) {}
+  virtual void on_exit(int /*rank*/, const protocol::Exit& /*exit*/) {}
+  /// Something other than a step shows that the job is getting on.
+  virtual void on_activity() {}
   /// The rank's steps so far were automatic ones, and no longer count.
   virtual void on_replaced(int /*rank*/, protocol::Stage /*stage*/) {}
   /// A `profile` event, which the agents have yet to hear of.

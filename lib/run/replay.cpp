@@ -1,5 +1,8 @@
 #include "run/replay.hpp"
 
+#include <algorithm>
+#include <deque>
+#include <queue>
 #include <stdexcept>
 
 #include "run/fold.hpp"
@@ -8,27 +11,92 @@
 #include "sys/process.hpp"
 
 namespace profrun::run {
+namespace {
 
-Run replay(const Directory& directory) {
-  const auto journals = directory.journals();
-  if (journals.empty()) {
-    throw std::runtime_error(directory.root.string() + " holds no profrun run: it has no journal");
+/// One launcher's journal, on its way into the run.
+struct Part {
+  Part(const std::filesystem::path& journal, Run& run, Observer& observer)
+      : path(journal), reader(journal), fold(run, observer) {}
+
+  void add_what_the_journal_lacks() {
+    if (const auto sequel = Directory::sequel(path); std::filesystem::exists(sequel)) {
+      JournalReader more(sequel);
+      while (more.next(record)) fold.add(record);
+    }
+    // On the launcher's own node, the spools have what has not reached either file.
+    if (const auto& header = fold.header();
+        header && !fold.ending() && header->host == sys::host_name()) {
+      read_spools({header->scratch}, [&](const Record& each) { fold.add(each); });
+    }
   }
+
+  std::filesystem::path path;
+  JournalReader reader;
+  Fold fold;
+  Record record;
+};
+
+/// By time, so that one node's steps are still unsorted when another's window comes to light. That
+/// needs the clocks to agree only to within a thousand steps.
+void fold_together(std::deque<Part>& parts) {
+  const auto later = [](const Part* a, const Part* b) { return a->record.time > b->record.time; };
+  std::priority_queue<Part*, std::vector<Part*>, decltype(later)> next(later);
+  for (Part& part : parts) {
+    if (part.reader.next(part.record)) next.push(&part);
+  }
+  while (!next.empty()) {
+    Part* part = next.top();
+    next.pop();
+    part->fold.add(part->record);
+    if (part->reader.next(part->record)) next.push(part);
+  }
+  for (Part& part : parts) part.add_what_the_journal_lacks();
+}
+
+/// The less, the likelier that this launcher saw the cause. Clocks of different nodes cannot tell.
+auto distance_from_cause(const Ending& ending, const Run& run) {
+  if (!ending.failure) return std::tuple(ending.exit_code != 0 ? 2 : 3, int64_t{0});
+  const StageStats* fit = run.ranks.at(ending.failure->rank).stage(Stage::fit);
+  return std::tuple(ending.failure->is_consequence ? 1 : 0, fit != nullptr ? fit->last_step : -1);
+}
+
+void settle_ending(const std::deque<Part>& parts, Run& run) {
+  run.ending.reset();
+  bool all_ended = true;
+  bool complete = true;
+  int present = 0;
+  for (const Part& part : parts) {
+    present += part.fold.header() ? 1 : 0;
+    const std::optional<Ending>& ending = part.fold.ending();
+    all_ended = all_ended && ending;
+    complete = complete && ending && ending->complete;
+    if (ending && (!run.ending ||
+                   distance_from_cause(*ending, run) < distance_from_cause(*run.ending, run))) {
+      run.ending = ending;
+    }
+  }
+  run.missing_launchers = std::max(0, run.header.launchers - present);
+  if (run.ending && !all_ended && run.ending->exit_code == 0) run.ending.reset();
+  if (run.ending) run.ending->complete = complete;
+}
+
+}  // namespace
+
+Run replay(const std::vector<std::filesystem::path>& journals) {
   Run run;
   Observer nobody;
-  Fold fold(run, nobody);
-  for (const auto& path : {journals.front(), Directory::sequel(journals.front())}) {
-    if (!std::filesystem::exists(path)) continue;
-    JournalReader reader(path);
-    for (Record record; reader.next(record);) fold.add(record);
+  std::deque<Part> parts;
+  for (const auto& journal : journals) parts.emplace_back(journal, run, nobody);
+  fold_together(parts);
+  const auto first =
+      std::ranges::find_if(parts, [](const Part& part) { return part.fold.header().has_value(); });
+  if (first == parts.end()) {
+    throw std::runtime_error(
+        "the journal was cut before its first entry, so there is nothing to report");
   }
-  const auto& header = fold.header();
-  if (!header)
-    throw std::runtime_error(journals.front().string() + " was cut before its first entry");
-  // On the launcher's own node, the spools have what had not reached the journal yet.
-  if (!run.ending && header->host == sys::host_name()) {
-    read_spools({header->scratch}, [&](const Record& record) { fold.add(record); });
-  }
+  run.header = first->fold.header().value_or(Header{});
+  run.is_whole_job = true;
+  settle_ending(parts, run);
   return run;
 }
 

@@ -5,8 +5,8 @@
 
 namespace profrun::run {
 
-/// Folds the journals of a run, whether it is finished, live or crashed.
-/// Throws std::runtime_error if the directory holds none.
-Run replay(const Directory& directory);
+/// Folds the journals of all the launchers of a run, whether it is finished, live or crashed.
+/// Throws std::runtime_error if none can be read.
+Run replay(const std::vector<std::filesystem::path>& journals);
 
 }  // namespace profrun::run

@@ -53,6 +53,14 @@ const StageStats* Rank::stage(Stage stage) const {
   return found != stages.end() ? &found->second : nullptr;
 }
 
+std::vector<int> Run::missing_ranks() const {
+  std::vector<int> missing;
+  for (int rank = 0; is_whole_job && rank < world_size; ++rank) {
+    if (!ranks.contains(rank)) missing.push_back(rank);
+  }
+  return missing;
+}
+
 bool Run::has_steps() const {
   return std::ranges::any_of(ranks, [](const auto& rank) { return !rank.second.stages.empty(); });
 }

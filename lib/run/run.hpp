@@ -135,8 +135,15 @@ struct Run {
   Disturbances disturbances;
   ByName<std::set<int>> notes;  ///< Warnings, and the ranks that gave each.
   std::string idle_cause;       ///< Why a process that saw no step thinks it saw none.
+  bool is_whole_job = true;     ///< False for one launcher's view of a job that has several.
+  int missing_launchers = 0;
+  int64_t world_size = 0;  ///< Zero if nobody has said.
 
-  [[nodiscard]] bool is_complete() const { return ending && ending->complete; }
+  [[nodiscard]] bool is_complete() const {
+    return ending && ending->complete && missing_launchers == 0;
+  }
+  /// Those of the job from which nothing was heard.
+  [[nodiscard]] std::vector<int> missing_ranks() const;
   [[nodiscard]] bool has_steps() const;
   /// Windows disturb training steps only.
   [[nodiscard]] const Disturbances& disturbances_of(Stage stage) const;

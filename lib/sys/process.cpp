@@ -1,11 +1,13 @@
 #include "sys/process.hpp"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <iterator>
 #include <map>
 #include <sstream>
 #include <stdexcept>
@@ -18,18 +20,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// The fields of /proc/<pid>/stat from the third, the state, on. None if the process is gone.
+std::vector<std::string> stat_fields(const std::string& pid) {
+  const std::string stat = read_file("/proc/" + pid + "/stat").value_or("");
+  // The program's name comes before them, and may itself hold parentheses.
+  std::istringstream text(stat.substr(stat.rfind(')') + 1));
+  std::vector<std::string> fields{std::istream_iterator<std::string>(text), {}};
+  if (fields.size() < 3) fields.clear();
+  return fields;
+}
+
 std::optional<Process> read_process(const fs::path& folder) {
   const std::string name = folder.filename().string();
   if (name.find_first_not_of("0123456789") != std::string::npos) return std::nullopt;
-  const std::string stat = read_file(folder / "stat").value_or("");
-  // The program's name comes before the fields, and may itself hold parentheses.
-  const size_t name_end = stat.rfind(')');
-  if (name_end == std::string::npos) return std::nullopt;
-  std::istringstream fields(stat.substr(name_end + 1));
-  char state = 0;
-  Process process{std::stoi(name), 0, 0};
-  if (!(fields >> state >> process.parent >> process.group) || state == 'Z') return std::nullopt;
-  return process;
+  const std::vector<std::string> fields = stat_fields(name);
+  if (fields.empty() || fields[0] == "Z") return std::nullopt;
+  return Process{std::stoi(name), std::stoi(fields[1]), std::stoi(fields[2])};
 }
 
 }  // namespace
@@ -84,6 +90,18 @@ std::vector<Process> descendants() {
   return found;
 }
 
+std::optional<pid_t> parent_of(pid_t pid) {
+  const std::vector<std::string> fields = stat_fields(std::to_string(pid));
+  return fields.empty() ? std::nullopt : std::optional(std::stoi(fields[1]));
+}
+
+std::optional<int> status_of_zombie(pid_t pid) {
+  constexpr size_t exit_code = 52 - 3;
+  const std::vector<std::string> fields = stat_fields(std::to_string(pid));
+  if (fields.size() <= exit_code || fields[0] != "Z") return std::nullopt;
+  return std::stoi(fields[exit_code]);
+}
+
 std::string signal_name(int signal) {
   static const std::map<int, const char*> names = {
       {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
@@ -117,6 +135,22 @@ int wait_for(pid_t child) {
     if (errno != EINTR) throw_errno("cannot wait for a child process");
   }
   return status;
+}
+
+std::string output_of(std::vector<std::string> command) {
+  Pipe pipe = make_pipe();
+  const pid_t child = fork_with([&] {
+    std::vector<char*> arguments;
+    for (std::string& word : command) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    ::dup2(pipe.write.get(), STDOUT_FILENO);
+    ::dup2(open_fd("/dev/null", O_WRONLY).get(), STDERR_FILENO);
+    return ::execv(arguments.front(), arguments.data());
+  });
+  pipe.write = {};
+  std::string output = read_to_end(pipe.read.get());
+  wait_for(child);
+  return output;
 }
 
 std::string run_isolated(const std::function<std::string()>& work) {

@@ -30,6 +30,11 @@ struct Process {
 /// The living processes below this one, parents before their children.
 std::vector<Process> descendants();
 
+/// None if it is gone.
+std::optional<pid_t> parent_of(pid_t pid);
+/// The wait status of a process that has died, until its parent reaps it.
+std::optional<int> status_of_zombie(pid_t pid);
+
 /// "SIGKILL" for 9.
 std::string signal_name(int signal);
 /// A wait status as a shell shows it: the exit code, or 128 plus the signal.
@@ -39,6 +44,9 @@ int shell_status(int wait_status);
 pid_t fork_with(const std::function<int()>& work);
 /// Waits for a child and gives its wait status.
 int wait_for(pid_t child);
+
+/// The stdout of a command, whose first word is a path.
+std::string output_of(std::vector<std::string> command);
 
 /// Runs `work` in a child process and gives what it returns. Throws if it throws or crashes.
 std::string run_isolated(const std::function<std::string()>& work);

@@ -19,8 +19,8 @@ using NameId = uint32_t;
 class Names {
  public:
   Names() { intern(""); }
-  Names(Names&&) = default;
-  Names& operator=(Names&&) = default;
+  Names(Names&&) noexcept = default;
+  Names& operator=(Names&&) noexcept = default;
 
   NameId intern(std::string_view text);
   const std::string& operator[](NameId id) const { return texts_[id]; }

@@ -71,9 +71,8 @@ void separate(std::string& list) {
 std::optional<int64_t> Scalar::integer() const {
   if (whole) return whole;
   int64_t number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && stop == text.end() ? std::optional(number) : std::nullopt;
 }
 
 std::optional<Nanos> parse_microseconds(std::string_view text) {

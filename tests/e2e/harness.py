@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
@@ -21,6 +22,16 @@ PROGRAMS = Path(__file__).with_name("programs")
 SHARED = ROOT.parent / "shared"
 SCHEMA = json.loads((ROOT / "share/profrun/schema/summary.schema.json").read_text())
 PYTHON = sys.executable
+TORCHRUN = [
+    PYTHON,
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node",
+    "2",
+    "--rdzv-backend",
+    "c10d",
+]
+TORCHRUN += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
 TIMEOUT = 180
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
@@ -37,6 +48,23 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def assert_one_job(launchers):
+    """Of faulty_job.py on four ranks, with steps 2 and 3 captured on ranks 0 and 3."""
+    job = launchers[0]
+    assert (job.summary["complete"], job.summary["missing_ranks"]) == (True, [])
+    assert [job.fit(rank)["steps"] for rank in range(4)] == [20] * 4
+    assert [steps_in(job.trace(rank)) for rank in (0, 3)] == [[2, 3], [2, 3]]
+    assert len(list(job.directory.glob("fit-profile-*.txt"))) == 4
+    assert [line.split()[4] for each in launchers for line in each.lines] == ["9", "19"]
+    assert "".join(each.err for each in launchers).count("profrun: 4 ranks, 20 steps") == 1
 
 
 def is_alive(pid):

@@ -7,6 +7,7 @@ import pytest
 from harness import BUILD, PROGRAMS, PYTHON, ROOT, spans, steps_in
 
 CLIENT = BUILD / "tests/c_client"
+RACING_CLIENT = ROOT / "build-tsan/tests/racing_client"
 LOOP = """
     import asyncio, profrun, time
 
@@ -169,3 +170,11 @@ def test_a_pipe_that_is_gone_does_no_harm(space, pipe):
         == 1
     )
     assert (space.path / "script.py").read_text() == code
+
+
+@pytest.mark.skipif(not RACING_CLIENT.exists(), reason="there is no build with ThreadSanitizer")
+def test_the_agent_is_clean_under_thread_sanitizer(space):
+    # The sanitizer cannot lay out its memory under all kernels' address randomization.
+    job = space.run("--", "setarch", "-R", RACING_CLIENT)
+    assert "ThreadSanitizer" not in job.err
+    assert (job.fit()["steps"], job.fit()["ranges"]["work"]["calls"]) == (2000, 2000)

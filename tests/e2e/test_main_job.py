@@ -6,7 +6,7 @@ from statistics import fmean
 
 import pytest
 
-from harness import BUILD, PYTHON, ROOT, SHARED, needs_shared, spans, steps_in
+from harness import BUILD, PYTHON, ROOT, SHARED, TORCHRUN, needs_shared, spans, steps_in
 
 WINDOW = ["--start", "10", "--end", "20", "--ranks", "0,1"]
 EXAMPLE = ROOT / "share/profrun/examples/train.py"
@@ -72,18 +72,7 @@ def test_the_example_gets_lines_a_summary_and_readable_reports(space):
 
 
 def test_ranks_under_torchrun_are_found_and_only_the_selected_one_is_captured(space):
-    torchrun = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    rendezvous = [
-        "--rdzv-backend",
-        "c10d",
-        "--rdzv-endpoint",
-        "127.0.0.1:0",
-        "--local-addr",
-        "127.0.0.1",
-    ]
-    job = space.run(
-        "--start", "3", "--end", "3", "--ranks", "1", "--", *torchrun, *rendezvous, EXAMPLE
-    )
+    job = space.run("--start", "3", "--end", "3", "--ranks", "1", "--", *TORCHRUN, EXAMPLE)
     assert (job.windows(0), job.windows(1)) == ([], [(3, 4, "torch")])
     assert "this rank is not selected (--ranks 1)" in job.report(0)
     assert job.fit(0)["capturing_steps"]["steps"] == 2

@@ -84,6 +84,14 @@ PyObject* note(PyObject*, PyObject* arguments) {
   Py_RETURN_NONE;
 }
 
+PyObject* report_failure(PyObject*, PyObject* arguments) {
+  const char* error = nullptr;
+  const char* traceback = nullptr;
+  if (PyArg_ParseTuple(arguments, "yy", &error, &traceback) == 0) return nullptr;
+  profrun_private_report_failure(error, traceback);
+  Py_RETURN_NONE;
+}
+
 /// Raises, once the agent has returned, an interrupt that came while it had called back.
 int raise_later(void* exception) {
   const Owned owned(static_cast<PyObject*>(exception));
@@ -126,6 +134,7 @@ PyMODINIT_FUNC PyInit__native() {
   static PyMethodDef methods[] = {{"log", as_method(profrun::native::log), METH_FASTCALL, nullptr},
                                   {"deliver", deliver, METH_VARARGS, nullptr},
                                   {"note", note, METH_VARARGS, nullptr},
+                                  {"report_failure", report_failure, METH_VARARGS, nullptr},
                                   {"connect", connect, METH_O, nullptr},
                                   method<profrun_private_active>("active"),
                                   method<profrun_private_wants_nvtx>("wants_nvtx"),

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from profrun import _lifetime, _profilers, _values
+from profrun import _lifetime, _profilers, _stacks, _values
 
 
 def _distributed() -> Any:
@@ -44,6 +44,7 @@ def _world_size() -> int | str:
 _ANSWERS: dict[str, Callable[[str], object]] = {
     "rank": lambda _: _rank(),
     "world_size": lambda _: _world_size(),
+    "offer_stacks": lambda rank: _stacks.offer(int(rank)),
     "has_torch": lambda _: hasattr(sys.modules.get("torch"), "profiler"),
     "is_capturing_graph": lambda _: _values.is_capturing_graph(),
     "is_profiling": lambda _: _profilers.is_program_profiling(),

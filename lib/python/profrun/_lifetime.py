@@ -6,7 +6,7 @@ import atexit
 import os
 import sys
 
-from profrun import _native, _values
+from profrun import _failures, _native, _values
 from profrun._device_clock import device_clock
 from profrun._steps import tracker
 
@@ -47,6 +47,8 @@ def _finish() -> None:
     if _State.finished or not (_State.armed or "torch" in sys.modules):
         return
     _State.finished = True
+    # In case the program has replaced the hook that our sitecustomize installs.
+    _failures.report(getattr(sys, "last_value", None))
     _values.device_reader.finish()
     device_clock.finish()
     tracker.finish()

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import functools
 import gc
+import os
 import sys
 from threading import get_ident, main_thread
 from types import FunctionType
 from typing import Any
 
-from profrun import _compiler, _native, _profilers
+from profrun import _compiler, _failures, _native, _profilers, _stacks
 from profrun._adapter import RAISED, Adapter
 from profrun._device_clock import device_clock
 from profrun._feeds import Feed
@@ -294,6 +295,30 @@ def install(module: Any) -> None:
         # Every blocking collective ends in Work.wait(). DDP broadcasts its buffers in C++.
         time_as(torch.distributed.Work, "wait", WAIT)
         time_as(torch.distributed, "_broadcast_coalesced", WAIT)
+        adapter.patch(torch.distributed, "init_process_group", _before_rendezvous)
+        adapter.patch(torch.distributed, "destroy_process_group", _failures.report_unwinding)
+    _report_failures_under_spawn(sys.modules["torch.multiprocessing.spawn"])
+
+
+def _before_rendezvous(*args: Any, **kwargs: Any) -> None:
+    """Jobs hang here too, before any step."""
+    rank = kwargs.get("rank", -1)
+    if rank < 0 and os.environ.get("RANK", "").isdigit():
+        rank = int(os.environ["RANK"])
+    if rank >= 0:
+        _stacks.offer(rank)
+
+
+def _report_failures_under_spawn(module: Any) -> None:
+    run_rank = getattr(module, "_wrap", None)
+    if run_rank is None:
+        return
+
+    @functools.wraps(run_rank)
+    def hooked(function: Any, *args: Any, **kwargs: Any) -> Any:
+        return run_rank(_failures.reporting(function), *args, **kwargs)
+
+    module._wrap = hooked
 
 
 def install_saver(module: Any) -> None:

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "launch/loop.hpp"
+#include "sys/fd.hpp"
+
+namespace profrun::launch {
+
+/// Notices when ranks die that a launcher below us has started, and that it will reap.
+class Deaths {
+ public:
+  /// The status is unknown if the parent was quicker, on a kernel before 6.15.
+  using Handler = std::function<void(pid_t pid, std::optional<int> wait_status)>;
+
+  Deaths(Loop& loop, Handler handler) : loop_(loop), handler_(std::move(handler)) {}
+
+  /// Does nothing for a process that is not our descendant, or on a kernel before 5.3.
+  void watch(pid_t pid);
+  /// For those that have died since the loop last ran.
+  void poll();
+
+ private:
+  struct Watched {
+    sys::Fd process;
+    Loop::Watch watch{};
+  };
+
+  void on_death(pid_t pid);
+
+  Loop& loop_;
+  Handler handler_;
+  std::map<pid_t, Watched> watched_;
+};
+
+}  // namespace profrun::launch

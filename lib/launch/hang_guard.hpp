@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "launch/console.hpp"
+#include "launch/job.hpp"
+#include "launch/stack_collector.hpp"
+#include "launch/watchdog.hpp"
+
+namespace profrun::launch {
+
+/// Shows the ranks' stacks when the job falls silent, or on request.
+class HangGuard {
+ public:
+  HangGuard(const Job& job, const run::Directory& directory, const run::Run& run, Console& console);
+
+  Watchdog& watchdog() { return watchdog_; }
+
+  /// Gives the job's ending once, when it has hung and must be stopped.
+  std::optional<run::Ending> tick(bool job_is_stopping);
+  /// Calls back with the text, a little later.
+  void describe(const std::function<void(std::string)>& reply);
+  void finish() { log_writer_.drain(std::chrono::seconds(5)); }
+
+ private:
+  void raise(const Stacks& stacks, bool is_hang, Watchdog::Duration silence);
+  /// Also appends it to the log.
+  std::string text_of(const Diagnosis& diagnosis, const std::string& prefix);
+
+  std::filesystem::path log_;
+  const run::Run& run_;
+  Console& console_;
+  Watchdog watchdog_;
+  StackCollector collector_;
+  std::optional<run::Ending> ending_;
+  sys::Worker log_writer_;
+};
+
+}  // namespace profrun::launch

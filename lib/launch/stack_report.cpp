@@ -1,0 +1,138 @@
+#include "launch/stack_report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <tuple>
+
+namespace profrun::launch {
+namespace {
+
+using protocol::RankSet;
+
+bool has(const std::string& text, std::string_view part) {
+  return text.find(part) != std::string::npos;
+}
+
+/// As in: File "train.py", line 7 in main
+std::optional<Frame> parse_frame(const std::string& line) {
+  constexpr std::string_view opening = "  File \"";
+  const size_t file_end = line.rfind("\", line ");
+  const size_t function = line.find(" in ", file_end);
+  if (!line.starts_with(opening) || function == std::string::npos) return std::nullopt;
+  const auto number = protocol::parse_whole(line.substr(file_end + 8, function - file_end - 8));
+  return Frame{line.substr(opening.size(), file_end - opening.size()),
+               static_cast<int>(number.value_or(0)), line.substr(function + 4)};
+}
+
+std::string source_of(const Frame& frame) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(frame.file, ignored)) return "";
+  std::ifstream file(frame.file);
+  std::string text;
+  for (int line = 0; line < frame.line && file; ++line) std::getline(file, text);
+  return file ? text.substr(std::min(text.find_first_not_of(" \t"), text.size()), 200) : "";
+}
+
+std::string place_of(const std::vector<Frame>& frames) {
+  const auto own = std::ranges::find_if(frames, [](const Frame& frame) {
+    return !has(frame.file, "/lib/python") && !has(frame.file, "-packages/") &&
+           !frame.file.starts_with("<frozen");
+  });
+  const Frame& frame = own != frames.end() ? *own : frames.front();
+  const std::string source = source_of(frame);
+  return fmt::format("{}:{} in {}{}", frame.file, frame.line, frame.function,
+                     source.empty() ? "" : ": " + source);
+}
+
+/// In a collective, or in a backward pass, which ends in one.
+bool waits_for_others(const std::vector<Frame>& frames) {
+  const std::string& file = frames.front().file;
+  return has(file, "torch/distributed/") || has(file, "torch/nn/parallel/") ||
+         has(file, "torch/autograd/");
+}
+
+int64_t steps_of(const run::Run& run, int rank) {
+  const auto found = run.ranks.find(rank);
+  const run::StageStats* fit =
+      found != run.ranks.end() ? found->second.stage(protocol::Stage::fit) : nullptr;
+  return fit != nullptr ? fit->last_step + 1 : 0;
+}
+
+struct Group {
+  std::vector<Frame> frames;
+  std::vector<int> ranks;
+  int64_t step;
+
+  /// The least is the odd one: it waits for no one, is alone, and is furthest behind.
+  [[nodiscard]] auto oddness() const {
+    return std::tuple(!frames.empty() && waits_for_others(frames), ranks.size(), step);
+  }
+};
+
+std::vector<Group> groups_of(const Stacks& stacks, const run::Run& run) {
+  Stacks all = stacks;
+  for (const auto& [rank, stats] : run.ranks) all.try_emplace(rank);
+  std::vector<Group> groups;
+  for (const auto& [rank, frames] : all) {
+    auto group = std::ranges::find(groups, frames, &Group::frames);
+    if (group == groups.end()) group = groups.insert(group, {frames, {}, INT64_MAX});
+    group->ranks.push_back(rank);
+    group->step = std::min(group->step, steps_of(run, rank));
+  }
+  std::ranges::stable_sort(groups, {}, &Group::oddness);
+  return groups;
+}
+
+}  // namespace
+
+std::vector<Frame> parse_stack(const std::string& dump, uint64_t thread) {
+  std::istringstream lines(dump);
+  std::vector<Frame> frames;
+  const std::string wanted = fmt::format("hread 0x{:016x}", thread);
+  bool found = false;
+  for (std::string line; std::getline(lines, line);) {
+    if (found && !line.starts_with("  ")) break;
+    found = found || has(line, wanted);
+    const auto frame = found ? parse_frame(line) : std::nullopt;
+    if (frame && !has(frame->file, "/profrun/_")) frames.push_back(*frame);
+  }
+  return frames;
+}
+
+Diagnosis diagnose(const Stacks& stacks, const run::Run& run) {
+  const std::vector<Group> groups = groups_of(stacks, run);
+  Diagnosis diagnosis{.conclusion = "no rank has a Python stack to show"};
+  // The odd one comes last, next to the conclusion.
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+    const std::string who =
+        fmt::format("{}, at step {}", RankSet::of(group->ranks).phrase(), group->step);
+    diagnosis.lines.push_back(
+        who + (group->frames.empty() ? ": no Python stack" : " (most recent call last):"));
+    for (auto frame = group->frames.rbegin(); frame != group->frames.rend(); ++frame) {
+      diagnosis.lines.push_back(
+          fmt::format("  File \"{}\", line {}, in {}", frame->file, frame->line, frame->function));
+    }
+  }
+  if (groups.empty()) return diagnosis;
+
+  const Group& first = groups.front();
+  const std::string who = RankSet::of(first.ranks).phrase();
+  const char* verb = first.ranks.size() == 1 ? "is" : "are";
+  const std::string place =
+      first.frames.empty() ? "without a Python stack" : "at " + place_of(first.frames);
+  if (groups.size() == 1) {
+    if (!first.frames.empty()) diagnosis.conclusion = fmt::format("{} {} {}", who, verb, place);
+  } else if (first.oddness() == groups[1].oddness()) {
+    diagnosis.conclusion = "the ranks are in different places, and none stands out";
+  } else {
+    diagnosis.odd_rank = first.ranks.front();
+    diagnosis.conclusion = fmt::format("{} {} the odd one out, {}", who, verb, place);
+  }
+  return diagnosis;
+}
+
+}  // namespace profrun::launch

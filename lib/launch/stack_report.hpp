@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/run.hpp"
+
+namespace profrun::launch {
+
+struct Frame {
+  std::string file;
+  int line = 0;
+  std::string function;
+  auto operator<=>(const Frame&) const = default;
+};
+
+/// By rank, with the innermost frame first.
+using Stacks = std::map<int, std::vector<Frame>>;
+
+/// One thread's frames from a dump of Python's faulthandler, without profrun's own.
+std::vector<Frame> parse_stack(const std::string& dump, uint64_t thread);
+
+struct Diagnosis {
+  std::vector<std::string> lines;  ///< Equal stacks once, with their ranks.
+  std::optional<int> odd_rank;
+  std::string conclusion;  ///< Names the odd rank and its line, if there is one.
+};
+
+Diagnosis diagnose(const Stacks& stacks, const run::Run& run);
+
+}  // namespace profrun::launch

@@ -1,0 +1,65 @@
+"""Tells the launcher of an exception as early as it is certain to end the process.
+
+The rank that fails first is often not the first to exit: its peers break as soon as it leaves its
+process group, and may be quicker about it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from profrun import _native
+
+_MAX_TRACEBACK = 2800
+
+
+class _State:
+    reported_by = 0
+
+
+def report(error: BaseException | None) -> None:
+    if error is None or _State.reported_by == os.getpid() or isinstance(error, GeneratorExit):
+        return
+    if isinstance(error, SystemExit) and not error.code:
+        return
+    _State.reported_by = os.getpid()
+    import traceback
+
+    described = traceback.TracebackException.from_exception(error)
+    described.stack[:] = [frame for frame in described.stack if not _is_ours(frame.filename)]
+    text = _encoded("".join(described.format()))
+    if len(text) > _MAX_TRACEBACK:
+        text = b"...\n" + text[-_MAX_TRACEBACK:].partition(b"\n")[2]
+    summary = next(line for line in described.format_exception_only() if not line.startswith(" "))
+    _native.report_failure(_encoded(summary.strip().partition("\n")[0]), text)
+
+
+def _encoded(text: str) -> bytes:
+    return text.replace("\0", "\\0").encode(errors="backslashreplace")
+
+
+def _is_ours(path: str) -> bool:
+    return os.path.dirname(path) == os.path.dirname(__file__)
+
+
+def report_unwinding(*args: Any, **kwargs: Any) -> None:
+    """For a function that programs call from `finally`."""
+    report(sys.exc_info()[1])
+
+
+def reporting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function whose caller swallows its exception, and exits."""
+
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            with contextlib.suppress(Exception):
+                report(error)
+            raise
+
+    return hooked

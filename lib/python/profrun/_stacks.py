@@ -1,0 +1,75 @@
+"""Dumps this process's Python stacks when the launcher asks: see lib/launch/stack_collector.hpp.
+
+A thread of our own does it, so no system call of the program's is ever interrupted.
+"""
+
+from __future__ import annotations
+
+import _thread
+import faulthandler
+import os
+import signal
+from types import BuiltinFunctionType
+
+from profrun import _native
+
+# For when C code holds the interpreter's lock, and our thread cannot run. It goes to that thread alone.
+_SIGNAL = signal.SIGRTMAX - 3
+
+
+class _State:
+    serving_in = 0
+    rank = 0
+    training_thread = 0
+    own_thread = 0
+
+
+def _path(suffix: str) -> str:
+    return f"{os.path.dirname(os.environ['PROFRUN_PIPE'])}/stacks/{os.getpid()}.{suffix}"
+
+
+def _introduce() -> None:
+    with open(_path("new"), "w") as file:
+        file.write(f"{_State.rank} {_State.own_thread} {_SIGNAL} {_State.training_thread}")
+    os.replace(_path("new"), _path("who"))
+
+
+def _serve(requests: int, dump: int, started: _thread.LockType) -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {_SIGNAL})
+    _State.own_thread = _thread.get_native_id()
+    started.release()
+    try:
+        while os.read(requests, 64):
+            faulthandler.dump_traceback(dump)
+            os.write(dump, b"end\n")
+    except OSError:
+        # The program has closed all its descriptors.
+        return
+
+
+def _start() -> None:
+    os.mkfifo(_path("ask"), 0o600)
+    requests = os.open(_path("ask"), os.O_RDWR)
+    dump = os.open(_path("dump"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    faulthandler.register(_SIGNAL, dump, chain=False)
+    started = _thread.allocate_lock()
+    started.acquire()
+    _thread.start_new_thread(_serve, (requests, dump, started))
+    started.acquire()
+
+
+def offer(rank: int) -> None:
+    """Call on the training thread, once the rank is known."""
+    # gevent's threads are none: reading the FIFO would block the program.
+    is_real = isinstance(_thread.start_new_thread, BuiltinFunctionType)
+    is_free = signal.getsignal(_SIGNAL) == signal.SIG_DFL or _State.serving_in != 0
+    if not is_real or not is_free or not os.path.isdir(os.path.dirname(_path("who"))):
+        return
+    _State.rank, _State.training_thread = rank, _thread.get_ident()
+    try:
+        if _State.serving_in != os.getpid():
+            _State.serving_in = os.getpid()
+            _start()
+        _introduce()
+    except (OSError, RuntimeError) as error:
+        _native.note(f"this rank's stacks cannot be shown: {error}")

@@ -1,0 +1,253 @@
+"""Who is blamed when a job dies or hangs, and what survives."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import signal
+
+import pytest
+
+from harness import BUILD, PROGRAMS, PYTHON, TORCHRUN, is_alive, wait_until
+
+JOB = PROGRAMS / "faulty_job.py"
+LAUNCHERS = {
+    "-n": ["-n", "2", "--", PYTHON],
+    "mp.spawn": ["--", PYTHON],
+    "torchrun": ["--", *TORCHRUN],
+}
+
+
+def failure_of(job):
+    return job.summary["failure"]["rank"], job.summary["failure"]["reason"]
+
+
+def last_words(job):
+    return job.err.rpartition("profrun: reports are in")[2]
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_the_rank_that_raised_is_blamed_with_its_step_and_traceback(space, launcher):
+    job = space.run(*LAUNCHERS[launcher], JOB, "raise", status=1)
+    assert failure_of(job) == (1, "exception")
+    words = last_words(job)
+    assert "profrun: rank 1 failed at step 5: ValueError: a bad batch" in words
+    assert re.search(r'faulty_job.py", line \d+, in fail\nprofrun: +raise ValueError', words)
+    assert "rank 0 ended as a consequence of rank 1's failure" in words
+    assert "ValueError: a bad batch" in job.report(0)
+
+
+@pytest.mark.parametrize(("launcher", "status"), [("-n", 137), ("mp.spawn", 1), ("torchrun", 1)])
+def test_a_killed_rank_is_blamed_and_the_oom_killer_suspected(space, launcher, status):
+    job = space.run(
+        "--start", "2", "--ranks", "1", *LAUNCHERS[launcher], JOB, "kill", status=status
+    )
+    assert job.summary["failure"]["rank"] == 1
+    # Before Linux 6.15, the rank's parent may take its status before profrun sees it.
+    known = re.search(r"rank 1 was killed by SIGKILL at step 5; .* OOM killer", last_words(job))
+    assert known or (launcher != "-n" and "rank 1 ended abruptly at step 5" in last_words(job))
+    assert (job.fit(1)["steps"], job.windows(1)) == (5, [(2, 5, "torch")])
+    assert "was lost with its process" in job.err
+
+
+def test_the_culprit_keeps_the_blame_and_its_status_when_it_exits_last(space):
+    code = """
+        import atexit, gates, os, sys, time
+        if gates.RANK == 0:
+            gates.announce("innocent", os.getpid()); gates.wait_for("leaving"); sys.exit(3)
+        def linger():
+            gates.announce("leaving"); gates.wait_for("innocent")
+            while os.path.exists("/proc/" + open("innocent").read()): time.sleep(0.01)
+        atexit.register(linger)
+        raise KeyError("first")
+    """
+    assert failure_of(space.run("-n 2", code=code, status=1)) == (1, "exception")
+
+
+def test_an_exception_that_the_job_lives_through_is_no_failure(space):
+    code = "import subprocess, sys; subprocess.run([sys.executable, '-c', '1 / 0'])"
+    assert space.run("", code=code).summary["failure"] is None
+
+
+def test_the_watchdog_names_the_rank_that_sleeps_and_its_line(space):
+    job = space.run("-n", "4", "--hang-timeout", "5", "--", PYTHON, JOB, "sleep", status=124)
+    line = JOB.read_text().splitlines().index("        time.sleep(100)") + 1
+    assert failure_of(job) == (2, "hang")
+    assert f"rank 2 is the odd one out, at {JOB}:{line} in fail: time.sleep(100)" in last_words(job)
+    assert job.err.count("ranks 0,1,3, at step 5 (most recent call last)") == 1
+    assert [job.fit(rank)["steps"] for rank in range(4)] == [5] * 4
+    assert "odd one out" in (job.directory / "logs/rank-0.stacks.log").read_text()
+
+
+BLOCKS_IN_C = """
+    import ctypes, gates, os, profrun, signal
+    signal.signal(signal.SIGUSR1, lambda *_: os._exit(9)); signal.signal(signal.SIGUSR2, lambda *_: os._exit(9))
+    profrun.step(); profrun.step()
+    if gates.RANK == 1:
+        os.mkfifo("fifo"); fifo = os.open("fifo", os.O_RDWR)
+        wanted = (ctypes.c_int * 2)(fifo, 1)
+        assert ctypes.PyDLL(None).poll(wanted, 1, -1) == 1, "interrupted"
+    else:
+        open("gate").read()
+"""
+
+
+def test_stacks_are_shown_of_a_rank_that_holds_the_gil_in_c_without_disturbing_it(space):
+    os.mkfifo(space.path / "gate")
+    job = space.start("-n 3", code=BLOCKS_IN_C)
+    wait_until(lambda: job.directory.exists())
+    space.wait_for("fifo")
+    text = wait_until(
+        lambda: (out := space.run("ctl stacks").out) and "ranks 0,2, at step 2" in out and out
+    )
+    assert re.search(
+        r"rank 1 is the odd one out, at \S+script.py:8 in <module>: assert ctypes", text
+    )
+    wait_until(lambda: "if this is a hang, --hang-timeout would end it" in job.err)
+    wait_until(lambda: "odd one out" in job.err)
+    for name in ("fifo", "gate"):
+        (space.path / name).write_text("x")
+    assert job.wait().err.count("no step for") == 1
+
+
+def test_the_watchdogs_clock_starts_at_the_first_step(space):
+    step = """echo '{"event":"step"}' > $PROFRUN_PIPE"""
+    job = space.run(
+        "--hang-timeout", "0.2", "--", "sh", "-c", f"sleep 1; {step}; sleep 100", status=124
+    )
+    assert (job.fit()["steps"], failure_of(job)) == (1, (0, "hang"))
+
+
+def test_a_rank_killed_after_1000_steps_has_them_all(space):
+    assert (
+        space.run("--", BUILD / "tests/c_client", "1000", "kill", status=137).fit()["steps"] == 1000
+    )
+
+
+STEPS_AROUND_A_GATE = """
+    import gates, profrun, random
+    for _ in range(10): profrun.step()
+    gates.announce("ready"); gates.wait_for("go")
+    for _ in range(30_000): profrun.step(loss=random.random())
+    gates.announce("done")
+"""
+
+
+def test_a_stopped_launcher_holds_nothing_up_and_loses_nothing(space):
+    code = (
+        "\n    import gates, os; gates.announce('supervisor', os.getppid())" + STEPS_AROUND_A_GATE
+    )
+    job = space.start("-n 1", code=code)
+    space.wait_for("ready")
+    halves = (job.process.pid, int((space.path / "supervisor").read_text()))
+    for pid in halves:
+        os.kill(pid, signal.SIGSTOP)
+    space.touch("go")
+    space.wait_for("done")
+    for pid in halves:
+        os.kill(pid, signal.SIGCONT)
+    assert (job.wait().fit()["steps"], job.rank()["dropped_events"]) == (30_010, 0)
+    assert [int(line.split()[4]) for line in job.lines] == list(range(9, 30_010, 10))
+
+
+def test_a_run_directory_that_vanishes_comes_back_whole(space):
+    job = space.start("-o out --start 20 --end 22", code=STEPS_AROUND_A_GATE)
+    space.wait_for("ready")
+    shutil.rmtree(job.directory)
+    space.touch("go")
+    summary = job.wait().summary
+    assert (job.fit()["steps"], job.trace() is not None) == (30_010, True)
+    assert json.loads(space.run("report out --json").out) == summary
+
+
+def test_a_full_disk_does_not_stop_training(space):
+    space.touch("go")
+    # A limit on file sizes fails writes as a full disk does, for the journal and the spools alike.
+    limit = ["prlimit", "--fsize=40000"]
+    job = space.run("--log-interval 0", code=STEPS_AROUND_A_GATE, before=limit)
+    assert (space.path / "done").exists()
+    assert "the journal" in job.err
+    assert job.fit()["steps"] > 1000
+
+
+def test_an_output_directory_that_stalls_holds_up_no_rank(space):
+    code = """
+        import gates, os, profrun
+        # Writing a rank's log, and taking a turn at the reports, now block.
+        os.makedirs("out/logs"); os.mkfifo("out/logs/rank-0.output.log")
+        gates.announce("ready"); gates.wait_for("go")
+        for step in range(3000): print("x" * 1000); profrun.step()
+        gates.announce("done")
+    """
+    job = space.start("-n 1 -o out --start 1 --end 2", code=code)
+    space.wait_for("ready")
+    with open(job.directory / "events/.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        space.touch("go")
+        space.wait_for("done")
+    assert job.wait().fit()["steps"] == 3000
+
+
+def test_workers_that_torchrun_restarts_continue_their_report(space):
+    code = """
+        import os, profrun
+        for _ in range(4): profrun.step()
+        assert os.environ["TORCHELASTIC_RESTART_COUNT"] == "1" or os.environ["RANK"] == "0"
+    """
+    job = space.run("--", *TORCHRUN, "--max-restarts", "1", space.script(code))
+    assert (job.fit(1)["steps"], job.fit(1)["first_steps"]["steps"]) == (8, 2)
+    assert job.summary["failure"] is None
+
+
+SURVIVORS = """
+    import gates, os, signal, subprocess, time
+    signal.signal(signal.SIGUSR1, lambda *_: gates.announce(f"warned-{gates.RANK}"))
+    daemon = subprocess.Popen(["sleep", "100"], start_new_session=True)
+    gates.announce(f"pids-{gates.RANK}", f"{os.getpid()} {os.getppid()} {daemon.pid}")
+    time.sleep(100)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_over_torchrun_usr1_reaches_the_ranks_and_a_stop_leaves_nothing(space, number):
+    job = space.start("--", *TORCHRUN, space.script(SURVIVORS))
+    pids = []
+    for rank in (0, 1):
+        space.wait_for(f"pids-{rank}")
+        pids += (space.path / f"pids-{rank}").read_text().split()
+    job.signal(signal.SIGUSR1)
+    for rank in (0, 1):
+        space.wait_for(f"warned-{rank}")
+    assert all(map(is_alive, pids))
+    job.signal(number)
+    wait_until(lambda: not any(map(is_alive, pids)))
+    assert job.process.wait() != 0
+
+
+def test_pdb_works_on_rank_0(space):
+    screen, terminal = os.openpty()
+    code = "import gates\nif gates.RANK == 0: answer = 6 * 7; breakpoint()\npass"
+    with open(screen, "r+b", buffering=0) as user, open(terminal, "r+b", buffering=0) as device:
+        job = space.start("-n 2", code=code, stdin=device, stdout=device, stderr=device)
+        for awaited, typed in ((b"(Pdb) ", b"p answer\n"), (b"42", b"continue\n")):
+            shown = b""
+            while awaited not in shown:
+                shown += user.read(4096)
+            user.write(typed)
+        job.wait()
+
+
+def test_the_job_is_private_and_its_environment_is_not_recorded(space):
+    code = """
+        import os, profrun
+        profrun.step()
+        for path in (os.environ["PROFRUN_PIPE"], os.path.dirname(os.environ["PROFRUN_PIPE"])):
+            assert os.stat(path).st_mode & 0o077 == 0
+        profrun.step(); 1 / 0
+    """
+    job = space.run("-n 1 --start 1 --no-gzip", code=code, env={"API_TOKEN": "hunter2"}, status=1)
+    assert "ZeroDivisionError" in job.summary["failure"]["message"]
+    everything = space.plain("sh", "-c", "find profrun-out -type f | xargs zcat -f").stdout
+    assert "profrun journal 1" in everything
+    assert "hunter2" not in everything

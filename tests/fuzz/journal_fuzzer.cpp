@@ -1,0 +1,27 @@
+// Any bytes as a journal: as its file if they look like gzip, and otherwise as its unpacked text.
+
+#include <zlib.h>
+
+#include "input_file.hpp"
+#include "report/summary_json.hpp"
+#include "run/replay.hpp"
+
+using namespace profrun;
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string_view bytes(reinterpret_cast<const char*>(data), size);
+  const std::string path = input_file(bytes);
+  if (!bytes.starts_with("\x1f\x8b")) {
+    gzFile file = gzopen(path.c_str(), "wb0");
+    gzfwrite(data, 1, size, file);
+    gzclose(file);
+  }
+  try {
+    run::Run run = run::replay({path});
+    run.world_size = std::min<int64_t>(run.world_size, 100);
+    report::summary_json(run, {});
+  } catch (const std::runtime_error&) {
+    return 0;
+  }
+  return 0;
+}

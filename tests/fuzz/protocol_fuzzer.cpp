@@ -1,0 +1,44 @@
+// Any bytes on a pipe, through the fold and into every report.
+
+#include "report/progress.hpp"
+#include "report/progress_format.hpp"
+#include "report/rank_report.hpp"
+#include "report/summary_json.hpp"
+#include "report/summary_text.hpp"
+#include "run/fold.hpp"
+
+using namespace profrun;
+
+namespace {
+
+struct Printer : run::Observer {
+  report::Progress progress{
+      {.interval = 2, .format = report::ProgressFormat::megatron, .phases = true}};
+
+  void on_step(const run::FoldedStep& step) override { progress.add(step, {}); }
+  void on_late(int rank, const protocol::Late& late) override { progress.add(rank, late); }
+  void on_replaced(int rank, protocol::Stage stage) override { progress.forget(rank, stage); }
+};
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  run::Run run;
+  Printer printer;
+  run::Fold fold(run, printer);
+  const std::string header = run::to_line(run::Header{.settings = {.start = 1, .end = 3}});
+  fold.add({run::launcher_source, 0, run::Time(1), header});
+  fold.add({1, 0, run::Time(2), {reinterpret_cast<const char*>(data), size}});
+  fold.add({run::launcher_source, header.size(), run::Time(3), run::to_line(run::Ending{})});
+
+  for (const auto& interval : printer.progress.finish()) {
+    report::progress_text(interval, printer.progress.options(), {});
+  }
+  // A claim of a million ranks is valid, and only slow.
+  run.world_size = std::min<int64_t>(run.world_size, 100);
+  report::summary_json(run, {});
+  report::summary_text(run, {});
+  for (const auto& [rank, stats] : run.ranks)
+    report::rank_report(run, rank, protocol::Stage::fit, {});
+  return 0;
+}
