@@ -24,7 +24,8 @@ int report_run(const run::Directory& directory, bool json) {
   const run::Run run = run::replay(directory.journals());
   const report::Traces traces = report::gather_traces(run, directory);
   try {
-    report::write_reports(run, traces, directory);
+    // Without a first entry there is nothing that could improve on the files.
+    if (!run.header.run_id.empty()) report::write_reports(run, traces, directory);
   } catch (const std::system_error& error) {
     launch::print_message(std::string("the report files were not rewritten: ") + error.what());
   }

@@ -37,7 +37,8 @@ const Nesting::Node* Nesting::at(int64_t thread, trace::Nanos time) const {
 
 const Nesting::Node* Nesting::near(int64_t thread, trace::Nanos time) const {
   const Node* found = at(thread, time);
-  for (auto other = threads_.begin(); found == nullptr && other != threads_.end(); ++other) {
+  // From the highest id down, which in our own traces is the row of phases.
+  for (auto other = threads_.rbegin(); found == nullptr && other != threads_.rend(); ++other) {
     found = at(other->first, time);
   }
   return found;

@@ -52,7 +52,8 @@ const char* overhead_name(uint32_t kind) {
                                 "Runtime Triggered Module Loading",
                                 "Lazy Function Loading",
                                 "Command Buffer Full",
-                                "Activity Buffer Request"};
+                                "Activity Buffer Request",
+                                "UVM Activity Init"};
   if (kind == CUPTI_ACTIVITY_OVERHEAD_DRIVER_COMPILER) return "Driver Compiler";
   return names[kind >> 16U < names.size() ? kind >> 16U : 0];
 }

@@ -68,7 +68,11 @@ Orders::Outcome Orders::start(const Request& request) {
     return Order{plan.start, plan.end, ranks};
   });
   starts_.push_back(order);
-  return {order, "capturing " + describe(order)};
+  const bool is_known =
+      run_.ranks.empty() ||
+      std::ranges::any_of(run_.ranks, [&](const auto& rank) { return ranks.contains(rank.first); });
+  return {order, "capturing " + describe(order) +
+                     (is_known ? "" : ", though no such rank has appeared here")};
 }
 
 Orders::Outcome Orders::stop(const RankSet& ranks) {

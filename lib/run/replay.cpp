@@ -90,10 +90,7 @@ Run replay(const std::vector<std::filesystem::path>& journals) {
   fold_together(parts);
   const auto first =
       std::ranges::find_if(parts, [](const Part& part) { return part.fold.header().has_value(); });
-  if (first == parts.end()) {
-    throw std::runtime_error(
-        "the journal was cut before its first entry, so there is nothing to report");
-  }
+  if (first == parts.end()) return run;
   run.header = first->fold.header().value_or(Header{});
   run.is_whole_job = true;
   settle_ending(parts, run);

@@ -6,7 +6,8 @@
 namespace profrun::run {
 
 /// Folds the journals of all the launchers of a run, whether it is finished, live or crashed.
-/// Throws std::runtime_error if none can be read.
+/// The run has no id if they were all cut before their first entry. Throws std::runtime_error for a
+/// file that is no journal of a known format.
 Run replay(const std::vector<std::filesystem::path>& journals);
 
 }  // namespace profrun::run

@@ -72,7 +72,11 @@ std::optional<int64_t> Scalar::integer() const {
   if (whole) return whole;
   int64_t number = 0;
   const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && stop == text.end() ? std::optional(number) : std::nullopt;
+  // A trace that another tool has rewritten may have 35.0 for 35.
+  const std::string_view rest(stop, text.end());
+  const bool is_whole =
+      rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos);
+  return error == std::errc() && is_whole ? std::optional(number) : std::nullopt;
 }
 
 std::optional<Nanos> parse_microseconds(std::string_view text) {

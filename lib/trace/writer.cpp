@@ -21,6 +21,15 @@ std::string microseconds(Nanos time) {
          to_string(1000 + size % 1000).substr(1);
 }
 
+/// Perfetto drops a slice that only partly overlaps another on its row, as a step or a phase may a
+/// range. So those two get rows of their own, with ids above any thread's.
+constexpr int64_t steps_row = 1 << 30;
+constexpr int64_t phases_row = steps_row + 1;
+
+int64_t row_of(const Span& span) {
+  return span.kind == Kind::step ? steps_row : span.kind == Kind::phase ? phases_row : span.track;
+}
+
 const char* category(Kind kind) {
   switch (kind) {
     case Kind::op: return "cpu_op";
@@ -47,19 +56,30 @@ std::string arguments(const Span& span) {
   return args;
 }
 
-void name_device_tracks(const Trace& trace, const Emit& emit) {
+int64_t process_of(const Trace& trace, const Span& span) {
+  return on_device(span.kind) ? span.device : trace.pid;
+}
+
+std::string row_fields(const Trace& trace, const Span& span) {
+  return R"("pid":)" + to_string(process_of(trace, span)) + R"(,"tid":)" + to_string(row_of(span));
+}
+
+void name_rows(const Trace& trace, const Emit& emit) {
   std::set<int> devices;
-  std::set<std::pair<int, int64_t>> streams;
-  const auto label = [&](const char* what, const Span& span, const std::string& text) {
-    emit(std::string(R"({"ph":"M","name":")") + what + R"(","pid":)" + to_string(span.device) +
-         R"(,"tid":)" + to_string(span.track) + R"(,"args":{"name":")" + text + "\"}}");
-  };
+  std::set<std::pair<int64_t, int64_t>> named;
   for (const Span& span : trace.spans) {
-    if (!on_device(span.kind) || !streams.emplace(span.device, span.track).second) continue;
-    if (devices.insert(span.device).second) {
-      label("process_name", span, "GPU " + to_string(span.device));
+    const bool is_thread = !on_device(span.kind) && row_of(span) < steps_row;
+    if (is_thread || !named.emplace(process_of(trace, span), row_of(span)).second) continue;
+    const auto label = [&](const char* what, const std::string& text) {
+      emit(std::string(R"({"ph":"M","name":")") + what + "\"," + row_fields(trace, span) +
+           R"(,"args":{"name":")" + text + "\"}}");
+    };
+    if (!on_device(span.kind)) {
+      label("thread_name", span.kind == Kind::step ? "steps" : "phases");
+      continue;
     }
-    label("thread_name", span, "stream " + to_string(span.track));
+    if (devices.insert(span.device).second) label("process_name", "GPU " + to_string(span.device));
+    label("thread_name", "stream " + to_string(span.track));
   }
 }
 
@@ -77,11 +97,10 @@ void for_each_event(const Trace& trace, Nanos base, const Emit& emit) {
     if (on_device(span.kind) && span.correlation != 0) launched.insert(span.correlation);
   }
 
-  name_device_tracks(trace, emit);
+  name_rows(trace, emit);
   for (const Span& span : trace.spans) {
     const std::string place =
-        R"("pid":)" + to_string(on_device(span.kind) ? span.device : trace.pid) + R"(,"tid":)" +
-        to_string(span.track) + R"(,"ts":)" + microseconds(span.start + trace.base - base);
+        row_fields(trace, span) + R"(,"ts":)" + microseconds(span.start + trace.base - base);
     emit(std::string(R"({"ph":"X","cat":")") + category(span.kind) + R"(","name":)" +
          names[span.name] + "," + place + R"(,"dur":)" + microseconds(span.duration) +
          R"(,"args":{)" + arguments(span) + "}}");

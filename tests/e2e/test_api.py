@@ -178,3 +178,23 @@ def test_the_agent_is_clean_under_thread_sanitizer(space):
     job = space.run("--", "setarch", "-R", RACING_CLIENT)
     assert "ThreadSanitizer" not in job.err
     assert (job.fit()["steps"], job.fit()["ranges"]["work"]["calls"]) == (2000, 2000)
+
+
+def test_slices_nest_on_every_row_as_perfetto_needs(space):
+    code = """
+        import profrun, toy
+        model, optimizer = toy.model_and_optimizer()
+        for (batch,) in toy.loader(6):
+            with profrun.range("ends after its step"):
+                toy.loss_of(model, batch).backward(); optimizer.step(); profrun.step()
+    """
+    trace = space.run("--start 1 --end 4", code=code).trace()
+    names = {e["args"]["name"] for e in trace["traceEvents"] if e["name"] == "thread_name"}
+    assert {"steps", "phases"} <= names
+    rows = {}
+    for event in sorted(spans(trace), key=lambda e: (e["ts"], -e["dur"])):
+        ends = rows.setdefault((event["pid"], event["tid"]), [])
+        # A double holds these microseconds to about a nanosecond.
+        ends[:] = [end for end in ends if end > event["ts"] + 0.005]
+        assert all(event["ts"] + event["dur"] <= end + 0.005 for end in ends), event
+        ends.append(event["ts"] + event["dur"])

@@ -251,3 +251,17 @@ def test_the_job_is_private_and_its_environment_is_not_recorded(space):
     everything = space.plain("sh", "-c", "find profrun-out -type f | xargs zcat -f").stdout
     assert "profrun journal 1" in everything
     assert "hunter2" not in everything
+
+
+def test_report_gives_what_lies_before_any_cut_in_the_journal(space):
+    job = space.send("", [{"event": "step", "metrics": {"x": step**3}} for step in range(400)])
+    [journal] = job.directory.glob("events/*.gz")
+    whole, counts = journal.read_bytes(), []
+    for size in range(0, len(whole) - 40, 37):
+        journal.write_bytes(whole[:size])
+        summary = json.loads(space.run("report --json").out)
+        assert not summary["complete"] or counts[-1] == 400
+        counts.append(sum(rank["stages"]["fit"]["steps"] for rank in summary["ranks"]))
+    assert counts == sorted(counts)
+    assert (counts[0], counts[-1]) == (0, 400)
+    assert len(set(counts)) > 20

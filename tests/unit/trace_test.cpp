@@ -92,7 +92,7 @@ TEST(TraceWriter, WhatItWritesReadsBackInsideATorchTrace) {
 
 TEST(Operators, SelfTimesLeaveOutChildrenAndFollowLaunches) {
   const auto rows =
-      analyse({event("kernel", "gemm", 500, 70, R"("correlation":1)"),
+      analyse({event("kernel", "gemm", 500, 70, R"("correlation":1.0)"),
                event("cuda_runtime", "cudaLaunchKernel", 20, 5, R"("correlation":1)"),
                event("cpu_op", "aten::mm", 10, 30), event("cpu_op", "aten::linear", 0, 100),
                event("user_annotation", "ProfilerStep#1", 0, 900),

@@ -105,9 +105,16 @@ def start_torch(options: list[str]) -> None:
 
 def stop_torch(path: str) -> None:
     profiler, _State.ours = _State.ours, None
-    with _acting():
+    with _acting() as torch:
         profiler.stop_trace()
         profiler.export_chrome_trace(path)
+        if (
+            _is_in_use(torch, "cuda")
+            and torch.profiler.ProfilerActivity.CUDA not in profiler.activities
+        ):
+            _native.note(
+                "a window opened before the program first used CUDA, so it has no GPU work"
+            )
 
 
 def start_nvtx(options: list[str]) -> None:
