@@ -111,7 +111,7 @@ std::optional<std::string> scheduler_master() {
   const auto nodes = environment(local_size ? "SLURM_JOB_NODELIST" : "SLURM_STEP_NODELIST");
   if (!nodes) return std::nullopt;
   // A node's name need not be a host name.
-  const std::string name = first_host(*nodes);
+  std::string name = first_host(*nodes);
   const auto scontrol = sys::find_program("scontrol");
   std::istringstream facts(scontrol ? sys::output_of({*scontrol, "show", "node", name}) : "");
   for (std::string fact; facts >> fact;) {

@@ -49,6 +49,10 @@ void LiveReporter::on_step(const run::FoldedStep& step) {
 
 void LiveReporter::on_late(int rank, const protocol::Late& late) { progress_.add(rank, late); }
 
+void LiveReporter::on_exit(int rank, const protocol::Exit& exit) {
+  if (exit.error.empty()) progress_.retire(rank, sys::monotonic_now());
+}
+
 void LiveReporter::on_replaced(int rank, protocol::Stage stage) { progress_.forget(rank, stage); }
 
 std::string LiveReporter::take_progress(bool at_end) {

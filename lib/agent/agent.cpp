@@ -3,12 +3,38 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "sys/clock.hpp"
+#include "sys/process.hpp"
 
 namespace profrun::agent {
 
 using protocol::Stage;
+
+namespace {
+
+std::filesystem::path holder_file(const protocol::Scratch& scratch, int rank) {
+  return scratch.root / ("rank-" + std::to_string(rank));
+}
+
+void hold(const protocol::Scratch& scratch, int rank) {
+  if (!std::filesystem::exists(scratch.settings())) return;
+  std::ofstream(holder_file(scratch, rank)) << std::to_string(::getpid());
+}
+
+/// A program that a rank runs, such as an evaluation, inherits the rank's number.
+bool is_held_by_ancestor(const protocol::Scratch& scratch, int rank) {
+  const auto holder =
+      protocol::parse_whole(sys::read_file(holder_file(scratch, rank)).value_or(""));
+  for (auto above = holder ? sys::parent_of(::getpid()) : std::nullopt; above > 0;
+       above = sys::parent_of(above.value_or(0))) {
+    if (above == holder) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 Agent::Agent(const std::filesystem::path& pipe) : outbox_(pipe) {}
 
@@ -32,6 +58,7 @@ void Agent::at_edge(const Edge& edge) {
 bool Agent::identify() {
   if (announced_) return true;
   identity_ = PythonBridge::identity();
+  if (identity_.rank && is_held_by_ancestor(outbox_.scratch(), *identity_.rank)) identity_ = {};
   at_edge([&] {
     if (identity_.rank) recorder_.set_rank(*identity_.rank);
     return false;
@@ -42,6 +69,7 @@ bool Agent::identify() {
 bool Agent::become_rank() {
   if (announced_) return true;
   if (!identify() || !identity_.rank) return false;
+  hold(outbox_.scratch(), *identity_.rank);
   outbox_.announce(*identity_.rank, {::getpid(), identity_.local_ranks, identity_.world_size});
   PythonBridge::offer_stacks(*identity_.rank);
   announced_ = true;
@@ -154,7 +182,11 @@ void Agent::make_way() {
 
 void Agent::shutdown() {
   const std::lock_guard lock(steps_);
-  meter_.flush();
+  if (meter_.flush() && !announced_ && identify()) {
+    note(
+        {"a process logged values or ranges but never called profrun.step(), so they are left "
+         "out"});
+  }
   device_.finish();
   at_edge([&] {
     recorder_.shutdown();

@@ -242,17 +242,22 @@ std::pair<protocol::Step, Nanos> Meter::take(bool at_mark) {
           pass_.clock.marked_at()};
 }
 
-void Meter::flush() {
+bool Meter::flush() {
   leave_stage();
   const std::lock_guard lock(mutex_);
-  send_leftovers();
+  return send_leftovers();
 }
 
-void Meter::send_leftovers() {
+bool Meter::send_leftovers() {
   protocol::Part rest = ledger_.take();
-  if (rest == protocol::Part{}) return;
+  if (rest == protocol::Part{}) return false;
+  const bool has_own =
+      std::ranges::count(rest.timers, protocol::TimerKind::own, &protocol::Timer::kind) > 0 ||
+      std::ranges::any_of(rest.metrics,
+                          [&](const auto& metric) { return ledger_.is_own(metric.name); });
   rest.stage = pass_.position.stage;
   outbox_.send(std::move(rest));
+  return has_own;
 }
 
 }  // namespace profrun::agent

@@ -66,8 +66,8 @@ class Meter {
 
   /// Ends the step, now or at the mark. Gives its event and when it ended.
   std::pair<protocol::Step, Nanos> take(bool at_mark);
-  /// Sends what no step will carry.
-  void flush();
+  /// Sends what no step will carry. Gives whether any of it was the program's own.
+  bool flush();
 
  private:
   struct Pass {
@@ -84,7 +84,7 @@ class Meter {
 
   [[nodiscard]] Ticket ticket() const;
   void add_metric(protocol::Metric metric, bool automatic);
-  void send_leftovers();
+  bool send_leftovers();
 
   Outbox& outbox_;
   Timeline& timeline_;

@@ -56,9 +56,34 @@ void Blame::on_report(int rank, const protocol::Exit& report) {
   if (suspect == suspects_.end()) return;
   if (report.error.empty()) {
     suspect->second.said_farewell = true;
-  } else {
-    suspect->second.exception = report;
+    return;
   }
+  // One that follows at once comes of cleaning up after the first.
+  auto& exception = suspect->second.exception;
+  if (exception && run::Time(report.at - exception->at) < 5s) return;
+  exception = report;
+  suspect->second.steps_since_exception = 0;
+  if (suspect->second.is_rank) raised_.insert(pid);
+}
+
+void Blame::on_step(int rank) {
+  std::erase_if(raised_, [&](pid_t pid) {
+    const auto found = suspects_.find(pid);
+    if (found == suspects_.end()) return true;
+    // On its way out, a rank still closes the step before the exception.
+    if (found->second.rank != rank || ++found->second.steps_since_exception < 2) return false;
+    found->second.exception.reset();
+    return true;
+  });
+}
+
+bool Blame::ranks_are_done() const {
+  bool any = false;
+  for (const auto& [pid, suspect] : suspects_) {
+    if (suspect.is_rank && (!suspect.died || suspect.has_failed())) return false;
+    any = any || suspect.is_rank;
+  }
+  return any;
 }
 
 void Blame::on_death(pid_t pid, std::optional<int> wait_status, run::Time now) {

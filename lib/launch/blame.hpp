@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "launch/job.hpp"
 
@@ -16,12 +17,15 @@ class Blame {
   /// A process that profrun started.
   void on_child(pid_t pid, int rank);
   void on_hello(pid_t pid, int rank);
+  void on_step(int rank);
   void on_report(int rank, const protocol::Exit& report);
   /// The status of a process that is not our child may be unknown.
   void on_death(pid_t pid, std::optional<int> wait_status, run::Time now);
   /// From now on processes die because they were told to: by the user if a signal is given.
   void on_stop(run::Time now, std::optional<int> users_signal);
 
+  /// Whether there were ranks, and all have exited in good order.
+  [[nodiscard]] bool ranks_are_done() const;
   [[nodiscard]] run::Ending verdict(const run::Run& run) const;
 
  private:
@@ -31,6 +35,7 @@ class Blame {
     bool is_rank = false;
     bool said_farewell = false;
     std::optional<protocol::Exit> exception;
+    int steps_since_exception = 0;
     std::optional<run::Time> died;
     std::optional<int> wait_status;
 
@@ -46,6 +51,7 @@ class Blame {
 
   std::map<pid_t, Suspect> suspects_;
   std::vector<pid_t> failed_children_;
+  std::set<pid_t> raised_;  ///< Ranks that have, and may yet carry on.
   std::optional<run::Time> stopped_;
   std::optional<int> users_signal_;
 };

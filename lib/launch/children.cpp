@@ -36,7 +36,7 @@ void Children::forward(int signal) {
   // SIGUSR1 and 2 would kill a wrapped torchrun, and a rank's loader workers.
   std::set<pid_t> children;
   for (const auto& [pid, rank] : running_) children.insert(pid);
-  for (const pid_t rank : family::ranks(agents_, children)) ::kill(rank, signal);
+  for (const pid_t rank : family::receivers(signal, agents_, children)) ::kill(rank, signal);
 }
 
 void Children::set_deadline(std::optional<Duration> sooner) {

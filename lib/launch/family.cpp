@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <map>
 #include <thread>
 
 #include "sys/clock.hpp"
+#include "sys/files.hpp"
 
 namespace profrun::launch::family {
 namespace {
@@ -26,6 +28,14 @@ bool was_given_a_rank(const sys::Process& process) {
     const auto own = sys::environment_of(process.pid, name);
     return own && own != sys::environment_of(process.parent, name);
   });
+}
+
+bool has_handler(pid_t pid, int signal) {
+  const std::string status =
+      sys::read_file("/proc/" + std::to_string(pid) + "/status").value_or("");
+  const size_t field = status.find("SigCgt:");
+  if (field == std::string::npos) return false;
+  return (std::strtoull(status.c_str() + field + 7, nullptr, 16) >> (signal - 1) & 1U) != 0;
 }
 
 }  // namespace
@@ -51,12 +61,23 @@ void signal_all(int signal) {
   for (const sys::Process& member : members()) ::kill(member.pid, signal);
 }
 
-std::set<pid_t> ranks(const std::set<pid_t>& known, const std::set<pid_t>& children) {
+std::set<pid_t> receivers(int signal, const std::set<pid_t>& agents,
+                          const std::set<pid_t>& children) {
   std::set<pid_t> found;
+  std::map<pid_t, pid_t> nearest;  // For each member, the last candidate on the way down to it.
+  std::set<pid_t> covered;         // Below a wrapper that handles the signal.
   for (const sys::Process& member : members()) {
-    if (known.contains(member.pid) || was_given_a_rank(member)) found.insert(member.pid);
+    const pid_t above = nearest[member.pid] = nearest[member.parent];
+    const bool is_wrapper = above != 0 && !agents.contains(above);
+    if (covered.contains(member.parent) || (is_wrapper && has_handler(above, signal))) {
+      covered.insert(member.pid);
+    } else if (agents.contains(member.pid) || children.contains(member.pid) ||
+               was_given_a_rank(member)) {
+      if (is_wrapper) found.erase(above);
+      found.insert(nearest[member.pid] = member.pid);
+    }
   }
-  return found.empty() ? children : found;
+  return found;
 }
 
 void sweep(std::chrono::duration<double> grace) {

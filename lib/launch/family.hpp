@@ -22,9 +22,11 @@ bool includes(pid_t pid);
 /// Signals every member once.
 void signal_all(int signal);
 
-/// The members that are ranks: those in `known`, and those that a launcher below us has given a
-/// rank in their environment. Where there are none, `children`.
-std::set<pid_t> ranks(const std::set<pid_t>& known, const std::set<pid_t>& children);
+/// Whom a signal that is meant for the ranks goes to. The ranks are `agents`, and the members that
+/// a launcher below us has given a rank in their environment. A wrapper around them, such as a
+/// shell, gets it in their place if it has a handler; if not, it would only die.
+std::set<pid_t> receivers(int signal, const std::set<pid_t>& agents,
+                          const std::set<pid_t>& children);
 
 /// Sends SIGTERM, and after `grace` SIGKILL, until no member is left. Reaps all children.
 void sweep(std::chrono::duration<double> grace);

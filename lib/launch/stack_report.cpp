@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <ranges>
 #include <sstream>
 #include <tuple>
 
@@ -107,14 +108,14 @@ Diagnosis diagnose(const Stacks& stacks, const run::Run& run) {
   const std::vector<Group> groups = groups_of(stacks, run);
   Diagnosis diagnosis{.conclusion = "no rank has a Python stack to show"};
   // The odd one comes last, next to the conclusion.
-  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+  for (const Group& group : groups | std::views::reverse) {
     const std::string who =
-        fmt::format("{}, at step {}", RankSet::of(group->ranks).phrase(), group->step);
+        fmt::format("{}, at step {}", RankSet::of(group.ranks).phrase(), group.step);
     diagnosis.lines.push_back(
-        who + (group->frames.empty() ? ": no Python stack" : " (most recent call last):"));
-    for (auto frame = group->frames.rbegin(); frame != group->frames.rend(); ++frame) {
+        who + (group.frames.empty() ? ": no Python stack" : " (most recent call last):"));
+    for (const Frame& frame : group.frames | std::views::reverse) {
       diagnosis.lines.push_back(
-          fmt::format("  File \"{}\", line {}, in {}", frame->file, frame->line, frame->function));
+          fmt::format("  File \"{}\", line {}, in {}", frame.file, frame.line, frame.function));
     }
   }
   if (groups.empty()) return diagnosis;

@@ -151,10 +151,18 @@ class Supervisor : run::Observer {
       // What the ranks have said of their own failures decides whom to spare.
       drain();
       deaths_.poll();
-      blame_.on_death(pid, status, wall_time());
+      on_death(pid, status);
       if (children_.on_exit(pid, status)) blame_.on_stop(wall_time(), std::nullopt);
     }
     if (children_.all_exited()) loop_.stop();
+  }
+
+  void on_death(pid_t pid, std::optional<int> wait_status) {
+    blame_.on_death(pid, wait_status, wall_time());
+    // What the command does after training, such as an upload, is no hang.
+    if (!blame_.ranks_are_done()) return;
+    drain();
+    hang_guard_.watchdog().rest();
   }
 
   void on_guardian_killed() {
@@ -218,6 +226,7 @@ class Supervisor : run::Observer {
     }
     hang_guard_.watchdog().on_step(sys::monotonic_now(), step.event.duration.value_or(0s),
                                    step.is_first);
+    blame_.on_step(step.rank);
     given_.reporter.on_step(step);
   }
 
@@ -225,6 +234,7 @@ class Supervisor : run::Observer {
 
   void on_exit(int rank, const protocol::Exit& exit) override {
     blame_.on_report(rank, exit);
+    given_.reporter.on_exit(rank, exit);
     if (!exit.error.empty() && children_.has(static_cast<pid_t>(exit.pid))) children_.spare(rank);
     on_activity();
   }
@@ -264,9 +274,7 @@ class Supervisor : run::Observer {
   run::Fold fold_{run_, *this};
   Orders orders_{run_, *static_cast<ControlPage*>(page_.data())};
   Blame blame_;
-  Deaths deaths_{loop_, [this](pid_t pid, std::optional<int> status) {
-                   blame_.on_death(pid, status, wall_time());
-                 }};
+  Deaths deaths_{loop_, [this](pid_t pid, std::optional<int> status) { on_death(pid, status); }};
   HangGuard hang_guard_{given_.job, given_.claim.directory, run_, console_};
   const Intake::Sink sink_ = [this](const run::Record& record, bool spooled) {
     taken_ += record.bytes.size();

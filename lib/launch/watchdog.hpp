@@ -16,6 +16,8 @@ class Watchdog {
   void on_step(Duration now, Duration step_time, bool is_first);
   /// Any other sign of life.
   void on_activity(Duration now);
+  /// The clock stops until the next step.
+  void rest() { last_.reset(); }
   /// Gives an alarm once at most: a hang if there is a timeout, and otherwise a stall.
   [[nodiscard]] Alarm check(Duration now);
 

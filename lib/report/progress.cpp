@@ -18,12 +18,35 @@ constexpr auto longest_wait_for_metrics = 120s;
 
 }  // namespace
 
+Progress::Key Progress::StageState::key_for(const run::FoldedStep& step, int64_t index) {
+  int64_t& missed = passes_missed[step.rank];
+  // After a restart, only ranks that had to go back seem to have started over. The others are known
+  // by being where those are now.
+  const bool is_abreast = printed && std::abs(index - printed->index) <= 1;
+  if (printed && is_abreast && step.event.stage == Stage::fit) {
+    missed = std::max(missed, printed->pass - step.pass);
+  }
+  return {step.event.stage, step.pass + missed, index};
+}
+
+void Progress::pass_current(Stage stage, int rank, Time now) {
+  const auto& current = stages_[stage].current;
+  if (const auto where = current.find(rank); where != current.end()) pass(where->second, rank, now);
+}
+
+void Progress::retire(int rank, Time now) {
+  if (const auto last = last_of_rank_.find(rank); last != last_of_rank_.end()) {
+    pass_current(Stage::fit, rank, now);
+    pass(last->second, rank, now);
+  }
+}
+
 void Progress::add(const run::FoldedStep& step, Time now) {
   const int64_t interval = options().interval;
   if (interval <= 0) return;
   const Stage stage = step.event.stage;
-  const Key key{stage, step.pass, step.number / interval};
   StageState& state = stages_[stage];
+  const Key key = state.key_for(step, step.number / interval);
 
   const auto [last, new_rank] = last_of_rank_.try_emplace(step.rank, key);
   if (new_rank && step.rank_was_named) roster_settles_ = now + settling_time;

@@ -25,6 +25,9 @@ class Progress {
   /// Takes the rank's steps out of the intervals that are not printed yet.
   void forget(int rank, protocol::Stage stage);
 
+  /// The rank has ended, so its partial intervals need not wait for the job to.
+  void retire(int rank, Time now);
+
   std::vector<IntervalSummary> take_ready(Time now);
   /// All that is left, partial intervals too.
   std::vector<IntervalSummary> finish();
@@ -48,8 +51,12 @@ class Progress {
   struct StageState {
     std::map<int, Key> current;  ///< Where each rank is.
     std::optional<Key> printed;
+    std::map<int, int64_t> passes_missed;
+
+    Key key_for(const run::FoldedStep& step, int64_t index);
   };
 
+  void pass_current(protocol::Stage stage, int rank, Time now);
   void pass(const Key& key, int rank, Time now);
   [[nodiscard]] bool is_ready(const Key& key, const Pending& pending, Time now) const;
   void emit(const Key& key, std::vector<IntervalSummary>& into);

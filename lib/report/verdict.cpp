@@ -63,6 +63,13 @@ std::string pace(const run::Run& run) {
 
 bool is_lost(const run::Window& window) { return window.abandoned && window.trace.empty(); }
 
+bool misses_schedule(const run::Rank& rank, const protocol::Settings& settings) {
+  return settings.start && std::ranges::none_of(rank.windows, [&](const run::Window& window) {
+           return window.end() > settings.start &&
+                  window.start() < settings.end.value_or(INT64_MAX);
+         });
+}
+
 std::optional<std::string> absent_ranks(const run::Run& run) {
   std::vector<int> absent = run.header.settings.ranks.listed();
   std::erase_if(absent,
@@ -181,7 +188,7 @@ std::vector<std::string> warnings(const run::Run& run, const Traces& traces) {
         grouped.add(remark, number);
       }
     }
-    if (rank.windows.empty() && settings.start && settings.ranks.contains(number) && run.ending &&
+    if (misses_schedule(rank, settings) && settings.ranks.contains(number) && run.ending &&
         run.has_steps()) {
       grouped.add(why_not_captured(run, number), number);
     }

@@ -11,9 +11,9 @@ void Decoder::add(const Record& record) {
   stream.end = end;
   stream.time = record.time;
   if (record.source == launcher_source) return add_entries(bytes);
-  stream.lines.feed(bytes, [&](std::string_view line, bool too_long) {
-    handle(record.source, record.time, line, too_long);
-  });
+  stream.lines.feed(
+      bytes, [&](std::string_view line, bool too_long) { handle(record.source, line, too_long); });
+  hand_over(record.source, record.time);
 }
 
 void Decoder::add_entries(std::string_view bytes) {
@@ -26,9 +26,9 @@ void Decoder::add_entries(std::string_view bytes) {
     // Only now is it certain that a line without a newline will get none.
     if (std::holds_alternative<Ending>(*entry)) {
       for (auto& each : streams_) {
-        each.second.lines.finish([&](std::string_view line, bool too_long) {
-          handle(each.first, each.second.time, line, too_long);
-        });
+        each.second.lines.finish(
+            [&](std::string_view line, bool too_long) { handle(each.first, line, too_long); });
+        hand_over(each.first, each.second.time);
       }
     }
     handler_.on_entry(*entry);
@@ -36,11 +36,27 @@ void Decoder::add_entries(std::string_view bytes) {
   partial_entry_ += bytes;
 }
 
-void Decoder::handle(SourceId source, Time time, std::string_view line, bool too_long) {
+void Decoder::hand_over(SourceId source, Time time) {
+  const auto is_untimed = [](const protocol::Event& event) {
+    const auto* step = std::get_if<protocol::Step>(&event.payload);
+    return step != nullptr && !step->duration && !step->agent;
+  };
+  std::map<std::optional<int>, int64_t> untimed;
+  for (const protocol::Event& event : events_) {
+    if (is_untimed(event)) ++untimed[event.rank];
+  }
+  for (protocol::Event& event : events_) {
+    const int64_t left = is_untimed(event) ? untimed[event.rank]-- : 0;
+    handler_.on_event(source, time, event, left);
+  }
+  events_.clear();
+}
+
+void Decoder::handle(SourceId source, std::string_view line, bool too_long) {
   protocol::Parsed parsed =
       too_long ? protocol::Rejected{{"it is longer than 1 MiB", ""}} : parser_.parse(line);
   if (auto* event = std::get_if<protocol::Event>(&parsed)) {
-    handler_.on_event(source, time, *event);
+    events_.push_back(std::move(*event));
   } else if (const auto* rejected = std::get_if<protocol::Rejected>(&parsed)) {
     handler_.on_rejected(source, *rejected, line);
   }

@@ -15,7 +15,9 @@ class Decoder {
    public:
     virtual ~Handler() = default;
     virtual void on_entry(const Entry& entry) = 0;
-    virtual void on_event(SourceId source, Time time, protocol::Event& event) = 0;
+    /// `untimed` counts the steps without a duration that arrived together with this event and
+    /// name its rank, from this one on.
+    virtual void on_event(SourceId source, Time time, protocol::Event& event, int64_t untimed) = 0;
     virtual void on_rejected(SourceId source, const protocol::Rejected& rejected,
                              std::string_view line) = 0;
   };
@@ -32,11 +34,13 @@ class Decoder {
   };
 
   void add_entries(std::string_view bytes);
-  void handle(SourceId source, Time time, std::string_view line, bool too_long);
+  void hand_over(SourceId source, Time time);
+  void handle(SourceId source, std::string_view line, bool too_long);
 
   Handler& handler_;
   protocol::Parser parser_;
   std::map<SourceId, Stream> streams_;
+  std::vector<protocol::Event> events_;
   std::string partial_entry_;  ///< Entries have no limit: a command line can be very long.
 };
 

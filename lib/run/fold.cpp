@@ -63,7 +63,7 @@ void Fold::finish(const Header& header, const Ending& ending) {
   run_.ending = ending_ = ending;
 }
 
-void Fold::on_event(SourceId source, Time time, protocol::Event& event) {
+void Fold::on_event(SourceId source, Time time, protocol::Event& event, int64_t untimed) {
   if (!header_) return;
   const int rank = event.rank.value_or(rank_of_pipe(*header_, source));
   // These two do not make their sender a rank.
@@ -78,7 +78,8 @@ void Fold::on_event(SourceId source, Time time, protocol::Event& event) {
 
   RankFold& fold = fold_of(*header_, rank);
   if (auto* step = std::get_if<protocol::Step>(&event.payload)) {
-    add_step(rank, fold, *step, time, event.rank && !step->agent && !header_->spawned_ranks);
+    add_step(rank, fold, *step, fold.steps.likely_end(time, untimed),
+             event.rank && !step->agent && !header_->spawned_ranks);
   } else if (auto* part = std::get_if<protocol::Part>(&event.payload)) {
     if (*part == protocol::Part{}) observer_.on_activity();
     fold.steps.add(std::move(*part));

@@ -30,7 +30,7 @@ class Fold : Decoder::Handler {
   };
 
   void on_entry(const Entry& entry) override;
-  void on_event(SourceId source, Time time, protocol::Event& event) override;
+  void on_event(SourceId source, Time time, protocol::Event& event, int64_t untimed) override;
   void on_rejected(SourceId source, const protocol::Rejected& rejected,
                    std::string_view line) override;
 

@@ -15,6 +15,8 @@ namespace profrun::run {
 namespace {
 
 constexpr std::string_view magic = "profrun journal ";
+/// More than the launcher takes from a pipe at once.
+constexpr size_t longest_piece = size_t{1} << 20U;
 constexpr int gzip_window = 15 + 16;
 
 Bytef* as_bytes(const char* text) { return reinterpret_cast<Bytef*>(const_cast<char*>(text)); }
@@ -68,6 +70,7 @@ struct JournalReader::Input {
   z_stream stream{};
   off_t offset = 0;
   std::string packed;
+  std::string record;
   std::array<char, 32768> plain;
   bool ended = false;
 };
@@ -151,12 +154,19 @@ bool JournalReader::next(Record& record) {
     input_->ended = true;
     return false;
   }
-  if (!fill()) return false;
+  // Whole, as the launcher saw it: which steps arrived together decides their times.
+  std::string& bytes = input_->record;
+  bytes.clear();
+  while (remaining_ > 0 && bytes.size() < longest_piece && fill()) {
+    const std::string_view piece = unread_.substr(0, remaining_);
+    bytes += piece;
+    unread_.remove_prefix(piece.size());
+    remaining_ -= piece.size();
+  }
+  if (bytes.empty()) return false;
   uint64_t& end = ends_[current_.source];
   current_.offset = end;
-  current_.bytes = unread_.substr(0, remaining_);
-  unread_.remove_prefix(current_.bytes.size());
-  remaining_ -= current_.bytes.size();
+  current_.bytes = bytes;
   end += current_.bytes.size();
   record = current_;
   return true;

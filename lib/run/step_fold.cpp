@@ -41,10 +41,19 @@ StepFold::StepFold(Run& run, int rank, Time launched)
 void StepFold::begin_attempt() {
   // The first agent may speak up only after the program has sent steps of its own.
   if (rank_.attempts++ == 0) return;
-  for (Cursor& each : cursors_) each.attempt_has_steps = false;
+  for (Cursor& each : cursors_) {
+    each.attempt_has_steps = false;
+    each.pass_is_over = true;
+  }
 }
 
 int64_t StepFold::next_training_step() const { return cursors_[0].last.value_or(-1) + 1; }
+
+Time StepFold::likely_end(Time time, int64_t steps) const {
+  // The time since the launch is the first step's alone.
+  const bool can_share = steps > 1 && has_steps_ && last_time_ != Time{} && time > last_time_;
+  return can_share ? last_time_ + (time - last_time_) / steps : time;
+}
 
 bool StepFold::number(protocol::Step& step, const StageStats& stats) {
   Cursor& at = cursor(step.stage);

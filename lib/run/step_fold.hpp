@@ -16,6 +16,10 @@ class StepFold {
   /// The next step is the first of a new process.
   void begin_attempt();
 
+  /// When the first of `steps` ended that arrived together, at `time`. If the launcher was held up,
+  /// only their sum is known, and they share it.
+  [[nodiscard]] Time likely_end(Time time, int64_t steps) const;
+
   /// Fills in the step's defaults. Gives none for an automatic step of a rank that has its own.
   std::optional<FoldedStep> add(protocol::Step& step, Time time, Observer& observer);
   void add(protocol::Part part);

@@ -68,7 +68,7 @@ std::optional<fs::path> find_program(const std::string& command) {
   std::optional<fs::path> existing;
   std::istringstream folders(environment("PATH").value_or("/usr/local/bin:/usr/bin:/bin") + ":");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const fs::path candidate = fs::path(folder.empty() ? "." : folder) / command;
+    fs::path candidate = fs::path(folder.empty() ? "." : folder) / command;
     if (!fs::is_regular_file(candidate, ignored)) continue;
     if (::access(candidate.c_str(), X_OK) == 0) return candidate;
     if (!existing) existing = candidate;
@@ -141,6 +141,7 @@ std::string output_of(std::vector<std::string> command) {
   Pipe pipe = make_pipe();
   const pid_t child = fork_with([&] {
     std::vector<char*> arguments;
+    arguments.reserve(command.size() + 1);
     for (std::string& word : command) arguments.push_back(word.data());
     arguments.push_back(nullptr);
     ::dup2(pipe.write.get(), STDOUT_FILENO);

@@ -62,6 +62,17 @@ int64_t track_of(const Scalar& value) {
       -static_cast<int64_t>(std::hash<std::string_view>()(value.text) >> 1U));
 }
 
+/// Cuts the exponent off a number. Gives 0 if it has none, and nothing if it is unusable.
+std::optional<int64_t> take_exponent(std::string_view& number) {
+  const size_t e = number.find_first_of("eE");
+  if (e == std::string_view::npos) return 0;
+  std::string_view written = number.substr(e + 1);
+  if (written.starts_with('+')) written.remove_prefix(1);
+  number = number.substr(0, e);
+  const auto exponent = Scalar{.text = written}.integer();
+  return exponent && *exponent >= -400 && *exponent <= 400 ? exponent : std::nullopt;
+}
+
 void separate(std::string& list) {
   if (!list.empty() && list.back() != '[') list += ", ";
 }
@@ -82,20 +93,12 @@ std::optional<int64_t> Scalar::integer() const {
 std::optional<Nanos> parse_microseconds(std::string_view text) {
   const bool negative = text.starts_with('-');
   if (negative) text.remove_prefix(1);
-  int64_t exponent = 0;
-  if (const size_t e = text.find_first_of("eE"); e != std::string_view::npos) {
-    std::string_view written = text.substr(e + 1);
-    if (written.starts_with('+')) written.remove_prefix(1);
-    const auto number = Scalar{.text = written}.integer();
-    if (!number || *number > 400 || *number < -400) return std::nullopt;
-    exponent = *number;
-    text = text.substr(0, e);
-  }
+  const std::optional<int64_t> exponent = take_exponent(text);
   const size_t point = std::min(text.find('.'), text.size());
-  if (point == 0) return std::nullopt;
+  if (point == 0 || !exponent) return std::nullopt;
 
   // How many of the digits stand for whole nanoseconds.
-  int64_t wanted = static_cast<int64_t>(point) + exponent + 3;
+  int64_t wanted = static_cast<int64_t>(point) + *exponent + 3;
   int64_t total = 0;
   for (size_t at = 0; at < text.size() || wanted > 0; ++at) {
     if (at == point) continue;

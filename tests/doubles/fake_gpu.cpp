@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <ranges>
 #include <utility>
 
 namespace fake {
@@ -97,8 +98,7 @@ void synchronize(int device) {
   lock.unlock();
   if (!listener().on_finished) return;
   // A device reports in no particular order.
-  for (auto work = finished.rbegin(); work != finished.rend(); ++work)
-    listener().on_finished(*work);
+  for (const Work& work : finished | std::views::reverse) listener().on_finished(work);
 }
 
 std::vector<Work> take_unfinished() {

@@ -198,3 +198,20 @@ def test_slices_nest_on_every_row_as_perfetto_needs(space):
         ends[:] = [end for end in ends if end > event["ts"] + 0.005]
         assert all(event["ts"] + event["dur"] <= end + 0.005 for end in ends), event
         ends.append(event["ts"] + event["dur"])
+
+
+def test_a_program_that_a_rank_runs_or_forks_adds_no_steps_and_no_warning(space):
+    code = """
+        import os, profrun, subprocess, sys
+        profrun.step()
+        subprocess.run([sys.executable, "-c", "import profrun; profrun.step(x=1)"], check=True)
+        os.fork() or os._exit(0)
+    """
+    job = space.run("", code=code)
+    assert (job.fit()["steps"], job.fit()["metrics"], "Warning" in job.err) == (1, {}, False)
+
+
+def test_values_that_no_step_can_carry_are_not_lost_in_silence(space):
+    assert (
+        "never called profrun.step()" in space.run("", code="import profrun; profrun.log(x=1)").err
+    )

@@ -265,3 +265,45 @@ def test_report_gives_what_lies_before_any_cut_in_the_journal(space):
     assert counts == sorted(counts)
     assert (counts[0], counts[-1]) == (0, 400)
     assert len(set(counts)) > 20
+
+
+def test_an_exception_that_a_rank_recovers_from_hides_no_later_one(space):
+    code = """
+        import profrun, torch.distributed as dist
+        dist.init_process_group("gloo")
+        profrun.step()
+        try: raise MemoryError
+        except MemoryError: dist.destroy_process_group()
+        for _ in range(3): profrun.step()
+        raise ValueError("the real one")
+    """
+    job = space.run("-n 1", code=code, status=1)
+    assert job.summary["failure"]["message"] == "rank 0 failed at step 4: ValueError: the real one"
+
+
+def test_what_a_command_does_after_training_is_no_hang(space):
+    script = space.script("import profrun, time; profrun.step(); time.sleep(0.5)")
+    job = space.run(
+        "--hang-timeout", "2", "--", "sh", "-c", f"python {script}; sleep 4; echo uploaded"
+    )
+    assert job.out.splitlines()[-1] == "uploaded"
+
+
+@pytest.mark.parametrize(
+    ("trap", "receiver"), [("", "rank"), ("trap 'touch shell' USR1;", "shell")]
+)
+def test_usr1_passes_a_shell_unless_the_shell_traps_it(space, trap, receiver):
+    code = """
+        import gates, profrun, signal
+        signal.signal(signal.SIGUSR1, lambda *_: gates.announce("rank"))
+        profrun.step(); gates.announce("ready"); gates.wait_for("go")
+    """
+    job = space.start(
+        "-n", "1", "--", "bash", "-c", f"{trap} python {space.script(code)} & wait; wait"
+    )
+    space.wait_for("ready")
+    job.signal(signal.SIGUSR1)
+    space.wait_for(receiver)
+    space.touch("go")
+    job.wait()
+    assert [name for name in ("rank", "shell") if (space.path / name).exists()] == [receiver]

@@ -83,6 +83,19 @@ LOOPS = {
             try: optimizer.step(lambda: 1 / 0)
             except ZeroDivisionError: update(batch, step)
     """,
+    "optimizers in the backward pass": """
+        del optimizer
+        each = {parameter: torch.optim.SGD([parameter], lr=0.1) for parameter in model.parameters()}
+        for parameter in each:
+            parameter.register_post_accumulate_grad_hook(lambda p: each[p].step() or each[p].zero_grad())
+        for step in range(12):
+            loss = loss_of(model, torch.randn(2, 4), step); losses.append(loss.item()); loss.backward()
+    """,
+    "gradients that are thrown away": """
+        for step in range(12):
+            (loss_of(model, torch.randn(2, 4)) * float("nan")).backward()
+            update(torch.randn(2, 4), step)
+    """,
     "a thread that prefetches": """
         import queue, threading
         ready = queue.Queue(2)
@@ -227,6 +240,33 @@ def test_evaluation_between_steps_is_in_no_step(space, outside, inside):
     assert (job.fit()["steps"], job.fit()["consumed_samples"]) == (9, 18)
     assert job.fit()["evaluation_ms"] >= 400
     assert worked_steps(job.trace()) == [6, 7, 8]
+
+
+def test_without_a_loader_evaluation_runs_from_eval_to_train(space):
+    loop = """
+        for step in range(9):
+            if step in (3, 6): model.eval(); time.sleep(0.2); model.train()
+            update(torch.randn(2, 4), step)
+    """
+    assert run_loop(space, "", loop)[0].fit()["evaluation_ms"] >= 400
+
+
+def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space):
+    loop = """
+        import profrun, signal
+        class Preempted(Exception): pass
+        def handler(*_): raise Preempted
+        signal.signal(signal.SIGUSR1, handler)
+        class Interrupted:
+            def __float__(self): signal.raise_signal(signal.SIGUSR1)
+            shape = property(__float__)
+        for attempt in (lambda: profrun.log(x=Interrupted()), lambda: [*loader(1, collate_fn=lambda _: Interrupted())]):
+            try: attempt()
+            except Preempted: losses.append(0)
+        train(3)
+    """
+    job, caught = run_loop(space, "", loop)
+    assert (len(caught), job.fit()["steps"], job.fit()["ranges"]["data"]["calls"]) == (2, 3, 4)
 
 
 DISTRIBUTED = {

@@ -45,6 +45,16 @@ TEST(Fold, TimesAStepFromThePreviousOne) {
   EXPECT_DOUBLE_EQ(split.steady.tally().mean().count(), 0.015);
 }
 
+TEST(Fold, StepsThatArriveTogetherShareTheTime) {
+  FedRun fed;
+  fed.line(step_line());
+  fed.time += Time(90'000);
+  fed.line(step_line() + "\n" + step_line() + "\n" + step_line());
+  const auto split = fed.fit().times.split({});
+  EXPECT_EQ(std::tuple(split.steady.percentile(1), split.steady.max()),
+            std::tuple(Seconds(0.03), Seconds(0.03)));
+}
+
 TEST(Fold, KeepsNonFiniteValuesOutOfTheStatistics) {
   FedRun fed;
   fed.line(R"({"event":"metric","name":"loss","value":1})");

@@ -93,6 +93,23 @@ TEST(Progress, WaitsForEveryRankButNotForASecond) {
   EXPECT_EQ(printer.all(), "");
 }
 
+TEST(Progress, ARankThatNeedNotGoBackAfterARestartStaysInTheLines) {
+  Printer printer(every(2));
+  const auto step = [&](int rank, int number) {
+    printer.step("\"rank\":" + std::to_string(rank) + ",\"step\":" + std::to_string(number) +
+                 R"(,"metrics":{"l":)" + std::to_string(rank) + "}");
+    printer.now += 300ms;
+    return printer.ready();
+  };
+  step(0, 0);
+  std::string last;
+  for (int number = 0; number < 12; ++number) {
+    step(0, number);
+    last = step(1, number);
+  }
+  EXPECT_EQ(last, "Training epoch 0, iteration 11 | l: 0.5\n");
+}
+
 TEST(Progress, WaitsForALossThatIsStillOnTheDevice) {
   Printer printer(every(1));
   printer.step(R"("agent":{"late":1})");

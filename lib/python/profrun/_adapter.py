@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from profrun import _compiler, _native
+from profrun import _compiler, _interrupts, _native
 
 #: The result that an `after` hook gets when the function raised.
 RAISED = object()
@@ -21,12 +21,22 @@ After = Callable[[Any, Any], None]
 class Adapter:
     """The hooks for one framework. The first that raises turns them all off, with one warning."""
 
-    def __init__(self, name: str, on_failure: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        on_failure: Callable[[], None] | None = None,
+        on_interrupt: Callable[[], None] | None = None,
+    ) -> None:
+        self._on_interrupt = on_interrupt
         self.name = name
         self.on = True
         self._on_failure = on_failure
 
-    def fail(self, error: Exception) -> None:
+    def fail(self, error: BaseException) -> None:
+        if _interrupts.is_the_programs(error):
+            if self._on_interrupt is not None:
+                self._on_interrupt()
+            raise error
         if not self.on:
             return
         self.on = False
@@ -51,7 +61,7 @@ class Adapter:
             if after is not None and self.on:
                 try:
                     after(token, result)
-                except Exception as error:
+                except BaseException as error:
                     self.fail(error)
 
         @functools.wraps(function)
@@ -64,7 +74,7 @@ class Adapter:
             if before is not None and self.on:
                 try:
                     token = before(*args, **kwargs)
-                except Exception as error:
+                except BaseException as error:
                     self.fail(error)
             try:
                 result = function(*args, **kwargs)

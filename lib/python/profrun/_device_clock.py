@@ -64,9 +64,9 @@ class DeviceClock:
             self._pool.append(start)
 
     def _turn_off(self, error: Exception) -> None:
+        _values.warn_of(error, "phases are no longer timed on the GPU")
         self._on = False
         self._marks.clear()
-        _values.warn_once(f"phases are no longer timed on the GPU: {error}")
 
 
 device_clock = DeviceClock()

@@ -18,15 +18,18 @@ _MAX_TRACEBACK = 2800
 
 
 class _State:
-    reported_by = 0
+    #: What tells an exception that has been reported, without keeping its frames alive.
+    reported: object = None
 
 
 def report(error: BaseException | None) -> None:
-    if error is None or _State.reported_by == os.getpid() or isinstance(error, GeneratorExit):
+    if error is None or isinstance(error, GeneratorExit):
         return
     if isinstance(error, SystemExit) and not error.code:
         return
-    _State.reported_by = os.getpid()
+    if _State.reported == (key := (os.getpid(), id(error), type(error))):
+        return
+    _State.reported = key
     import traceback
 
     described = traceback.TracebackException.from_exception(error)

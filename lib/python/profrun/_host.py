@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from profrun import _lifetime, _profilers, _stacks, _values
+from profrun import _interrupts, _lifetime, _profilers, _stacks, _values
 
 
 def _distributed() -> Any:
@@ -61,6 +61,5 @@ def answer(request: str, argument: str) -> tuple[bool, bytes, BaseException | No
         return True, str(_ANSWERS[request](argument)).encode(), None
     except BaseException as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        # Ctrl-C, or sys.exit() in a signal handler, is the program's.
-        interrupt = None if isinstance(error, Exception) else error
+        interrupt = error if _interrupts.is_the_programs(error) else None
         return False, cause.encode(errors="backslashreplace"), interrupt

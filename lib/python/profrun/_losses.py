@@ -33,7 +33,7 @@ class Losses:
             try:
                 self._add(_values.local_scalar(tensor))
             except (RuntimeError, TypeError) as error:
-                _values.warn_once(f"the loss could not be read: {error}")
+                _values.warn_of(error, "the loss could not be read")
 
     def _add(self, loss: Any) -> None:
         if loss is None:
@@ -45,7 +45,8 @@ class Losses:
         self._sum = loss if self._sum is None else self._sum + loss
 
     def discard(self) -> None:
-        self._sum = None
+        if not self._closure_has_run:
+            self._sum = None
 
     def forget_optimizers(self) -> None:
         """A new optimizer may replace an old one, and then takes its names."""

@@ -9,6 +9,7 @@ import _thread
 import faulthandler
 import os
 import signal
+import warnings
 from types import BuiltinFunctionType
 
 from profrun import _native
@@ -48,6 +49,9 @@ def _serve(requests: int, dump: int, started: _thread.LockType) -> None:
 
 
 def _start() -> None:
+    if len(os.listdir("/proc/self/task")) == 1:
+        # Python would warn the program of our thread, which holds no lock that a child could need.
+        warnings.filterwarnings("ignore", r".*multi-threaded, use of fork", DeprecationWarning)
     os.mkfifo(_path("ask"), 0o600)
     requests = os.open(_path("ask"), os.O_RDWR)
     dump = os.open(_path("dump"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

@@ -39,6 +39,10 @@ class Tracker:
         self.has_trained = False
         self._has_backward = False
         self._epoch = 0
+        #: The id of a module that has been put in eval mode since the last backward pass.
+        self.evaluated: int | None = None
+        self._steps = 0
+        self._evaluated_at = -2
 
     @property
     def has_updated(self) -> bool:
@@ -57,6 +61,7 @@ class Tracker:
             losses.log(self.unseen_update)
         self.forget_step()
         self.feeds.on_step_end()
+        self._steps += 1
         self.has_trained = True
         _native.end_step(at_mark)
 
@@ -70,6 +75,8 @@ class Tracker:
             self.end_step()
 
     def on_own_step(self) -> None:
+        self._steps += 1
+        self.evaluated = None
         if self._fetched or self._updates:
             self.forget_step()
             self.feeds.on_use()
@@ -113,7 +120,28 @@ class Tracker:
         self._fetched = self._fetched or trains
         return trains
 
+    def on_eval_mode(self, module: Any) -> None:
+        """Without a loader, evaluation shows only as the time between eval() and train()."""
+        if self.driver is not None or self.feeds.has_loader or self.evaluated is not None:
+            return
+        # Done on every step, it is a part of the step.
+        is_routine = self._steps - self._evaluated_at <= 1
+        self._evaluated_at = self._steps
+        if not is_routine and not self.has_updated:
+            self.evaluated = id(module)
+            _native.mark()
+
+    def on_train_mode(self) -> None:
+        self.evaluated = None
+        _native.claim_evaluation()
+
+    def on_zero_grad(self) -> None:
+        # Gradients that are thrown away take their loss with them. With more optimizers, whose?
+        if len(self._optimizers) == 1:
+            losses.discard()
+
     def before_backward(self) -> None:
+        self.evaluated = None
         _values.device_reader.poll()
         if self.driver is None:
             if self.unseen_update is not None and not self._updates:
@@ -144,8 +172,12 @@ class Tracker:
             self._updates.append(id(optimizer))
         self._covered.add(id(optimizer))
         _native.mark()
+        if may_end_step:
+            self.after_updates()
+
+    def after_updates(self) -> None:
         waits_for_a_fetch = self._fetched and self._closer is None
-        if self.driver is None and may_end_step and not waits_for_a_fetch and self._is_complete():
+        if self.driver is None and self._updates and not waits_for_a_fetch and self._is_complete():
             self.end_step()
             _native.begin_step()
 

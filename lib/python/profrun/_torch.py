@@ -23,12 +23,15 @@ from profrun._numbers import BACKWARD, CHECKPOINT, DATA, FORWARD, GC, OPTIMIZER,
 from profrun._steps import tracker
 
 
-def _close_phases() -> None:
+def _unwind() -> None:
+    """Close what a hook that was cut short has left open."""
+    _State.fetching = _State.in_backward = _State.waiting_in_backward = False
+    _State.update_depth = 0
     for slot in (DATA, BACKWARD, WAIT, OPTIMIZER, CHECKPOINT, REST):
         _native.phase_pop(slot)
 
 
-adapter = Adapter("PyTorch", _close_phases)
+adapter = Adapter("PyTorch", _unwind, _unwind)
 torch: Any = None
 
 
@@ -38,6 +41,7 @@ class _State:
     fetching = False
     in_backward = False
     waiting_in_backward = False
+    updated_in_backward = False
     update_depth = 0
     updates_run = 0
     ignoring_updates = False
@@ -161,6 +165,10 @@ def after_backward(hook: Any, result: Any) -> None:
         _native.phase_pop(WAIT)
     _native.phase_pop(BACKWARD)
     device_clock.mark(BACKWARD)
+    # Optimizers may run in the hooks of the parameters.
+    if _State.updated_in_backward:
+        _State.updated_in_backward = False
+        tracker.after_updates()
 
 
 def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -186,11 +194,12 @@ def is_in_outermost_update() -> bool:
 def after_update(optimizer: Any, result: Any) -> None:
     if optimizer is None:
         return
-    _State.update_depth -= 1
+    _State.update_depth = max(_State.update_depth - 1, 0)
     if _State.update_depth > 0:
         return
     _native.phase_pop(OPTIMIZER)
     if result is not RAISED:
+        _State.updated_in_backward = _State.in_backward
         if not _State.in_backward:
             device_clock.mark(OPTIMIZER)
         losses.log(optimizer)
@@ -244,6 +253,11 @@ def _after_scaled_update(token: Any, result: Any) -> None:
     after_update(optimizer, result)
 
 
+def _before_set_mode(module: Any, mode: bool = True) -> None:
+    if mode and tracker.evaluated == id(module):
+        tracker.on_train_mode()
+
+
 def _on_gc(phase: str, info: dict[str, int]) -> None:
     # Whichever thread collects, all others wait.
     if phase == "start":
@@ -277,6 +291,9 @@ def install(module: Any) -> None:
 
     optimizer = torch.optim.Optimizer
     adapter.patch(optimizer, "__init__", lambda self, *args, **kwargs: self, _on_optimizer_built)
+    adapter.patch(optimizer, "zero_grad", lambda *args, **kwargs: tracker.on_zero_grad())
+    adapter.patch(torch.nn.Module, "eval", tracker.on_eval_mode)
+    adapter.patch(torch.nn.Module, "train", _before_set_mode)
     # Each class of optimizer has this wrap its step() when its first instance is built.
     add_hooks = optimizer.profile_hook_step
     optimizer.profile_hook_step = staticmethod(lambda step: _hook_step(add_hooks(step)))

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from typing import Any, NamedTuple
 
-from profrun import _native
+from profrun import _interrupts, _native
 
 _SLOTS = 256
 
@@ -55,7 +55,7 @@ class DeviceReader:
                 _native.deliver(read.ticket, read.name, value, read.automatic)
                 self._free.append(read.slot)
         except RuntimeError as error:
-            warn_once(f"values on the device could not be read: {error}")
+            warn_of(error, "values on the device could not be read")
             self._give_up()
 
     def finish(self) -> None:
@@ -79,6 +79,11 @@ def warn_once(text: str) -> None:
     if text not in _warned and len(_warned) < 100:
         _warned.add(text)
         _native.note(text)
+
+
+def warn_of(error: Exception, consequence: str) -> None:
+    _interrupts.pass_on(error)
+    warn_once(f"{consequence}: {type(error).__name__}: {error}")
 
 
 def is_capturing_graph() -> bool:
@@ -109,7 +114,7 @@ def log(name: str, value: Any, automatic: bool) -> None:
         elif value is not None:
             _native.log(name, float(value), automatic)
     except Exception as error:
-        warn_once(f"the metric {name} is left out: {type(error).__name__}: {error}")
+        warn_of(error, f"the metric {name} is left out")
 
 
 def _log_tensor(name: str, tensor: Any, automatic: bool) -> None:

@@ -1,0 +1,24 @@
+"""A signal handler of the program's can raise in the middle of our code. That exception is not ours
+to swallow: it may be how the program learns that it is about to be preempted.
+"""
+
+from __future__ import annotations
+
+
+def is_the_programs(error: BaseException) -> bool:
+    """Ask where `error` was caught."""
+    if not isinstance(error, Exception):
+        return True
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        # A handler is called with the frame that it interrupts.
+        interrupted, entry = entry.tb_frame, entry.tb_next
+        for value in entry.tb_frame.f_locals.values():
+            if any(each is interrupted for each in (value if type(value) is tuple else (value,))):
+                return True
+    return False
+
+
+def pass_on(error: BaseException) -> None:
+    if is_the_programs(error):
+        raise error
