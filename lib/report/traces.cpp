@@ -46,8 +46,12 @@ void save_agent_trace(const run::Window& window, const fs::path& target) {
   const sys::Fd turn = sys::try_open_fd(own, O_RDWR);
   // `profrun report` and the launcher may both be at it.
   if (turn) ::flock(turn.get(), LOCK_EX);
-  if (fs::exists(target)) return;
-  if (!turn) throw std::runtime_error("the file is not in the run directory");
+  if (!fs::exists(own)) {
+    if (fs::exists(target)) return;
+    throw std::runtime_error("the file is not in the run directory");
+  }
+  // A file of that name is of a window that no longer counts, since its steps were replaced.
+  fs::create_directories(target.parent_path());
   sys::replace_file(target, [&](const fs::path& draft) {
     if (!fs::exists(torch)) return trace::package(own, draft, compression_for(target));
     trace::package_with(trace::read(own), torch, draft, compression_for(target));
@@ -58,7 +62,7 @@ void save_agent_trace(const run::Window& window, const fs::path& target) {
 
 /// While the launcher runs, reports are written again after every window: so analyses are kept.
 std::string analysis_of(const run::Window& window, const fs::path& path) {
-  const fs::path kept = fs::path(window.scratch) / (path.filename().string() + ".analysis");
+  const fs::path kept = fs::path(window.scratch) / ("window-" + window.update.id + ".analysis");
   if (auto earlier = window.scratch.empty() ? std::nullopt : sys::read_file(kept)) return *earlier;
   std::string made =
       sys::run_isolated([&] { return encode(analysis::analyse(trace::read(path))); });
@@ -74,9 +78,11 @@ TraceOutcome gather(const run::Window& window, int rank, const run::Directory& d
   const fs::path path = directory.root / window.trace;
   TraceOutcome outcome;
   try {
-    if (!fs::exists(path)) {
+    if (!window.scratch.empty()) {
+      save_agent_trace(window, path);
+    } else if (!fs::exists(path)) {
       fs::create_directories(path.parent_path());
-      window.scratch.empty() ? save_pipe_trace(window, rank, path) : save_agent_trace(window, path);
+      save_pipe_trace(window, rank, path);
     }
     outcome.exists = true;
     // Steps and ranges alone give no tables.

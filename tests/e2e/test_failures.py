@@ -98,12 +98,8 @@ def test_stacks_are_shown_of_a_rank_that_holds_the_gil_in_c_without_disturbing_i
     job = space.start("-n 3", code=BLOCKS_IN_C)
     wait_until(lambda: job.directory.exists())
     space.wait_for("fifo")
-    text = wait_until(
-        lambda: (out := space.run("ctl stacks").out) and "ranks 0,2, at step 2" in out and out
-    )
-    assert re.search(
-        r"rank 1 is the odd one out, at \S+script.py:8 in <module>: assert ctypes", text
-    )
+    odd = r"rank 1 is the odd one out, at \S+script.py:8 in <module>: assert ctypes"
+    wait_until(lambda: re.search(f"(?s)ranks 0,2, at step 2.*{odd}", space.run("ctl stacks").out))
     wait_until(lambda: "if this is a hang, --hang-timeout would end it" in job.err)
     wait_until(lambda: "odd one out" in job.err)
     for name in ("fifo", "gate"):

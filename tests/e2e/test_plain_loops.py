@@ -1,24 +1,14 @@
 """Automatic steps in hand-written PyTorch loops of many shapes."""
 
-import json
 import textwrap
 from statistics import fmean
 
 import pytest
 
-from harness import PROGRAMS, PYTHON, ROOT, spans, steps_in
+from harness import steps_in
+from loops import run_loop, worked_steps
 
 PHASES = ("data", "forward", "backward", "wait", "optimizer", "gc", "checkpoint")
-PRELUDE = """
-import time, torch
-from toy import *
-model, optimizer = model_and_optimizer()
-losses = []
-def update(batch, step):
-    loss = loss_of(model, batch, step)
-    optimizer.zero_grad(); loss.backward(); optimizer.step()
-    losses.append(loss.item())
-"""
 
 # Each runs 12 steps, and appends the true loss of each.
 LOOPS = {
@@ -141,15 +131,6 @@ LOOPS = {
 }
 
 
-def run_loop(space, options, loop):
-    job = space.run(options, code=PRELUDE + textwrap.dedent(loop) + "\nsave_truth(losses=losses)")
-    return job, json.loads((space.path / "truth-0.json").read_text())["losses"]
-
-
-def worked_steps(trace):
-    return sorted({int(e["name"][5:]) for e in spans(trace) if e["name"].startswith("work ")})
-
-
 @pytest.mark.parametrize("shape", LOOPS)
 def test_steps_losses_and_windows_are_exact(space, shape):
     job, losses = run_loop(space, "--start 4 --end 8 --log-interval 1", LOOPS[shape])
@@ -177,9 +158,11 @@ def test_a_window_at_a_step_that_never_comes_leaves_no_trace(space):
 
 def test_own_steps_that_span_several_updates_get_the_window(space):
     loop = """
-        import profrun
+        import gates, profrun
         for step in range(5):
             for _ in range(4): update(torch.randn(2, 4), step)
+            # The window of the automatic steps 1 and 2 has been saved under the same name by then.
+            gates.wait_for("profrun-out/latest/summary.json")
             profrun.step()
     """
     job, _ = run_loop(space, "--start 1 --end 3", loop)
@@ -251,24 +234,6 @@ def test_without_a_loader_evaluation_runs_from_eval_to_train(space):
     assert run_loop(space, "", loop)[0].fit()["evaluation_ms"] >= 400
 
 
-def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space):
-    loop = """
-        import profrun, signal
-        class Preempted(Exception): pass
-        def handler(*_): raise Preempted
-        signal.signal(signal.SIGUSR1, handler)
-        class Interrupted:
-            def __float__(self): signal.raise_signal(signal.SIGUSR1)
-            shape = property(__float__)
-        for attempt in (lambda: profrun.log(x=Interrupted()), lambda: [*loader(1, collate_fn=lambda _: Interrupted())]):
-            try: attempt()
-            except Preempted: losses.append(0)
-        train(3)
-    """
-    job, caught = run_loop(space, "", loop)
-    assert (len(caught), job.fit()["steps"], job.fit()["ranges"]["data"]["calls"]) == (2, 3, 4)
-
-
 DISTRIBUTED = {
     "DDP": "model = torch.nn.parallel.DistributedDataParallel(model)",
     "DDP with buffers": """
@@ -300,6 +265,7 @@ torch.distributed.init_process_group("gloo")
 slow = model.register_forward_hook
 {textwrap.dedent(DISTRIBUTED[shape])}
 slow(lambda *_: time.sleep(0.1 * torch.distributed.get_rank()))
+torch.distributed.barrier()
 for step, (batch,) in enumerate(loader(8)): update(batch, step)
 torch.distributed.destroy_process_group()
 """
@@ -319,94 +285,3 @@ def test_ranks_that_mp_spawn_starts_without_a_process_group_are_told_apart(space
     """
     job = space.run("", code=code)
     assert [job.fit(rank)["steps"] for rank in (0, 1)] == [3, 4]
-
-
-def test_a_saved_model_has_no_trace_of_profrun(space):
-    loop = """
-        import copy, pickle
-        data = loader(4)
-        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
-        for step, (batch,) in enumerate(data):
-            update(batch, step); scheduler.step()
-            assert b"profrun" not in pickle.dumps((model, optimizer, data, scheduler.state_dict(), torch.save))
-            copy.deepcopy(optimizer)
-    """
-    assert run_loop(space, "--start 1 --end 3", loop)[0].fit()["steps"] == 4
-
-
-def test_ranges_inside_a_compiled_function_break_no_graph(space):
-    loop = """
-        import profrun
-        @profrun.range("decorated")
-        def inner(batch): return model(batch)
-        @torch.compile(backend="eager", fullgraph=True)
-        def compute(batch):
-            with profrun.range("inside"): return inner(batch).square().mean()
-        for (batch,) in loader(3):
-            with profrun.range("outside"): compute(batch).backward()
-            optimizer.step()
-    """
-    assert run_loop(space, "", loop)[0].fit()["ranges"]["outside"]["calls"] == 3
-    space.plain(PYTHON, "script.py", env={"PYTHONPATH": f"{ROOT / 'lib/python'}:{PROGRAMS}"})
-
-
-@pytest.mark.parametrize(
-    ("warm_up", "start", "stop", "windows"),
-    [
-        (0, 1, 3, [(4, 8, "torch")]),
-        (5, 6, 7, [(4, 5, "torch")]),
-        (6, 6, 10, [(4, 6, "torch")]),
-        (3, 5, 6, [(6, 8, "torch")]),
-        (1, 2, 10, [(4, 8, "host")]),
-    ],
-    ids=["before", "inside", "across the end", "across the start", "around"],
-)
-def test_the_programs_own_profiler_keeps_its_trace(space, warm_up, start, stop, windows):
-    loop = f"""
-        theirs = torch.profiler.profile()
-        for step, (batch,) in enumerate(loader(12)):
-            if step == {warm_up}: theirs.prepare_trace()
-            if step == {start}: theirs.start_trace()
-            update(batch, step)
-            if step == {stop} - 1: theirs.stop_trace()
-        theirs.export_chrome_trace("theirs.json")
-    """
-    job, _ = run_loop(space, "--start 4 --end 8", loop)
-    assert worked_steps(json.loads((space.path / "theirs.json").read_text())) == list(
-        range(start, stop)
-    )
-    assert job.windows() == windows
-    assert ("its own profiler" in job.err) == (windows != [(4, 8, "torch")])
-
-
-def test_a_failing_adapter_is_turned_off_with_one_warning(space):
-    loop = """
-        import profrun._steps
-        for step, (batch,) in enumerate(loader(9)):
-            if step == 3: profrun._steps.tracker.feeds = None
-            update(batch, step)
-    """
-    job, losses = run_loop(space, "", loop)
-    assert (len(losses), job.fit()["steps"]) == (9, 3)
-    assert job.err.count("the PyTorch adapter failed") == 1
-    assert "Traceback" not in job.err
-
-
-def test_a_loss_on_a_device_is_read_late_and_never_waited_for(space):
-    loop = """
-        import profrun, types
-        class OnDevice(torch.Tensor):
-            is_cpu, device = False, torch.device("cuda")
-            def item(self): raise AssertionError("that would wait for the device")
-        class Event:
-            def record(self, stream): self.ready_at = len(losses) + 2
-            def query(self): return len(losses) >= self.ready_at
-        torch.cuda.Event, torch.cuda.current_stream = Event, lambda device: None
-        torch.Tensor.pin_memory = torch.Tensor.clone
-        for step in range(6):
-            losses.append(step)
-            profrun.step(loss=torch.tensor(float(step)).as_subclass(OnDevice))
-        losses += [0, 0]
-    """
-    job, _ = run_loop(space, "--log-interval 2", loop)
-    assert [line.split(" | ")[1] for line in job.lines] == ["loss: 0.5", "loss: 2.5", "loss: 4.5"]

@@ -1,0 +1,117 @@
+"""The hooks leave the program its models, graphs, profilers and exceptions."""
+
+import json
+
+import pytest
+
+from harness import PROGRAMS, PYTHON, ROOT
+from loops import run_loop, worked_steps
+
+
+def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space):
+    loop = """
+        import profrun, signal
+        class Preempted(Exception): pass
+        def handler(*_): raise Preempted
+        signal.signal(signal.SIGUSR1, handler)
+        class Interrupted:
+            def __float__(self): signal.raise_signal(signal.SIGUSR1)
+            shape = property(__float__)
+        for attempt in (lambda: profrun.log(x=Interrupted()), lambda: [*loader(1, collate_fn=lambda _: Interrupted())]):
+            try: attempt()
+            except Preempted: losses.append(0)
+        train(3)
+    """
+    job, caught = run_loop(space, "", loop)
+    assert (len(caught), job.fit()["steps"], job.fit()["ranges"]["data"]["calls"]) == (2, 3, 4)
+
+
+def test_a_saved_model_has_no_trace_of_profrun(space):
+    loop = """
+        import copy, pickle
+        data = loader(4)
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+        for step, (batch,) in enumerate(data):
+            update(batch, step); scheduler.step()
+            assert b"profrun" not in pickle.dumps((model, optimizer, data, scheduler.state_dict(), torch.save))
+            copy.deepcopy(optimizer)
+    """
+    assert run_loop(space, "--start 1 --end 3", loop)[0].fit()["steps"] == 4
+
+
+def test_ranges_inside_a_compiled_function_break_no_graph(space):
+    loop = """
+        import profrun
+        @profrun.range("decorated")
+        def inner(batch): return model(batch)
+        @torch.compile(backend="eager", fullgraph=True)
+        def compute(batch):
+            with profrun.range("inside"): return inner(batch).square().mean()
+        for (batch,) in loader(3):
+            with profrun.range("outside"): compute(batch).backward()
+            optimizer.step()
+    """
+    assert run_loop(space, "", loop)[0].fit()["ranges"]["outside"]["calls"] == 3
+    space.plain(PYTHON, "script.py", env={"PYTHONPATH": f"{ROOT / 'lib/python'}:{PROGRAMS}"})
+
+
+@pytest.mark.parametrize(
+    ("warm_up", "start", "stop", "windows"),
+    [
+        (0, 1, 3, [(4, 8, "torch")]),
+        (5, 6, 7, [(4, 5, "torch")]),
+        (6, 6, 10, [(4, 6, "torch")]),
+        (3, 5, 6, [(6, 8, "torch")]),
+        (1, 2, 10, [(4, 8, "host")]),
+    ],
+    ids=["before", "inside", "across the end", "across the start", "around"],
+)
+def test_the_programs_own_profiler_keeps_its_trace(space, warm_up, start, stop, windows):
+    loop = f"""
+        theirs = torch.profiler.profile()
+        for step, (batch,) in enumerate(loader(12)):
+            if step == {warm_up}: theirs.prepare_trace()
+            if step == {start}: theirs.start_trace()
+            update(batch, step)
+            if step == {stop} - 1: theirs.stop_trace()
+        theirs.export_chrome_trace("theirs.json")
+    """
+    job, _ = run_loop(space, "--start 4 --end 8", loop)
+    assert worked_steps(json.loads((space.path / "theirs.json").read_text())) == list(
+        range(start, stop)
+    )
+    assert job.windows() == windows
+    assert ("its own profiler" in job.err) == (windows != [(4, 8, "torch")])
+
+
+def test_a_failing_adapter_is_turned_off_with_one_warning(space):
+    loop = """
+        import profrun._steps
+        for step, (batch,) in enumerate(loader(9)):
+            if step == 3: profrun._steps.tracker.feeds = None
+            update(batch, step)
+    """
+    job, losses = run_loop(space, "", loop)
+    assert (len(losses), job.fit()["steps"]) == (9, 3)
+    assert job.err.count("the PyTorch adapter failed") == 1
+    assert "Traceback" not in job.err
+
+
+def test_a_loss_on_a_device_is_read_late_and_never_waited_for(space):
+    loop = """
+        import profrun, types
+        class OnDevice(torch.Tensor):
+            is_cpu, device = False, torch.device("cuda")
+            def item(self): raise AssertionError("that would wait for the device")
+        class Event:
+            def record(self, stream): self.ready_at = len(losses) + 2
+            def query(self): return len(losses) >= self.ready_at
+        torch.cuda.Event, torch.cuda.current_stream = Event, lambda device: None
+        torch.Tensor.pin_memory = torch.Tensor.clone
+        for step in range(6):
+            losses.append(step)
+            profrun.step(loss=torch.tensor(float(step)).as_subclass(OnDevice))
+        losses += [0, 0]
+    """
+    job, _ = run_loop(space, "--log-interval 2", loop)
+    assert [line.split(" | ")[1] for line in job.lines] == ["loss: 0.5", "loss: 2.5", "loss: 4.5"]
