@@ -43,32 +43,39 @@ profrun_library(capture
 
 profrun_library(agent
   SOURCES agent.cpp backend_choice.cpp device_monitor.cpp ledger.cpp meter.cpp nvtx_ranges.cpp
-          outbox.cpp python_bridge.cpp recorder.cpp session.cpp step_clock.cpp timeline.cpp
+          outbox.cpp processor.cpp python_bridge.cpp recorder.cpp session.cpp step_clock.cpp
+          timeline.cpp
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 
 profrun_library(run
   SOURCES decoder.cpp directory.cpp distribution.cpp entries.cpp fold.cpp journal.cpp replay.cpp
-          run.cpp spool.cpp step_fold.cpp step_times.cpp window_fold.cpp
+          run.cpp series.cpp slow_trigger.cpp spool.cpp steady_steps.cpp step_anatomy.cpp
+          step_fold.cpp step_times.cpp window_fold.cpp
   PUBLIC profrun_protocol profrun_window profrun_sys
   PRIVATE ${json} fmt::fmt ZLIB::ZLIB Boost::headers)
 
 profrun_library(analysis
-  SOURCES flops.cpp gaps.cpp gpu.cpp nesting.cpp operators.cpp
-  PUBLIC profrun_trace
-  PRIVATE ${json})
+  SOURCES balance.cpp change.cpp comparison.cpp diagnosis.cpp equal_speed.cpp flops.cpp gaps.cpp
+          gpu.cpp gpu_findings.cpp job_profile.cpp nesting.cpp operators.cpp parts.cpp
+          run_digest.cpp slowdown.cpp stalls.cpp statistics.cpp wording.cpp
+  PUBLIC profrun_run profrun_trace
+  PRIVATE ${json} fmt::fmt)
 
 profrun_library(report
-  SOURCES analysis_codec.cpp interval_sums.cpp json.cpp numbers.cpp progress.cpp progress_format.cpp
-          publish.cpp rank_report.cpp stage_view.cpp summary_json.cpp summary_text.cpp table.cpp
-          trace_report.cpp trace_sections.cpp traces.cpp verdict.cpp
+  SOURCES analysis_codec.cpp assessment.cpp comparison_report.cpp condition.cpp gates.cpp
+          html/axis.cpp html/bar_chart.cpp html/heat_map.cpp html/line_chart.cpp html/markup.cpp
+          html/page.cpp interval_sums.cpp json.cpp markdown.cpp numbers.cpp progress.cpp
+          progress_format.cpp publish.cpp rank_report.cpp stage_json.cpp stage_view.cpp
+          summary_json.cpp summary_tables.cpp summary_text.cpp table.cpp trace_report.cpp
+          trace_sections.cpp traces.cpp verdict.cpp
   PUBLIC profrun_analysis profrun_run profrun_trace profrun_sys
   PRIVATE ${json} fmt::fmt)
 
 profrun_library(launch
-  SOURCES archive.cpp blame.cpp children.cpp console.cpp control.cpp deaths.cpp environment.cpp
-          family.cpp guardian.cpp hang_guard.cpp intake.cpp loop.cpp orders.cpp publisher.cpp
-          relay.cpp signals.cpp spawn.cpp stack_collector.cpp stack_report.cpp supervisor.cpp
-          watchdog.cpp
+  SOURCES archive.cpp blame.cpp children.cpp console.cpp control.cpp deaths.cpp early_exit.cpp
+          environment.cpp family.cpp guardian.cpp hang_guard.cpp intake.cpp loop.cpp orders.cpp
+          publisher.cpp relay.cpp signals.cpp spawn.cpp stack_collector.cpp stack_report.cpp
+          supervisor.cpp watchdog.cpp
   PUBLIC profrun_run profrun_window profrun_protocol profrun_sys
   PRIVATE ${json} fmt::fmt Boost::headers Boost::filesystem)
 

@@ -9,6 +9,7 @@ inline constexpr int exit_usage = 2;
 
 int run_command(const Words& words);
 int report_command(const Words& words);
+int compare_command(const Words& words);
 int ctl_command(const Words& words);
 int doctor_command(const Words& words);
 

@@ -67,35 +67,55 @@ std::string LiveReporter::take_progress(bool at_end) {
 
 std::string LiveReporter::status(const run::Run& run) { return report::status_text(run); }
 
-void LiveReporter::publish(const run::Run& run, bool at_end) {
+std::string LiveReporter::describe(const run::SlowSpell& spell) {
+  return report::spell_text(spell);
+}
+
+void LiveReporter::publish(const run::Run& run) {
+  try {
+    const report::Traces traces = report::gather_traces(run, claim_.directory);
+    const sys::Fd turn = run::take_turn(claim_.directory);
+    report::write_reports({run, traces}, claim_.directory);
+  } catch (const std::exception&) {
+    // conclude() tries again, and says so if it fails too.
+    return;
+  }
+}
+
+int LiveReporter::conclude(const run::Run& run, bool journal_is_whole) {
   const run::Directory& directory = claim_.directory;
-  std::string whereabouts = "reports are in " + claim_.shown.string();
   report::Traces traces;
   std::optional<run::Run> all_nodes;
+  std::optional<report::Assessment> written;
+  std::optional<std::string> problem;
   try {
     traces = report::gather_traces(run, directory);
     const sys::Fd turn = run::take_turn(directory);
-    if (at_end) run::retire(claim_);
+    run::retire(claim_);
     // The last launcher to finish speaks for the job.
-    if (at_end && header_.launchers > 1 &&
-        std::ranges::none_of(directory.journals(), run::is_live)) {
+    if (header_.launchers > 1 && std::ranges::none_of(directory.journals(), run::is_live)) {
       traces =
           report::gather_traces(all_nodes.emplace(run::replay(directory.journals())), directory);
     }
-    report::write_reports(all_nodes ? *all_nodes : run, traces, directory);
+    report::write_reports(written.emplace(all_nodes ? *all_nodes : run, traces), directory);
   } catch (const std::exception& error) {
-    whereabouts = std::string("the reports could not be written: ") + error.what();
-    if (at_end && !all_nodes && !run.is_whole_job) launch::print_message(whereabouts);
+    problem = std::string("the reports could not be written: ") + error.what();
   }
-  if (!at_end) return;
-  const run::Run& shown = all_nodes ? *all_nodes : run;
-  if (shown.is_whole_job) {
-    if (shown.has_steps()) launch::print_message(report::headline(shown));
-    print_messages(report::warnings(shown, traces));
-    launch::print_message(whereabouts);
+
+  const report::Assessment& shown = written ? *written : written.emplace(run, traces);
+  if (shown.run.is_whole_job) {
+    if (shown.run.has_steps()) launch::print_message(report::headline(shown.run));
+    print_messages(report::diagnosis_lines(shown.diagnosis));
+    print_messages(report::warnings(shown));
   }
-  if (shown.is_whole_job || (shown.ending && shown.ending->failure))
-    print_messages(report::last_words(shown));
+  if (shown.run.is_whole_job || problem) {
+    launch::print_message(problem.value_or("reports are in " + claim_.shown.string()));
+  }
+  if (shown.run.is_whole_job || shown.exit_code() != 0) print_messages(report::last_words(shown));
+  if (!shown.failed_gates.empty()) return report::exit_gate_failed;
+  if (!header_.strict || (journal_is_whole && !problem)) return 0;
+  launch::print_message("--strict failed: the run could not be saved in full");
+  return report::exit_gate_failed;
 }
 
 }  // namespace profrun::app

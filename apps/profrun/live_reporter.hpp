@@ -19,7 +19,9 @@ class LiveReporter : public launch::Reporter {
 
   std::string take_progress(bool at_end) override;
   std::string status(const run::Run& run) override;
-  void publish(const run::Run& run, bool at_end) override;
+  std::string describe(const run::SlowSpell& spell) override;
+  void publish(const run::Run& run) override;
+  int conclude(const run::Run& run, bool journal_is_whole) override;
 
  private:
   report::Progress progress_;

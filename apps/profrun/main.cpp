@@ -21,7 +21,10 @@ void occupy_standard_descriptors() {
 
 int dispatch(const app::Words& words) {
   const std::map<std::string, int (*)(const app::Words&)> commands = {
-      {"ctl", app::ctl_command}, {"doctor", app::doctor_command}, {"report", app::report_command}};
+      {"compare", app::compare_command},
+      {"ctl", app::ctl_command},
+      {"doctor", app::doctor_command},
+      {"report", app::report_command}};
   const auto command = words.empty() ? commands.end() : commands.find(words.front());
   if (command == commands.end()) return app::run_command(words);
   return command->second({words.begin() + 1, words.end()});

@@ -5,6 +5,8 @@
 
 #include "commands.hpp"
 #include "launch/console.hpp"
+#include "output_format.hpp"
+#include "report/markdown.hpp"
 #include "report/publish.hpp"
 #include "report/summary_json.hpp"
 #include "report/summary_text.hpp"
@@ -18,18 +20,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-int report_run(const run::Directory& directory, bool json) {
+int report_run(const run::Directory& directory, OutputFormat::Kind format) {
   // Held throughout, so that what we write is never older than what a launcher has written.
   const sys::Fd turn = run::take_turn(directory);
   const run::Run run = run::replay(directory.journals());
   const report::Traces traces = report::gather_traces(run, directory);
+  const report::Assessment assessment(run, traces);
   try {
     // Without a first entry there is nothing that could improve on the files.
-    if (!run.header.run_id.empty()) report::write_reports(run, traces, directory);
+    if (!run.header.run_id.empty()) report::write_reports(assessment, directory);
   } catch (const std::system_error& error) {
     launch::print_message(std::string("the report files were not rewritten: ") + error.what());
   }
-  print(json ? report::summary_json(run, traces) : report::summary_text(run, traces));
+  print(format == OutputFormat::json       ? report::summary_json(assessment)
+        : format == OutputFormat::markdown ? report::summary_markdown(assessment)
+                                           : report::summary_text(assessment));
   return 0;
 }
 
@@ -87,7 +92,7 @@ std::vector<fs::path> trace_files(const Words& paths) {
   return files;
 }
 
-int report_traces(const std::vector<fs::path>& files, bool json) {
+int report_traces(const std::vector<fs::path>& files, OutputFormat::Kind format) {
   std::vector<report::TraceFile> traces;
   std::vector<std::pair<std::string, std::string>> errors;
   ProgressBar bar(files.size());
@@ -108,31 +113,35 @@ int report_traces(const std::vector<fs::path>& files, bool json) {
   // Those without a rank keep their order, after the others.
   std::ranges::stable_sort(traces, {},
                            [](const auto& each) { return each.rank.value_or(INT32_MAX); });
-  if (json || !traces.empty())
-    print(json ? report::traces_json(traces, errors) : report::traces_text(traces));
+  if (format == OutputFormat::json) {
+    print(report::traces_json(traces, errors));
+  } else if (!traces.empty()) {
+    print(format == OutputFormat::markdown ? report::traces_markdown(traces)
+                                           : report::traces_text(traces));
+  }
   return errors.empty() ? 0 : exit_usage;
 }
 
 }  // namespace
 
 int report_command(const Words& words) {
-  bool json = false;
   Arguments arguments(
-      "Usage: profrun report [DIR | TRACE...] [--json]",
+      "Usage: profrun report [DIR | TRACE...] [--json | --markdown]",
       "Rebuilds a run's reports and prints its summary, or analyses torch.profiler traces.",
       "DIR is profrun-out/latest by default. A TRACE is a file, plain or gzipped, or a folder.");
-  arguments.flag("--json", json, "Print JSON instead of text");
+  OutputFormat options(arguments);
   std::optional<Words> paths = arguments.parse(words);
   if (!paths) return 0;
+  const OutputFormat::Kind format = options.kind();
   if (paths->empty()) paths->emplace_back(run::default_directory);
   if (paths->size() == 1) {
     const run::Directory directory{paths->front()};
     if (!fs::exists(directory.root)) {
       throw std::runtime_error(paths->front() + " does not exist; name a run directory or a trace");
     }
-    if (!directory.journals().empty()) return report_run(directory, json);
+    if (!directory.journals().empty()) return report_run(directory, format);
   }
-  return report_traces(trace_files(*paths), json);
+  return report_traces(trace_files(*paths), format);
 }
 
 }  // namespace profrun::app

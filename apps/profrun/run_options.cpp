@@ -7,6 +7,7 @@
 
 #include "capture/backend.hpp"
 #include "placement.hpp"
+#include "report/condition.hpp"
 #include "sys/clock.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
@@ -18,13 +19,16 @@ using Text = const std::string&;
 
 constexpr const char* usage = R"(Usage: profrun [options] -- COMMAND [ARG...]
        profrun ctl start|stop|status|stacks [DIR]
-       profrun report [DIR | TRACE...] [--json]
+       profrun report [DIR | TRACE...] [--json | --markdown]
+       profrun compare BASE NEW [--threshold PERCENT] [--strict] [--json | --markdown]
        profrun doctor)";
 
 constexpr const char* examples = R"(Examples:
   profrun --start 10 --end 20 --ranks 0,1 -- python train.py
   profrun -n 8 --log-interval 50 -- python train.py
   profrun ctl start --max-iterations 5
+  profrun --end 20 --exit-after-window --strict --fail-if 'step_time_ms.p50>120' -- python train.py
+  profrun compare runs/main runs/branch
 
 See profrun(1) for the rest.)";
 
@@ -161,6 +165,27 @@ void add_output_options(Arguments& arguments, RunOptions& options) {
   });
 }
 
+void add_slow_option(Arguments& arguments, run::Header& header) {
+  arguments.option("--capture-slow", "FACTOR",
+                   "Open a window when steps stay above FACTOR times their median", [&](Text text) {
+                     header.capture_slow = positive_number(text);
+                     if (header.capture_slow <= 1)
+                       throw std::invalid_argument("it must be above 1, such as 1.5");
+                   });
+}
+
+void add_ci_options(Arguments& arguments, run::Header& header) {
+  arguments.group("CI");
+  arguments.flag("--exit-after-window", header.exit_after_window,
+                 "Stop the job once the window is saved, and exit 0");
+  arguments.flag("--strict", header.strict, "Exit 3 on no step, no capture, lost events or a NaN");
+  arguments.option("--fail-if", "EXPR",
+                   "Exit 3 if it holds on any rank, as in 'step_time_ms.p50>120'", [&](Text text) {
+                     report::Condition::parse(text);
+                     header.fail_if.push_back(text);
+                   });
+}
+
 void settle_window(protocol::Settings& settings) {
   if (!settings.end) return;
   const int64_t start = settings.start.value_or(0);
@@ -185,9 +210,11 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
       examples);
   arguments.version("profrun " PROFRUN_VERSION);
   add_window_options(arguments, header.settings, no_gzip);
+  add_slow_option(arguments, header);
   add_progress_options(arguments, options.progress);
   add_launch_options(arguments, options.job, place, no_auto);
   add_output_options(arguments, options);
+  add_ci_options(arguments, header);
 
   const auto dashes = std::ranges::find(words, "--");
   const std::optional<Words> stray = arguments.parse({words.begin(), dashes});

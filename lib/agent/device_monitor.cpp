@@ -21,7 +21,7 @@ void DeviceMonitor::sample(const std::string& uuid) {
   try {
     const capture::DeviceReading reading = capture::read_device(uuid);
     outbox_.send(protocol::Device{reading.memory_used, reading.memory_total, reading.milliwatts,
-                                  reading.clock_events});
+                                  reading.clock_events, reading.megahertz, reading.max_megahertz});
     ready_ = true;
   } catch (const std::exception& error) {
     outbox_.send(protocol::Device{.problem = error.what()});

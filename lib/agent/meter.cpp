@@ -124,10 +124,12 @@ void Meter::push_phase(Slot slot) {
   if (timeline_.is_open()) timeline_.begin_phase(slot);
   const std::lock_guard lock(mutex_);
   pass_.clock.push(slot, sys::monotonic_now());
+  if (slot == Slot::wait) processor_.begin_wait();
 }
 
 void Meter::pop_phase(Slot slot) {
   std::unique_lock lock(mutex_);
+  if (slot == Slot::wait) processor_.end_wait();
   const Nanos now = sys::monotonic_now();
   const std::optional<Nanos> began = pass_.clock.pop(slot, now);
   lock.unlock();
@@ -220,8 +222,8 @@ void Meter::leave_stage() {
 
 std::pair<protocol::Step, Nanos> Meter::take(bool at_mark) {
   const std::lock_guard lock(mutex_);
-  StepClock::Reading reading =
-      at_mark ? pass_.clock.take_to_mark() : pass_.clock.take(sys::monotonic_now());
+  const Nanos now = sys::monotonic_now();
+  StepClock::Reading reading = at_mark ? pass_.clock.take_to_mark() : pass_.clock.take(now);
   protocol::Part values = ledger_.take();
   reading.phases.insert(reading.phases.end(), std::make_move_iterator(values.timers.begin()),
                         std::make_move_iterator(values.timers.end()));
@@ -229,6 +231,7 @@ std::pair<protocol::Step, Nanos> Meter::take(bool at_mark) {
                               .dropped = values.dropped,
                               .evaluation = reading.evaluation};
   if (pass_.samples > 0) extra.samples = std::exchange(pass_.samples, 0);
+  extra.cpu = processor_.take(now);
   last_ticket_ = ticket();
   return {protocol::Step{.step = pass_.position.step++,
                          .stage = pass_.position.stage,

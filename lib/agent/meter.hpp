@@ -6,6 +6,7 @@
 
 #include "agent/ledger.hpp"
 #include "agent/outbox.hpp"
+#include "agent/processor.hpp"
 #include "agent/step_clock.hpp"
 #include "agent/timeline.hpp"
 
@@ -90,6 +91,7 @@ class Meter {
   Timeline& timeline_;
   std::mutex mutex_;
   Ledger ledger_;
+  Processor processor_;
   Pass pass_;
   std::optional<SetAside> training_;
   Ticket last_ticket_ = -1;

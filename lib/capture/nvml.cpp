@@ -52,6 +52,13 @@ DeviceReading read_device(const std::string& uuid) {
       call(*nvml, "nvmlDeviceGetCurrentClocksThrottleReasons", device, &mask)) {
     reading.clock_events = static_cast<int64_t>(mask & 0xFFFFFFFFU);
   }
+  constexpr int multiprocessors = 1;
+  if (unsigned now = 0, most = 0;
+      call(*nvml, "nvmlDeviceGetClockInfo", device, multiprocessors, &now) &&
+      call(*nvml, "nvmlDeviceGetMaxClockInfo", device, multiprocessors, &most)) {
+    reading.megahertz = now;
+    reading.max_megahertz = most;
+  }
   return reading;
 }
 

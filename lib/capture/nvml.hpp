@@ -12,6 +12,8 @@ struct DeviceReading {
   std::optional<int64_t> memory_total;
   std::optional<int64_t> milliwatts;
   std::optional<int64_t> clock_events;  ///< NVML's mask of the reasons for lowered clocks.
+  std::optional<int64_t> megahertz;     ///< Of the multiprocessors.
+  std::optional<int64_t> max_megahertz;
 };
 
 /// The UUID of the device that this process works on, if it has a context. NVML numbers devices

@@ -60,8 +60,9 @@ int clean_up_after(int wait_status, const Mandate& mandate) {
       run = own_run();
     }
     run.is_whole_job = mandate.job.header.launchers == 1;
-    mandate.reporter.publish(run, true);
-    return run.ending ? run.ending->exit_code : status;
+    const int gate = mandate.reporter.conclude(run, true);
+    if (!run.ending) return status;
+    return run.ending->exit_code != 0 ? run.ending->exit_code : gate;
   } catch (const std::exception& error) {
     print_message(std::string("the launcher died, and its run could not be saved: ") +
                   error.what());

@@ -36,8 +36,12 @@ class Reporter : public run::Observer {
   /// The progress lines that are ready; at the end, all that are left.
   virtual std::string take_progress(bool at_end) = 0;
   virtual std::string status(const run::Run& run) = 0;
-  /// Writes the reports, and at the end prints the summary. Does not throw.
-  virtual void publish(const run::Run& run, bool at_end) = 0;
+  virtual std::string describe(const run::SlowSpell& spell) = 0;
+
+  /// Writes the reports while the job runs on. Neither this nor conclude() throws.
+  virtual void publish(const run::Run& run) = 0;
+  /// Writes the last reports, and prints the summary. Gives the exit status of a failed gate, or 0.
+  virtual int conclude(const run::Run& run, bool journal_is_whole) = 0;
 };
 
 inline constexpr int exit_hang = 124;

@@ -15,7 +15,7 @@ void Publisher::tick(const run::Run& run) {
     child_ = sys::fork_with([&] {
       // The job comes first.
       ::setpriority(PRIO_PROCESS, 0, 19);
-      reporter_.publish(run, false);
+      reporter_.publish(run);
       return 0;
     });
   } catch (const std::system_error&) {
@@ -29,16 +29,18 @@ void Publisher::on_exit(pid_t pid) {
   if (pid == child_) child_ = 0;
 }
 
-void Publisher::finish(const run::Run& run, bool journal_is_whole) {
+int Publisher::finish(const run::Run& run, bool journal_is_whole) {
   if (child_ != 0) ::waitpid(child_, nullptr, 0);
   try {
     restore_journal(claim_);
     if (!journal_is_whole) write_sequel(claim_, scratch_);
+    journal_is_whole = true;
   } catch (const std::exception& error) {
+    journal_is_whole = false;
     print_message(std::string("the journal is incomplete: ") + error.what());
   }
   // The job is over, so there is nothing left to shield: each trace still gets its own process.
-  reporter_.publish(run, true);
+  return reporter_.conclude(run, journal_is_whole);
 }
 
 }  // namespace profrun::launch

@@ -20,9 +20,11 @@ class Publisher {
   void request() { requested_ = true; }
   void tick(const run::Run& run);
   void on_exit(pid_t pid);
+  [[nodiscard]] bool is_busy() const { return child_ != 0; }
 
-  /// Mends the journal if it has to, writes the last reports, and waits for them.
-  void finish(const run::Run& run, bool journal_is_whole);
+  /// Mends the journal if it has to, writes the last reports, and waits for them. Gives the exit
+  /// status of a failed gate, or 0.
+  int finish(const run::Run& run, bool journal_is_whole);
 
  private:
   const run::Claim& claim_;

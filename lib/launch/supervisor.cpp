@@ -9,6 +9,7 @@
 #include "launch/blame.hpp"
 #include "launch/children.hpp"
 #include "launch/deaths.hpp"
+#include "launch/early_exit.hpp"
 #include "launch/family.hpp"
 #include "launch/hang_guard.hpp"
 #include "launch/orders.hpp"
@@ -18,6 +19,7 @@
 #include "run/fold.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
+#include "sys/text.hpp"
 
 namespace profrun::launch {
 namespace {
@@ -88,7 +90,15 @@ class Supervisor : run::Observer {
       own_ending_ = std::move(hang);
       children_.stop(SIGTERM);
     }
+    if (!children_.is_stopping() && early_exit_.is_due(sys::monotonic_now())) {
+      console_.say("the window is over, so --exit-after-window stops the job");
+      own_ending_ = {.stopped_after_window = true};
+      children_.stop(SIGTERM);
+    }
     publisher_.tick(run_);
+    if (const bool busy = publisher_.is_busy(); std::exchange(is_reporting_, busy) != busy) {
+      given_.intake.add(run::Reporting{busy}, sink_);
+    }
     if (const auto now = sys::monotonic_now(); now - committed_ >= 100ms) {
       archive_.commit();
       committed_ = now;
@@ -129,7 +139,10 @@ class Supervisor : run::Observer {
         drain();
         // Time in which the job was suspended is no silence of its own.
         if (signal == SIGCONT) on_activity();
-        if (Signals::is_stop(signal)) blame_.on_stop(wall_time(), signal);
+        if (Signals::is_stop(signal)) {
+          blame_.on_stop(wall_time(), signal);
+          user_stopped_ = true;
+        }
         children_.forward(signal);
       }
     }
@@ -196,6 +209,10 @@ class Supervisor : run::Observer {
     hang_guard_.finish();
 
     run::Ending ending = own_ending_.value_or(blame_.verdict(run_));
+    if (ending.failure && ending.failure->is_consequence && !user_stopped_ &&
+        early_exit_.others_may_have_stopped()) {
+      ending = {.stopped_after_window = true};
+    }
     if (guardian_killed_) ending = {128 + SIGKILL, std::nullopt, false};
     given_.intake.add(ending, sink_);
     print_progress(true);
@@ -203,12 +220,12 @@ class Supervisor : run::Observer {
     given_.signals.let_stops_through();
     const bool journal_is_whole = archive_.finish();
     console_.drain(1s);
-    publisher_.finish(run_, journal_is_whole);
+    const int gate = publisher_.finish(run_, journal_is_whole);
 
     std::error_code ignored;
     std::filesystem::remove_all(scratch_.root, ignored);
     console_.drain(guardian_killed_ ? 1s : 24h);
-    return ending.exit_code;
+    return ending.exit_code != 0 ? ending.exit_code : gate;
   }
 
   void on_hello(int rank, const protocol::Hello& hello) override {
@@ -234,6 +251,7 @@ class Supervisor : run::Observer {
 
   void on_exit(int rank, const protocol::Exit& exit) override {
     blame_.on_report(rank, exit);
+    if (run_.ranks.contains(rank) && !run_.ranks.at(rank).windows.empty()) early_exit_.on_exit();
     given_.reporter.on_exit(rank, exit);
     if (!exit.error.empty() && children_.has(static_cast<pid_t>(exit.pid))) children_.spare(rank);
     on_activity();
@@ -256,6 +274,15 @@ class Supervisor : run::Observer {
     if (!outcome.order && has_agents_) console_.say("a profile " + outcome.message);
   }
 
+  /// The fold deals with ranks that have no agent.
+  void on_slow(const run::SlowSpell& spell) override {
+    const std::string outcome =
+        has_agents_
+            ? orders_.start({.delay_iterations = 0, .max_iterations = spell.window_steps}).message
+            : "capturing the next " + sys::counted(spell.window_steps, "step");
+    console_.say(given_.reporter.describe(spell) + "; " + outcome);
+  }
+
   void on_window_done() override { publisher_.request(); }
   void on_warning(const std::string& text) override { console_.say(text); }
 
@@ -273,6 +300,7 @@ class Supervisor : run::Observer {
   run::Run run_;
   run::Fold fold_{run_, *this};
   Orders orders_{run_, *static_cast<ControlPage*>(page_.data())};
+  EarlyExit early_exit_{run_};
   Blame blame_;
   Deaths deaths_{loop_, [this](pid_t pid, std::optional<int> status) { on_death(pid, status); }};
   HangGuard hang_guard_{given_.job, given_.claim.directory, run_, console_};
@@ -289,6 +317,8 @@ class Supervisor : run::Observer {
   std::chrono::nanoseconds committed_{};
   size_t taken_ = 0;
   bool has_agents_ = false;
+  bool is_reporting_ = false;
+  bool user_stopped_ = false;
   bool guardian_killed_ = false;
 };
 

@@ -142,6 +142,11 @@ struct Encoder {
     line.count_if("dropped", agent.dropped);
     line.whole_if("samples", agent.samples);
     if (agent.evaluation > Seconds{}) line.key("evaluation").number(agent.evaluation.count());
+    if (const auto& cpu = agent.cpu) {
+      line.key("cpu").punctuation('[');
+      for (const auto time : {cpu->running, cpu->queued, cpu->probe}) line.whole(time.count());
+      line.punctuation(']');
+    }
     add_timers(line, step.timers);
     line.punctuation('}');
     if (const std::string text = line.finish(); text.size() <= atomic_line_bytes) {
@@ -221,6 +226,8 @@ struct Encoder {
     line.whole_if("memory_total", device.memory_total);
     line.whole_if("milliwatts", device.milliwatts);
     line.whole_if("clock_events", device.clock_events);
+    line.whole_if("megahertz", device.megahertz);
+    line.whole_if("max_megahertz", device.max_megahertz);
     line.key("problem").string(device.problem);
     write(line.finish());
   }

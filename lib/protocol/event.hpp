@@ -53,6 +53,14 @@ struct Timer {
   bool operator==(const Timer&) const = default;
 };
 
+/// How the host treated the training thread, outside its waits for other ranks.
+struct Cpu {
+  std::chrono::nanoseconds running{};
+  std::chrono::nanoseconds queued{};  ///< Ready, and without a CPU.
+  std::chrono::nanoseconds probe{};   ///< What a fixed piece of work took.
+  bool operator==(const Cpu&) const = default;
+};
+
 /// What the agent adds to a step.
 struct AgentFields {
   bool automatic = false;  ///< Detected by an adapter; the program's own steps replace it.
@@ -60,6 +68,7 @@ struct AgentFields {
   int64_t dropped = 0;     ///< Events that the agent could not deliver since it last said so.
   std::optional<int64_t> samples;  ///< The size of the global batch.
   Seconds evaluation{};            ///< Spent on evaluation since the previous step.
+  std::optional<Cpu> cpu;
   bool operator==(const AgentFields&) const = default;
 };
 
@@ -135,6 +144,8 @@ struct Device {
   std::optional<int64_t> memory_total;
   std::optional<int64_t> milliwatts;
   std::optional<int64_t> clock_events;
+  std::optional<int64_t> megahertz;  ///< Of the multiprocessors.
+  std::optional<int64_t> max_megahertz;
   std::string problem;
   bool operator==(const Device&) const = default;
 };

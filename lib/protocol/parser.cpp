@@ -26,6 +26,10 @@ bool is_seconds(const JsonNode& node) {
   return node.type == Type::number && node.number >= 0 && node.number <= max_seconds;
 }
 
+bool is_nanoseconds(const JsonNode& node) {
+  return node.type == Type::number && node.number >= 0 && node.number <= max_seconds * 1e9;
+}
+
 std::optional<Value> as_value(const JsonNode& node) {
   if (node.type == Type::number) return node.number;
   if (node.type == Type::string) return node.text;
@@ -111,13 +115,26 @@ void read_agent_timers(const Fields& fields, std::vector<Timer>& timers) {
     fields.each(group.first, Type::object, [&](const JsonNode& node) {
       const JsonNode* pair = &node + 1;
       if (node.type != Type::array || node.extent != 3 || !is_seconds(pair[0]) ||
-          pair[1].type != Type::number || !(pair[1].number >= 0 && pair[1].number <= 1e18)) {
+          !is_nanoseconds(pair[1])) {
         refuse(group.first, "pairs of calls and nanoseconds");
       }
       timers.push_back({node.key, Seconds(pair[1].number / 1e9),
                         static_cast<int64_t>(pair[0].number), group.second});
     });
   }
+}
+
+std::optional<Cpu> read_cpu(const Fields& fields) {
+  const JsonNode* node = fields.raw("cpu");
+  if (node == nullptr) return std::nullopt;
+  if (node->type != Type::array || node->extent < 4 ||
+      !std::all_of(node + 1, node + 4, is_nanoseconds)) {
+    refuse("cpu", "three numbers of nanoseconds");
+  }
+  const auto time = [&](int index) {
+    return std::chrono::nanoseconds(static_cast<int64_t>(node[index].number));
+  };
+  return Cpu{time(1), time(2), time(3)};
 }
 
 Step read_step(const Fields& fields) {
@@ -141,7 +158,8 @@ Step read_step(const Fields& fields) {
                              .late = agent.whole("late").value_or(0),
                              .dropped = agent.whole("dropped").value_or(0),
                              .samples = agent.whole("samples"),
-                             .evaluation = agent.seconds("evaluation").value_or(Seconds{})};
+                             .evaluation = agent.seconds("evaluation").value_or(Seconds{}),
+                             .cpu = read_cpu(agent)};
     read_agent_timers(agent, step.timers);
   }
   return step;
@@ -194,8 +212,9 @@ WindowUpdate read_window(const Fields& fields) {
 }
 
 Device read_device(const Fields& fields) {
-  return {fields.whole("memory_used"), fields.whole("memory_total"), fields.whole("milliwatts"),
-          fields.whole("clock_events"), fields.text("problem")};
+  return {fields.whole("memory_used"),  fields.whole("memory_total"), fields.whole("milliwatts"),
+          fields.whole("clock_events"), fields.whole("megahertz"),    fields.whole("max_megahertz"),
+          fields.text("problem")};
 }
 
 Exit read_exit(const Fields& fields) {

@@ -1,5 +1,7 @@
 #include "report/json.hpp"
 
+#include <cmath>
+
 namespace profrun::report {
 namespace {
 
@@ -26,6 +28,22 @@ Json rows_json(const std::vector<analysis::WorkRow>& rows, bool with_bytes = fal
 }
 
 }  // namespace
+
+double in_ms(std::chrono::duration<double> time) { return std::round(time.count() * 1e9) / 1e6; }
+
+double in_percent(double share) { return std::round(share * 1e4) / 100; }
+
+Json findings_json(const analysis::Findings& findings) {
+  Json list = Json::array();
+  for (const analysis::Finding& finding : findings) {
+    list.push_back({{"cause", name_of(finding.cause)},
+                    {"ranks", finding.ranks},
+                    {"cost_percent", in_percent(finding.cost)},
+                    {"message", finding.message},
+                    {"advice", finding.advice}});
+  }
+  return list;
+}
 
 Json gpu_json(const std::optional<analysis::GpuBreakdown>& gpu) {
   if (!gpu) return nullptr;

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/finding.hpp"
 #include "analysis/gpu.hpp"
 
 /// What the JSON outputs have in common.
@@ -13,6 +14,13 @@ namespace profrun::report {
 using Json = nlohmann::ordered_json;
 
 inline constexpr int json_format = 1;
+
+/// To the nanosecond, which spares readers the noise of binary fractions.
+double in_ms(std::chrono::duration<double> time);
+/// To a hundredth.
+double in_percent(double share);
+
+Json findings_json(const analysis::Findings& findings);
 
 /// Null without device work.
 Json gpu_json(const std::optional<analysis::GpuBreakdown>& gpu);

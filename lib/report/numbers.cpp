@@ -16,10 +16,6 @@ std::string without_trailing_zeros(std::string digits, size_t decimals_kept) {
   return digits;
 }
 
-std::string three_digits(double value) {
-  return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
-}
-
 }  // namespace
 
 std::string metric_text(double value) {
@@ -43,15 +39,6 @@ std::string metric_text(const protocol::Value& value) {
   return sys::printable(std::get<std::string>(value));
 }
 
-std::string duration_text(Seconds time) {
-  const double seconds = time.count();
-  if (seconds >= 5400) return fmt::format("{:.1f} h", seconds / 3600);
-  if (seconds >= 180) return fmt::format("{:.1f} min", seconds / 60);
-  if (seconds >= 0.9995) return three_digits(seconds) + " s";
-  if (seconds >= 0.9995e-3) return three_digits(seconds * 1e3) + " ms";
-  return three_digits(seconds * 1e6) + " us";
-}
-
 std::string milliseconds(Seconds time) { return fmt::format("{:.3f}", time.count() * 1e3); }
 
 std::string share_text(Seconds part, Seconds whole) {
@@ -71,15 +58,9 @@ std::string si_text(double value) {
   if (value < 1000) return fmt::format("{:.0f}", value);
   for (const char* prefix : {"k", "M", "G", "T"}) {
     value /= 1000;
-    if (value < 999.5) return three_digits(value) + " " + prefix;
+    if (value < 999.5) return analysis::three_digits(value) + " " + prefix;
   }
-  return three_digits(value / 1000) + " P";
-}
-
-std::string steps_text(int64_t start, int64_t end) {
-  if (end <= start) return fmt::format("part of step {}", start);
-  return end == start + 1 ? fmt::format("step {}", start)
-                          : fmt::format("steps {}-{}", start, end - 1);
+  return analysis::three_digits(value / 1000) + " P";
 }
 
 }  // namespace profrun::report

@@ -2,11 +2,14 @@
 
 #include <string>
 
+#include "analysis/wording.hpp"
 #include "protocol/event.hpp"
 
 /// Numbers as people read them.
 namespace profrun::report {
 
+using analysis::duration_text;
+using analysis::steps_text;
 using protocol::Seconds;
 
 /// A whole number as an integer, and any other as Python's format(x, ".4").
@@ -14,8 +17,6 @@ std::string metric_text(double value);
 /// The same for a number; a string is made printable.
 std::string metric_text(const protocol::Value& value);
 
-/// "850 us", "31.2 ms", "4.10 s", "2.5 h".
-std::string duration_text(Seconds time);
 /// Milliseconds with three decimals, for a column.
 std::string milliseconds(Seconds time);
 /// "12.5%", or "-" if the whole is zero.
@@ -24,7 +25,5 @@ std::string share_text(Seconds part, Seconds whole);
 std::string bytes_text(double bytes);
 /// "12.3 G".
 std::string si_text(double value);
-/// "steps 10-19" or "step 10"; `end` is exclusive.
-std::string steps_text(int64_t start, int64_t end);
 
 }  // namespace profrun::report

@@ -1,5 +1,6 @@
 #include "report/publish.hpp"
 
+#include "report/html/page.hpp"
 #include "report/rank_report.hpp"
 #include "report/summary_json.hpp"
 #include "report/summary_text.hpp"
@@ -7,7 +8,8 @@
 
 namespace profrun::report {
 
-void write_reports(const run::Run& run, const Traces& traces, const run::Directory& directory) {
+void write_reports(const Assessment& assessment, const run::Directory& directory) {
+  const run::Run& run = assessment.run;
   std::filesystem::create_directories(directory.root);
   for (const auto& [number, rank] : run.ranks) {
     std::set<protocol::Stage> stages;
@@ -15,12 +17,13 @@ void write_reports(const run::Run& run, const Traces& traces, const run::Directo
     if (stages.empty() || !rank.windows.empty()) stages.insert(protocol::Stage::fit);
     for (const protocol::Stage stage : stages) {
       sys::replace_file(directory.report(stage, run.header.filename, number),
-                        rank_report(run, number, stage, traces));
+                        rank_report(assessment, number, stage));
     }
   }
   if (!run.is_whole_job) return;
-  sys::replace_file(directory.summary_text(), summary_text(run, traces));
-  sys::replace_file(directory.summary_json(), summary_json(run, traces));
+  sys::replace_file(directory.summary_text(), summary_text(assessment));
+  sys::replace_file(directory.html(), html::page(assessment));
+  sys::replace_file(directory.summary_json(), summary_json(assessment));
 }
 
 }  // namespace profrun::report

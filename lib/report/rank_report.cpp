@@ -7,7 +7,7 @@
 
 #include "report/numbers.hpp"
 #include "report/stage_view.hpp"
-#include "report/table.hpp"
+#include "report/summary_tables.hpp"
 #include "report/trace_sections.hpp"
 #include "report/verdict.hpp"
 #include "sys/text.hpp"
@@ -170,6 +170,15 @@ void add_windows(std::vector<Section>& sections, const run::Run& run, int number
   }
 }
 
+std::vector<analysis::SlowStep> slowest_of(const analysis::Diagnosis& diagnosis, int rank) {
+  std::vector<analysis::SlowStep> steps;
+  const auto found =
+      std::ranges::lower_bound(diagnosis.ranks, rank, {}, &analysis::RankProfile::rank);
+  if (found == diagnosis.ranks.end() || found->rank != rank) return steps;
+  for (const run::StepSample& sample : found->slowest) steps.push_back({rank, sample});
+  return steps;
+}
+
 std::string problems_body(const run::Run& run, int number) {
   const run::Rank& rank = run.ranks.at(number);
   std::string body;
@@ -189,7 +198,8 @@ std::string problems_body(const run::Run& run, int number) {
 
 }  // namespace
 
-std::string rank_report(const run::Run& run, int rank, Stage stage, const Traces& traces) {
+std::string rank_report(const Assessment& assessment, int rank, Stage stage) {
+  const run::Run& run = assessment.run;
   std::string text(name_of(stage));
   std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::toupper(c); });
   text += " Profiler Report\n" +
@@ -197,7 +207,8 @@ std::string rank_report(const run::Run& run, int rank, Stage stage, const Traces
                                 run.ranks.at(rank).host, sys::shell_words(run.header.command)),
                     2);
   if (!run.is_complete()) text += "The run is incomplete: this is what was recorded so far.\n";
-  for (const std::string& line : last_words(run)) text += paragraph(line, 2);
+  for (const std::string& line : last_words(assessment)) text += paragraph(line, 2);
+  text += diagnosis_text(assessment.diagnosis);
 
   std::vector<Section> sections;
   if (const run::StageStats* stats = run.ranks.at(rank).stage(stage)) {
@@ -211,10 +222,12 @@ std::string rank_report(const run::Run& run, int rank, Stage stage, const Traces
     sections.push_back({"steps", "This rank reported no step.\n"});
   }
   if (stage == Stage::fit) {
+    if (const auto slowest = slowest_exhibit(slowest_of(assessment.diagnosis, rank)))
+      sections.push_back(slowest->section());
     const run::DeviceStats& device = run.ranks.at(rank).device;
     if (device.readings > 0 || !device.problem.empty())
       sections.push_back({"GPU", device_body(device)});
-    add_windows(sections, run, rank, traces);
+    add_windows(sections, run, rank, assessment.traces);
   }
   if (std::string body = problems_body(run, rank); !body.empty()) {
     sections.push_back({"warnings", std::move(body)});

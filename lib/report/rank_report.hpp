@@ -2,12 +2,11 @@
 
 #include <string>
 
-#include "report/traces.hpp"
-#include "run/run.hpp"
+#include "report/assessment.hpp"
 
 namespace profrun::report {
 
 /// The text of {stage}-{filename}-{rank}.txt.
-std::string rank_report(const run::Run& run, int rank, protocol::Stage stage, const Traces& traces);
+std::string rank_report(const Assessment& assessment, int rank, protocol::Stage stage);
 
 }  // namespace profrun::report

@@ -2,12 +2,11 @@
 
 #include <string>
 
-#include "report/traces.hpp"
-#include "run/run.hpp"
+#include "report/assessment.hpp"
 
 namespace profrun::report {
 
 /// The text of summary.json, as share/profrun/schema/summary.schema.json describes it.
-std::string summary_json(const run::Run& run, const Traces& traces);
+std::string summary_json(const Assessment& assessment);
 
 }  // namespace profrun::report

@@ -4,99 +4,14 @@
 
 #include "report/numbers.hpp"
 #include "report/stage_view.hpp"
-#include "report/table.hpp"
-#include "report/trace_sections.hpp"
+#include "report/summary_tables.hpp"
 #include "report/verdict.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::report {
 namespace {
 
-using protocol::Phase;
 using protocol::Stage;
-using Cells = std::vector<std::string>;
-
-Cells times_row(int rank, const StageView& view) {
-  Cells cells = {std::to_string(rank), std::to_string(view.stats.steps)};
-  if (!view.is_timed()) return cells;
-  const run::Distribution& times = view.times.typical();
-  for (const Seconds time : {view.mean(), times.percentile(50), times.percentile(95),
-                             times.percentile(99), times.max()}) {
-    cells.push_back(milliseconds(time));
-  }
-  return cells;
-}
-
-/// Empty if the rank has no phases.
-Cells phases_row(int rank, const StageView& view) {
-  const auto per_step = [&](Seconds total) {
-    return milliseconds(total / static_cast<double>(view.stats.steps));
-  };
-  Cells cells(protocol::names_of<Phase>.size() + 2, "-");
-  for (const auto& [name, range] : view.stats.ranges) {
-    const auto phase = protocol::from_name<Phase>(name);
-    if (!phase) continue;
-    cells.front() = std::to_string(rank);
-    cells[static_cast<size_t>(*phase) + 1] = per_step(range.total);
-  }
-  if (const auto rest = view.unaccounted()) cells.back() = per_step(*rest);
-  return cells.front() != "-" ? cells : Cells();
-}
-
-std::string stage_sections(const run::Run& run, Stage stage) {
-  Table times({"Rank", "Steps", "Mean (ms)", "p50", "p95", "p99", "Max"});
-  Cells headings = {"Rank"};
-  for (const std::string_view name : protocol::names_of<Phase>) headings.emplace_back(name);
-  headings.emplace_back("rest");
-  Table phases(headings);
-  bool has_steps = false;
-  bool has_phases = false;
-  bool all_steady = true;
-  for (const auto& [number, rank] : run.ranks) {
-    const run::StageStats* stats = rank.stage(stage);
-    if (stats == nullptr) continue;
-    const StageView view(run, stage, *stats);
-    has_steps = true;
-    all_steady = all_steady && view.is_steady();
-    times.add(times_row(number, view));
-    if (Cells row = phases_row(number, view); !row.empty()) {
-      phases.add(std::move(row));
-      has_phases = true;
-    }
-  }
-  if (!has_steps) return "";
-  const std::string name(name_of(stage));
-  std::string text = section_text(
-      {name + " steps", times.text() + (all_steady ? "Times are of the steady state.\n"
-                                                   : "Times cover all steps where a rank has no "
-                                                     "steady state.\n")},
-      "all");
-  if (!has_phases) return text;
-  return text + section_text({name + " phases",
-                              phases.text() + "Host milliseconds a step, over all steps.\n"},
-                             "all");
-}
-
-std::string window_sections(const run::Run& run, const Traces& traces) {
-  Table windows({"Trace", "Rank", "Steps", "Backend"});
-  Table gpus(totals_headings("Rank, steps"));
-  bool has_windows = false;
-  bool has_gpus = false;
-  for (const auto& [number, rank] : run.ranks) {
-    for (const run::Window& window : rank.windows) {
-      const TraceOutcome& outcome = outcome_of(traces, window);
-      const std::string steps = steps_text(window.start(), window.end());
-      windows.add({outcome.exists ? window.trace : "(none)", std::to_string(number), steps,
-                   std::string(name_of(window.update.backend))});
-      has_windows = true;
-      if (!outcome.analysis || !outcome.analysis->gpu) continue;
-      gpus.add(totals_cells(fmt::format("{}, {}", number, steps), outcome.analysis->gpu->totals));
-      has_gpus = true;
-    }
-  }
-  return (has_windows ? section_text({"windows", windows.text()}, "all") : "") +
-         (has_gpus ? section_text({"GPU time", gpus.text()}, "all") : "");
-}
 
 std::string rank_status(const run::Run& run, int number, const run::Rank& rank) {
   std::string text = fmt::format("rank {}: ", number);
@@ -122,23 +37,20 @@ std::string rank_status(const run::Run& run, int number, const run::Rank& rank) 
 
 }  // namespace
 
-std::string summary_text(const run::Run& run, const Traces& traces) {
+std::string summary_text(const Assessment& assessment) {
+  const run::Run& run = assessment.run;
   std::string text =
       "Profiler Summary\n" +
       paragraph(fmt::format("Run {}: {}", run.header.run_id, sys::shell_words(run.header.command)),
                 2);
-  if (run.ending) text += fmt::format("Exit status {}\n", run.ending->exit_code);
+  if (const auto status = assessment.exit_code()) text += fmt::format("Exit status {}\n", *status);
   text += "\n" + paragraph(headline(run), 2);
-  for (const std::string& line : last_words(run)) text += paragraph(line, 2);
-  for (const std::string& line : warnings(run, traces)) text += paragraph(line, 2);
-  for (const auto& [note, ranks] : run.notes) {
-    text +=
-        paragraph(protocol::RankSet::of({ranks.begin(), ranks.end()}).phrase() + ": " + note, 2);
-  }
-  for (size_t stage = 0; stage < protocol::names_of<Stage>.size(); ++stage) {
-    text += stage_sections(run, static_cast<Stage>(stage));
-  }
-  return text + window_sections(run, traces);
+  for (const std::string& line : last_words(assessment)) text += paragraph(line, 2);
+  text += diagnosis_text(assessment.diagnosis);
+  for (const std::string& line : remarks(assessment)) text += paragraph(line, 2);
+  for (const Exhibit& exhibit : summary_exhibits(assessment))
+    text += section_text(exhibit.section(), "all");
+  return text;
 }
 
 std::string status_text(const run::Run& run) {

@@ -2,13 +2,12 @@
 
 #include <string>
 
-#include "report/traces.hpp"
-#include "run/run.hpp"
+#include "report/assessment.hpp"
 
 namespace profrun::report {
 
 /// The text of summary.txt: the ranks side by side.
-std::string summary_text(const run::Run& run, const Traces& traces);
+std::string summary_text(const Assessment& assessment);
 
 /// What `profrun ctl status` shows of a running job.
 std::string status_text(const run::Run& run);

@@ -1,6 +1,7 @@
 #include "report/table.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <sstream>
 #include <utility>
 
@@ -37,6 +38,12 @@ std::string paragraph(const std::string& text, size_t indent) {
     column += sys::width(word);
   }
   return result + "\n";
+}
+
+std::string sentence(std::string text) {
+  if (!text.empty())
+    text.front() = static_cast<char>(std::toupper(static_cast<unsigned char>(text.front())));
+  return text + ".";
 }
 
 Table::Table(std::vector<std::string> headings, LongNames long_names) : long_names_(long_names) {

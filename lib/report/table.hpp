@@ -11,6 +11,9 @@ inline constexpr size_t page_width = 100;
 /// Breaks at spaces, and indents the later lines. Ends with a newline.
 std::string paragraph(const std::string& text, size_t indent = 0);
 
+/// With a capital and a full stop.
+std::string sentence(std::string text);
+
 /// Names in the first column, and numbers in the others.
 class Table {
  public:
@@ -21,6 +24,9 @@ class Table {
 
   void add(std::vector<std::string> cells);
   [[nodiscard]] std::string text() const;
+  /// The headings come first.
+  [[nodiscard]] const std::vector<std::vector<std::string>>& rows() const { return rows_; }
+  [[nodiscard]] bool empty() const { return rows_.size() == 1; }
 
  private:
   std::vector<std::vector<std::string>> rows_;
@@ -31,6 +37,17 @@ class Table {
 struct Section {
   std::string title;
   std::string body;
+};
+
+/// A titled table, for any of the formats.
+struct Exhibit {
+  std::string title;
+  Table table;
+  std::string note;
+
+  [[nodiscard]] Section section() const {
+    return {title, table.text() + (note.empty() ? "" : paragraph(note))};
+  }
 };
 
 /// In the frame of Lightning's profiler reports.

@@ -1,10 +1,14 @@
 #include "report/trace_report.hpp"
 
 #include <filesystem>
+#include <span>
 
 #include "protocol/rank_set.hpp"
 #include "report/json.hpp"
+#include "report/markdown.hpp"
 #include "report/trace_sections.hpp"
+#include "report/verdict.hpp"
+#include "sys/text.hpp"
 
 namespace profrun::report {
 namespace {
@@ -13,7 +17,16 @@ std::string rank_text(const TraceFile& trace) {
   return trace.rank ? std::to_string(*trace.rank) : "unknown";
 }
 
-std::string across_ranks(const std::vector<TraceFile>& traces) {
+analysis::Diagnosis diagnosis_of(const std::vector<TraceFile>& traces) {
+  std::vector<analysis::GpuCapture> captures;
+  for (const TraceFile& trace : traces) {
+    if (trace.analysis.gpu) captures.push_back({trace.rank, &*trace.analysis.gpu});
+  }
+  return analysis::diagnose(captures);
+}
+
+/// None without GPU work.
+std::optional<Exhibit> across_ranks(const std::vector<TraceFile>& traces) {
   Table table(totals_headings("Rank"));
   bool has_gpu = false;
   for (const TraceFile& trace : traces) {
@@ -24,7 +37,7 @@ std::string across_ranks(const std::vector<TraceFile>& traces) {
                   : std::vector<std::string>{name, "no GPU work"});
     has_gpu = has_gpu || gpu;
   }
-  return has_gpu ? section_text({"GPU time", table.text()}, "all") : "";
+  return has_gpu ? std::optional(Exhibit{"GPU time", std::move(table)}) : std::nullopt;
 }
 
 }  // namespace
@@ -39,7 +52,9 @@ std::optional<int> rank_in_name(const std::string& name) {
 }
 
 std::string traces_text(const std::vector<TraceFile>& traces) {
-  std::string text = "TRACE Profiler Report\n" + (traces.size() > 1 ? across_ranks(traces) : "");
+  std::string text = "TRACE Profiler Report\n" + diagnosis_text(diagnosis_of(traces));
+  if (const auto totals = across_ranks(traces); totals && traces.size() > 1)
+    text += section_text(totals->section(), "all");
   for (const TraceFile& trace : traces) {
     const auto& gpu = trace.analysis.gpu;
     const std::string rank = rank_text(trace);
@@ -47,6 +62,24 @@ std::string traces_text(const std::vector<TraceFile>& traces) {
         {"trace", paragraph(trace.path) + (gpu ? "" : "The trace has no GPU work.\n")}, rank);
     for (const Section& section : analysis_sections(trace.analysis))
       text += section_text(section, rank);
+  }
+  return text;
+}
+
+std::string traces_markdown(const std::vector<TraceFile>& traces) {
+  constexpr size_t max_kernel_tables = 8;
+  const analysis::Diagnosis diagnosis = diagnosis_of(traces);
+  const auto totals = across_ranks(traces);
+  std::string text =
+      "## profrun: " + sys::counted(static_cast<int64_t>(traces.size()), "trace") + "\n\n";
+  if (!totals) return text + "There is no GPU work.\n";
+  text += diagnosis.findings.empty() ? sentence(diagnosis.all_clear) + "\n\n"
+                                     : markdown_findings(diagnosis.findings);
+  text += markdown_exhibit(*totals);
+  for (const TraceFile& trace :
+       std::span(traces).first(std::min(traces.size(), max_kernel_tables))) {
+    if (const auto& gpu = trace.analysis.gpu)
+      text += markdown_exhibit(kernel_exhibit(*gpu, "kernels of " + trace.path));
   }
   return text;
 }
@@ -64,7 +97,7 @@ std::string traces_json(const std::vector<TraceFile>& traces,
   return json_text({{"format", json_format},
                     {"traces", std::move(read)},
                     {"errors", std::move(unread)},
-                    {"findings", Json::array()}});
+                    {"findings", findings_json(diagnosis_of(traces).findings)}});
 }
 
 }  // namespace profrun::report

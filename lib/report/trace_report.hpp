@@ -19,6 +19,7 @@ struct TraceFile {
 std::optional<int> rank_in_name(const std::string& name);
 
 std::string traces_text(const std::vector<TraceFile>& traces);
+std::string traces_markdown(const std::vector<TraceFile>& traces);
 
 /// `errors` are the files that could not be read, and why.
 std::string traces_json(const std::vector<TraceFile>& traces,

@@ -20,12 +20,18 @@ constexpr size_t rows_shown = 20;
 
 /// The first rows, and how many more there are.
 template <typename Row, typename ToCells>
-std::string top(Cells headings, const std::vector<Row>& rows, const ToCells& cells,
-                Table::LongNames long_names = Table::LongNames::shorten) {
+Exhibit top_rows(Cells headings, const std::vector<Row>& rows, const ToCells& cells,
+                 Table::LongNames long_names = Table::LongNames::shorten) {
   Table table(std::move(headings), long_names);
   for (size_t i = 0; i < std::min(rows.size(), rows_shown); ++i) table.add(cells(rows[i]));
-  return table.text() +
-         (rows.size() > rows_shown ? fmt::format("and {} more\n", rows.size() - rows_shown) : "");
+  return {"", std::move(table),
+          rows.size() > rows_shown ? fmt::format("and {} more", rows.size() - rows_shown) : ""};
+}
+
+template <typename Row, typename ToCells>
+std::string top(Cells headings, const std::vector<Row>& rows, const ToCells& cells,
+                Table::LongNames long_names = Table::LongNames::shorten) {
+  return top_rows(std::move(headings), rows, cells, long_names).section().body;
 }
 
 template <typename Row>
@@ -50,11 +56,10 @@ std::string brief_kernel_name(std::string name) {
   return name;
 }
 
-std::string work_table(
-    const char* what, const char* count, const std::vector<WorkRow>& rows,
-    const std::function<std::string(const std::string&)>& rename = std::identity()) {
+Exhibit work_table(const char* what, const char* count, const std::vector<WorkRow>& rows,
+                   const std::function<std::string(const std::string&)>& rename = std::identity()) {
   const Nanos whole = sum(rows, &WorkRow::total);
-  return top({what, count, "Mean (us)", "Total (ms)", "Share"}, rows, [&](const WorkRow& row) {
+  return top_rows({what, count, "Mean (us)", "Total (ms)", "Share"}, rows, [&](const WorkRow& row) {
     return Cells{rename(row.name), std::to_string(row.calls),
                  mean_microseconds(row.total, row.calls), milliseconds(row.total),
                  share_text(row.total, whole)};
@@ -171,13 +176,14 @@ std::vector<Section> gpu_sections(const analysis::GpuBreakdown& gpu) {
   const auto add = [&](const char* title, const auto& rows, std::string body) {
     if (!rows.empty()) sections.push_back({title, std::move(body)});
   };
-  add("kernels", gpu.kernels, work_table("Kernel", "Calls", gpu.kernels, brief_kernel_name));
+  add("kernels", gpu.kernels, kernel_exhibit(gpu, "").section().body);
   add("copies", gpu.copies, copies_table(gpu.copies));
-  add("GPU time by step", gpu.steps, work_table("Step", "Events", gpu.steps, step_label));
-  add("GPU time by range", gpu.ranges, work_table("Range", "Events", gpu.ranges));
+  add("GPU time by step", gpu.steps,
+      work_table("Step", "Events", gpu.steps, step_label).section().body);
+  add("GPU time by range", gpu.ranges, work_table("Range", "Events", gpu.ranges).section().body);
   add("longest idle gaps", gpu.gaps, gaps_table(gpu.gaps));
   add("loading and profiling overhead", gpu.overhead,
-      work_table("Overhead", "Calls", gpu.overhead));
+      work_table("Overhead", "Calls", gpu.overhead).section().body);
   return sections;
 }
 
@@ -205,6 +211,12 @@ std::vector<Section> operator_sections(const analysis::OperatorTables& operators
 }
 
 }  // namespace
+
+Exhibit kernel_exhibit(const analysis::GpuBreakdown& gpu, std::string title) {
+  Exhibit exhibit = work_table("Kernel", "Calls", gpu.kernels, brief_kernel_name);
+  exhibit.title = std::move(title);
+  return exhibit;
+}
 
 Cells totals_headings(const std::string& first) {
   return {first,          "Span (ms)",  "Busy (ms)",         "Idle (ms)",

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "report/grouped.hpp"
 #include "report/numbers.hpp"
 #include "report/stage_view.hpp"
+#include "report/table.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::report {
@@ -15,23 +17,6 @@ namespace {
 using protocol::Backend;
 using protocol::RankSet;
 using protocol::Stage;
-
-/// Says each thing once, for all the ranks of which it is true.
-class Grouped {
- public:
-  void add(const std::string& text, int rank) { ranks_[text].push_back(rank); }
-
-  [[nodiscard]] std::vector<std::string> lines(const char* format) const {
-    std::vector<std::string> result;
-    for (const auto& [text, ranks] : ranks_) {
-      result.push_back(fmt::format(fmt::runtime(format), RankSet::of(ranks).phrase(), text));
-    }
-    return result;
-  }
-
- private:
-  run::ByName<std::vector<int>> ranks_;
-};
 
 /// The steps of the first stage that has any, at the pace of its slowest rank.
 std::string pace(const run::Run& run) {
@@ -175,7 +160,9 @@ std::string why_not_captured(const run::Run& run, int rank) {
                      steps_text(fit->first_step, fit->last_step + 1));
 }
 
-std::vector<std::string> warnings(const run::Run& run, const Traces& traces) {
+std::vector<std::string> warnings(const Assessment& assessment) {
+  const run::Run& run = assessment.run;
+  const Traces& traces = assessment.traces;
   const protocol::Settings& settings = run.header.settings;
   Grouped grouped;
   for (const auto& [number, rank] : run.ranks) {
@@ -204,6 +191,7 @@ std::vector<std::string> warnings(const run::Run& run, const Traces& traces) {
   if (const std::vector<int> missing = run.missing_ranks(); !missing.empty()) {
     lines.push_back("missing: nothing was recorded here of " + RankSet::of(missing).phrase());
   }
+  std::ranges::copy(assessment.diagnosis.warnings, std::back_inserter(lines));
   if (run.missing_launchers > 0) {
     lines.push_back(
         fmt::format("the run is incomplete: {} of its {} launchers wrote no journal here. If they "
@@ -217,15 +205,60 @@ std::vector<std::string> warnings(const run::Run& run, const Traces& traces) {
   return lines;
 }
 
-std::vector<std::string> last_words(const run::Run& run) {
+std::vector<std::string> remarks(const Assessment& assessment) {
+  const run::Run& run = assessment.run;
+  std::vector<std::string> lines = warnings(assessment);
+  for (const auto& [note, ranks] : run.notes) {
+    lines.push_back(RankSet::of({ranks.begin(), ranks.end()}).phrase() + ": " + note);
+  }
+  for (const run::SlowSpell& spell : run.slow_spells)
+    lines.push_back("--capture-slow asked for a window: " + spell_text(spell));
+  if (run.ending && run.ending->stopped_after_window)
+    lines.emplace_back("--exit-after-window stopped the job");
+  if (!assessment.diagnosis.processor.empty()) lines.push_back(assessment.diagnosis.processor);
+  return lines;
+}
+
+std::string spell_text(const run::SlowSpell& spell) {
+  return fmt::format("{} of rank {} took {} or more, against a median of {}",
+                     steps_text(spell.first, spell.last + 1), spell.rank, duration_text(spell.time),
+                     duration_text(spell.median));
+}
+
+std::vector<std::string> diagnosis_lines(const analysis::Diagnosis& diagnosis) {
+  std::vector<std::string> lines;
+  for (const analysis::Finding& finding : diagnosis.findings) {
+    lines.push_back(finding.message);
+    lines.push_back("  " + finding.advice);
+  }
+  if (!diagnosis.all_clear.empty()) lines.push_back(diagnosis.all_clear);
+  return lines;
+}
+
+std::string diagnosis_text(const analysis::Diagnosis& diagnosis) {
+  std::string text;
+  int place = 0;
+  for (const analysis::Finding& finding : diagnosis.findings) {
+    text +=
+        paragraph(fmt::format("{}. {}: {}.", ++place, name_of(finding.cause), finding.message), 3) +
+        paragraph("   " + finding.advice, 3);
+  }
+  if (!diagnosis.all_clear.empty()) text += paragraph(sentence(diagnosis.all_clear));
+  return text.empty() ? text : "\n" + text;
+}
+
+std::vector<std::string> last_words(const Assessment& assessment) {
+  const run::Run& run = assessment.run;
   if (!run.ending) return {};
   if (const auto& failure = run.ending->failure) {
     std::vector<std::string> lines = {failure->message};
     lines.insert(lines.end(), failure->details.begin(), failure->details.end());
     return lines;
   }
-  if (!run.has_steps() && run.ending->complete) return {"no steps were seen: " + why_no_steps(run)};
-  return {};
+  std::vector<std::string> lines = assessment.failed_gates;
+  if (!run.has_steps() && run.ending->complete)
+    lines.push_back("no steps were seen: " + why_no_steps(run));
+  return lines;
 }
 
 }  // namespace profrun::report

@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "report/traces.hpp"
-#include "run/run.hpp"
+#include "report/assessment.hpp"
 
 /// The sentences that sum a run up, at the end of the job and at the top of summary.txt.
 namespace profrun::report {
@@ -13,10 +12,19 @@ namespace profrun::report {
 std::string headline(const run::Run& run);
 
 /// What did not go as asked: missing ranks and windows, fallbacks, lost events.
-std::vector<std::string> warnings(const run::Run& run, const Traces& traces);
+std::vector<std::string> warnings(const Assessment& assessment);
+/// Those, with the notes that were printed while the job ran, and those that only files have.
+std::vector<std::string> remarks(const Assessment& assessment);
 
-/// Why the job failed, or why it had no step; empty if neither.
-std::vector<std::string> last_words(const run::Run& run);
+std::string spell_text(const run::SlowSpell& spell);
+
+/// Each finding and then its advice; or that there is none.
+std::vector<std::string> diagnosis_lines(const analysis::Diagnosis& diagnosis);
+/// The same as a block of a text report, numbered.
+std::string diagnosis_text(const analysis::Diagnosis& diagnosis);
+
+/// Why the job or its gates failed, or why it had no step; empty if none of those.
+std::vector<std::string> last_words(const Assessment& assessment);
 
 /// What there is to say of one window, beyond its steps and backend.
 std::vector<std::string> window_remarks(const run::Run& run, const run::Window& window,

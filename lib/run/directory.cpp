@@ -40,7 +40,8 @@ std::vector<fs::path> outputs(const Directory& directory, const std::string& fil
           return name.ends_with(".txt") &&
                  has_rank_between(name, fmt::format("{}-{}-", stage, filename), ".txt");
         });
-    if (is_report || path == directory.summary_text() || path == directory.summary_json()) {
+    if (is_report || path == directory.summary_text() || path == directory.summary_json() ||
+        path == directory.html()) {
       files.push_back(path);
     }
   }

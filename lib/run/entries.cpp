@@ -21,7 +21,11 @@ Json describe(const Header& header) {
           {"pipe_ranks", header.pipe_ranks},
           {"spawned_ranks", header.spawned_ranks},
           {"launchers", header.launchers},
-          {"launcher", header.launcher.value_or(-1)}};
+          {"launcher", header.launcher.value_or(-1)},
+          {"capture_slow", header.capture_slow.value_or(0)},
+          {"exit_after_window", header.exit_after_window},
+          {"strict", header.strict},
+          {"fail_if", header.fail_if}};
 }
 
 Header read_header(const Json& json) {
@@ -36,7 +40,12 @@ Header read_header(const Json& json) {
                 .settings = protocol::settings_from_json_text(json.at("settings").dump()),
                 .pipe_ranks = json.at("pipe_ranks").get<std::vector<int>>(),
                 .spawned_ranks = json.at("spawned_ranks"),
-                .launchers = json.at("launchers")};
+                .launchers = json.at("launchers"),
+                .exit_after_window = json.value("exit_after_window", false),
+                .strict = json.value("strict", false),
+                .fail_if = json.value("fail_if", std::vector<std::string>())};
+  if (const double factor = json.value("capture_slow", 0.0); factor > 0)
+    header.capture_slow = factor;
   if (const int place = json.at("launcher"); place >= 0) header.launcher = place;
   // The name becomes part of the paths of reports.
   if (header.pipe_ranks.empty() || header.filename.find('/') != std::string::npos ||
@@ -60,8 +69,13 @@ protocol::Order read_order(const Json& json) {
   return order;
 }
 
+Json describe(const Reporting& reporting) { return {{"entry", "reporting"}, {"on", reporting.on}}; }
+
 Json describe(const Ending& ending) {
-  Json json = {{"entry", "ending"}, {"exit_code", ending.exit_code}, {"complete", ending.complete}};
+  Json json = {{"entry", "ending"},
+               {"exit_code", ending.exit_code},
+               {"complete", ending.complete},
+               {"stopped_after_window", ending.stopped_after_window}};
   if (const auto& failure = ending.failure) {
     json["failure"] = {{"rank", failure->rank},
                        {"reason", failure->reason},
@@ -73,7 +87,9 @@ Json describe(const Ending& ending) {
 }
 
 Ending read_ending(const Json& json) {
-  Ending ending{.exit_code = json.at("exit_code"), .complete = json.at("complete")};
+  Ending ending{.exit_code = json.at("exit_code"),
+                .complete = json.at("complete"),
+                .stopped_after_window = json.value("stopped_after_window", false)};
   if (json.contains("failure")) {
     const Json& failure = json["failure"];
     ending.failure = {failure.at("rank"), failure.at("reason"), failure.at("message"),
@@ -96,6 +112,7 @@ std::optional<Entry> entry_from_line(std::string_view line) {
     const Json& kind = json.at("entry");
     if (kind == "header") return read_header(json);
     if (kind == "order") return read_order(json);
+    if (kind == "reporting") return Reporting{json.at("on")};
     if (kind == "ending") return read_ending(json);
     return std::nullopt;
   } catch (const std::exception&) {

@@ -27,6 +27,10 @@ struct Header {
   bool spawned_ranks = false;         ///< Whether --nproc-per-node started them.
   int launchers = 1;                  ///< In the whole job.
   std::optional<int> launcher;        ///< This one's place among them, if it is known.
+  std::optional<double> capture_slow;
+  bool exit_after_window = false;
+  bool strict = false;
+  std::vector<std::string> fail_if;
 };
 
 struct Failure {
@@ -39,12 +43,18 @@ struct Failure {
 
 /// The last entry.
 struct Ending {
-  int exit_code = 0;
+  int exit_code = 0;  ///< Before any gate.
   std::optional<Failure> failure;
   bool complete = true;  ///< False if the launcher was killed, and its other half wrote this.
+  bool stopped_after_window = false;
 };
 
-using Entry = std::variant<Header, protocol::Order, Ending>;
+/// The launcher has begun or ceased to write reports beside the job.
+struct Reporting {
+  bool on = false;
+};
+
+using Entry = std::variant<Header, protocol::Order, Reporting, Ending>;
 
 /// With newlines.
 std::string to_line(const Entry& entry);

@@ -42,12 +42,17 @@ void Fold::on_entry(const Entry& entry) {
       run_.world_size =
           std::clamp<int64_t>(header->launchers * own_ranks, run_.world_size, protocol::rank_limit);
     }
+    if (const auto factor = header->capture_slow) {
+      slow_trigger_.emplace(*factor, header->settings.max_iterations);
+    }
     if (!header->spawned_ranks) return;
     for (const int rank : header->pipe_ranks) fold_of(*header_, rank);
   } else if (const auto* order = std::get_if<protocol::Order>(&entry)) {
     for (auto& [rank, fold] : ranks_) fold.windows.on_order(*order);
     if (early_orders_.size() == max_early_orders) early_orders_.erase(early_orders_.begin());
     early_orders_.push_back(*order);
+  } else if (const auto* reporting = std::get_if<Reporting>(&entry)) {
+    is_reporting_ = reporting->on;
   } else if (const auto* ending = std::get_if<Ending>(&entry); ending != nullptr && header_) {
     finish(*header_, *ending);
   }
@@ -119,11 +124,25 @@ void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, Time time,
     if (step.agent && step.stage == Stage::fit) fold.windows.forget();
   }
 
-  std::optional<FoldedStep> folded = fold.steps.add(step, time, observer_);
+  std::optional<FoldedStep> folded = fold.steps.add(step, time, is_reporting_, observer_);
   if (!folded) return;
   folded->rank_was_named = rank_was_named;
   fold.windows.on_step(*folded, time);
   observer_.on_step(*folded);
+  watch_pace(*folded);
+}
+
+void Fold::watch_pace(const FoldedStep& step) {
+  if (!slow_trigger_ || step.event.stage != Stage::fit) return;
+  if (step.is_first) return slow_trigger_->forget(step.rank);
+  if (!step.event.duration || is_reporting_ || run_.disturbances.cover(step.number)) return;
+  const auto spell = slow_trigger_->add(step.rank, step.number, *step.event.duration);
+  if (!spell) return;
+  run_.slow_spells.push_back(*spell);
+  int64_t start = 0;
+  for (const auto& [rank, fold] : ranks_) start = std::max(start, fold.steps.next_training_step());
+  for (auto& [rank, fold] : ranks_) fold.windows.on_slow({start, start + spell->window_steps});
+  observer_.on_slow(*spell);
 }
 
 void Fold::add_profile(const Header& header, std::optional<int> rank, bool start) {

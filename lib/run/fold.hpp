@@ -36,6 +36,7 @@ class Fold : Decoder::Handler {
 
   RankFold& fold_of(const Header& header, int rank);
   void add_step(int rank, RankFold& fold, protocol::Step& step, Time time, bool rank_was_named);
+  void watch_pace(const FoldedStep& step);
   void add_profile(const Header& header, std::optional<int> rank, bool start);
   void reject(int rank, const protocol::Rejection& why, std::string_view line);
   void warn(int rank, const std::string& text);
@@ -50,7 +51,9 @@ class Fold : Decoder::Handler {
   std::vector<protocol::Order> early_orders_;  ///< For ranks that have yet to appear.
   std::set<std::string> rejected_kinds_;
   std::set<int> untimed_ranks_;
+  std::optional<SlowTrigger> slow_trigger_;
   bool has_steps_ = false;
+  bool is_reporting_ = false;
   size_t notes_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "protocol/event.hpp"
+#include "run/slow_trigger.hpp"
 
 namespace profrun::run {
 
@@ -34,6 +35,8 @@ class Observer {
   virtual void on_replaced(int /*rank*/, protocol::Stage /*stage*/) {}
   /// A `profile` event, which the agents have yet to hear of.
   virtual void on_profile(std::optional<int> /*rank*/, bool /*start*/) {}
+  /// --capture-slow wants a window, which the agents have yet to hear of.
+  virtual void on_slow(const SlowSpell& /*spell*/) {}
   /// A window is ready for its report.
   virtual void on_window_done() {}
   /// Each is given once.

@@ -5,12 +5,12 @@
 
 namespace profrun::run {
 
-void MetricStats::add(const protocol::Value& value) {
+void MetricStats::add(const protocol::Value& value, int64_t step) {
   last = value;
   const auto* number = std::get_if<double>(&value);
   if (number == nullptr) return;
   if (!std::isfinite(*number)) {
-    ++non_finite;
+    if (non_finite++ == 0) first_non_finite = step;
     return;
   }
   min = finite == 0 ? *number : std::min(min, *number);
@@ -33,13 +33,21 @@ void DeviceStats::add(const protocol::Device& reading) {
   if (reading.milliwatts) watts.add(static_cast<double>(*reading.milliwatts) / 1000);
   if (!reading.clock_events) return;
   ++clock_readings;
+  bool is_throttled = false;
   // The other bits, such as that of an idle GPU, cost nothing.
   for (const auto& [bits, reason] : {std::pair{0x4U, "power cap"},
                                      {0x8U, "hardware slowdown"},
                                      {0x60U, "thermal"},
                                      {0x80U, "power brake"}}) {
-    if ((static_cast<uint64_t>(*reading.clock_events) & bits) != 0) ++throttled[reason];
+    if ((static_cast<uint64_t>(*reading.clock_events) & bits) == 0) continue;
+    ++throttled[reason];
+    is_throttled = true;
   }
+  if (!reading.megahertz || !reading.max_megahertz || *reading.max_megahertz == 0) return;
+  ++timed_readings;
+  const double speed =
+      static_cast<double>(*reading.megahertz) / static_cast<double>(*reading.max_megahertz);
+  if (is_throttled) clock_lost += std::max(1 - speed, 0.0);
 }
 
 int64_t Rank::rejected_lines() const {

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "run/entries.hpp"
+#include "run/series.hpp"
+#include "run/slow_trigger.hpp"
 #include "run/step_times.hpp"
 
 /// All that is known of a run, in memory that does not grow with its length.
@@ -23,6 +25,10 @@ class ByName {
     const auto known = index_.find(name);
     return known != index_.end() ? &items_[known->second].second : nullptr;
   }
+  [[nodiscard]] const Value* find(const std::string& name) const {
+    const auto known = index_.find(name);
+    return known != index_.end() ? &items_[known->second].second : nullptr;
+  }
   Value& operator[](const std::string& name) {
     if (Value* known = find(name)) return *known;
     index_.emplace(name, items_.size());
@@ -31,6 +37,7 @@ class ByName {
   [[nodiscard]] auto begin() const { return items_.begin(); }
   [[nodiscard]] auto end() const { return items_.end(); }
   [[nodiscard]] bool empty() const { return items_.empty(); }
+  [[nodiscard]] size_t size() const { return items_.size(); }
 
  private:
   std::vector<std::pair<std::string, Value>> items_;
@@ -45,8 +52,9 @@ struct MetricStats {
   long double sum = 0;
   double min = 0;
   double max = 0;
+  std::optional<int64_t> first_non_finite;  ///< The step.
 
-  void add(const protocol::Value& value);
+  void add(const protocol::Value& value, int64_t step = 0);
   [[nodiscard]] double mean() const { return static_cast<double>(sum / finite); }
 };
 
@@ -54,6 +62,8 @@ struct RangeStats {
   int64_t calls = 0;
   Seconds total{};
   bool is_phase = true;  ///< Until the program times something under this name.
+  /// Over the steps that were steady, as far as was known when they arrived.
+  Seconds steady{};
 };
 
 struct StageStats {
@@ -65,6 +75,10 @@ struct StageStats {
   std::optional<int64_t> total;
   bool automatic = false;
   StepTimes times;
+  int64_t steady_steps = 0;  ///< Those in the ranges' `steady`.
+  /// Seconds over the training steps but the first, with and without the waiting for other ranks.
+  Series time_series;
+  Series busy_series;
   Seconds evaluation{};  ///< Between steps, and in none of them.
   int64_t samples = 0;   ///< In the global batches of `sampled_steps`.
   int64_t sampled_steps = 0;
@@ -109,6 +123,9 @@ struct DeviceStats {
   MetricStats watts;
   int64_t clock_readings = 0;
   std::map<std::string, int64_t> throttled;  ///< In how many of those each reason held.
+  /// The share of the full clock that throttling took, summed over `timed_readings`.
+  double clock_lost = 0;
+  int64_t timed_readings = 0;
   std::string problem;
 
   void add(const protocol::Device& reading);
@@ -133,6 +150,10 @@ struct Run {
   std::optional<Ending> ending;
   std::map<int, Rank> ranks;
   Disturbances disturbances;
+  std::vector<SlowSpell> slow_spells;
+  /// The first few training metrics, over all ranks: those of detected steps, and of the program's.
+  ByName<Series> automatic_series;
+  ByName<Series> own_series;
   ByName<std::set<int>> notes;  ///< Warnings, and the ranks that gave each.
   std::string idle_cause;       ///< Why a process that saw no step thinks it saw none.
   bool is_whole_job = true;     ///< False for one launcher's view of a job that has several.

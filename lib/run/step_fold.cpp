@@ -10,6 +10,7 @@ using protocol::TimerKind;
 
 /// What waits for a step is bounded too: beyond this, it is counted without one.
 constexpr size_t max_ahead = 100'000;
+constexpr size_t max_charted_metrics = 24;
 
 template <typename Item>
 void prepend(std::vector<Item>& to, std::vector<Item>& from) {
@@ -62,6 +63,7 @@ bool StepFold::number(protocol::Step& step, const StageStats& stats) {
   const int64_t number = step.step.value_or(new_pass ? 0 : at.last.value_or(-1) + 1);
   const bool started_over = at.last && number <= *at.last;
   if (at.last && (started_over || at.pass_is_over)) ++at.pass;
+  if (started_over) at.shift = std::min(at.shift + *at.last + 1 - number, protocol::step_limit);
   // Steps that count within each epoch start over without anything having restarted.
   const bool restarted = training && started_over && step.epoch <= stats.epoch;
 
@@ -75,7 +77,8 @@ bool StepFold::number(protocol::Step& step, const StageStats& stats) {
   return !std::exchange(at.attempt_has_steps, true) || restarted;
 }
 
-std::optional<FoldedStep> StepFold::add(protocol::Step& step, Time time, Observer& observer) {
+std::optional<FoldedStep> StepFold::add(protocol::Step& step, Time time, bool beside_us,
+                                        Observer& observer) {
   const protocol::AgentFields agent = step.agent.value_or(protocol::AgentFields{});
   rank_.dropped_events += agent.dropped;
   Cursor& at = cursor(step.stage);
@@ -106,23 +109,38 @@ std::optional<FoldedStep> StepFold::add(protocol::Step& step, Time time, Observe
     stats.samples += std::min(*agent.samples, INT64_MAX - stats.samples);
     ++stats.sampled_steps;
   }
-  if (step.duration) {
-    stats.times.add(step_number, *step.duration, is_first, run_.disturbances_of(step.stage));
-  }
   prepend(step.metrics, ahead_.metrics);
   prepend(step.timers, ahead_.timers);
   drop_shadowed_phases(step.timers);
-  count(stats, step.metrics, step.timers);
+  if (step.duration) {
+    time_step(stats, step,
+              {.step = step_number,
+               .time = *step.duration,
+               .pass = static_cast<uint32_t>(at.pass),
+               .is_first = is_first,
+               .beside_us = beside_us});
+  }
+  const bool is_steady = !is_first && !run_.disturbances_of(step.stage).cover(step_number);
+  stats.steady_steps += is_steady ? 1 : 0;
+  count(step.stage, step_number, step.metrics);
+  count(stats, step.timers, is_steady);
   return FoldedStep{number_,  step_number,  step,  at.pass,
                     is_first, since_launch, false, stats.consumed_samples()};
 }
 
+void StepFold::time_step(StageStats& stats, const protocol::Step& step, StepSample sample) {
+  if (step.stage == Stage::fit) anatomy_.dissect(step, sample);
+  stats.times.add(sample, run_.disturbances_of(step.stage));
+  if (step.stage != Stage::fit || sample.is_first) return;
+  const int64_t position = sample.step + cursor(Stage::fit).shift;
+  stats.time_series.add(position, sample.time.count());
+  stats.busy_series.add(position, sample.busy());
+}
+
 void StepFold::add(protocol::Part part) {
   rank_.dropped_events += part.dropped;
-  if (const auto stage = part.stage ? rank_.stages.find(*part.stage) : rank_.stages.end();
-      stage != rank_.stages.end()) {
-    return count(stage->second, part.metrics, part.timers);
-  }
+  if (part.stage && rank_.stages.contains(*part.stage))
+    return count_without_step(*part.stage, part);
   std::ranges::move(part.metrics, std::back_inserter(ahead_.metrics));
   std::ranges::move(part.timers, std::back_inserter(ahead_.timers));
   if (ahead_.metrics.size() + ahead_.timers.size() < max_ahead) return;
@@ -133,14 +151,20 @@ void StepFold::add(protocol::Part part) {
 
 void StepFold::add(const protocol::Late& late) {
   if (!rank_.stages.contains(late.stage)) return;
-  add(protocol::Part{.metrics = late.metrics, .stage = late.stage});
+  std::vector<protocol::Metric> metrics = late.metrics;
+  count(late.stage, late.step, metrics);
 }
 
 void StepFold::finish() {
-  const auto stage = rank_.stages.find(last_stage_);
-  if (stage == rank_.stages.end()) return;
-  count(stage->second, ahead_.metrics, ahead_.timers);
+  if (!rank_.stages.contains(last_stage_)) return;
+  count_without_step(last_stage_, ahead_);
   ahead_ = {};
+}
+
+void StepFold::count_without_step(Stage stage, protocol::Part& part) {
+  StageStats& stats = rank_.stages.at(stage);
+  count(stage, stats.last_step, part.metrics);
+  count(stats, part.timers, false);
 }
 
 bool StepFold::admit(const std::string& name) {
@@ -150,14 +174,27 @@ bool StepFold::admit(const std::string& name) {
   return false;
 }
 
-void StepFold::count(StageStats& stats, std::vector<protocol::Metric>& metrics,
-                     std::vector<Timer>& timers) {
+void StepFold::chart(const protocol::Metric& metric, int64_t step, bool automatic) {
+  const auto* number = std::get_if<double>(&metric.value);
+  if (number == nullptr) return;
+  ByName<Series>& all = automatic ? run_.automatic_series : run_.own_series;
+  Series* series = all.find(metric.name);
+  if (series == nullptr && all.size() == max_charted_metrics) return;
+  (series != nullptr ? *series : all[metric.name]).add(step + cursor(Stage::fit).shift, *number);
+}
+
+void StepFold::count(Stage stage, int64_t step, std::vector<protocol::Metric>& metrics) {
+  StageStats& stats = rank_.stages.at(stage);
   std::erase_if(metrics, [&](const protocol::Metric& metric) {
     MetricStats* known = stats.metrics.find(metric.name);
     if (known == nullptr && !admit(metric.name)) return true;
-    (known != nullptr ? *known : stats.metrics[metric.name]).add(metric.value);
+    (known != nullptr ? *known : stats.metrics[metric.name]).add(metric.value, step);
+    if (stage == Stage::fit) chart(metric, step, stats.automatic);
     return false;
   });
+}
+
+void StepFold::count(StageStats& stats, std::vector<Timer>& timers, bool is_steady) {
   std::erase_if(timers, [&](const Timer& timer) {
     if (timer.kind == TimerKind::device) {
       if (admit(timer.name)) stats.device_phases[timer.name] += {timer.calls, timer.total};
@@ -168,6 +205,7 @@ void StepFold::count(StageStats& stats, std::vector<protocol::Metric>& metrics,
     RangeStats& range = known != nullptr ? *known : stats.ranges[timer.name];
     range.calls += timer.calls;
     range.total += timer.total;
+    if (is_steady) range.steady += timer.total;
     range.is_phase = range.is_phase && timer.kind == TimerKind::phase;
     return false;
   });

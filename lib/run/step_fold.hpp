@@ -5,6 +5,7 @@
 
 #include "run/observer.hpp"
 #include "run/run.hpp"
+#include "run/step_anatomy.hpp"
 
 namespace profrun::run {
 
@@ -21,7 +22,9 @@ class StepFold {
   [[nodiscard]] Time likely_end(Time time, int64_t steps) const;
 
   /// Fills in the step's defaults. Gives none for an automatic step of a rank that has its own.
-  std::optional<FoldedStep> add(protocol::Step& step, Time time, Observer& observer);
+  /// `beside_us` says that profrun was writing reports meanwhile.
+  std::optional<FoldedStep> add(protocol::Step& step, Time time, bool beside_us,
+                                Observer& observer);
   void add(protocol::Part part);
   void add(const protocol::Late& late);
   /// Counts values that no step came to carry.
@@ -36,6 +39,7 @@ class StepFold {
   struct Cursor {
     std::optional<int64_t> last;
     int64_t pass = 0;
+    int64_t shift = 0;  ///< From a step's number to its place in a chart, which never goes back.
     bool pass_is_over = false;
     bool has_own_steps = false;
     bool attempt_has_steps = false;
@@ -45,8 +49,11 @@ class StepFold {
   /// Gives whether the step begins an attempt.
   bool number(protocol::Step& step, const StageStats& stats);
   bool admit(const std::string& name);
-  void count(StageStats& stats, std::vector<protocol::Metric>& metrics,
-             std::vector<protocol::Timer>& timers);
+  void time_step(StageStats& stats, const protocol::Step& step, StepSample sample);
+  void count(Stage stage, int64_t step, std::vector<protocol::Metric>& metrics);
+  void count(StageStats& stats, std::vector<protocol::Timer>& timers, bool is_steady);
+  void count_without_step(Stage stage, protocol::Part& part);
+  void chart(const protocol::Metric& metric, int64_t step, bool automatic);
 
   Run& run_;
   int number_;
@@ -55,6 +62,7 @@ class StepFold {
   Stage last_stage_ = Stage::fit;
   Time last_time_;
   bool has_steps_ = false;
+  StepAnatomy anatomy_;
   protocol::Part ahead_;
   std::unordered_set<std::string> names_;
   bool overflowed_ = false;

@@ -8,6 +8,21 @@ namespace {
 
 constexpr size_t max_recent = 1024;
 
+bool is_steady(const StepSample& sample, const Disturbances& disturbances) {
+  return !sample.is_first && !disturbances.cover(sample.step);
+}
+
+void sort_into(StepTimes::Split& split, const StepSample& sample,
+               const Disturbances& disturbances) {
+  if (!is_steady(sample, disturbances)) {
+    (sample.is_first ? split.first : split.capturing).add(sample.time);
+    split.others.add(sample.time);
+    return;
+  }
+  split.steady.add(sample.time);
+  if (disturbances.any_before(sample.step)) split.later.add(sample.time);
+}
+
 }  // namespace
 
 void Disturbances::set(const std::string& window, int64_t first, int64_t last) {
@@ -31,37 +46,36 @@ void Disturbances::merge() {
   }
 }
 
-bool Disturbances::cover(int64_t step) const {
-  const auto after = merged_.upper_bound(step);
-  return after != merged_.begin() && step <= std::prev(after)->second;
-}
-
 bool Disturbances::any_before(int64_t step) const {
   return !merged_.empty() && merged_.begin()->first < step;
 }
 
-void StepTimes::add(int64_t step, Seconds time, bool is_first, const Disturbances& disturbances) {
+bool Disturbances::any_within(int64_t first, int64_t last) const {
+  const auto after = merged_.upper_bound(last);
+  return after != merged_.begin() && first <= std::prev(after)->second;
+}
+
+void StepTimes::add(const StepSample& sample, const Disturbances& disturbances) {
   if (recent_.size() == max_recent) {
     sort_into(settled_, recent_.front(), disturbances);
+    if (is_steady(recent_.front(), disturbances)) settled_steady_.add(recent_.front());
     recent_.pop_front();
   }
-  recent_.push_back({step, time, is_first});
+  recent_.push_back(sample);
 }
 
 StepTimes::Split StepTimes::split(const Disturbances& disturbances) const {
   Split all = settled_;
-  for (const Sample& sample : recent_) sort_into(all, sample, disturbances);
+  for (const StepSample& sample : recent_) sort_into(all, sample, disturbances);
   return all;
 }
 
-void StepTimes::sort_into(Split& split, const Sample& sample, const Disturbances& disturbances) {
-  if (sample.is_first || disturbances.cover(sample.step)) {
-    (sample.is_first ? split.first : split.capturing).add(sample.time);
-    split.others.add(sample.time);
-    return;
+SteadySteps StepTimes::steady_steps(const Disturbances& disturbances) const {
+  SteadySteps all = settled_steady_;
+  for (const StepSample& sample : recent_) {
+    if (is_steady(sample, disturbances)) all.add(sample);
   }
-  split.steady.add(sample.time);
-  if (disturbances.any_before(sample.step)) split.later.add(sample.time);
+  return all;
 }
 
 }  // namespace profrun::run

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "run/distribution.hpp"
+#include "run/steady_steps.hpp"
 
 namespace profrun::run {
 
@@ -16,8 +17,10 @@ class Disturbances {
   void set(const std::string& window, int64_t first, int64_t last);
   void erase(const std::string& window);
 
-  [[nodiscard]] bool cover(int64_t step) const;
+  [[nodiscard]] bool cover(int64_t step) const { return any_within(step, step); }
   [[nodiscard]] bool any_before(int64_t step) const;
+  /// Whether any step from `first` through `last` is disturbed.
+  [[nodiscard]] bool any_within(int64_t first, int64_t last) const;
 
  private:
   void merge();
@@ -43,20 +46,15 @@ class StepTimes {
     [[nodiscard]] Seconds total() const { return steady.tally().total + others.tally().total; }
   };
 
-  void add(int64_t step, Seconds time, bool is_first, const Disturbances& disturbances);
+  void add(const StepSample& sample, const Disturbances& disturbances);
   [[nodiscard]] Split split(const Disturbances& disturbances) const;
+  [[nodiscard]] SteadySteps steady_steps(const Disturbances& disturbances) const;
 
  private:
-  struct Sample {
-    int64_t step;
-    Seconds time;
-    bool is_first;
-  };
-  static void sort_into(Split& split, const Sample& sample, const Disturbances& disturbances);
-
   /// Not yet sorted, because word of another rank's window may still be on its way.
-  std::deque<Sample> recent_;
+  std::deque<StepSample> recent_;
   Split settled_;
+  SteadySteps settled_steady_;
 };
 
 }  // namespace profrun::run

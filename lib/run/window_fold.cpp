@@ -99,6 +99,10 @@ void WindowFold::on_order(const protocol::Order& order) {
   }
 }
 
+void WindowFold::on_slow(const window::Plan& plan) {
+  if (!has_agent_ && selected_ && !machine_.busy()) machine_.request(plan);
+}
+
 std::optional<std::string> WindowFold::on_profile(bool start, int64_t next_step) {
   if (has_agent_ || !selected_) return std::nullopt;
   if (start == machine_.busy()) {

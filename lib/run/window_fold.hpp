@@ -16,6 +16,8 @@ class WindowFold {
   void on_update(const protocol::WindowUpdate& update);
   void on_step(const FoldedStep& step, Time time);
   void on_order(const protocol::Order& order);
+  /// Does nothing while a window is open or pending.
+  void on_slow(const window::Plan& plan);
   /// Gives a note if the request is ignored.
   std::optional<std::string> on_profile(bool start, int64_t next_step);
   /// Forgets windows that were counted in steps which no longer count.

@@ -27,6 +27,16 @@ int nvmlDeviceGetPowerUsage(void*, unsigned* milliwatts) {
   return fake::enter("nvmlDeviceGetPowerUsage");
 }
 
+int nvmlDeviceGetClockInfo(void*, int clock, unsigned* megahertz) {
+  *megahertz = clock == 1 ? 1500 : 1;
+  return 0;
+}
+
+int nvmlDeviceGetMaxClockInfo(void*, int clock, unsigned* megahertz) {
+  *megahertz = clock == 1 ? 2000 : 1;
+  return 0;
+}
+
 int nvmlDeviceGetCurrentClocksThrottleReasons(void*, unsigned long long* mask) {
   *mask = 0x1 | 0x4 | 0x40;
   return 0;

@@ -19,7 +19,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     run::Run run = run::replay({path});
     run.world_size = std::min<int64_t>(run.world_size, 100);
-    report::summary_json(run, {});
+    const report::Traces none;
+    report::summary_json({run, none});
   } catch (const std::runtime_error&) {
     return 0;
   }

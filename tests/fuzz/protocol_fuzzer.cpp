@@ -1,5 +1,8 @@
 // Any bytes on a pipe, through the fold and into every report.
 
+#include "report/comparison_report.hpp"
+#include "report/html/page.hpp"
+#include "report/markdown.hpp"
 #include "report/progress.hpp"
 #include "report/progress_format.hpp"
 #include "report/rank_report.hpp"
@@ -26,7 +29,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   run::Run run;
   Printer printer;
   run::Fold fold(run, printer);
-  const std::string header = run::to_line(run::Header{.settings = {.start = 1, .end = 3}});
+  const std::string header = run::to_line(run::Header{.settings = {.start = 1, .end = 3},
+                                                      .capture_slow = 2,
+                                                      .strict = true,
+                                                      .fail_if = {"metrics.loss.mean>1"}});
   fold.add({run::launcher_source, 0, run::Time(1), header});
   fold.add({1, 0, run::Time(2), {reinterpret_cast<const char*>(data), size}});
   fold.add({run::launcher_source, header.size(), run::Time(3), run::to_line(run::Ending{})});
@@ -36,9 +42,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   // A claim of a million ranks is valid, and only slow.
   run.world_size = std::min<int64_t>(run.world_size, 100);
-  report::summary_json(run, {});
-  report::summary_text(run, {});
+  const report::Traces none;
+  const report::Assessment assessment(run, none);
+  report::summary_json(assessment);
+  report::summary_text(assessment);
+  report::summary_markdown(assessment);
+  report::html::page(assessment);
+  const analysis::Side side = {{run, report::gpu_lookup(none)}};
+  report::comparison_text(analysis::compare(side, side, 0.05));
   for (const auto& [rank, stats] : run.ranks)
-    report::rank_report(run, rank, protocol::Stage::fit, {});
+    report::rank_report(assessment, rank, protocol::Stage::fit);
   return 0;
 }

@@ -24,7 +24,7 @@ class DeviceClock:
         self._has_gap = False
 
     def mark(self, ends: int | None) -> None:
-        """Call on the training thread, at the end of a phase or with None at the start of one."""
+        """Call on the training stream, at the end of a phase or with None at the start of one."""
         cuda = sys.modules["torch"].cuda
         if not self._on or not cuda.is_initialized():
             return

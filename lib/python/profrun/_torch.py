@@ -95,6 +95,8 @@ def _before_next(iterator: Any) -> Feed | None:
     if feed is None or (feed.batches > 0 and getattr(iterator, "_num_yielded", 1) == 0):
         feed = iterator._profrun_feed = Feed(iterator)
     _begin_fetch(feed)
+    # The GPU's time from here to the batch is the part of the fetch that it had no work to hide.
+    device_clock.mark(None)
     return feed
 
 
@@ -105,7 +107,7 @@ def _after_next(feed: Feed | None, batch: Any) -> None:
     _native.phase_pop(DATA)
     if batch is not RAISED:
         if tracker.after_fetch(feed, batch):
-            device_clock.mark(None)
+            device_clock.mark(DATA)
     elif isinstance(sys.exc_info()[1], StopIteration):
         tracker.feeds.on_exhausted(feed, tracker.driver is None)
 
@@ -117,6 +119,8 @@ def _on_loader_built(*args: Any, **kwargs: Any) -> None:
 def _begin_waiting() -> None:
     if _State.in_backward and not _State.waiting_in_backward:
         _State.waiting_in_backward = True
+        # Autograd runs this with the caller's stream, which DDP is about to make wait for its own.
+        device_clock.mark(BACKWARD)
         _native.phase_push(WAIT)
 
 
@@ -160,11 +164,11 @@ def after_backward(hook: Any, result: Any) -> None:
     _State.in_backward = False
     if hook is not True:
         hook.remove()
-    if _State.waiting_in_backward:
-        _State.waiting_in_backward = False
+    waited, _State.waiting_in_backward = _State.waiting_in_backward, False
+    if waited:
         _native.phase_pop(WAIT)
     _native.phase_pop(BACKWARD)
-    device_clock.mark(BACKWARD)
+    device_clock.mark(WAIT if waited else BACKWARD)
     # Optimizers may run in the hooks of the parameters.
     if _State.updated_in_backward:
         _State.updated_in_backward = False

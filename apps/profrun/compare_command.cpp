@@ -1,0 +1,84 @@
+#include <set>
+
+#include "commands.hpp"
+#include "output_format.hpp"
+#include "report/assessment.hpp"
+#include "report/comparison_report.hpp"
+#include "run/replay.hpp"
+#include "sys/files.hpp"
+
+namespace profrun::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_run(const fs::path& path) { return !run::Directory{path}.journals().empty(); }
+
+/// The run at `path`, or those in it. The link `latest` is one of them over again.
+std::set<fs::path> runs_at(const fs::path& path) {
+  if (!fs::exists(path))
+    throw std::runtime_error(path.string() + " does not exist; name a run directory");
+  const fs::path root = fs::canonical(path);
+  if (root.filename() == "summary.json" && is_run(root.parent_path())) return {root.parent_path()};
+  if (is_run(root)) return {root};
+  std::set<fs::path> runs;
+  for (const fs::path& each : sys::list_directory(root)) {
+    if (is_run(each)) runs.insert(fs::canonical(each));
+  }
+  if (runs.empty()) {
+    throw std::runtime_error(
+        path.string() +
+        " is neither a run directory nor a folder of them: there is no journal in events/");
+  }
+  return runs;
+}
+
+analysis::Side read_side(const fs::path& path) {
+  analysis::Side side;
+  std::set<std::pair<std::string, run::Time>> seen;
+  for (const fs::path& root : runs_at(path)) {
+    const run::Directory directory{root};
+    const run::Run run = run::replay(directory.journals());
+    // A zipped artifact has a copy where the link was.
+    if (!seen.emplace(run.header.run_id, run.header.started).second) continue;
+    const report::Traces traces = report::gather_traces(run, directory);
+    side.emplace_back(run, report::gpu_lookup(traces));
+  }
+  return side;
+}
+
+}  // namespace
+
+int compare_command(const Words& words) {
+  double threshold = 5;
+  bool strict = false;
+  Arguments arguments(
+      "Usage: profrun compare BASE NEW [--threshold PERCENT] [--strict] [--json | --markdown]",
+      "Says whether NEW is slower than BASE, and what grew. Exits 3 on a regression.",
+      "BASE and NEW are each a run directory, or a folder of repeated runs: three or more is "
+      "best.");
+  arguments.option("--threshold", "PERCENT", "The slowdown that is still a pass (default 5)",
+                   [&](const std::string& text) {
+                     threshold = positive_number(
+                         text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0)), true);
+                   });
+  arguments.flag("--strict", strict, "Exit 3 also when it is undecided");
+  OutputFormat format(arguments);
+  const std::optional<Words> paths = arguments.parse(words);
+  if (!paths) return 0;
+  const OutputFormat::Kind kind = format.kind();
+  if (paths->size() != 2)
+    throw std::invalid_argument("compare takes two paths, BASE and NEW; see --help");
+
+  analysis::Side base = read_side(paths->front());
+  const analysis::Comparison result =
+      analysis::compare(std::move(base), read_side(paths->back()), threshold / 100);
+  print(kind == OutputFormat::json       ? report::comparison_json(result)
+        : kind == OutputFormat::markdown ? report::comparison_markdown(result)
+                                         : report::comparison_text(result));
+  const bool fails = result.outcome == analysis::Outcome::regression ||
+                     (strict && result.outcome == analysis::Outcome::undecided);
+  return fails ? report::exit_gate_failed : 0;
+}
+
+}  // namespace profrun::app

@@ -1,0 +1,244 @@
+#include "analysis/comparison.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/statistics.hpp"
+#include "analysis/wording.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+constexpr size_t fewest_steps = 10;
+/// Below this, the ranks' own helper threads account for it.
+constexpr double busy_host = 0.10;
+/// A pass rules out a regression of this much beyond the threshold.
+constexpr double leeway = 0.10;
+
+using Statistic = double (*)(std::span<const double>);
+using OfStep = std::function<double(const JobStep&)>;
+using Figures = std::map<std::string, double> RunDigest::*;
+
+struct Sides {
+  Side base;
+  Side fresh;
+
+  template <typename Read>
+  [[nodiscard]] Change change(const std::string& name, const Read& read) const {
+    const auto readings = [&](const Side& side) {
+      std::vector<Reading> all;
+      std::ranges::transform(side, std::back_inserter(all), read);
+      return all;
+    };
+    return change_between(name, readings(base), readings(fresh));
+  }
+
+  [[nodiscard]] Change change(const std::string& name, Statistic statistic,
+                              const OfStep& of) const {
+    return change(name, [&](const RunDigest& run) {
+      std::vector<double> steps;
+      std::ranges::transform(run.steps, std::back_inserter(steps), of);
+      return reading_of(steps, statistic);
+    });
+  }
+
+  [[nodiscard]] std::vector<Change> changes(Figures figures) const {
+    std::set<std::string> names;
+    for (const Side* side : {&base, &fresh}) {
+      for (const RunDigest& run : *side) {
+        for (const auto& [name, time] : run.*figures) names.insert(name);
+      }
+    }
+    std::vector<Change> all;
+    all.reserve(names.size());
+    for (const std::string& name : names) {
+      all.push_back(change(name, [&](const RunDigest& run) {
+        return Reading{(run.*figures).contains(name) ? (run.*figures).at(name) : 0};
+      }));
+    }
+    std::ranges::stable_sort(all, std::greater(),
+                             [](const Change& each) { return std::abs(each.growth()); });
+    return all;
+  }
+};
+
+template <typename Part>
+OfStep mean_over_ranks(Part part) {
+  return [part](const JobStep& step) {
+    double sum = 0;
+    for (const Turn& turn : step.turns) sum += std::invoke(part, turn);
+    return sum / static_cast<double>(step.turns.size());
+  };
+}
+
+std::vector<Change> phase_changes(const Sides& sides) {
+  std::vector<Change> phases;
+  for (size_t i = 0; i < protocol::names_of<Phase>.size(); ++i) {
+    Change phase = sides.change(std::string(protocol::names_of<Phase>[i]), mean,
+                                mean_over_ranks([i](const Turn& turn) { return turn.phases[i]; }));
+    if (phase.base > 0 || phase.fresh > 0) phases.push_back(std::move(phase));
+  }
+  if (!phases.empty()) phases.push_back(sides.change("rest", mean, mean_over_ranks(&Turn::rest)));
+  return phases;
+}
+
+std::vector<Change> kernel_changes(Sides sides, std::vector<std::string>& notes) {
+  const auto has_none = [](const RunDigest& run) { return run.kernels.empty(); };
+  std::erase_if(sides.base, has_none);
+  std::erase_if(sides.fresh, has_none);
+  if (!sides.base.empty() && !sides.fresh.empty()) return sides.changes(&RunDigest::kernels);
+  if (!sides.base.empty() || !sides.fresh.empty()) {
+    notes.emplace_back("kernels are not compared: only one side captured any");
+  }
+  return {};
+}
+
+/// Takes out the runs that have too few steps. Gives why not, if that leaves none.
+std::optional<std::string> sift(Side& side, const char* name, std::vector<std::string>& notes) {
+  const auto steps = [](const RunDigest& run) { return run.steps.size(); };
+  if (const size_t most = steps(*std::ranges::max_element(side, {}, steps)); most < fewest_steps) {
+    return fmt::format("too few steps: {} has {} in its steady state, and a comparison takes {}",
+                       name, most, fewest_steps);
+  }
+  for (const RunDigest& run : side) {
+    if (steps(run) >= fewest_steps && run.ended_well) continue;
+    notes.push_back(fmt::format("{} run {} {}", name, run.id,
+                                steps(run) < fewest_steps ? "is left out: it has too few steps"
+                                                          : "failed or is incomplete"));
+  }
+  std::erase_if(side, [&](const RunDigest& run) { return steps(run) < fewest_steps; });
+  return std::nullopt;
+}
+
+void note_differences(const Sides& sides, std::vector<std::string>& notes) {
+  const RunDigest& first = sides.fresh.front();
+  if (const size_t ranks = sides.base.front().ranks.size(); ranks != first.ranks.size()) {
+    notes.push_back(fmt::format("BASE has {}, and NEW {}",
+                                sys::counted(static_cast<int64_t>(ranks), "rank"),
+                                first.ranks.size()));
+  }
+  for (const Finding& finding : first.findings) {
+    const auto has_it = [&](const RunDigest& run) {
+      return std::ranges::count(run.findings, finding.cause, &Finding::cause) > 0;
+    };
+    if (std::ranges::all_of(sides.fresh, has_it) && std::ranges::none_of(sides.base, has_it)) {
+      notes.push_back("only in NEW: " + finding.message);
+    }
+  }
+}
+
+std::string change_text(const Change& change) {
+  return fmt::format("{} step is {} {} (+/-{}), from {} to {}", change.name,
+                     percent_text(std::abs(change.growth()) / change.base),
+                     change.growth() < 0 ? "faster" : "slower",
+                     percent_text(change.margin.value_or(0) / change.base),
+                     duration_text(change.base), duration_text(change.fresh));
+}
+
+std::string what_grew(const Comparison& result, double growth) {
+  std::vector<std::string> parts;
+  for (const auto& [kind, changes] : {std::pair{"", &result.phases},
+                                      {"the range ", &result.ranges},
+                                      {"the kernel ", &result.kernels}}) {
+    const Change* most = nullptr;
+    // Waiting grows on all other ranks when one rank's work does.
+    const auto weight = [](const Change& each) {
+      return each.growth() / (each.name == "wait" ? 4 : 1);
+    };
+    for (const Change& change : *changes) {
+      if (change.growth() < growth / 10 || !change.is_real()) continue;
+      if (most == nullptr || weight(change) > weight(*most)) most = &change;
+    }
+    if (most == nullptr) continue;
+    const bool is_rest = changes == &result.phases && most->name == "rest";
+    parts.push_back(fmt::format(
+        "{}{} grew from {} to {}", kind,
+        is_rest ? "the time outside the phases" : sys::shortened(sys::printable(most->name), 80),
+        duration_text(most->base), duration_text(most->fresh)));
+  }
+  return parts.empty() ? "" : "; " + sys::joined(parts, "; ");
+}
+
+double worst_contention(const Side& side) {
+  return std::ranges::max_element(side, {}, &RunDigest::contention)->contention;
+}
+
+std::pair<Outcome, std::string> judge(const Comparison& result, const Change& typical,
+                                      const Change& average, const Sides& sides) {
+  const double contention = std::max(worst_contention(sides.base), worst_contention(sides.fresh));
+  const double hosts_part =
+      contention >= busy_host ? contention / std::max(1 - contention, 0.01) : 0;
+  for (const Change* change : {&typical, &average}) {
+    const double growth = change->growth() - hosts_part * change->base;
+    if (growth > result.threshold * change->base && growth > change->margin.value_or(0)) {
+      return {Outcome::regression,
+              "the " + change_text(*change) + what_grew(result, change->growth())};
+    }
+  }
+  const std::string said = "the " + change_text(typical);
+  const auto undecided = [&](const std::string& why) {
+    return std::pair(Outcome::undecided, said + ", but " + why);
+  };
+  const double share = typical.growth() / typical.base;
+  if (hosts_part > 0 && share + hosts_part > result.threshold) {
+    return undecided(fmt::format("a busy host cost one run {} of its time; run them on an idle one",
+                                 percent_text(contention)));
+  }
+  if (share > result.threshold ||
+      share + typical.margin.value_or(0) / typical.base > result.threshold + leeway) {
+    return undecided("the noise is too large to tell; add runs to each side, or steps to each run");
+  }
+  if (average.growth() / average.base > result.threshold + leeway) {
+    return undecided("a few slow steps, which may be chance, mean that the " +
+                     change_text(average));
+  }
+  if (!std::ranges::all_of(sides.fresh, &RunDigest::ended_well)) {
+    return undecided("a NEW run failed or is incomplete");
+  }
+  return {Outcome::pass, said};
+}
+
+}  // namespace
+
+Comparison compare(Side base, Side fresh, double threshold) {
+  Comparison result{.threshold = threshold};
+  std::ranges::transform(base, std::back_inserter(result.base_runs), &RunDigest::id);
+  std::ranges::transform(fresh, std::back_inserter(result.fresh_runs), &RunDigest::id);
+  Sides sides{std::move(base), std::move(fresh)};
+  result.kernels = kernel_changes(sides, result.notes);
+  for (const auto& [side, name] : {std::pair{&sides.base, "BASE"}, {&sides.fresh, "NEW"}}) {
+    if (auto problem = sift(*side, name, result.notes)) {
+      result.message = std::move(*problem);
+      return result;
+    }
+  }
+  note_differences(sides, result.notes);
+
+  const Change measured = sides.change("median", median, &JobStep::time);
+  if (measured.base <= 0) {
+    result.message = "the steps of BASE take no time";
+    return result;
+  }
+  result.speed = equalize_speed(sides.base, sides.fresh);
+  if (const auto& speed = result.speed) {
+    result.notes.push_back(fmt::format(
+        "times are at equal processor speed. That varied, and was {} {} for NEW; as measured, the "
+        "{}. A change of up to {} in all phases alike cannot be told from it",
+        percent_text(std::abs(speed->change)), speed->change < 0 ? "higher" : "lower",
+        change_text(measured), percent_text(speed->blind)));
+  }
+  const Change typical = sides.change("median", median, &JobStep::time);
+  const Change average = sides.change("mean", mean, &JobStep::time);
+  result.measured = measured;
+  result.median = typical;
+  result.mean = average;
+  result.phases = phase_changes(sides);
+  result.ranges = sides.changes(&RunDigest::ranges);
+  std::tie(result.outcome, result.message) = judge(result, typical, average, sides);
+  return result;
+}
+
+}  // namespace profrun::analysis

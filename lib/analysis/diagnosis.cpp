@@ -1,0 +1,175 @@
+#include "analysis/diagnosis.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/balance.hpp"
+#include "analysis/slowdown.hpp"
+#include "analysis/stalls.hpp"
+#include "analysis/wording.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+using protocol::Stage;
+
+constexpr int64_t fewest_steps = 5;
+constexpr size_t slowest_shown = 5;
+
+std::optional<Finding> non_finite(const run::Run& run) {
+  struct First {
+    Stage stage;
+    int64_t step;
+    const std::string* name;
+    const run::MetricStats* metric;
+  };
+  std::optional<First> first;
+  std::vector<int> ranks;
+  for (const auto& [number, rank] : run.ranks) {
+    for (const auto& [stage, stats] : rank.stages) {
+      for (const auto& [name, metric] : stats.metrics) {
+        if (!metric.first_non_finite) continue;
+        const std::pair when(stage, *metric.first_non_finite);
+        if (first && when > std::pair(first->stage, first->step)) continue;
+        if (!first || when < std::pair(first->stage, first->step)) {
+          first = {stage, when.second, &name, &metric};
+          ranks.clear();
+        }
+        if (ranks.empty() || ranks.back() != number) ranks.push_back(number);
+      }
+    }
+  }
+  if (!first) return std::nullopt;
+  const int64_t values = first->metric->finite + first->metric->non_finite;
+  // Steps whose results are not numbers were spent for nothing.
+  const double cost = first->stage == Stage::fit ? static_cast<double>(first->metric->non_finite) /
+                                                       static_cast<double>(values)
+                                                 : 0;
+  return Finding{
+      Cause::non_finite, ranks, cost,
+      fmt::format("{} was first not finite at {}step {}, on {}; there, so were {} of its {}",
+                  sys::shortened(sys::printable(*first->name), 80),
+                  first->stage == Stage::fit ? "" : std::string(name_of(first->stage)) + " ",
+                  first->step, ranks_text(ranks), first->metric->non_finite,
+                  sys::counted(values, "value")),
+      "Run up to that step again under torch.autograd.detect_anomaly(), and check its batch, the "
+      "learning rate and the loss scale."};
+}
+
+std::vector<SlowStep> slowest_steps(const JobProfile& job) {
+  std::map<uint64_t, SlowStep> by_key;
+  for (const RankProfile& rank : job.ranks) {
+    for (const run::StepSample& sample : rank.slowest) {
+      SlowStep& known = by_key.try_emplace(sample.key(), SlowStep{rank.rank, sample}).first->second;
+      if (sample.busy() > known.sample.busy()) known = {rank.rank, sample};
+    }
+  }
+  std::vector<SlowStep> steps;
+  steps.reserve(by_key.size());
+  for (const auto& [key, step] : by_key) steps.push_back(step);
+  std::ranges::stable_sort(steps, std::greater(),
+                           [](const SlowStep& each) { return each.sample.time; });
+  steps.resize(std::min(steps.size(), slowest_shown));
+  return steps;
+}
+
+std::vector<GpuCapture> captures_in(const run::Run& run, const JobProfile& job,
+                                    const GpuOf& gpu_of) {
+  std::vector<GpuCapture> captures;
+  for (const auto& [number, rank] : run.ranks) {
+    for (const run::Window& window : rank.windows) {
+      const GpuBreakdown* gpu = gpu_of(window);
+      if (gpu == nullptr) continue;
+      GpuCapture& capture = captures.emplace_back(GpuCapture{number, gpu});
+      if (job.steady_steps < fewest_steps || window.end() == window.start()) continue;
+      capture.undisturbed =
+          Seconds(job.step_time * static_cast<double>(window.end() - window.start()));
+    }
+  }
+  return captures;
+}
+
+/// CUPTI can stay attached after a window. One that --capture-slow opened came after its cause.
+bool began_with_a_window(const run::Run& run, const Slowdown& slowdown) {
+  return run.disturbances.any_within(slowdown.last_fast_step, slowdown.first_slow_step) &&
+         std::ranges::none_of(run.slow_spells, [&](const run::SlowSpell& spell) {
+           return spell.last >= slowdown.last_fast_step && spell.first <= slowdown.first_slow_step;
+         });
+}
+
+std::string no_cause() {
+  return fmt::format("no cause was found that costs {:.0f}% of the run or more", 100 * least_cost);
+}
+
+std::string all_clear(const JobProfile& job, bool has_gpu) {
+  if (job.steady_steps < fewest_steps) {
+    return fmt::format(
+        "no verdict on speed: that takes {} timed training steps outside captures and after "
+        "the first, and there {} {}",
+        fewest_steps, job.steady_steps == 1 ? "is" : "are", job.steady_steps);
+  }
+  const bool has_phases = std::ranges::any_of(
+      job.ranks, [](const RankProfile& rank) { return rank.rest() < rank.time; });
+  return no_cause() +
+         (has_phases || has_gpu ? "" : ", though the steps have no phases to judge by");
+}
+
+std::string processor_remark(const JobProfile& job) {
+  double lost = 0;
+  double time = 0;
+  for (const JobStep& step : job.steps) {
+    lost += step.gain([](const Turn& turn) { return turn.busy() / turn.slowness; });
+    time += step.time();
+  }
+  if (lost <= least_cost * time) return "";
+  return fmt::format(
+      "the processor's own speed varied, as on a shared or hot machine: at its best "
+      "throughout, the run would have been {} shorter",
+      percent_text(lost / time));
+}
+
+void sort_by_cost(Findings& findings) {
+  std::ranges::stable_sort(findings, std::greater(), &Finding::cost);
+}
+
+}  // namespace
+
+Diagnosis diagnose(const run::Run& run, const GpuOf& gpu_of) {
+  JobProfile job(run);
+  Diagnosis result{.slowest = slowest_steps(job)};
+  Findings& findings = result.findings;
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding) findings.push_back(std::move(*finding));
+  };
+  result.is_judged = job.steady_steps >= fewest_steps;
+  if (result.is_judged) {
+    findings = stalls(job);
+    add(uneven_work(run, job));
+    result.processor = processor_remark(job);
+  }
+  const std::vector<GpuCapture> captures = captures_in(run, job, gpu_of);
+  for (Finding& finding : gpu_findings(captures, findings)) add(std::move(finding));
+  add(throttling(run));
+  if (const auto slower = slowdown(job); slower && began_with_a_window(run, *slower)) {
+    result.warnings.push_back("the capture itself may have left the job slower: " +
+                              slower->finding.message);
+  } else if (slower) {
+    add(slower->finding);
+  }
+  if (findings.empty() && run.has_steps()) result.all_clear = all_clear(job, !captures.empty());
+  add(non_finite(run));
+  sort_by_cost(findings);
+  result.ranks = std::move(job.ranks);
+  return result;
+}
+
+Diagnosis diagnose(const std::vector<GpuCapture>& captures) {
+  Diagnosis result{.findings = gpu_findings(captures, {}), .is_judged = !captures.empty()};
+  sort_by_cost(result.findings);
+  if (result.is_judged && result.findings.empty()) result.all_clear = no_cause();
+  return result;
+}
+
+}  // namespace profrun::analysis

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+
+#include "analysis/gpu_findings.hpp"
+#include "analysis/job_profile.hpp"
+
+namespace profrun::analysis {
+
+struct SlowStep {
+  int rank;
+  run::StepSample sample;
+};
+
+/// Why a job is slow, from its steady state and from what its windows saw of the GPU.
+struct Diagnosis {
+  Findings findings;  ///< The most costly first.
+  /// If nothing slows the job: a sentence that says so, or says why that cannot be told.
+  std::string all_clear;
+  bool is_judged = false;  ///< Whether the steady state had enough steps.
+  /// What slows the job and may be profrun's own doing, and so is no finding.
+  std::vector<std::string> warnings;
+  /// How much the swings in the processor's speed cost, if that is much. Findings leave them out.
+  std::string processor;
+  std::vector<RankProfile> ranks;
+  std::vector<SlowStep> slowest;  ///< Each on the rank that was busy for longest.
+};
+
+/// Null for a window that has none.
+using GpuOf = std::function<const GpuBreakdown*(const run::Window&)>;
+
+/// The result points into `run`.
+Diagnosis diagnose(const run::Run& run, const GpuOf& gpu_of);
+/// For traces that belong to no run.
+Diagnosis diagnose(const std::vector<GpuCapture>& captures);
+
+}  // namespace profrun::analysis

@@ -1,0 +1,119 @@
+#include "analysis/equal_speed.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/statistics.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+/// For each rank, the base's median of each phase.
+using Usual = std::vector<run::ByPhase<double>>;
+
+/// The share of its busy time in which a turn had a CPU, or needed none.
+double unqueued(const Turn& turn) {
+  return turn.busy() > turn.queued ? 1 - turn.queued / turn.busy() : 1;
+}
+
+std::optional<Usual> usual_phases(const Side& base) {
+  Usual usual(base.front().ranks.size());
+  for (const Phase phase : compute_phases) {
+    std::vector<std::vector<double>> times(usual.size());
+    for (const RunDigest& run : base) {
+      for (const JobStep& step : run.steps) {
+        for (const Turn& turn : step.turns)
+          times[turn.rank].push_back(turn.phases[phase] * unqueued(turn));
+      }
+    }
+    for (size_t rank = 0; rank < usual.size(); ++rank) {
+      usual[rank][phase] = times[rank].empty() ? 0 : median(times[rank]);
+      if (usual[rank][phase] <= 0) return std::nullopt;
+    }
+  }
+  return usual;
+}
+
+/// One side at equal speed, with the logarithms of what went into that.
+struct Evened {
+  Side runs;
+  std::vector<double> factors;
+  std::vector<double> probes;
+
+  Evened(Side side, const Usual& usual) : runs(std::move(side)) {
+    for (RunDigest& run : runs) {
+      double stretch = 0;
+      for (JobStep& step : run.steps) {
+        stretch += even(step, run, usual) / static_cast<double>(run.steps.size());
+      }
+      for (auto& [name, time] : run.ranges) time /= stretch;
+    }
+  }
+
+  /// Gives by how much the step had been stretched.
+  double even(JobStep& step, const RunDigest& run, const Usual& usual) {
+    // The last rank to be ready waits for the communication alone.
+    float communication = step.turns.front().phases[Phase::wait];
+    float longest = 0;
+    double stretches = 0;
+    for (Turn& turn : step.turns) {
+      std::vector<double> ratios;
+      ratios.reserve(compute_phases.size());
+      for (const Phase phase : compute_phases) {
+        ratios.push_back(turn.phases[phase] * unqueued(turn) / usual[turn.rank][phase]);
+      }
+      const double factor = median(ratios) > 0 ? median(ratios) : 1;
+      const double share = run.cpu_shares[turn.rank];
+      const auto scale = static_cast<float>(unqueued(turn) * (1 - share + share / factor));
+      factors.push_back(std::log(factor));
+      if (turn.probe > 0) probes.push_back(std::log(turn.probe));
+      stretches += 1 / scale;
+      communication = std::min(communication, turn.phases[Phase::wait]);
+      turn.time = static_cast<float>(turn.busy()) * scale;
+      for (float& phase : turn.phases) phase *= scale;
+      longest = std::max(longest, turn.time);
+    }
+    for (Turn& turn : step.turns) {
+      turn.phases[Phase::wait] = longest + communication - turn.time;
+      turn.time = longest + communication;
+    }
+    return stretches / static_cast<double>(step.turns.size());
+  }
+};
+
+/// How far the steps of one side differ from each other.
+double scatter(const Side& side) {
+  std::vector<double> times;
+  for (const RunDigest& run : side) {
+    for (const JobStep& step : run.steps) times.push_back(std::log(std::max(step.time(), 1e-12)));
+  }
+  return quantile(times, 0.8) - quantile(times, 0.2);
+}
+
+}  // namespace
+
+std::optional<SpeedChange> equalize_speed(Side& base, Side& fresh) {
+  const auto differs = [&](const RunDigest& run) { return run.ranks != base.front().ranks; };
+  if (std::ranges::any_of(base, differs) || std::ranges::any_of(fresh, differs)) return {};
+  const std::optional<Usual> usual = usual_phases(base);
+  if (!usual) return std::nullopt;
+  Evened before(base, *usual);
+  Evened after(fresh, *usual);
+  if (before.probes.empty() || after.probes.empty()) return std::nullopt;
+
+  const double common = mean(after.factors) - mean(before.factors);
+  const double probed = mean(after.probes) - mean(before.probes);
+  // The probe is not the job: it follows the job's speed only roughly, and less so the more it
+  // swings.
+  const double slack = 0.3 * std::abs(probed) +
+                       0.75 * std::sqrt((variance(before.probes) + variance(after.probes)) / 2);
+  if (std::abs(common - probed) > slack ||
+      scatter(before.runs) + scatter(after.runs) >= scatter(base) + scatter(fresh)) {
+    return std::nullopt;
+  }
+  base = std::move(before.runs);
+  fresh = std::move(after.runs);
+  return SpeedChange{std::expm1(common), std::expm1(slack)};
+}
+
+}  // namespace profrun::analysis

@@ -1,0 +1,162 @@
+#include "analysis/gpu_findings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/wording.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+/// The sums over one rank's captures, in seconds.
+struct Use {
+  std::optional<int> rank;
+  double span = 0;
+  double busy = 0;
+  double exposed = 0;
+  double undisturbed = 0;
+  const Gap* longest_gap = nullptr;
+  double idle_cost = 0;
+  double exposed_cost = 0;
+
+  void add(const GpuCapture& capture) {
+    const GpuTotals& totals = capture.gpu->totals;
+    span += Seconds(totals.span).count();
+    busy += Seconds(totals.busy).count();
+    exposed += Seconds(totals.exposed_communication).count();
+    undisturbed +=
+        std::min<Seconds>(capture.undisturbed.value_or(totals.span), totals.span).count();
+    for (const Gap& gap : capture.gpu->gaps) {
+      if (longest_gap == nullptr || gap.duration > longest_gap->duration) longest_gap = &gap;
+    }
+  }
+};
+
+/// A GPU idles while its own host stalls, and sits in a collective while another rank is late.
+void discount(Use& use, const Findings& known) {
+  for (const Finding& finding : known) {
+    const bool is_own = use.rank && std::ranges::count(finding.ranks, *use.rank) > 0;
+    if (finding.cause == Cause::imbalance || (finding.cause == Cause::straggler && !is_own)) {
+      // It waits for all of the difference, of which an even split saves half at least.
+      use.exposed_cost -= (finding.cause == Cause::straggler ? 2 : 1) * finding.cost;
+    } else if (finding.cause == Cause::data || finding.cause == Cause::contention) {
+      (is_own ? use.idle_cost : use.exposed_cost) -= finding.cost;
+    }
+  }
+}
+
+std::vector<Use> uses_of(const std::vector<GpuCapture>& captures, const Findings& known) {
+  std::vector<Use> uses;
+  for (const GpuCapture& capture : captures) {
+    if (capture.gpu->totals.span <= Nanos{}) continue;
+    const auto same = std::ranges::find(uses, capture.rank, &Use::rank);
+    (capture.rank && same != uses.end() ? *same : uses.emplace_back(Use{capture.rank}))
+        .add(capture);
+  }
+  for (Use& use : uses) {
+    // A capture slows the host down, and the idle time that this adds is our own doing.
+    const double whole = std::max(use.undisturbed, use.busy);
+    if (whole <= 0) continue;
+    use.idle_cost = 1 - use.busy / whole;
+    use.exposed_cost = use.exposed / whole;
+    discount(use, known);
+  }
+  return uses;
+}
+
+std::vector<int> ranks_over(const std::vector<Use>& uses, double Use::* cost) {
+  std::vector<int> ranks;
+  for (const Use& use : uses) {
+    if (use.rank && use.*cost >= least_cost) ranks.push_back(*use.rank);
+  }
+  std::ranges::sort(ranks);
+  return ranks;
+}
+
+std::string where(const Use& use) { return use.rank ? fmt::format(" on rank {}", *use.rank) : ""; }
+
+std::optional<Finding> exposed_communication(std::vector<Use> uses) {
+  std::erase_if(uses, [](const Use& use) { return use.exposed <= 0; });
+  if (uses.empty()) return std::nullopt;
+  // What the others have beyond the least is their waiting for that rank.
+  const Use least = std::ranges::min(uses, {}, &Use::exposed_cost);
+  if (least.exposed_cost < least_cost) return std::nullopt;
+  return Finding{
+      Cause::exposed_communication, ranks_over(uses, &Use::exposed_cost), least.exposed_cost,
+      fmt::format(
+          "communication that no compute hides costs {} of the run: {} of the {} captured{}{}",
+          percent_text(least.exposed_cost), duration_text(least.exposed), duration_text(least.span),
+          where(least), uses.size() > 1 ? ", and at least that share on the others" : ""),
+      "Overlap it with compute (DDP's bucket_cap_mb, FSDP's prefetching, Megatron's --overlap "
+      "options), or synchronize less often by accumulating gradients under no_sync()."};
+}
+
+std::optional<Finding> gpu_idle(const std::vector<Use>& uses) {
+  if (uses.empty()) return std::nullopt;
+  const Use worst = std::ranges::max(uses, {}, &Use::idle_cost);
+  if (worst.idle_cost < least_cost) return std::nullopt;
+  std::string message =
+      fmt::format("an idle GPU costs {} of the run: it had no work for {} of the {} captured{}",
+                  percent_text(worst.idle_cost), duration_text(worst.span - worst.busy),
+                  duration_text(worst.span), where(worst));
+  const Gap* gap = worst.longest_gap;
+  if (gap != nullptr) {
+    message += "; the longest gap is " + duration_text(gap->duration);
+    if (!gap->host.empty()) message += ", in " + sys::shortened(sys::printable(gap->host), 100);
+  }
+  const bool few_gaps =
+      gap != nullptr && Seconds(gap->duration).count() > (worst.span - worst.busy) / 20;
+  return Finding{
+      Cause::gpu_idle, ranks_over(uses, &Use::idle_cost), worst.idle_cost, std::move(message),
+      few_gaps ? "Take the host's work in the longest idle gaps out of the step, and with it calls "
+                 "such as .item() and .cpu() that wait for the GPU."
+               : "The gaps are many and short, so launch fewer, larger kernels: raise the batch "
+                 "size, or use torch.compile or CUDA graphs."};
+}
+
+}  // namespace
+
+Findings gpu_findings(const std::vector<GpuCapture>& captures, const Findings& known) {
+  const std::vector<Use> uses = uses_of(captures, known);
+  Findings findings;
+  for (const auto& finding : {exposed_communication(uses), gpu_idle(uses)}) {
+    if (finding) findings.push_back(*finding);
+  }
+  return findings;
+}
+
+std::optional<Finding> throttling(const run::Run& run) {
+  std::vector<int> ranks;
+  std::set<std::string> reasons;
+  const run::DeviceStats* worst = nullptr;
+  double cost = 0;
+  for (const auto& [number, rank] : run.ranks) {
+    const run::DeviceStats& device = rank.device;
+    const double lost =
+        device.clock_lost / static_cast<double>(std::max<int64_t>(device.timed_readings, 1));
+    if (lost < least_cost) continue;
+    ranks.push_back(number);
+    for (const auto& [reason, count] : device.throttled) reasons.insert(reason);
+    if (lost > cost) std::tie(cost, worst) = std::pair(lost, &device);
+  }
+  if (worst == nullptr) return std::nullopt;
+  return Finding{
+      Cause::throttling, ranks, cost,
+      fmt::format(
+          "throttling ({}) costs up to {} of the run: on {}, it held the GPU's clock as much "
+          "below its maximum, over {}",
+          sys::joined({reasons.begin(), reasons.end()}, ", "), percent_text(cost),
+          ranks_text(ranks), sys::counted(worst->timed_readings, "reading")),
+      reasons == std::set<std::string>{"power cap"}
+          ? "Compare the power limit with the highest allowed (nvidia-smi -q -d POWER), and have "
+            "it "
+            "raised if there is room."
+          : "Have the cooling and the power supply checked (nvidia-smi -q -d "
+            "TEMPERATURE,PERFORMANCE), "
+            "and keep the job off that GPU until then."};
+}
+
+}  // namespace profrun::analysis

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/finding.hpp"
+#include "analysis/gpu.hpp"
+#include "run/run.hpp"
+
+namespace profrun::analysis {
+
+/// What one trace shows of one rank's GPU.
+struct GpuCapture {
+  std::optional<int> rank;
+  const GpuBreakdown* gpu;
+  /// How long its steps would have taken without the capture, if that is known.
+  std::optional<protocol::Seconds> undisturbed;
+};
+
+/// `exposed-communication` and `gpu-idle`, less what `known` causes already account for.
+Findings gpu_findings(const std::vector<GpuCapture>& captures, const Findings& known);
+
+std::optional<Finding> throttling(const run::Run& run);
+
+}  // namespace profrun::analysis

@@ -1,0 +1,45 @@
+#include "analysis/run_digest.hpp"
+
+#include "analysis/stalls.hpp"
+#include "analysis/wording.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+std::map<std::string, double> kernels_a_step(const run::Run& run, const GpuOf& gpu_of) {
+  std::map<std::string, double> kernels;
+  int64_t steps = 0;
+  for (const auto& [number, rank] : run.ranks) {
+    for (const run::Window& window : rank.windows) {
+      const GpuBreakdown* gpu = window.end() > window.start() ? gpu_of(window) : nullptr;
+      if (gpu == nullptr) continue;
+      steps += window.end() - window.start();
+      for (const WorkRow& kernel : gpu->kernels)
+        kernels[kernel.name] += Seconds(kernel.total).count();
+    }
+  }
+  for (auto& [name, time] : kernels) time /= static_cast<double>(steps);
+  return kernels;
+}
+
+}  // namespace
+
+RunDigest::RunDigest(const run::Run& run, const GpuOf& gpu_of)
+    : id(run.header.run_id),
+      ended_well(run.is_complete() && run.ending && run.ending->exit_code == 0),
+      kernels(kernels_a_step(run, gpu_of)),
+      findings(diagnose(run, gpu_of).findings) {
+  JobProfile job(run);
+  contention = contention_cost(job);
+  for (const RankProfile& rank : job.ranks) {
+    ranks.push_back(rank.rank);
+    cpu_shares.push_back(rank.cpu_share());
+    for (const auto& [name, range] : rank.stats->ranges) {
+      if (protocol::from_name<Phase>(name)) continue;
+      ranges[name] += rank.range(name) / static_cast<double>(job.ranks.size());
+    }
+  }
+  steps = std::move(job.steps);
+}
+
+}  // namespace profrun::analysis

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/finding.hpp"
+#include "analysis/job_profile.hpp"
+
+namespace profrun::analysis {
+
+struct Slowdown {
+  Finding finding;
+  int64_t last_fast_step;
+  int64_t first_slow_step;
+};
+
+/// Steps that have become slower, suddenly or by degrees, and are so to the end.
+std::optional<Slowdown> slowdown(const JobProfile& job);
+
+}  // namespace profrun::analysis

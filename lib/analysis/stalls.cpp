@@ -1,0 +1,117 @@
+#include "analysis/stalls.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "analysis/wording.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+struct Kind {
+  Cause cause;
+  std::optional<Phase> phase;  ///< None for the time without a CPU.
+  const char* subject;
+  const char* verb;
+  const char* advice;
+
+  [[nodiscard]] double of(const RankProfile& rank) const {
+    return phase ? rank.phases[*phase] : rank.contended;
+  }
+  [[nodiscard]] double of(const Turn& turn) const {
+    return std::min<double>(phase            ? turn.phases[*phase]
+                            : turn.beside_us ? 0
+                                             : turn.queued,
+                            turn.busy());
+  }
+};
+
+constexpr Kind contention = {
+    Cause::contention, std::nullopt, "a busy host", "waiting for a CPU",
+    "Stop other work on the host, or give the job more cores than it has busy threads: count the "
+    "ranks, their OMP_NUM_THREADS and their loader workers."};
+
+constexpr std::array<Kind, 4> kinds = {{
+    {Cause::data, Phase::data, "loading data", "waiting for batches",
+     "Load ahead in more workers (num_workers, with persistent_workers=True), and move decoding "
+     "and augmentation out of the loop."},
+    {Cause::gc, Phase::gc, "Python's garbage collection", "in the collector",
+     "Call gc.freeze() once the model and data are set up, and collect rarely, on the same step on "
+     "every rank."},
+    {Cause::checkpoint, Phase::checkpoint, "checkpointing", "saving",
+     "Save less often, or in the background with torch.distributed.checkpoint.async_save."},
+    contention,
+}};
+
+double cost_of(const Kind& kind, const JobProfile& job) {
+  double all = 0;
+  double worst = 0;
+  for (const RankProfile& rank : job.ranks) {
+    all += kind.of(rank);
+    worst = std::max(worst, kind.of(rank));
+  }
+  // The sample may miss rare stalls. So it only says what share of them held the job up, given that
+  // some fall on the same step and some on a rank with time to spare; the amount is the exact one.
+  double sampled = 0;
+  double gained = 0;
+  for (const JobStep& step : job.steps) {
+    for (const Turn& turn : step.turns) sampled += kind.of(turn);
+    gained += step.gain([&](const Turn& turn) { return turn.busy() - kind.of(turn); });
+  }
+  const double lost = job.is_coupled && sampled > 0 ? all * gained / sampled : worst;
+  return job.step_time > 0 ? std::min(lost / job.step_time, 1.0) : 0;
+}
+
+/// "on 6 of 29 steps, 254 ms each time", for a stall that most steps do not have.
+std::string rhythm(const Kind& kind, const JobProfile& job) {
+  size_t steps = 0;
+  double time = 0;
+  for (const JobStep& step : job.steps) {
+    double longest = 0;
+    for (const Turn& turn : step.turns) longest = std::max(longest, kind.of(turn));
+    if (longest < least_cost * step.time()) continue;
+    ++steps;
+    time += longest;
+  }
+  if (steps == 0 || 2 * steps > job.steps.size()) return "";
+  return fmt::format("; {} of {} {}steps stall, for {} each", steps, job.steps.size(),
+                     job.is_sampled ? "sampled " : "",
+                     duration_text(time / static_cast<double>(steps)));
+}
+
+Finding describe(const Kind& kind, const JobProfile& job, double cost) {
+  double worst = 0;
+  for (const RankProfile& rank : job.ranks) worst = std::max(worst, kind.of(rank));
+  std::vector<int> ranks;
+  double time = 0;
+  for (const RankProfile& rank : job.ranks) {
+    if (kind.of(rank) < worst / 2) continue;
+    ranks.push_back(rank.rank);
+    time += kind.of(rank);
+  }
+  const bool others_wait = job.is_coupled && ranks.size() < job.ranks.size();
+  return {kind.cause, ranks, cost,
+          fmt::format("{} costs {} of the run: {} {} {} of a {} step {}{}{}", kind.subject,
+                      percent_text(cost), ranks_text(ranks), ranks.size() == 1 ? "spends" : "spend",
+                      duration_text(time / static_cast<double>(ranks.size())),
+                      duration_text(job.step_time), kind.verb,
+                      others_wait ? ", while the others wait" : "", rhythm(kind, job)),
+          kind.advice};
+}
+
+}  // namespace
+
+Findings stalls(const JobProfile& job) {
+  Findings findings;
+  for (const Kind& kind : kinds) {
+    const double cost = cost_of(kind, job);
+    if (cost >= least_cost) findings.push_back(describe(kind, job, cost));
+  }
+  return findings;
+}
+
+double contention_cost(const JobProfile& job) { return cost_of(contention, job); }
+
+}  // namespace profrun::analysis

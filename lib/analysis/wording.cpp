@@ -1,0 +1,41 @@
+#include "analysis/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "protocol/rank_set.hpp"
+
+namespace profrun::analysis {
+
+std::string three_digits(double value) {
+  return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+}
+
+std::string duration_text(Seconds time) {
+  const double seconds = time.count();
+  if (seconds >= 5400) return fmt::format("{:.1f} h", seconds / 3600);
+  if (seconds >= 180) return fmt::format("{:.1f} min", seconds / 60);
+  if (seconds >= 0.9995) return three_digits(seconds) + " s";
+  if (seconds >= 0.9995e-3) return three_digits(seconds * 1e3) + " ms";
+  return three_digits(seconds * 1e6) + " us";
+}
+
+std::string percent_text(double share) {
+  return fmt::format("{:.{}f}%", 100 * share, std::abs(share) < 0.0995 ? 1 : 0);
+}
+
+std::string steps_text(int64_t start, int64_t end) {
+  if (end <= start) return fmt::format("part of step {}", start);
+  return end == start + 1 ? fmt::format("step {}", start)
+                          : fmt::format("steps {}-{}", start, end - 1);
+}
+
+std::string ranks_text(const std::vector<int>& ranks) {
+  constexpr size_t longest = 50;
+  std::string text = protocol::RankSet::of(ranks).phrase();
+  if (text.size() <= longest) return text;
+  return fmt::format("{},... ({} in all)", text.substr(0, text.rfind(',', longest)), ranks.size());
+}
+
+}  // namespace profrun::analysis

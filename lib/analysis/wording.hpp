@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "protocol/event.hpp"
+
+/// Numbers as they stand in a sentence.
+namespace profrun::analysis {
+
+using protocol::Seconds;
+
+/// "1.23", "12.3" or "123".
+std::string three_digits(double value);
+/// "850 us", "31.2 ms", "4.10 s", "2.5 h".
+std::string duration_text(Seconds time);
+inline std::string duration_text(double seconds) { return duration_text(Seconds(seconds)); }
+/// "19%" for 0.19, and "4.2%" below ten.
+std::string percent_text(double share);
+/// "steps 10-19" or "step 10"; `end` is exclusive.
+std::string steps_text(int64_t start, int64_t end);
+/// "rank 1" or "ranks 6,7". A very long list is cut short.
+std::string ranks_text(const std::vector<int>& ranks);
+
+}  // namespace profrun::analysis

@@ -1,0 +1,62 @@
+#include "launch/early_exit.hpp"
+
+#include <algorithm>
+
+namespace profrun::launch {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool has_finished(const run::Run& run, int64_t step) {
+  return std::ranges::any_of(run.ranks, [&](const auto& rank) {
+    const run::StageStats* fit = rank.second.stage(protocol::Stage::fit);
+    return fit != nullptr && fit->last_step >= step;
+  });
+}
+
+}  // namespace
+
+bool EarlyExit::has_saved(const run::Rank& rank) const {
+  const auto& start = run_.header.settings.start;
+  return std::ranges::any_of(rank.windows, [&](const run::Window& window) {
+    return window.update.state == protocol::WindowState::saved && (!start || window.end() > *start);
+  });
+}
+
+bool EarlyExit::others_may_have_stopped() const {
+  const auto& end = run_.header.settings.end;
+  return run_.header.exit_after_window && run_.header.launchers > 1 && end &&
+         has_finished(run_, *end - 1);
+}
+
+std::optional<EarlyExit::Time> EarlyExit::patience() const {
+  const protocol::Settings& settings = run_.header.settings;
+  size_t saved = 0;
+  for (const auto& [number, rank] : run_.ranks) {
+    // On demand, a window may be for other ranks than the run's.
+    if (!settings.ranks.contains(number) && rank.windows.empty()) continue;
+    if (has_saved(rank)) {
+      ++saved;
+    } else if (settings.start || !rank.windows.empty()) {
+      return std::nullopt;
+    }
+  }
+  if (run_.header.launchers > 1 && settings.end) {
+    // Once any rank has finished the step after the window, every node has closed it.
+    return has_finished(run_, *settings.end) ? std::optional<Time>(1s) : std::nullopt;
+  }
+  if (saved == 0) return std::nullopt;
+  const auto listed = static_cast<int64_t>(settings.ranks.listed().size());
+  const bool some_are_late = static_cast<int64_t>(saved) < (listed > 0 ? listed : run_.world_size);
+  // The short wait is for word of an exit that closed the window.
+  return some_are_late ? Time(10s) : Time(200ms);
+}
+
+bool EarlyExit::is_due(Time now) {
+  if (!run_.header.exit_after_window || is_ending_) return false;
+  const std::optional<Time> wait = patience();
+  ready_since_ = wait ? ready_since_.value_or(now) : std::optional<Time>();
+  return wait && ready_since_ && now - *ready_since_ >= *wait;
+}
+
+}  // namespace profrun::launch

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "run/run.hpp"
+
+namespace profrun::launch {
+
+/// Decides when --exit-after-window stops the job. Time is an argument.
+class EarlyExit {
+ public:
+  using Time = std::chrono::nanoseconds;
+
+  explicit EarlyExit(const run::Run& run) : run_(run) {}
+
+  /// A rank has raised, or is on its way out. That also closes its window, and the job's own status
+  /// must then stand.
+  void on_exit() { is_ending_ = true; }
+  [[nodiscard]] bool is_due(Time now);
+  /// Whether another node's launcher may have stopped its ranks by now, and so have broken ours.
+  [[nodiscard]] bool others_may_have_stopped() const;
+
+ private:
+  [[nodiscard]] bool has_saved(const run::Rank& rank) const;
+  /// How long to wait before stopping; none while the window is still to come.
+  [[nodiscard]] std::optional<Time> patience() const;
+
+  const run::Run& run_;
+  std::optional<Time> ready_since_;
+  bool is_ending_ = false;
+};
+
+}  // namespace profrun::launch

@@ -1,0 +1,139 @@
+#include "report/summary_tables.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/numbers.hpp"
+#include "report/stage_view.hpp"
+#include "report/trace_sections.hpp"
+
+namespace profrun::report {
+namespace {
+
+using protocol::Phase;
+using protocol::Stage;
+using Cells = std::vector<std::string>;
+
+Cells times_row(int rank, const StageView& view) {
+  Cells cells = {std::to_string(rank), std::to_string(view.stats.steps)};
+  if (!view.is_timed()) return cells;
+  const run::Distribution& times = view.times.typical();
+  for (const Seconds time : {view.mean(), times.percentile(50), times.percentile(95),
+                             times.percentile(99), times.max()}) {
+    cells.push_back(milliseconds(time));
+  }
+  return cells;
+}
+
+/// Empty if the rank has no phases.
+Cells phases_row(int rank, const StageView& view) {
+  const auto per_step = [&](Seconds total) {
+    return milliseconds(total / static_cast<double>(view.stats.steps));
+  };
+  Cells cells(protocol::names_of<Phase>.size() + 2, "-");
+  for (const auto& [name, range] : view.stats.ranges) {
+    const auto phase = protocol::from_name<Phase>(name);
+    if (!phase) continue;
+    cells.front() = std::to_string(rank);
+    cells[static_cast<size_t>(*phase) + 1] = per_step(range.total);
+  }
+  if (const auto rest = view.unaccounted()) cells.back() = per_step(*rest);
+  return cells.front() != "-" ? cells : Cells();
+}
+
+void add_stage(std::vector<Exhibit>& exhibits, const run::Run& run, Stage stage) {
+  Table times({"Rank", "Steps", "Mean (ms)", "p50", "p95", "p99", "Max"});
+  Cells headings = {"Rank"};
+  for (const std::string_view name : protocol::names_of<Phase>) headings.emplace_back(name);
+  headings.emplace_back("rest");
+  Table phases(headings);
+  bool all_steady = true;
+  for (const auto& [number, rank] : run.ranks) {
+    const run::StageStats* stats = rank.stage(stage);
+    if (stats == nullptr) continue;
+    const StageView view(run, stage, *stats);
+    all_steady = all_steady && view.is_steady();
+    times.add(times_row(number, view));
+    if (Cells row = phases_row(number, view); !row.empty()) phases.add(std::move(row));
+  }
+  if (times.empty()) return;
+  const std::string name(name_of(stage));
+  exhibits.push_back({name + " steps", std::move(times),
+                      all_steady ? "Times are of the steady state."
+                                 : "Times cover all steps where a rank has no steady state."});
+  if (phases.empty()) return;
+  exhibits.push_back(
+      {name + " phases", std::move(phases), "Host milliseconds a step, over all steps."});
+}
+
+}  // namespace
+
+std::vector<Exhibit> stage_exhibits(const run::Run& run) {
+  std::vector<Exhibit> exhibits;
+  for (size_t stage = 0; stage < protocol::names_of<Stage>.size(); ++stage) {
+    add_stage(exhibits, run, static_cast<Stage>(stage));
+  }
+  return exhibits;
+}
+
+std::optional<Exhibit> slowest_exhibit(const std::vector<analysis::SlowStep>& steps) {
+  if (steps.empty()) return std::nullopt;
+  std::vector<size_t> shown;
+  Cells headings = {"Step", "Rank", "Time"};
+  for (size_t phase = 0; phase < protocol::names_of<Phase>.size(); ++phase) {
+    const auto has_it = [&](const analysis::SlowStep& step) {
+      return step.sample.phases[phase] >= 5e-6;
+    };
+    if (std::ranges::none_of(steps, has_it)) continue;
+    shown.push_back(phase);
+    headings.emplace_back(protocol::names_of<Phase>[phase]);
+  }
+  const bool has_rest = !shown.empty();
+  const bool has_queue =
+      std::ranges::any_of(steps, [](const auto& step) { return step.sample.queued > 0; });
+  if (has_rest) headings.emplace_back("rest");
+  if (has_queue) headings.emplace_back("No CPU");
+  Table table(headings);
+  const auto cell = [](double seconds) { return fmt::format("{:.2f}", seconds * 1e3); };
+  for (const auto& [rank, step] : steps) {
+    Cells cells = {std::to_string(step.step), std::to_string(rank), cell(step.time.count())};
+    for (const size_t phase : shown) cells.push_back(cell(step.phases[phase]));
+    if (has_rest) cells.push_back(cell(step.phases.rest_of(step.time.count())));
+    if (has_queue) cells.push_back(cell(step.queued));
+    table.add(std::move(cells));
+  }
+  return Exhibit{"slowest steps", std::move(table),
+                 std::string("Milliseconds, in the steady state.") +
+                     (has_queue ? " The time with no CPU to run on is a part of the phases." : "")};
+}
+
+std::vector<Exhibit> window_exhibits(const run::Run& run, const Traces& traces) {
+  Table windows({"Trace", "Rank", "Steps", "Backend"});
+  Table gpus(totals_headings("Rank, steps"));
+  for (const auto& [number, rank] : run.ranks) {
+    for (const run::Window& window : rank.windows) {
+      const TraceOutcome& outcome = outcome_of(traces, window);
+      const std::string steps = steps_text(window.start(), window.end());
+      windows.add({outcome.exists ? window.trace : "(none)", std::to_string(number), steps,
+                   std::string(name_of(window.update.backend))});
+      if (!outcome.analysis || !outcome.analysis->gpu) continue;
+      gpus.add(totals_cells(fmt::format("{}, {}", number, steps), outcome.analysis->gpu->totals));
+    }
+  }
+  std::vector<Exhibit> exhibits;
+  if (!windows.empty()) exhibits.push_back({"windows", std::move(windows)});
+  if (!gpus.empty()) exhibits.push_back({"GPU time", std::move(gpus)});
+  return exhibits;
+}
+
+std::vector<Exhibit> summary_exhibits(const Assessment& assessment) {
+  std::vector<Exhibit> exhibits = stage_exhibits(assessment.run);
+  if (auto slowest = slowest_exhibit(assessment.diagnosis.slowest))
+    exhibits.push_back(std::move(*slowest));
+  std::ranges::move(window_exhibits(assessment.run, assessment.traces),
+                    std::back_inserter(exhibits));
+  return exhibits;
+}
+
+}  // namespace profrun::report

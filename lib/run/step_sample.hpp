@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <numeric>
+
+#include "protocol/event.hpp"
+
+namespace profrun::run {
+
+using protocol::Phase;
+using protocol::Seconds;
+
+/// Seconds in each phase.
+template <typename Number>
+struct ByPhase : std::array<Number, protocol::names_of<Phase>.size()> {
+  using std::array<Number, protocol::names_of<Phase>.size()>::operator[];
+  Number& operator[](Phase phase) { return (*this)[static_cast<size_t>(phase)]; }
+  Number operator[](Phase phase) const { return (*this)[static_cast<size_t>(phase)]; }
+
+  /// What a step of this length has outside the phases.
+  [[nodiscard]] double rest_of(double time) const {
+    return std::max(time - std::accumulate(this->begin(), this->end(), 0.0), 0.0);
+  }
+};
+
+/// One rank's timed step, and what filled it. Small, since a job may hold millions.
+struct StepSample {
+  int64_t step = 0;
+  Seconds time{};
+  ByPhase<float> phases{};  ///< The GPU's times where there are any, else the host's.
+  float running = 0;        ///< These three are protocol::Cpu, in seconds.
+  float queued = 0;
+  float probe = 0;          ///< The longer of those at the step's two ends; zero if unknown.
+  uint32_t pass = 0;        ///< Rises each time the steps start over.
+  bool is_first = false;    ///< Of an attempt.
+  bool is_blurred = false;  ///< The GPU's times come late, and may hold an earlier step's pause.
+  bool beside_us = false;   ///< profrun was writing reports, and took CPU time itself.
+
+  /// The same on every rank, and rising with time.
+  [[nodiscard]] uint64_t key() const {
+    return uint64_t{pass} * protocol::step_limit + static_cast<uint64_t>(step);
+  }
+  /// The step without its waiting for other ranks.
+  [[nodiscard]] double busy() const { return std::max(time.count() - phases[Phase::wait], 0.0); }
+};
+
+}  // namespace profrun::run
