@@ -123,7 +123,7 @@ std::optional<Finding> straggler(const run::Run& run, const JobProfile& job,
   // Halfway between what chance would give them, and all of it.
   const double chance = static_cast<double>(them.size()) / static_cast<double>(slow.size());
   const Loss loss = loss_from(gaps, contests);
-  if (them.empty() || others.empty() || loss.recurring < least_cost ||
+  if (them.empty() || others.empty() || loss.recurring < job.least_difference() ||
       lost_to_them < lost * (1 + chance) / 2) {
     return std::nullopt;
   }
@@ -160,7 +160,7 @@ std::optional<Finding> imbalance(const JobProfile& job, const std::vector<Contes
   // Any jitter has a slowest rank, so the cost has to hold up against its own standard error.
   const double doubt = 2 * std::sqrt(variance(gaps) / count) / std::max(mean(gaps), 1e-12);
   if (!job.is_coupled || leads.size() < 2 ||
-      loss.recurring * (1 - std::min(doubt, 0.5)) < least_cost) {
+      loss.recurring * (1 - std::min(doubt, 0.5)) < job.least_difference()) {
     return std::nullopt;
   }
 

@@ -222,7 +222,8 @@ Comparison compare(Side base, Side fresh, double threshold) {
     result.message = "the steps of BASE take no time";
     return result;
   }
-  result.speed = equalize_speed(sides.base, sides.fresh);
+  const Equalized equalized = equalize_speed(sides.base, sides.fresh);
+  result.speed = equalized.speed;
   if (const auto& speed = result.speed) {
     result.notes.push_back(fmt::format(
         "times are at equal processor speed. That varied, and was {} {} for NEW; as measured, the "
@@ -230,8 +231,11 @@ Comparison compare(Side base, Side fresh, double threshold) {
         percent_text(std::abs(speed->change)), speed->change < 0 ? "higher" : "lower",
         change_text(measured), percent_text(speed->blind)));
   }
-  const Change typical = sides.change("median", median, &JobStep::time);
-  const Change average = sides.change("mean", mean, &JobStep::time);
+  Change typical = sides.change("median", median, &JobStep::time);
+  Change average = sides.change("mean", mean, &JobStep::time);
+  for (Change* change : {&typical, &average}) {
+    change->margin = std::max(change->margin.value_or(0), equalized.doubt * change->base);
+  }
   result.measured = measured;
   result.median = typical;
   result.mean = average;

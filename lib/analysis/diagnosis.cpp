@@ -49,7 +49,7 @@ std::optional<Finding> non_finite(const run::Run& run) {
                                                  : 0;
   return Finding{
       Cause::non_finite, ranks, cost,
-      fmt::format("{} was first not finite at {}step {}, on {}; there, so were {} of its {}",
+      fmt::format("{} became NaN or infinite at {}step {}, first on {}; in all, {} of its {} there",
                   sys::shortened(sys::printable(*first->name), 80),
                   first->stage == Stage::fit ? "" : std::string(name_of(first->stage)) + " ",
                   first->step, ranks_text(ranks), first->metric->non_finite,
@@ -62,8 +62,8 @@ std::vector<SlowStep> slowest_steps(const JobProfile& job) {
   std::map<uint64_t, SlowStep> by_key;
   for (const RankProfile& rank : job.ranks) {
     for (const run::StepSample& sample : rank.slowest) {
-      SlowStep& known = by_key.try_emplace(sample.key(), SlowStep{rank.rank, sample}).first->second;
-      if (sample.busy() > known.sample.busy()) known = {rank.rank, sample};
+      SlowStep& known = by_key.try_emplace(sample.key(), rank, sample).first->second;
+      if (sample.busy() > known.sample.busy()) known = {rank, sample};
     }
   }
   std::vector<SlowStep> steps;
@@ -71,7 +71,7 @@ std::vector<SlowStep> slowest_steps(const JobProfile& job) {
   for (const auto& [key, step] : by_key) steps.push_back(step);
   std::ranges::stable_sort(steps, std::greater(),
                            [](const SlowStep& each) { return each.sample.time; });
-  steps.resize(std::min(steps.size(), slowest_shown));
+  while (steps.size() > slowest_shown) steps.pop_back();
   return steps;
 }
 
@@ -117,17 +117,11 @@ std::string all_clear(const JobProfile& job, bool has_gpu) {
 }
 
 std::string processor_remark(const JobProfile& job) {
-  double lost = 0;
-  double time = 0;
-  for (const JobStep& step : job.steps) {
-    lost += step.gain([](const Turn& turn) { return turn.busy() / turn.slowness; });
-    time += step.time();
-  }
-  if (lost <= least_cost * time) return "";
+  if (job.swing < least_cost) return "";
   return fmt::format(
       "the processor's own speed varied, as on a shared or hot machine: at its best "
       "throughout, the run would have been {} shorter",
-      percent_text(lost / time));
+      percent_text(job.swing));
 }
 
 void sort_by_cost(Findings& findings) {

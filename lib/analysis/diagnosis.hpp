@@ -10,6 +10,12 @@ namespace profrun::analysis {
 struct SlowStep {
   int rank;
   run::StepSample sample;
+  std::string range;  ///< The longest of the program's own; empty if there was none.
+
+  SlowStep(const RankProfile& of, const run::StepSample& step)
+      : rank(of.rank),
+        sample(step),
+        range(step.range_time > 0 ? of.stats->ranges.name_at(step.range) : "") {}
 };
 
 /// Why a job is slow, from its steady state and from what its windows saw of the GPU.

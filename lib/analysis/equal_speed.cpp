@@ -34,11 +34,10 @@ std::optional<Usual> usual_phases(const Side& base) {
   return usual;
 }
 
-/// One side at equal speed, with the logarithms of what went into that.
+/// One side at equal speed, with the logarithms of the factors that were taken out.
 struct Evened {
   Side runs;
   std::vector<double> factors;
-  std::vector<double> probes;
 
   Evened(Side side, const Usual& usual) : runs(std::move(side)) {
     for (RunDigest& run : runs) {
@@ -66,7 +65,6 @@ struct Evened {
       const double share = run.cpu_shares[turn.rank];
       const auto scale = static_cast<float>(unqueued(turn) * (1 - share + share / factor));
       factors.push_back(std::log(factor));
-      if (turn.probe > 0) probes.push_back(std::log(turn.probe));
       stretches += 1 / scale;
       communication = std::min(communication, turn.phases[Phase::wait]);
       turn.time = static_cast<float>(turn.busy()) * scale;
@@ -90,30 +88,48 @@ double scatter(const Side& side) {
   return quantile(times, 0.8) - quantile(times, 0.2);
 }
 
+/// Their logarithms.
+std::vector<double> probes_of(const Side& side) {
+  std::vector<double> probes;
+  for (const RunDigest& run : side) {
+    for (const JobStep& step : run.steps) {
+      for (const Turn& turn : step.turns) {
+        if (turn.probe > 0) probes.push_back(std::log(turn.probe));
+      }
+    }
+  }
+  return probes;
+}
+
 }  // namespace
 
-std::optional<SpeedChange> equalize_speed(Side& base, Side& fresh) {
-  const auto differs = [&](const RunDigest& run) { return run.ranks != base.front().ranks; };
-  if (std::ranges::any_of(base, differs) || std::ranges::any_of(fresh, differs)) return {};
-  const std::optional<Usual> usual = usual_phases(base);
-  if (!usual) return std::nullopt;
-  Evened before(base, *usual);
-  Evened after(fresh, *usual);
-  if (before.probes.empty() || after.probes.empty()) return std::nullopt;
-
-  const double common = mean(after.factors) - mean(before.factors);
-  const double probed = mean(after.probes) - mean(before.probes);
+Equalized equalize_speed(Side& base, Side& fresh) {
+  const std::vector<double> probes_before = probes_of(base);
+  const std::vector<double> probes_after = probes_of(fresh);
+  if (probes_before.empty() || probes_after.empty()) return {};
+  const double probed = mean(probes_after) - mean(probes_before);
   // The probe is not the job: it follows the job's speed only roughly, and less so the more it
   // swings.
   const double slack = 0.3 * std::abs(probed) +
-                       0.75 * std::sqrt((variance(before.probes) + variance(after.probes)) / 2);
-  if (std::abs(common - probed) > slack ||
-      scatter(before.runs) + scatter(after.runs) >= scatter(base) + scatter(fresh)) {
-    return std::nullopt;
-  }
+                       0.75 * std::sqrt((variance(probes_before) + variance(probes_after)) / 2);
+  // A job that depends on the processor shows it in steps that scatter.
+  const double scattered = scatter(base) + scatter(fresh);
+  const Equalized as_measured{.doubt =
+                                  mean(base.front().cpu_shares) *
+                                  std::expm1(std::min(std::abs(probed) + 2 * slack, scattered))};
+
+  const auto differs = [&](const RunDigest& run) { return run.ranks != base.front().ranks; };
+  if (std::ranges::any_of(base, differs) || std::ranges::any_of(fresh, differs)) return as_measured;
+  const std::optional<Usual> usual = usual_phases(base);
+  if (!usual) return as_measured;
+  Evened before(base, *usual);
+  Evened after(fresh, *usual);
+  const double common = mean(after.factors) - mean(before.factors);
+  if (std::abs(common - probed) > slack || scatter(before.runs) + scatter(after.runs) >= scattered)
+    return as_measured;
   base = std::move(before.runs);
   fresh = std::move(after.runs);
-  return SpeedChange{std::expm1(common), std::expm1(slack)};
+  return {SpeedChange{std::expm1(common), std::expm1(slack)}, (std::abs(common) + slack) / 4};
 }
 
 }  // namespace profrun::analysis

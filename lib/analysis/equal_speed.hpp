@@ -13,12 +13,17 @@ struct SpeedChange {
   double blind;   ///< A change of all phases alike, up to this, would be taken for the processor's.
 };
 
+struct Equalized {
+  std::optional<SpeedChange> speed;  ///< None if the steps were left as they were.
+  double doubt = 0;                  ///< The share of a step that the processor may still explain.
+};
+
 /// Rewrites the steps of both sides as if the processor had kept the base's usual speed, and other
 /// work had kept off it. On shared machines that speed differs between runs by more than most
 /// regressions do.
 ///
 /// A step's speed is that of its middle compute phase, so a change in any one phase stays whole. It
 /// does nothing unless the agent's probe bears the difference out, and the steps come out steadier.
-std::optional<SpeedChange> equalize_speed(Side& base, Side& fresh);
+Equalized equalize_speed(Side& base, Side& fresh);
 
 }  // namespace profrun::analysis

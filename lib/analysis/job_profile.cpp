@@ -44,6 +44,8 @@ void estimate_slowness(JobProfile& job) {
     best[phase] = best_of(job.steps, [&](const Turn& turn) { return turn.phases[phase]; });
     if (best[phase] <= 0) return;
   }
+  double lost = 0;
+  double time = 0;
   for (JobStep& step : job.steps) {
     for (Turn& turn : step.turns) {
       // Memory suffers more from a neighbour than the probe does.
@@ -55,7 +57,10 @@ void estimate_slowness(JobProfile& job) {
       const double share = job.ranks[turn.rank].cpu_share();
       if (factor > 1) turn.slowness = static_cast<float>(1 / (1 - share + share / factor));
     }
+    lost += step.gain([](const Turn& turn) { return turn.busy() / turn.slowness; });
+    time += step.time();
   }
+  job.swing = time > 0 ? lost / time : 0;
 }
 
 }  // namespace

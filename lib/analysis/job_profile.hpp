@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "analysis/finding.hpp"
 #include "run/run.hpp"
 
 /// The steady state of a job's training, with its ranks side by side. Times are in seconds.
@@ -78,11 +79,16 @@ struct JobProfile {
   /// The ranks' numbers for these indexes.
   [[nodiscard]] std::vector<int> numbers(const std::vector<size_t>& indexes) const;
 
+  /// The least cost of a difference between ranks or steps that the processor's swings cannot have
+  /// left behind.
+  [[nodiscard]] double least_difference() const { return least_cost + swing / 5; }
+
   std::vector<RankProfile> ranks;  ///< Those that have a steady step.
   std::vector<JobStep> steps;      ///< In order: all of them, or a sample.
   int64_t steady_steps = 0;
   bool is_sampled = false;
   double step_time = 0;     ///< The slowest rank's mean.
+  double swing = 0;         ///< The share of the time that a processor below its best speed cost.
   bool is_coupled = false;  ///< Whether ranks are known to wait for each other.
 };
 

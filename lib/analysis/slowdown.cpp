@@ -117,7 +117,7 @@ std::optional<Slowdown> slowdown(const JobProfile& job) {
   const double cost = (mean(smooth.subspan(onset)) - mean(smooth.first(onset))) *
                       static_cast<double>(times.size() - onset) /
                       (job.step_time * static_cast<double>(times.size()));
-  if (cost < least_cost || now < (before + after) / 2) return std::nullopt;
+  if (cost < job.least_difference() || now < (before + after) / 2) return std::nullopt;
 
   const auto [indexes, part] = what_grew(job, onset, last);
   const std::vector<int> ranks = job.numbers(indexes);

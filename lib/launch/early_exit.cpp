@@ -32,11 +32,13 @@ bool EarlyExit::others_may_have_stopped() const {
 std::optional<EarlyExit::Time> EarlyExit::patience() const {
   const protocol::Settings& settings = run_.header.settings;
   size_t saved = 0;
+  int64_t last_end = 0;
   for (const auto& [number, rank] : run_.ranks) {
     // On demand, a window may be for other ranks than the run's.
     if (!settings.ranks.contains(number) && rank.windows.empty()) continue;
     if (has_saved(rank)) {
       ++saved;
+      last_end = std::max(last_end, rank.windows.back().end());
     } else if (settings.start || !rank.windows.empty()) {
       return std::nullopt;
     }
@@ -48,8 +50,9 @@ std::optional<EarlyExit::Time> EarlyExit::patience() const {
   if (saved == 0) return std::nullopt;
   const auto listed = static_cast<int64_t>(settings.ranks.listed().size());
   const bool some_are_late = static_cast<int64_t>(saved) < (listed > 0 ? listed : run_.world_size);
-  // The short wait is for word of an exit that closed the window.
-  return some_are_late ? Time(10s) : Time(200ms);
+  if (some_are_late) return 10s;
+  // Unless the job has stepped on, it may be its exit that closed the window: word of that follows.
+  return has_finished(run_, last_end) ? 0ms : 200ms;
 }
 
 bool EarlyExit::is_due(Time now) {

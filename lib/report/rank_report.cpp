@@ -175,7 +175,7 @@ std::vector<analysis::SlowStep> slowest_of(const analysis::Diagnosis& diagnosis,
   const auto found =
       std::ranges::lower_bound(diagnosis.ranks, rank, {}, &analysis::RankProfile::rank);
   if (found == diagnosis.ranks.end() || found->rank != rank) return steps;
-  for (const run::StepSample& sample : found->slowest) steps.push_back({rank, sample});
+  for (const run::StepSample& sample : found->slowest) steps.emplace_back(*found, sample);
   return steps;
 }
 

@@ -53,7 +53,7 @@ Json rank_json(const run::Run& run, int number, const run::Rank& rank, const Tra
 
 Json slowest_json(const std::vector<analysis::SlowStep>& steps) {
   Json list = Json::array();
-  for (const auto& [rank, step] : steps) {
+  for (const auto& [rank, step, range] : steps) {
     Json phases = Json::object();
     for (size_t i = 0; i < step.phases.size(); ++i) {
       if (step.phases[i] > 0)
@@ -64,6 +64,9 @@ Json slowest_json(const std::vector<analysis::SlowStep>& steps) {
                     {"rank", rank},
                     {"time_ms", in_ms(step.time)},
                     {"phases_ms", std::move(phases)}});
+    if (step.range_time > 0)
+      list.back()["longest_range"] = {{"name", range},
+                                      {"total_ms", in_ms(Seconds(step.range_time))}};
   }
   return list;
 }

@@ -7,6 +7,7 @@
 #include "report/numbers.hpp"
 #include "report/stage_view.hpp"
 #include "report/trace_sections.hpp"
+#include "sys/text.hpp"
 
 namespace profrun::report {
 namespace {
@@ -80,7 +81,9 @@ std::vector<Exhibit> stage_exhibits(const run::Run& run) {
 std::optional<Exhibit> slowest_exhibit(const std::vector<analysis::SlowStep>& steps) {
   if (steps.empty()) return std::nullopt;
   std::vector<size_t> shown;
-  Cells headings = {"Step", "Rank", "Time"};
+  const bool has_range =
+      std::ranges::any_of(steps, [](const auto& step) { return step.sample.range_time > 0; });
+  Cells headings = {has_range ? "Step (its longest range)" : "Step", "Rank", "Time"};
   for (size_t phase = 0; phase < protocol::names_of<Phase>.size(); ++phase) {
     const auto has_it = [&](const analysis::SlowStep& step) {
       return step.sample.phases[phase] >= 5e-6;
@@ -96,8 +99,12 @@ std::optional<Exhibit> slowest_exhibit(const std::vector<analysis::SlowStep>& st
   if (has_queue) headings.emplace_back("No CPU");
   Table table(headings);
   const auto cell = [](double seconds) { return fmt::format("{:.2f}", seconds * 1e3); };
-  for (const auto& [rank, step] : steps) {
-    Cells cells = {std::to_string(step.step), std::to_string(rank), cell(step.time.count())};
+  for (const auto& [rank, step, range] : steps) {
+    std::string name = std::to_string(step.step);
+    if (step.range_time > 0)
+      name += fmt::format(" ({}: {})", sys::shortened(sys::printable(range), 60),
+                          cell(step.range_time));
+    Cells cells = {name, std::to_string(rank), cell(step.time.count())};
     for (const size_t phase : shown) cells.push_back(cell(step.phases[phase]));
     if (has_rest) cells.push_back(cell(step.phases.rest_of(step.time.count())));
     if (has_queue) cells.push_back(cell(step.queued));

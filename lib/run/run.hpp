@@ -34,6 +34,12 @@ class ByName {
     index_.emplace(name, items_.size());
     return items_.emplace_back(name, Value{}).second;
   }
+  /// The place of a name, which stays the same; size() if it is unknown.
+  [[nodiscard]] size_t place_of(const std::string& name) const {
+    const auto known = index_.find(name);
+    return known != index_.end() ? known->second : size();
+  }
+  [[nodiscard]] const std::string& name_at(size_t place) const { return items_[place].first; }
   [[nodiscard]] auto begin() const { return items_.begin(); }
   [[nodiscard]] auto end() const { return items_.end(); }
   [[nodiscard]] bool empty() const { return items_.empty(); }

@@ -112,24 +112,28 @@ std::optional<FoldedStep> StepFold::add(protocol::Step& step, Time time, bool be
   prepend(step.metrics, ahead_.metrics);
   prepend(step.timers, ahead_.timers);
   drop_shadowed_phases(step.timers);
-  if (step.duration) {
-    time_step(stats, step,
-              {.step = step_number,
-               .time = *step.duration,
-               .pass = static_cast<uint32_t>(at.pass),
-               .is_first = is_first,
-               .beside_us = beside_us});
-  }
+  StepSample sample{.step = step_number,
+                    .time = step.duration.value_or(Seconds{}),
+                    .pass = static_cast<uint32_t>(at.pass),
+                    .is_first = is_first,
+                    .beside_us = beside_us};
+  if (step.stage == Stage::fit) anatomy_.dissect(step, sample);
   const bool is_steady = !is_first && !run_.disturbances_of(step.stage).cover(step_number);
   stats.steady_steps += is_steady ? 1 : 0;
   count(step.stage, step_number, step.metrics);
   count(stats, step.timers, is_steady);
+  if (step.duration) time_step(stats, step, sample);
   return FoldedStep{number_,  step_number,  step,  at.pass,
                     is_first, since_launch, false, stats.consumed_samples()};
 }
 
 void StepFold::time_step(StageStats& stats, const protocol::Step& step, StepSample sample) {
-  if (step.stage == Stage::fit) anatomy_.dissect(step, sample);
+  for (const Timer& timer : step.timers) {
+    if (timer.total.count() <= sample.range_time || protocol::from_name<Phase>(timer.name))
+      continue;
+    sample.range_time = static_cast<float>(timer.total.count());
+    sample.range = static_cast<uint16_t>(stats.ranges.place_of(timer.name));
+  }
   stats.times.add(sample, run_.disturbances_of(step.stage));
   if (step.stage != Stage::fit || sample.is_first) return;
   const int64_t position = sample.step + cursor(Stage::fit).shift;

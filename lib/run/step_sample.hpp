@@ -34,6 +34,8 @@ struct StepSample {
   float queued = 0;
   float probe = 0;          ///< The longer of those at the step's two ends; zero if unknown.
   uint32_t pass = 0;        ///< Rises each time the steps start over.
+  float range_time = 0;     ///< Of the longest of the program's own ranges, if it has any.
+  uint16_t range = 0;       ///< Its place in StageStats::ranges.
   bool is_first = false;    ///< Of an attempt.
   bool is_blurred = false;  ///< The GPU's times come late, and may hold an earlier step's pause.
   bool beside_us = false;   ///< profrun was writing reports, and took CPU time itself.

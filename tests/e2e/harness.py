@@ -20,6 +20,7 @@ PROFRUN = BUILD / "bin/profrun"
 DOUBLES = BUILD / "tests/doubles"
 PROGRAMS = Path(__file__).with_name("programs")
 SHARED = ROOT.parent / "shared"
+COMPARE_SCHEMA = json.loads((ROOT / "share/profrun/schema/compare.schema.json").read_text())
 SCHEMA = json.loads((ROOT / "share/profrun/schema/summary.schema.json").read_text())
 PYTHON = sys.executable
 TORCHRUN = [
@@ -121,6 +122,10 @@ class Job:
         summary = strict_json((self.directory / "summary.json").read_text())
         jsonschema.validate(summary, SCHEMA)
         return summary
+
+    @property
+    def findings(self):
+        return [(each["cause"], each["ranks"]) for each in self.summary["findings"]]
 
     def rank(self, rank=0):
         return next(each for each in self.summary["ranks"] if each["rank"] == rank)

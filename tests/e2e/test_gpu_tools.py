@@ -87,7 +87,7 @@ def test_phases_are_timed_with_events_that_are_read_late(space):
         assert Device.made < 25
     """
     job = space.run("", code=code)
-    expected = {"forward": 150, "backward": 350, "optimizer": 100}
+    expected = {"data": 0, "forward": 150, "backward": 350, "optimizer": 100}
     assert job.fit()["gpu_phases"] == {
         name: {"calls": 50, "total_ms": ms} for name, ms in expected.items()
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import time
 
 from profrun import _failures, _native, _values
 from profrun._device_clock import device_clock
@@ -53,3 +54,7 @@ def _finish() -> None:
     device_clock.finish()
     tracker.finish()
     _native.shutdown()
+    # gloo's threads abort the process if they release their last tensors while Python is shutting
+    # down. We compete with them for the CPU, so we give them time.
+    if _State.armed and "torch.distributed" in sys.modules:
+        time.sleep(0.01)

@@ -120,12 +120,17 @@ std::string phase_chart(const std::vector<RankProfile>& ranks) {
 
 std::string metric_charts(const run::Run& run, const Windows& windows) {
   std::string charts;
+  bool has_non_finite = false;
   for (const auto& [name, series] :
        run.own_series.empty() ? run.automatic_series : run.own_series) {
     charts += fmt::format("<div><h3>{}</h3>{}</div>\n", escaped(name, 120),
                           draw({name, 470, 160, false, windows}, series));
+    has_non_finite =
+        has_non_finite || std::ranges::any_of(series.bins(), &run::Series::Bin::has_non_finite);
   }
-  return charts.empty() ? "" : heading("Metrics") + R"(<div class="many">)" + charts + "</div>";
+  return charts.empty() ? ""
+                        : heading("Metrics") + R"(<div class="many">)" + charts + "</div>" +
+                              (has_non_finite ? note("A red mark is a NaN or an infinity.") : "");
 }
 
 std::string gpu_charts(const Assessment& assessment) {
