@@ -15,14 +15,14 @@ endfunction()
 set(json nlohmann_json::nlohmann_json)
 
 profrun_library(sys
-  SOURCES fd.cpp files.cpp library.cpp process.cpp socket.cpp text.cpp worker.cpp
+  SOURCES fd.cpp files.cpp library.cpp process.cpp socket.cpp text.cpp ticks.cpp worker.cpp
   PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 profrun_library(window SOURCES window.cpp)
 
 profrun_library(protocol
-  SOURCES control_page.cpp encoder.cpp json_line.cpp line_splitter.cpp parser.cpp rank_set.cpp
-          settings.cpp
+  SOURCES control_page.cpp encoder.cpp json_line.cpp line_builder.cpp line_splitter.cpp parser.cpp
+          plain_json.cpp rank_set.cpp settings.cpp
   PRIVATE ${json})
 
 profrun_library(trace
@@ -43,7 +43,7 @@ profrun_library(capture
 
 profrun_library(agent
   SOURCES agent.cpp backend_choice.cpp device_monitor.cpp ledger.cpp meter.cpp nvtx_ranges.cpp
-          outbox.cpp processor.cpp python_bridge.cpp recorder.cpp session.cpp step_clock.cpp
+          outbox.cpp processor.cpp python_bridge.cpp ranges.cpp recorder.cpp session.cpp step_clock.cpp
           timeline.cpp
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 

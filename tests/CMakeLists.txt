@@ -16,6 +16,9 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 add_executable(c_client e2e/programs/c_client.c)
 target_link_libraries(c_client PRIVATE profrun::profrun Threads::Threads)
 
+add_executable(c_bench bench/programs/c_bench.c)
+target_link_libraries(c_bench PRIVATE profrun::profrun)
+
 add_executable(racing_client e2e/programs/racing_client.cpp)
 target_link_libraries(racing_client PRIVATE profrun::profrun Threads::Threads)
 

@@ -6,7 +6,9 @@
 #include "agent/private.h"
 
 using profrun::agent::Agent;
+using profrun::agent::current;
 using profrun::agent::instance;
+using profrun::agent::Ledger;
 using profrun::agent::Slot;
 using profrun::agent::with_agent;
 using profrun::protocol::Metric;
@@ -19,11 +21,14 @@ std::optional<int64_t> if_known(int64_t number) {
                                                                : std::nullopt;
 }
 
-void push_range(std::string_view name, TimerKind kind) {
-  with_agent([&](Agent& agent) {
-    if (!agent.has_started()) agent.begin_step();
-    agent.meter().push_range(name, kind);
-  });
+/// Null beyond the limit on names.
+Ledger::Range* entry_of(profrun_private_range& range, Agent& agent) {
+  if (range.owner != &agent) {
+    range.entry = agent.meter().range({range.name, range.size},
+                                      range.quiet != 0 ? TimerKind::quiet : TimerKind::own);
+    range.owner = range.entry != nullptr ? &agent : nullptr;
+  }
+  return static_cast<Ledger::Range*>(range.entry);
 }
 
 }  // namespace
@@ -37,11 +42,17 @@ void profrun_log(const char* name, double value) {
 }
 
 void profrun_range_push(const char* name) {
-  push_range(name != nullptr ? name : "(unnamed)", TimerKind::own);
+  if (name == nullptr) name = "(unnamed)";
+  if (Agent* agent = current; agent != nullptr && agent->ranges().try_push(name)) return;
+  with_agent([&](Agent& agent) {
+    if (!agent.has_started()) agent.begin_step();
+    agent.ranges().push(name);
+  });
 }
 
 void profrun_range_pop() {
-  with_agent([](Agent& agent) { agent.meter().pop_range(std::nullopt); });
+  if (Agent* agent = current; agent != nullptr && agent->ranges().try_pop(nullptr)) return;
+  with_agent([](Agent& agent) { agent.ranges().pop(nullptr); });
 }
 
 void profrun_start_profile() {
@@ -76,14 +87,28 @@ int profrun_private_started() {
   return agent == nullptr || agent->has_started() ? 1 : 0;
 }
 
-void profrun_private_range_push(const char* name, size_t size, int quiet) {
-  if (quiet == 0) return push_range({name, size}, TimerKind::own);
-  // A framework's range is no sign that training has begun.
-  with_agent([&](Agent& agent) { agent.meter().push_range({name, size}, TimerKind::quiet); });
+int profrun_private_range_try_push(profrun_private_range* range) {
+  Agent* agent = current;
+  const bool is_known = agent != nullptr && range->owner == agent;
+  return is_known && agent->ranges().try_push(*static_cast<Ledger::Range*>(range->entry)) ? 1 : 0;
 }
 
-void profrun_private_range_pop(const char* name, size_t size) {
-  with_agent([&](Agent& agent) { agent.meter().pop_range(std::string_view(name, size)); });
+void profrun_private_range_push(profrun_private_range* range) {
+  with_agent([&](Agent& agent) {
+    if (Ledger::Range* entry = entry_of(*range, agent)) agent.ranges().push(entry);
+  });
+}
+
+void profrun_private_range_pop(profrun_private_range* range) {
+  Agent* known = current;
+  if (known != nullptr && range->owner == known &&
+      known->ranges().try_pop(static_cast<Ledger::Range*>(range->entry)))
+    return;
+  with_agent([&](Agent& agent) {
+    // The end of a name that was refused is no second event lost.
+    const Ledger::Range* entry = agent.meter().known_range({range->name, range->size});
+    if (entry != nullptr) agent.ranges().pop(entry);
+  });
 }
 
 void profrun_private_log(const char* name, double value, const char* text, int automatic) {

@@ -44,14 +44,13 @@ void Agent::note(const protocol::Note& note) {
 
 /// Runs something of the recorder's, and keeps the time that capture takes out of the step.
 template <typename Edge>
-void Agent::at_edge(const Edge& edge) {
+void Agent::at_edge(const Edge& edge, Nanos before) {
   // An edge runs Python, and with it signal handlers and finalizers, which may call us again.
   if (at_edge_) return;
   struct Guard {
     bool& flag;
     ~Guard() { flag = false; }
   } const guard{at_edge_ = true};
-  const Nanos before = sys::monotonic_now();
   if (edge()) meter_.skip({before, sys::monotonic_now()});
 }
 
@@ -89,11 +88,11 @@ void Agent::restart_step() {
   step_began_.reset();
 }
 
-void Agent::begin(bool step_is_over) {
+void Agent::begin(bool step_is_over, Nanos now) {
   if (!started_.exchange(true) && !step_is_over) meter_.restart(sys::monotonic_now());
   const Meter::Position position = meter_.position();
   if (position.stage != Stage::fit) return;
-  if (identify()) at_edge([&] { return recorder_.before_step(position.step, step_is_over); });
+  if (identify()) at_edge([&] { return recorder_.before_step(position.step, step_is_over); }, now);
   step_began_ = sys::monotonic_now();
 }
 
@@ -137,10 +136,11 @@ void Agent::end_step(Ending ending) {
   }
   if (!window_knows) {
     const Interval interval{std::exchange(step_began_, std::nullopt).value_or(ended), ended};
-    at_edge([&] { return recorder_.after_step(number, interval); });
+    at_edge([&] { return recorder_.after_step(number, interval); },
+            own ? ended : sys::monotonic_now());
   }
   device_.on_step(ended);
-  if (ending == Ending::own && !step_began_) begin(false);
+  if (ending == Ending::own && !step_began_) begin(false, ended);
 }
 
 bool Agent::replace_automatic_steps(protocol::Step& step) {

@@ -8,7 +8,9 @@
 #include "agent/meter.hpp"
 #include "agent/nvtx_ranges.hpp"
 #include "agent/python_bridge.hpp"
+#include "agent/ranges.hpp"
 #include "agent/recorder.hpp"
+#include "sys/clock.hpp"
 
 namespace profrun::agent {
 
@@ -26,6 +28,7 @@ class Agent {
   explicit Agent(const std::filesystem::path& pipe);
 
   Meter& meter() { return meter_; }
+  Ranges& ranges() { return ranges_; }
   NvtxRanges& nvtx() { return nvtx_; }
   /// Held by all the methods below, also while they call into Python.
   std::recursive_mutex& steps_lock() { return steps_; }
@@ -51,19 +54,20 @@ class Agent {
   void report_exit(const std::string& error, const std::string& traceback);
 
  private:
-  void begin(bool step_is_over);
+  void begin(bool step_is_over, Nanos now = sys::monotonic_now());
   /// Learns the rank. False in a process that must not become one.
   bool identify();
   bool become_rank();
   /// Gives whether the window has already been told of this step's end.
   bool replace_automatic_steps(protocol::Step& step);
   template <typename Edge>
-  void at_edge(const Edge& edge);
+  void at_edge(const Edge& edge, Nanos before = sys::monotonic_now());
 
   Outbox outbox_;
   Timeline timeline_;
   PythonBridge python_;
   Meter meter_{outbox_, timeline_};
+  Ranges ranges_{meter_, timeline_};
   Recorder recorder_{outbox_, timeline_, python_};
   DeviceMonitor device_{outbox_};
   NvtxRanges nvtx_{settings().step_range,

@@ -15,7 +15,6 @@ enum class State { unknown, creating, settled };
 
 // No destructors here: threads may still call while the process exits.
 std::atomic<State> state = State::unknown;
-std::atomic<Agent*> current = nullptr;
 bool forked_while_capturing = false;
 thread_local int calls_under_way = 0;
 
@@ -28,7 +27,7 @@ void at_exit() {
 /// A child of a rank is a loader worker or the like. A child of any other process may be a rank.
 void in_forked_child() {
   const Agent* inherited = current.exchange(nullptr);
-  Meter::forget_open_ranges();
+  Ranges::forget();
   if (inherited == nullptr) {
     if (state == State::creating) state = State::unknown;
   } else if (!inherited->is_rank()) {

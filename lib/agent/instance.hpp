@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cerrno>
 #include <exception>
 
@@ -7,6 +8,9 @@
 
 /// The process's one agent, through forks and up to its exit.
 namespace profrun::agent {
+
+/// The same as instance(), but also null until that is first called.
+inline std::atomic<Agent*> current = nullptr;
 
 /// Null outside profrun, and in a process that a rank has forked.
 Agent* instance() noexcept;

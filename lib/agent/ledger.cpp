@@ -3,14 +3,24 @@
 #include <utility>
 
 namespace profrun::agent {
+namespace {
+
+constexpr size_t max_listed = 256;
+
+}  // namespace
+
+Ledger::Range* Ledger::known(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found != by_name_.end() ? found->second : nullptr;
+}
 
 Ledger::Range* Ledger::range(std::string_view name, protocol::TimerKind kind) {
-  if (const auto known = by_name_.find(name); known != by_name_.end()) return known->second;
+  if (Range* found = known(name)) return found;
   if (ranges_.size() == protocol::max_names_per_rank) {
     ++dropped_;
     return nullptr;
   }
-  Range& range = ranges_.emplace_back(Range{std::string(name), kind});
+  Range& range = ranges_.emplace_back(name, kind);
   return by_name_[range.name] = &range;
 }
 
@@ -18,12 +28,17 @@ Ledger::Range& Ledger::device_range(std::string_view phase) {
   for (Range& range : device_ranges_) {
     if (range.name == phase) return range;
   }
-  return device_ranges_.emplace_back(Range{std::string(phase), protocol::TimerKind::device});
+  return device_ranges_.emplace_back(phase, protocol::TimerKind::device);
 }
 
 void Ledger::add(Range& range, std::chrono::nanoseconds time, int64_t calls) {
-  if (range.calls == 0) touched_.push_back(&range);
-  range.total += time;
+  if (!range.is_listed) {
+    // A program with very many names would make every step look at them all.
+    range.is_listed = listed_.size() < max_listed;
+    if (range.is_listed || range.calls == 0)
+      (range.is_listed ? listed_ : touched_).push_back(&range);
+  }
+  range.nanoseconds += time.count();
   range.calls += calls;
 }
 
@@ -44,9 +59,13 @@ protocol::Part Ledger::take() {
   for (protocol::Metric& metric : own_) part.metrics.push_back(std::move(metric));
   automatic_.clear();
   own_.clear();
-  for (Range* range : touched_) {
-    part.timers.push_back({range->name, std::exchange(range->total, {}),
-                           std::exchange(range->calls, 0), range->kind});
+  for (const std::vector<Range*>* ranges : {&listed_, &touched_}) {
+    for (Range* range : *ranges) {
+      if (range->calls.load(std::memory_order_relaxed) == 0) continue;
+      const int64_t calls = range->calls.exchange(0);
+      part.timers.push_back({range->name, std::chrono::nanoseconds(range->nanoseconds.exchange(0)),
+                             calls, range->kind});
+    }
   }
   touched_.clear();
   return part;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <deque>
 #include <set>
@@ -17,14 +18,26 @@ class Ledger {
  public:
   /// Stays where it is for the life of the ledger.
   struct Range {
+    Range(std::string_view called, protocol::TimerKind of_kind) : name(called), kind(of_kind) {}
+
     std::string name;
     protocol::TimerKind kind;
-    std::chrono::nanoseconds total{};
-    int64_t calls = 0;
+    std::atomic<int64_t> nanoseconds = 0;
+    std::atomic<int64_t> calls = 0;
+    std::atomic<bool> is_listed = false;  ///< Whether every take() looks at it.
+
+    /// Needs no lock, and so does nothing for a range that is not listed.
+    bool try_add(std::chrono::nanoseconds time) {
+      if (!is_listed.load(std::memory_order_relaxed)) return false;
+      nanoseconds.fetch_add(time.count(), std::memory_order_relaxed);
+      calls.fetch_add(1, std::memory_order_release);
+      return true;
+    }
   };
 
   /// Null beyond the protocol's limit on names, which counts as a dropped event.
   Range* range(std::string_view name, protocol::TimerKind kind);
+  [[nodiscard]] Range* known(std::string_view name) const;
   /// A phase on the GPU, which shares its name with no range.
   Range& device_range(std::string_view phase);
   void add(Range& range, std::chrono::nanoseconds time, int64_t calls = 1);
@@ -43,7 +56,8 @@ class Ledger {
   std::deque<Range> ranges_;
   std::unordered_map<std::string_view, Range*> by_name_;
   std::deque<Range> device_ranges_;
-  std::vector<Range*> touched_;
+  std::vector<Range*> listed_;
+  std::vector<Range*> touched_;  ///< Those beyond the listed ones that have calls.
   std::vector<protocol::Metric> automatic_;
   std::vector<protocol::Metric> own_;
   std::set<std::string> own_names_;

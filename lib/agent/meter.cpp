@@ -12,62 +12,20 @@ using protocol::Stage;
 
 constexpr auto stage_count = static_cast<int64_t>(protocol::names_of<Stage>.size());
 
-/// The ranges open on one thread. It has no destructor, so it is safe while a thread exits.
-struct OpenRanges {
-  struct Frame {
-    Ledger::Range* range;
-    Nanos start;
-    bool in_nvtx;
-  };
-  std::array<Frame, 128> frames;
-  size_t depth;
-  size_t too_deep;  ///< Pushes beyond the last frame, which are not timed.
-};
-thread_local OpenRanges open_ranges;
-
 std::string_view slot_name(Slot slot) {
   return protocol::names_of<protocol::Phase>[static_cast<size_t>(slot)];
 }
 
 }  // namespace
 
-void Meter::push_range(std::string_view name, protocol::TimerKind kind) {
-  OpenRanges& open = open_ranges;
-  if (open.depth == open.frames.size()) {
-    ++open.too_deep;
-    return;
-  }
-  Ledger::Range* range = this->range(name, kind);
-  const bool in_nvtx =
-      range != nullptr && timeline_.is_open() && timeline_.begin_range(range->name);
-  open.frames[open.depth++] = {range, sys::monotonic_now(), in_nvtx};
-}
-
-void Meter::pop_range(std::optional<std::string_view> name) {
-  const Nanos now = sys::monotonic_now();
-  OpenRanges& open = open_ranges;
-  if (open.too_deep > 0) {
-    --open.too_deep;
-    return;
-  }
-  const auto matches = [&](const OpenRanges::Frame& frame) {
-    return !name || frame.range == nullptr || frame.range->name == *name;
-  };
-  size_t after = open.depth;
-  while (after > 0 && !matches(open.frames[after - 1])) --after;
-  if (after == 0) return;
-  const OpenRanges::Frame frame = open.frames[after - 1];
-  for (; after < open.depth; ++after) open.frames[after - 1] = open.frames[after];
-  --open.depth;
-
-  if (frame.range == nullptr) return;
-  if (frame.in_nvtx) Timeline::end_range();
-  add_range(*frame.range, {frame.start, now});
-}
-
 Ledger::Range* Meter::range(std::string_view name, protocol::TimerKind kind) {
   const std::lock_guard lock(mutex_);
   return ledger_.range(name, kind);
+}
+
+const Ledger::Range* Meter::known_range(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  return ledger_.known(name);
 }
 
 void Meter::add_range(Ledger::Range& range, Interval interval) {
@@ -80,8 +38,6 @@ void Meter::add_device_time(Slot slot, Nanos time) {
   const std::lock_guard lock(mutex_);
   ledger_.add(ledger_.device_range(slot_name(slot)), time);
 }
-
-void Meter::forget_open_ranges() { open_ranges.depth = open_ranges.too_deep = 0; }
 
 void Meter::log(protocol::Metric metric, bool automatic) {
   const std::lock_guard lock(mutex_);

@@ -21,16 +21,12 @@ class Meter {
 
   Meter(Outbox& outbox, Timeline& timeline) : outbox_(outbox), timeline_(timeline) {}
 
-  /// For a caller that keeps track of open ranges itself. Null beyond the limit on names.
+  /// Null beyond the limit on names.
   Ledger::Range* range(std::string_view name, protocol::TimerKind kind);
+  /// Null unless range() has given it.
+  const Ledger::Range* known_range(std::string_view name);
   void add_range(Ledger::Range& range, Interval interval);
   void add_device_time(Slot slot, Nanos time);
-
-  void push_range(std::string_view name, protocol::TimerKind kind);
-  /// Ends this thread's innermost range, or its innermost of that name.
-  void pop_range(std::optional<std::string_view> name);
-  /// In a forked child, the ranges open in the parent are not its own.
-  static void forget_open_ranges();
 
   void log(protocol::Metric metric, bool automatic);
   Ticket defer();

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <stdexcept>
@@ -61,7 +62,10 @@ void Outbox::deliver(int rank, const protocol::Payload& payload) {
 
 bool Outbox::write(std::string_view line) {
   // A pipe takes a line of this size whole or not at all.
-  const auto to_pipe = [&] { return ::write(pipe_.get(), line.data(), line.size()) > 0; };
+  // Not write(), at which a thread can be cancelled with our locks held.
+  const auto to_pipe = [&] {
+    return ::syscall(SYS_write, pipe_.get(), line.data(), line.size()) > 0;
+  };
   // With the disk full, a line out of order is better than a lost one.
   return spill_ ? spill(line) || to_pipe() : to_pipe() || spill(line);
 }

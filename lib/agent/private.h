@@ -28,9 +28,20 @@ void profrun_private_unlock(void);
 
 /* Whether the first step has begun. Until then, pushing a range is one of the "steps" calls. */
 int profrun_private_started(void);
-void profrun_private_range_push(const char* name, size_t size, int quiet);
+
+struct profrun_private_range {
+  const char* name;
+  size_t size;
+  int quiet; /* A framework's range, which is no sign that training has begun. */
+  /* The agent's, and null at first: what the name stands for, and in which process's agent. */
+  void* entry;
+  void* owner;
+};
+/* Gives 0, and does nothing, unless it can do so without a lock. */
+int profrun_private_range_try_push(struct profrun_private_range* range);
+void profrun_private_range_push(struct profrun_private_range* range);
 /* Ends the innermost range of that name, which coroutines can make other than the innermost. */
-void profrun_private_range_pop(const char* name, size_t size);
+void profrun_private_range_pop(struct profrun_private_range* range);
 
 /* `text`, unless it is null, is the value. */
 void profrun_private_log(const char* name, double value, const char* text, int automatic);

@@ -26,7 +26,7 @@ Nanos probe() {
   for (int attempt = 0; attempt < 2; ++attempt) {
     const Nanos began = sys::monotonic_now();
     uint64_t a = 1, b = 2, c = 3, d = 4, e = 5, f = 6;
-    for (uint64_t i = 0; i < 2000; ++i) {
+    for (uint64_t i = 0; i < 1000; ++i) {
       a += i, b ^= i, c += i, d ^= i, e += i, f ^= i;
       asm volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f));
     }

@@ -73,6 +73,7 @@ StepClock::Reading StepClock::take_to_mark() {
     const Total& taken = marked_[i];
     (slot == Slot::evaluation ? reading.evaluation : reading.duration) += taken.time;
     if (slot < Slot::rest && (taken.calls > 0 || taken.time > Nanos{})) {
+      reading.phases.reserve(totals_.size());
       reading.phases.push_back({std::string(protocol::names_of<protocol::Phase>[i]), taken.time,
                                 taken.calls, protocol::TimerKind::phase});
     }

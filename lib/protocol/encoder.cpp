@@ -1,95 +1,22 @@
 #include "protocol/encoder.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
+#include <stdexcept>
+#include <utility>
 
-#include <nlohmann/json.hpp>
+#include "protocol/line_builder.hpp"
 
 namespace profrun::protocol {
 namespace {
 
 using Write = std::function<void(std::string_view)>;
 
-/// Builds one line. The step event is written on the training thread, hence no JSON document.
-class Line {
- public:
-  Line(std::string_view event, int rank) {
-    text_.reserve(512);
-    text_ = "\n{";
-    key("event").string(event);
-    key("rank").whole(rank);
-  }
-
-  Line& key(std::string_view name) {
-    string(name, max_name_bytes);
-    text_ += ':';
-    return *this;
-  }
-
-  void string(std::string_view value, size_t limit = max_string_bytes) {
-    separate();
-    const bool plain = std::ranges::all_of(
-        value, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
-    if (plain && value.size() <= limit) {
-      text_.append(1, '"').append(value).append(1, '"');
-      return;
-    }
-    std::string quoted = quote(value);
-    while (quoted.size() > limit + 2) {
-      size_t keep = value.size() * (limit - 3) / quoted.size();
-      while (keep > 0 && (static_cast<unsigned char>(value[keep]) & 0xC0U) == 0x80U) --keep;
-      value = value.substr(0, keep);
-      quoted = quote(std::string(value) + "...");
-    }
-    text_ += quoted;
-  }
-
-  void whole(int64_t value) { digits(value); }
-
-  void number(double value) {
-    if (std::isfinite(value)) return digits(value);
-    text_ += std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
-  }
-
-  void whole_if(std::string_view name, std::optional<int64_t> value) {
-    if (value) key(name).whole(*value);
-  }
-  void count_if(std::string_view name, int64_t value) {
-    if (value > 0) key(name).whole(value);
-  }
-  void flag_if(std::string_view name, bool value) {
-    if (value) key(name).text_ += "true";
-  }
-  void punctuation(char mark) { text_ += mark; }
-
-  std::string finish() { return std::move(text_) + "}\n"; }
-
- private:
-  static std::string quote(std::string_view value) {
-    return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
-
-  void separate() {
-    const char last = text_.back();
-    if (last != '{' && last != '[' && last != ':') text_ += ',';
-  }
-
-  template <typename Number>
-  void digits(Number value) {
-    separate();
-    std::array<char, 32> buffer{};
-    text_.append(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value).ptr);
-  }
-
-  std::string text_;
-};
-
-void add_metrics(Line& line, const std::vector<Metric>& metrics) {
+void add_metrics(LineBuilder& line, const std::vector<Metric>& metrics) {
   if (metrics.empty()) return;
   line.key("metrics").punctuation('{');
   for (const Metric& metric : metrics) {
-    line.key(metric.name);
+    line.name(metric.name);
     if (const auto* number = std::get_if<double>(&metric.value)) {
       line.number(*number);
     } else {
@@ -99,13 +26,13 @@ void add_metrics(Line& line, const std::vector<Metric>& metrics) {
   line.punctuation('}');
 }
 
-void add_timers(Line& line, const std::vector<Timer>& timers) {
+void add_timers(LineBuilder& line, const std::vector<Timer>& timers) {
   for (const auto& [group, kind] : timer_groups) {
     bool opened = false;
     for (const Timer& timer : timers) {
       if (timer.kind != kind) continue;
       if (!std::exchange(opened, true)) line.key(group).punctuation('{');
-      line.key(timer.name).punctuation('[');
+      line.name(timer.name).punctuation('[');
       line.whole(timer.calls);
       line.whole(std::llround(timer.total.count() * 1e9));
       line.punctuation(']');
@@ -126,14 +53,21 @@ struct Encoder {
   int rank;
   const Write& write;
 
+  /// For events whose strings are cut so that they always fit.
+  void send(LineBuilder& line) const {
+    const auto text = line.finish();
+    if (!text) throw std::length_error("an event is too long for the pipe");
+    write(*text);
+  }
+
   void operator()(const Step& step) const {
-    Line line("step", rank);
+    LineBuilder line("step", rank);
     line.whole_if("step", step.step);
     if (step.stage != Stage::fit) line.key("stage").string(name_of(step.stage));
     line.whole_if("epoch", step.epoch);
     line.whole_if("total", step.total);
     line.flag_if("skipped", step.skipped);
-    if (step.duration) line.key("duration").number(step.duration->count());
+    if (step.duration) line.key("duration").seconds(*step.duration);
     add_metrics(line, step.metrics);
     const AgentFields agent = step.agent.value_or(AgentFields{});
     line.key("agent").punctuation('{');
@@ -149,23 +83,19 @@ struct Encoder {
     }
     add_timers(line, step.timers);
     line.punctuation('}');
-    if (const std::string text = line.finish(); text.size() <= atomic_line_bytes) {
-      return write(text);
-    }
+    if (const auto text = line.finish()) return write(*text);
     Step bare = step;
     (*this)(Part{std::exchange(bare.metrics, {}), std::exchange(bare.timers, {})});
     (*this)(bare);
   }
 
   void operator()(const Part& part) const {
-    Line line("agent.part", rank);
+    LineBuilder line("agent.part", rank);
     if (part.stage) line.key("stage").string(name_of(*part.stage));
     line.count_if("dropped", part.dropped);
     add_metrics(line, part.metrics);
     add_timers(line, part.timers);
-    if (const std::string text = line.finish(); text.size() <= atomic_line_bytes) {
-      return write(text);
-    }
+    if (const auto text = line.finish()) return write(*text);
     // One item always fits, so halving ends.
     Part first = part;
     Part second{.stage = part.stage};
@@ -180,29 +110,29 @@ struct Encoder {
   }
 
   void operator()(const Late& late) const {
-    Line line("agent.late", rank);
+    LineBuilder line("agent.late", rank);
     line.key("stage").string(name_of(late.stage));
     line.key("step").whole(late.step);
     add_metrics(line, late.metrics);
-    write(line.finish());
+    send(line);
   }
 
   void operator()(const Profile& profile) const {
-    Line line("profile", rank);
+    LineBuilder line("profile", rank);
     line.key("action").string(profile.start ? "start" : "stop");
-    write(line.finish());
+    send(line);
   }
 
   void operator()(const Hello& hello) const {
-    Line line("agent.hello", rank);
+    LineBuilder line("agent.hello", rank);
     line.key("pid").whole(hello.pid);
     line.whole_if("local_ranks", hello.local_ranks);
     line.whole_if("world_size", hello.world_size);
-    write(line.finish());
+    send(line);
   }
 
   void operator()(const WindowUpdate& window) const {
-    Line line("agent.window", rank);
+    LineBuilder line("agent.window", rank);
     line.key("state").string(name_of(window.state));
     line.key("id").string(window.id);
     line.key("backend").string(name_of(window.backend));
@@ -217,11 +147,11 @@ struct Encoder {
       line.string(note, std::max<size_t>(max_string_bytes / window.notes.size(), 16));
     }
     line.punctuation(']');
-    write(line.finish());
+    send(line);
   }
 
   void operator()(const Device& device) const {
-    Line line("agent.device", rank);
+    LineBuilder line("agent.device", rank);
     line.whole_if("memory_used", device.memory_used);
     line.whole_if("memory_total", device.memory_total);
     line.whole_if("milliwatts", device.milliwatts);
@@ -229,23 +159,23 @@ struct Encoder {
     line.whole_if("megahertz", device.megahertz);
     line.whole_if("max_megahertz", device.max_megahertz);
     line.key("problem").string(device.problem);
-    write(line.finish());
+    send(line);
   }
 
   void operator()(const Exit& exit) const {
-    Line line("agent.exit", rank);
+    LineBuilder line("agent.exit", rank);
     line.key("pid").whole(exit.pid);
     line.key("at").whole(exit.at);
     line.key("error").string(exit.error, max_name_bytes);
     line.key("traceback").string(exit.traceback, max_string_bytes + 400);
-    write(line.finish());
+    send(line);
   }
 
   void operator()(const Note& note) const {
-    Line line("agent.note", rank);
+    LineBuilder line("agent.note", rank);
     line.key("text").string(note.text);
     line.flag_if("idle", note.idle);
-    write(line.finish());
+    send(line);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "protocol/event.hpp"
+#include "protocol/plain_json.hpp"
 
 namespace profrun::protocol {
 namespace {
@@ -138,6 +139,7 @@ const JsonNode* JsonNode::find(std::string_view name) const {
 }
 
 std::optional<Rejection> JsonLine::parse(std::string_view line) {
+  if (read_plain_json(line, nodes_)) return std::nullopt;
   // The parser would take a NUL for the end of the line.
   if (const size_t at = line.find('\0'); at != std::string_view::npos) {
     return Rejection{"it is not valid JSON", "a NUL at byte " + std::to_string(at + 1)};

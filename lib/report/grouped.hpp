@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "run/run.hpp"
+#include "protocol/rank_set.hpp"
+#include "run/by_name.hpp"
 
 namespace profrun::report {
 

@@ -4,9 +4,9 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "run/by_name.hpp"
 #include "run/entries.hpp"
 #include "run/series.hpp"
 #include "run/slow_trigger.hpp"
@@ -16,39 +16,6 @@
 namespace profrun::run {
 
 using protocol::Stage;
-
-/// Values by name, in the order in which the names first appeared.
-template <typename Value>
-class ByName {
- public:
-  Value* find(const std::string& name) {
-    const auto known = index_.find(name);
-    return known != index_.end() ? &items_[known->second].second : nullptr;
-  }
-  [[nodiscard]] const Value* find(const std::string& name) const {
-    const auto known = index_.find(name);
-    return known != index_.end() ? &items_[known->second].second : nullptr;
-  }
-  Value& operator[](const std::string& name) {
-    if (Value* known = find(name)) return *known;
-    index_.emplace(name, items_.size());
-    return items_.emplace_back(name, Value{}).second;
-  }
-  /// The place of a name, which stays the same; size() if it is unknown.
-  [[nodiscard]] size_t place_of(const std::string& name) const {
-    const auto known = index_.find(name);
-    return known != index_.end() ? known->second : size();
-  }
-  [[nodiscard]] const std::string& name_at(size_t place) const { return items_[place].first; }
-  [[nodiscard]] auto begin() const { return items_.begin(); }
-  [[nodiscard]] auto end() const { return items_.end(); }
-  [[nodiscard]] bool empty() const { return items_.empty(); }
-  [[nodiscard]] size_t size() const { return items_.size(); }
-
- private:
-  std::vector<std::pair<std::string, Value>> items_;
-  std::unordered_map<std::string, size_t> index_;
-};
 
 /// `mean`, `min` and `max` are of the finite numbers, and mean nothing while there is none.
 struct MetricStats {

@@ -1,10 +1,12 @@
 #include "trace/writer.hpp"
 
+#include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <fstream>
 #include <set>
 #include <system_error>
-#include <unordered_set>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -14,12 +16,63 @@ namespace {
 using Emit = std::function<void(std::string_view)>;
 using std::to_string;
 
-/// Microseconds with three decimals. A double would lose the nanoseconds.
-std::string microseconds(Nanos time) {
-  const int64_t size = std::abs(time.count());
-  return (time.count() < 0 ? "-" : "") + to_string(size / 1000) + "." +
-         to_string(1000 + size % 1000).substr(1);
-}
+/// The text of one event. A window has millions, so this allocates nothing.
+class Text {
+ public:
+  explicit Text(size_t longest_name) : bytes_(longest_name + 512), end_(bytes_.data()) {}
+
+  Text& operator<<(std::string_view text) {
+    end_ = std::ranges::copy(text, end_).out;
+    return *this;
+  }
+  Text& operator<<(int64_t number) {
+    end_ = std::to_chars(end_, end_ + 20, number).ptr;
+    return *this;
+  }
+  /// Microseconds with three decimals. A double would lose the nanoseconds.
+  Text& operator<<(Nanos time) {
+    const int64_t size = std::abs(time.count());
+    *this << (time.count() < 0 ? "-" : "") << size / 1000 << 1000 + size % 1000;
+    end_[-4] = '.';
+    return *this;
+  }
+
+  std::string_view take() { return {bytes_.data(), std::exchange(end_, bytes_.data())}; }
+
+ private:
+  std::vector<char> bytes_;
+  char* end_;
+};
+
+/// The correlation ids that have work on a device. CUPTI counts them up, so they are dense.
+class Launched {
+ public:
+  explicit Launched(const Trace& trace) {
+    const auto counts = [](const Span& span) {
+      return on_device(span.kind) && span.correlation > 0;
+    };
+    for (const Span& span : trace.spans) {
+      if (counts(span)) least_ = std::min<int64_t>(least_, span.correlation);
+    }
+    for (const Span& span : trace.spans) {
+      if (!counts(span) || index(span) > UINT32_MAX) continue;
+      if (index(span) >= bits_.size()) bits_.resize(2 * index(span) + 1);
+      bits_[index(span)] = true;
+    }
+  }
+
+  [[nodiscard]] bool has(const Span& span) const {
+    return index(span) < bits_.size() && bits_[index(span)];
+  }
+
+ private:
+  [[nodiscard]] size_t index(const Span& span) const {
+    return static_cast<size_t>(span.correlation) - static_cast<size_t>(least_);
+  }
+
+  int64_t least_ = INT64_MAX;
+  std::vector<bool> bits_;
+};
 
 /// Perfetto drops a slice that only partly overlaps another on its row, as a step or a phase may a
 /// range. So those two get rows of their own, with ids above any thread's.
@@ -44,16 +97,13 @@ const char* category(Kind kind) {
   }
 }
 
-std::string arguments(const Span& span) {
-  if (span.kind == Kind::range) return R"("profrun":"range")";
-  if (span.kind == Kind::phase) return R"("profrun":"phase")";
-  if (!on_device(span.kind) && !is_call(span.kind)) return "";
-  std::string args = R"("correlation":)" + to_string(span.correlation);
-  if (on_device(span.kind)) {
-    args += R"(,"device":)" + to_string(span.device) + R"(,"stream":)" + to_string(span.track);
-  }
-  if (span.bytes >= 0) args += R"(,"bytes":)" + to_string(span.bytes);
-  return args;
+void add_arguments(Text& text, const Span& span) {
+  if (span.kind == Kind::range) text << R"("profrun":"range")";
+  if (span.kind == Kind::phase) text << R"("profrun":"phase")";
+  if (!on_device(span.kind) && !is_call(span.kind)) return;
+  text << R"("correlation":)" << span.correlation;
+  if (on_device(span.kind)) text << R"(,"device":)" << span.device << R"(,"stream":)" << span.track;
+  if (span.bytes >= 0) text << R"(,"bytes":)" << span.bytes;
 }
 
 int64_t process_of(const Trace& trace, const Span& span) {
@@ -69,7 +119,7 @@ void name_rows(const Trace& trace, const Emit& emit) {
   std::set<std::pair<int64_t, int64_t>> named;
   for (const Span& span : trace.spans) {
     const bool is_thread = !on_device(span.kind) && row_of(span) < steps_row;
-    if (is_thread || !named.emplace(process_of(trace, span), row_of(span)).second) continue;
+    if (is_thread || !named.insert({process_of(trace, span), row_of(span)}).second) continue;
     const auto label = [&](const char* what, const std::string& text) {
       emit(std::string(R"({"ph":"M","name":")") + what + "\"," + row_fields(trace, span) +
            R"(,"args":{"name":")" + text + "\"}}");
@@ -92,23 +142,24 @@ void for_each_event(const Trace& trace, Nanos base, const Emit& emit) {
     names.push_back(nlohmann::json(trace.names[id])
                         .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   }
-  std::unordered_set<int64_t> launched;
-  for (const Span& span : trace.spans) {
-    if (on_device(span.kind) && span.correlation != 0) launched.insert(span.correlation);
-  }
+  const Launched launched(trace);
+  Text text(names.empty() ? 0 : std::ranges::max_element(names, {}, &std::string::size)->size());
+  Text row(0);
 
   name_rows(trace, emit);
   for (const Span& span : trace.spans) {
-    const std::string place =
-        row_fields(trace, span) + R"(,"ts":)" + microseconds(span.start + trace.base - base);
-    emit(std::string(R"({"ph":"X","cat":")") + category(span.kind) + R"(","name":)" +
-         names[span.name] + "," + place + R"(,"dur":)" + microseconds(span.duration) +
-         R"(,"args":{)" + arguments(span) + "}}");
+    row << R"(,"pid":)" << process_of(trace, span) << R"(,"tid":)" << row_of(span) << R"(,"ts":)"
+        << span.start + trace.base - base;
+    const std::string_view place = row.take();
+    text << R"({"ph":"X","cat":")" << category(span.kind) << R"(","name":)" << names[span.name]
+         << place << R"(,"dur":)" << span.duration << R"(,"args":{)";
+    add_arguments(text, span);
+    emit((text << "}}").take());
+    if (!launched.has(span)) continue;
     // The arrow from a launch to its work.
-    if (launched.contains(span.correlation)) {
-      emit(std::string(on_device(span.kind) ? R"({"ph":"f","bp":"e",)" : R"({"ph":"s",)") +
-           R"("cat":"ac2g","name":"ac2g","id":)" + to_string(span.correlation) + "," + place + "}");
-    }
+    text << (on_device(span.kind) ? R"({"ph":"f","bp":"e",)" : R"({"ph":"s",)")
+         << R"("cat":"ac2g","name":"ac2g","id":)" << span.correlation << place << "}";
+    emit(text.take());
   }
 }
 
@@ -125,8 +176,14 @@ void write(const Trace& trace, const std::filesystem::path& path) {
   file << ",\"traceEvents\":[\n"
        << R"({"ph":"M","name":"process_name","pid":)" << to_string(trace.pid)
        << R"(,"tid":0,"args":{"name":")" << process << "\"}}";
-  for_each_event(trace, trace.base, [&](std::string_view event) { file << ",\n" << event; });
-  file << "\n]}\n";
+  std::string block;
+  for_each_event(trace, trace.base, [&](std::string_view event) {
+    block.append(",\n").append(event);
+    if (block.size() < (size_t{1} << 18U)) return;
+    file << block;
+    block.clear();
+  });
+  file << block << "\n]}\n";
   file.close();
   if (!file) throw std::system_error(errno, std::generic_category(), path.string());
 }

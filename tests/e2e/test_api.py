@@ -1,5 +1,6 @@
 """The Python and C APIs, and the bootstrap."""
 
+import json
 import re
 
 import pytest
@@ -215,3 +216,32 @@ def test_values_that_no_step_can_carry_are_not_lost_in_silence(space):
     assert (
         "never called profrun.step()" in space.run("", code="import profrun; profrun.log(x=1)").err
     )
+
+
+def test_ranges_agree_with_the_systems_clock_under_many_names_and_threads(space):
+    code = """
+        import json, threading, time, profrun
+        def work():
+            for name in range(600):
+                with profrun.range(str(name)): pass
+        bounds = [0, 0]
+        for _ in range(20):
+            threads = [threading.Thread(target=work) for _ in range(3)]
+            for each in threads: each.start()
+            outer = time.perf_counter()
+            with profrun.range("nap"):
+                inner = time.perf_counter()
+                time.sleep(0.005)
+                bounds[0] += time.perf_counter() - inner
+            bounds[1] += time.perf_counter() - outer
+            profrun.step()
+            for each in threads: each.join()
+        print(json.dumps(bounds))
+    """
+    job = space.run("--log-interval 0", code=code)
+    ranges = job.fit()["ranges"]
+    inner, outer = json.loads(job.out)
+    assert inner * 0.999 <= ranges.pop("nap")["total_ms"] / 1000 <= outer * 1.001
+    assert {name: each["calls"] for name, each in ranges.items()} == {
+        str(n): 60 for n in range(600)
+    }

@@ -52,7 +52,14 @@ def test_the_example_gets_lines_a_summary_and_readable_reports(space):
     text = (job.directory / "fit-profile-1.txt").read_text()
     assert text.startswith("FIT Profiler Report\n")
     sections = re.findall(r"^Profile stats for: (.*) rank: 1$", text, re.MULTILINE)
-    assert sections == ["steps", "metrics", "ranges", "window", "operators by self CPU time"]
+    assert sections == [
+        "steps",
+        "metrics",
+        "ranges",
+        "slowest steps",
+        "window",
+        "operators by self CPU time",
+    ]
     assert max(len(line) for line in text.splitlines() if str(ROOT) not in line) <= 100
     assert job.fit(1)["steady_state"]["steps"] == 18
     assert job.fit(1)["consumed_samples"] == 30 * 16 * 2

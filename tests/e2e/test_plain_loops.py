@@ -140,7 +140,7 @@ def test_steps_losses_and_windows_are_exact(space, shape):
     assert fit["skipped_steps"] == (2 if shape == "a scaler that skips" else 0)
     assert job.windows() == [(4, 8, "torch")]
     assert steps_in(job.trace()) == worked_steps(job.trace()) == [4, 5, 6, 7]
-    assert job.err.count("profrun:") == 2
+    assert job.summary["warnings"] == []
 
 
 @pytest.mark.parametrize("shape", ["epochs", "no loader", "an iterator left unfinished"])

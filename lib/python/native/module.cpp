@@ -64,6 +64,21 @@ PyObject* log(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
   Py_RETURN_NONE;
 }
 
+PyObject* log_floats(PyObject*, PyObject* metrics) {
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(metrics, &at, &name, &value) != 0;) {
+    if (PyFloat_CheckExact(value) && PyUnicode_AsUTF8AndSize(name, nullptr) != nullptr) continue;
+    PyErr_Clear();
+    Py_RETURN_FALSE;
+  }
+  for (Py_ssize_t at = 0; PyDict_Next(metrics, &at, &name, &value) != 0;) {
+    profrun_private_log(PyUnicode_AsUTF8AndSize(name, nullptr), PyFloat_AsDouble(value), nullptr,
+                        0);
+  }
+  Py_RETURN_TRUE;
+}
+
 PyObject* deliver(PyObject*, PyObject* arguments) {
   long long ticket = 0;
   const char* name = nullptr;
@@ -132,6 +147,7 @@ PyMODINIT_FUNC PyInit__native() {
   using namespace profrun::native;
   constexpr Locking steps = Locking::steps;
   static PyMethodDef methods[] = {{"log", as_method(profrun::native::log), METH_FASTCALL, nullptr},
+                                  {"log_floats", log_floats, METH_O, nullptr},
                                   {"deliver", deliver, METH_VARARGS, nullptr},
                                   {"note", note, METH_VARARGS, nullptr},
                                   {"report_failure", report_failure, METH_VARARGS, nullptr},

@@ -8,51 +8,47 @@ namespace {
 /// Holds no state of a call, so one object serves nested uses and all threads.
 struct Range {
   PyObject ob_base;
-  PyObject* bytes;  ///< Keeps `name` alive.
-  char* name;
-  Py_ssize_t size;
-  int quiet;
+  PyObject* bytes;  ///< Keeps the name alive.
+  profrun_private_range range;
 };
 
-Range& as_range(PyObject* object) { return *reinterpret_cast<Range*>(object); }
+profrun_private_range& range_of(PyObject* object) {
+  return reinterpret_cast<Range*>(object)->range;
+}
 
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   PyObject* name = nullptr;
   int quiet = 0;
   if (PyArg_ParseTuple(arguments, "U|p", &name, &quiet) == 0) return nullptr;
-  PyObject* self = PyType_GenericAlloc(type, 0);
+  const Owned bytes(encoded(name));
+  PyObject* self = bytes ? PyType_GenericAlloc(type, 0) : nullptr;
   if (self == nullptr) return nullptr;
-  Range& range = as_range(self);
-  range.quiet = quiet;
-  range.bytes = encoded(name);
-  if (range.bytes != nullptr &&
-      PyBytes_AsStringAndSize(range.bytes, &range.name, &range.size) == 0) {
-    return self;
-  }
-  Py_DECREF(self);
-  return nullptr;
+  reinterpret_cast<Range*>(self)->bytes = Py_NewRef(bytes.get());
+  range_of(self) = {PyBytes_AsString(bytes.get()), static_cast<size_t>(PyBytes_Size(bytes.get())),
+                    quiet};
+  return self;
 }
 
 void destroy(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
-  Py_XDECREF(as_range(self).bytes);
+  Py_XDECREF(reinterpret_cast<Range*>(self)->bytes);
   reinterpret_cast<freefunc>(PyType_GetSlot(type, Py_tp_free))(self);
   Py_DECREF(reinterpret_cast<PyObject*>(type));
 }
 
 PyObject* enter(PyObject* self, PyObject*) {
-  const Range& range = as_range(self);
+  profrun_private_range& range = range_of(self);
+  if (profrun_private_range_try_push(&range) != 0) Py_RETURN_NONE;
   if (range.quiet == 0 && profrun_private_started() == 0) {
     const StepsLock lock;
     profrun_private_begin_step();
   }
-  profrun_private_range_push(range.name, static_cast<size_t>(range.size), range.quiet);
+  profrun_private_range_push(&range);
   Py_RETURN_NONE;
 }
 
 PyObject* leave(PyObject* self, PyObject* const*, Py_ssize_t) {
-  const Range& range = as_range(self);
-  profrun_private_range_pop(range.name, static_cast<size_t>(range.size));
+  profrun_private_range_pop(&range_of(self));
   Py_RETURN_NONE;
 }
 
@@ -66,8 +62,7 @@ PyObject* make_range_type() {
                                 {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
                                 {Py_tp_methods, methods},
                                 {}};
-  static PyType_Spec spec = {"profrun._native.Range", sizeof(Range), 0,
-                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+  static PyType_Spec spec = {"profrun._native.Range", sizeof(Range), 0, Py_TPFLAGS_DEFAULT, slots};
   return PyType_FromSpec(&spec);
 }
 

@@ -57,13 +57,6 @@ class Adapter:
         While torch.compile traces the call, only `when_traced` runs, on the first argument.
         """
 
-        def finish(token: Any, result: Any) -> None:
-            if after is not None and self.on:
-                try:
-                    after(token, result)
-                except BaseException as error:
-                    self.fail(error)
-
         @functools.wraps(function)
         def hooked(*args: Any, **kwargs: Any) -> Any:
             if _compiler.is_tracing():
@@ -76,12 +69,15 @@ class Adapter:
                     token = before(*args, **kwargs)
                 except BaseException as error:
                     self.fail(error)
+            result = RAISED
             try:
                 result = function(*args, **kwargs)
-            except BaseException:
-                finish(token, RAISED)
-                raise
-            finish(token, result)
+            finally:
+                if after is not None and self.on:
+                    try:
+                        after(token, result)
+                    except BaseException as error:
+                        self.fail(error)
             return result
 
         return hooked

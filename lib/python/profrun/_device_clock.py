@@ -18,16 +18,19 @@ _MAX_PENDING = 1024
 class DeviceClock:
     def __init__(self) -> None:
         self._on = True
+        #: Whether marks are worth making, as of the last look().
+        self.runs = False
         self._pool: list[Any] = []
         #: Events in order, each with the phase that it ends; None for time in no phase.
         self._marks: deque[tuple[Any, int | None]] = deque()
         self._has_gap = False
 
+    def look(self) -> None:
+        self.runs = self._on and sys.modules["torch"].cuda.is_initialized()
+
     def mark(self, ends: int | None) -> None:
         """Call on the training stream, at the end of a phase or with None at the start of one."""
         cuda = sys.modules["torch"].cuda
-        if not self._on or not cuda.is_initialized():
-            return
         try:
             if cuda.is_current_stream_capturing():
                 self._has_gap = True
@@ -53,6 +56,7 @@ class DeviceClock:
     def forget(self) -> None:
         """In a forked child, the parent's events must not be touched, nor even destroyed."""
         self._on = self._on and not self._marks
+        self.runs = False
 
     def _collect(self) -> None:
         marks = self._marks
@@ -65,7 +69,7 @@ class DeviceClock:
 
     def _turn_off(self, error: Exception) -> None:
         _values.warn_of(error, "phases are no longer timed on the GPU")
-        self._on = False
+        self._on = self.runs = False
         self._marks.clear()
 
 

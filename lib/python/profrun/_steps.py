@@ -10,10 +10,11 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from profrun import _native, _values
+from profrun import _native
 from profrun._feeds import Feed, Feeds
 from profrun._losses import losses
 from profrun._numbers import UNKNOWN
+from profrun._values import device_reader
 
 # A critic may step many times for each step of its generator, all on one batch.
 _MAX_UPDATES_PER_BATCH = 64
@@ -56,7 +57,8 @@ class Tracker:
         self.unseen_update = None
 
     def end_step(self, at_mark: bool = False) -> None:
-        _values.device_reader.poll()
+        if device_reader.pending:
+            device_reader.poll()
         if self.unseen_update is not None:
             losses.log(self.unseen_update)
         self.forget_step()
@@ -101,7 +103,8 @@ class Tracker:
 
     def before_fetch(self, feed: Feed | None, grad_enabled: bool) -> None:
         """`feed` is None for the start of a pass over a loader."""
-        _values.device_reader.poll()
+        if device_reader.pending:
+            device_reader.poll()
         if self.driver is not None:
             if self.in_training:
                 self.end_if_due()
@@ -135,14 +138,15 @@ class Tracker:
         self.evaluated = None
         _native.claim_evaluation()
 
-    def on_zero_grad(self) -> None:
+    def on_zero_grad(self, *args: Any, **kwargs: Any) -> None:
         # Gradients that are thrown away take their loss with them. With more optimizers, whose?
         if len(self._optimizers) == 1:
             losses.discard()
 
     def before_backward(self) -> None:
         self.evaluated = None
-        _values.device_reader.poll()
+        if device_reader.pending:
+            device_reader.poll()
         if self.driver is None:
             if self.unseen_update is not None and not self._updates:
                 self.end_step()

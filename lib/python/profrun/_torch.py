@@ -10,6 +10,9 @@ import functools
 import gc
 import os
 import sys
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from threading import get_ident, main_thread
 from types import FunctionType
 from typing import Any
@@ -25,8 +28,8 @@ from profrun._steps import tracker
 
 def _unwind() -> None:
     """Close what a hook that was cut short has left open."""
-    _State.fetching = _State.in_backward = _State.waiting_in_backward = False
-    _State.update_depth = 0
+    _state.fetching = _state.in_backward = _state.waiting_in_backward = False
+    _state.update_depth = 0
     for slot in (DATA, BACKWARD, WAIT, OPTIMIZER, CHECKPOINT, REST):
         _native.phase_pop(slot)
 
@@ -35,16 +38,22 @@ adapter = Adapter("PyTorch", _unwind, _unwind)
 torch: Any = None
 
 
+@dataclass(slots=True)
 class _State:
     #: The one that trains. Others may fetch or save beside it, without holding it up.
-    thread = main_thread().ident
-    fetching = False
-    in_backward = False
-    waiting_in_backward = False
-    updated_in_backward = False
-    update_depth = 0
-    updates_run = 0
-    ignoring_updates = False
+    thread: int | None = field(default_factory=lambda: main_thread().ident)
+    fetching: bool = False
+    in_backward: bool = False
+    waiting_in_backward: bool = False
+    updated_in_backward: bool = False
+    update_depth: int = 0
+    updates_run: int = 0
+    ignoring_updates: bool = False
+    had_peers: bool = False
+
+
+# An instance: setting an attribute of a class would throw away Python's caches for it.
+_state = _State()
 
 
 def time_as(owner: object, name: str, slot: int, by: Adapter = adapter) -> None:
@@ -52,7 +61,7 @@ def time_as(owner: object, name: str, slot: int, by: Adapter = adapter) -> None:
 
     def before(*args: Any, **kwargs: Any) -> bool:
         # On a GPU, backward passes run on autograd's thread while the training thread waits.
-        if get_ident() != _State.thread and not _State.in_backward:
+        if get_ident() != _state.thread and not _state.in_backward:
             return False
         _native.phase_push(slot)
         return True
@@ -65,13 +74,15 @@ def time_as(owner: object, name: str, slot: int, by: Adapter = adapter) -> None:
 
 
 def _begin_fetch(feed: Feed | None) -> None:
-    _State.fetching = True
+    _state.fetching = True
     tracker.before_fetch(feed, torch.is_grad_enabled())
+    if feed is None:
+        device_clock.look()
     _native.phase_push(DATA)
 
 
 def _is_own_fetch() -> bool:
-    return not _State.fetching and get_ident() == _State.thread
+    return not _state.fetching and get_ident() == _state.thread
 
 
 def _before_iter(loader: Any) -> bool:
@@ -83,7 +94,7 @@ def _before_iter(loader: Any) -> bool:
 
 def _after_iter(began: bool, iterator: Any) -> None:
     if began:
-        _State.fetching = False
+        _state.fetching = False
         _native.phase_pop(DATA)
 
 
@@ -96,17 +107,18 @@ def _before_next(iterator: Any) -> Feed | None:
         feed = iterator._profrun_feed = Feed(iterator)
     _begin_fetch(feed)
     # The GPU's time from here to the batch is the part of the fetch that it had no work to hide.
-    device_clock.mark(None)
+    if device_clock.runs:
+        device_clock.mark(None)
     return feed
 
 
 def _after_next(feed: Feed | None, batch: Any) -> None:
     if feed is None:
         return
-    _State.fetching = False
+    _state.fetching = False
     _native.phase_pop(DATA)
     if batch is not RAISED:
-        if tracker.after_fetch(feed, batch):
+        if tracker.after_fetch(feed, batch) and device_clock.runs:
             device_clock.mark(DATA)
     elif isinstance(sys.exc_info()[1], StopIteration):
         tracker.feeds.on_exhausted(feed, tracker.driver is None)
@@ -117,10 +129,11 @@ def _on_loader_built(*args: Any, **kwargs: Any) -> None:
 
 
 def _begin_waiting() -> None:
-    if _State.in_backward and not _State.waiting_in_backward:
-        _State.waiting_in_backward = True
+    if _state.in_backward and not _state.waiting_in_backward:
+        _state.waiting_in_backward = True
         # Autograd runs this with the caller's stream, which DDP is about to make wait for its own.
-        device_clock.mark(BACKWARD)
+        if device_clock.runs:
+            device_clock.mark(BACKWARD)
         _native.phase_push(WAIT)
 
 
@@ -130,84 +143,99 @@ def _queue_end_of_work(gradient: Any) -> None:
 
 
 def _has_peers() -> bool:
-    distributed = torch.distributed
-    if not distributed.is_available() or not distributed.is_initialized():
-        return False
+    if not _state.had_peers:
+        distributed = torch.distributed
+        ready = distributed.is_available() and distributed.is_initialized()
+        _state.had_peers = ready and distributed.get_world_size() > 1
     compiled = sys.modules.get("torch._dynamo.compiled_autograd")
-    return distributed.get_world_size() > 1 and not getattr(
-        compiled, "compiled_autograd_enabled", False
-    )
+    return _state.had_peers and not getattr(compiled, "compiled_autograd_enabled", False)
+
+
+def _hook_root(root: Any) -> Callable[[], None]:
+    """Give what removes the hook."""
+    node = root.grad_fn
+    if type(root) is not torch.Tensor or node is None or root._backward_hooks is not None:
+        return root.register_hook(_queue_end_of_work).remove  # type: ignore[no-any-return]
+    # What register_hook() does, in a third of its time.
+    hooks = root._backward_hooks = OrderedDict({-1: _queue_end_of_work})
+    node._register_hook_dict(root)
+    return hooks.clear
 
 
 def before_backward(
     tensors: Any = None, grad_tensors: Any = None, *args: Any, **kwargs: Any
 ) -> Any:
     # Activation checkpointing runs backward passes within one.
-    if _State.in_backward:
+    if _state.in_backward:
         return None
-    _State.in_backward = True
-    _State.thread = get_ident()
+    _state.in_backward = True
+    _state.thread = get_ident()
     tracker.before_backward()
-    device_clock.mark(FORWARD)
+    if not device_clock.runs:
+        device_clock.look()
+    if device_clock.runs:
+        device_clock.mark(FORWARD)
     _native.claim_forward()
     _native.phase_push(BACKWARD)
     roots = tensors if isinstance(tensors, (list, tuple)) else (tensors,)
     roots = [root for root in roots if isinstance(root, torch.Tensor) and root.requires_grad]
     if grad_tensors is None:
         losses.add(roots)
-    return roots[0].register_hook(_queue_end_of_work) if roots and _has_peers() else True
+    return _hook_root(roots[0]) if roots and _has_peers() else True
 
 
-def after_backward(hook: Any, result: Any) -> None:
-    if hook is None:
+def after_backward(unhook: Any, result: Any) -> None:
+    if unhook is None:
         return
-    _State.in_backward = False
-    if hook is not True:
-        hook.remove()
-    waited, _State.waiting_in_backward = _State.waiting_in_backward, False
+    _state.in_backward = False
+    if unhook is not True:
+        unhook()
+    waited, _state.waiting_in_backward = _state.waiting_in_backward, False
     if waited:
         _native.phase_pop(WAIT)
     _native.phase_pop(BACKWARD)
-    device_clock.mark(WAIT if waited else BACKWARD)
+    if device_clock.runs:
+        device_clock.mark(WAIT if waited else BACKWARD)
     # Optimizers may run in the hooks of the parameters.
-    if _State.updated_in_backward:
-        _State.updated_in_backward = False
+    if _state.updated_in_backward:
+        _state.updated_in_backward = False
         tracker.after_updates()
 
 
 def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-    if _State.ignoring_updates:
+    if _state.ignoring_updates:
         return None
-    _State.update_depth += 1
-    _State.updates_run += 1
-    if _State.update_depth > 1:
+    _state.update_depth += 1
+    _state.updates_run += 1
+    if _state.update_depth > 1:
         tracker.on_inner_update(optimizer)
         return optimizer
-    if not _State.in_backward:
-        _State.thread = get_ident()
+    if not _state.in_backward:
+        _state.thread = get_ident()
         tracker.before_update(optimizer)
-        device_clock.mark(None)
+        if device_clock.runs:
+            device_clock.mark(None)
     _native.phase_push(OPTIMIZER)
     return optimizer
 
 
 def is_in_outermost_update() -> bool:
-    return _State.update_depth == 1
+    return _state.update_depth == 1
 
 
 def after_update(optimizer: Any, result: Any) -> None:
     if optimizer is None:
         return
-    _State.update_depth = max(_State.update_depth - 1, 0)
-    if _State.update_depth > 0:
+    _state.update_depth = max(_state.update_depth - 1, 0)
+    if _state.update_depth > 0:
         return
     _native.phase_pop(OPTIMIZER)
     if result is not RAISED:
-        _State.updated_in_backward = _State.in_backward
-        if not _State.in_backward:
+        _state.updated_in_backward = _state.in_backward
+        if device_clock.runs and not _state.in_backward:
             device_clock.mark(OPTIMIZER)
         losses.log(optimizer)
-        tracker.after_update(optimizer, may_end_step=not _State.in_backward)
+        tracker.after_update(optimizer, may_end_step=not _state.in_backward)
 
 
 def _note_compiled_update(optimizer: Any) -> None:
@@ -233,7 +261,8 @@ def _hook_step(step: Any) -> Any:
 
     @functools.wraps(step)
     def with_timed_closure(*args: Any, **kwargs: Any) -> Any:
-        if not _compiler.is_tracing() and _State.update_depth == 1 and adapter.on:
+        has_more = len(args) > 1 or kwargs
+        if has_more and not _compiler.is_tracing() and _state.update_depth == 1 and adapter.on:
             if callable(kwargs.get("closure")):
                 kwargs["closure"] = _timed(kwargs["closure"])
             elif len(args) == 2 and isinstance(args[1], (FunctionType, functools.partial)):
@@ -244,7 +273,7 @@ def _hook_step(step: Any) -> Any:
 
 
 def _before_scaled_update(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-    return scaler, before_update(optimizer), _State.updates_run
+    return scaler, before_update(optimizer), _state.updates_run
 
 
 def _after_scaled_update(token: Any, result: Any) -> None:
@@ -252,7 +281,7 @@ def _after_scaled_update(token: Any, result: Any) -> None:
     # A fused optimizer runs anyway, and skips on the device: that is read only where it is free.
     flags = getattr(scaler, "_per_optimizer_states", {}).get(id(optimizer), {})
     found = flags.get("found_inf_per_device", {}).values()
-    if updates_run == _State.updates_run or any(flag.is_cpu and flag.item() for flag in found):
+    if updates_run == _state.updates_run or any(flag.is_cpu and flag.item() for flag in found):
         _native.set_skipped()
     after_update(optimizer, result)
 
@@ -295,7 +324,7 @@ def install(module: Any) -> None:
 
     optimizer = torch.optim.Optimizer
     adapter.patch(optimizer, "__init__", lambda self, *args, **kwargs: self, _on_optimizer_built)
-    adapter.patch(optimizer, "zero_grad", lambda *args, **kwargs: tracker.on_zero_grad())
+    adapter.patch(optimizer, "zero_grad", tracker.on_zero_grad)
     adapter.patch(torch.nn.Module, "eval", tracker.on_eval_mode)
     adapter.patch(torch.nn.Module, "train", _before_set_mode)
     # Each class of optimizer has this wrap its step() when its first instance is built.
@@ -351,9 +380,9 @@ def install_state_dict(module: Any) -> None:
     """To create an optimizer's state before loading it, torch steps it with zero gradients."""
 
     def before(*args: Any, **kwargs: Any) -> None:
-        _State.ignoring_updates = True
+        _state.ignoring_updates = True
 
     def after(token: None, result: Any) -> None:
-        _State.ignoring_updates = False
+        _state.ignoring_updates = False
 
     adapter.patch(module, "_init_optim_state", before, after)

@@ -93,6 +93,8 @@ def is_capturing_graph() -> bool:
 
 def local_scalar(tensor: Any) -> Any:
     """A one-element tensor as a float if it is on the CPU, or else detached. None if unreadable."""
+    if type(tensor) is sys.modules["torch"].Tensor and tensor.is_cpu:
+        return float(tensor.item()) if tensor.numel() == 1 else None
     if hasattr(tensor, "placements"):
         # Reading any other DTensor would start a collective.
         if not all(placement.is_replicate() for placement in tensor.placements):

@@ -1,0 +1,99 @@
+#include "agent/ranges.hpp"
+
+#include <array>
+#include <cstring>
+
+namespace profrun::agent {
+namespace {
+
+/// One thread's. It has no destructor, so it is safe while a thread exits.
+struct OpenRanges {
+  struct Frame {
+    Ledger::Range* range;
+    int64_t start;
+    bool in_nvtx;
+  };
+  std::array<Frame, 128> frames;
+  size_t depth;
+  size_t too_deep;  ///< Pushes beyond the last frame, which are not timed.
+  /// By the address of the name, which is usually a literal.
+  std::array<Ledger::Range*, 61> recent;
+
+  Ledger::Range*& recent_for(const char* name) {
+    return recent[reinterpret_cast<uintptr_t>(name) % recent.size()];
+  }
+};
+thread_local OpenRanges open_ranges;
+
+/// In a shared library each use of a thread's variable is a call, which compilers like to repeat.
+[[gnu::noinline]] OpenRanges& this_threads() { return open_ranges; }
+
+bool try_open(OpenRanges& open, Ledger::Range& range, const sys::Ticks& ticks) {
+  if (open.depth == open.frames.size()) return false;
+  open.frames[open.depth++] = {&range, ticks.now(), false};
+  return true;
+}
+
+}  // namespace
+
+bool Ranges::try_push(Ledger::Range& range) noexcept {
+  return !timeline_.is_open() && try_open(this_threads(), range, ticks_);
+}
+
+bool Ranges::try_push(const char* name) noexcept {
+  OpenRanges& open = this_threads();
+  Ledger::Range* range = open.recent_for(name);
+  return range != nullptr && std::strcmp(name, range->name.c_str()) == 0 && !timeline_.is_open() &&
+         try_open(open, *range, ticks_);
+}
+
+void Ranges::push(const char* name) {
+  push(this_threads().recent_for(name) = meter_.range(name, protocol::TimerKind::own));
+}
+
+void Ranges::push(Ledger::Range* range) {
+  OpenRanges& open = this_threads();
+  if (open.depth == open.frames.size()) {
+    ++open.too_deep;
+    return;
+  }
+  const bool in_nvtx =
+      range != nullptr && timeline_.is_open() && timeline_.begin_range(range->name);
+  open.frames[open.depth++] = {range, ticks_.now(), in_nvtx};
+}
+
+bool Ranges::try_pop(const Ledger::Range* range) noexcept {
+  OpenRanges& open = this_threads();
+  if (open.depth == 0 || open.too_deep > 0 || timeline_.is_open()) return false;
+  const OpenRanges::Frame& frame = open.frames[open.depth - 1];
+  if (frame.range == nullptr || frame.in_nvtx || (range != nullptr && frame.range != range) ||
+      !frame.range->try_add(ticks_.since(frame.start))) {
+    return false;
+  }
+  --open.depth;
+  return true;
+}
+
+void Ranges::pop(const Ledger::Range* range) {
+  OpenRanges& open = this_threads();
+  if (open.too_deep > 0) {
+    --open.too_deep;
+    return;
+  }
+  size_t after = open.depth;
+  while (after > 0 && range != nullptr && open.frames[after - 1].range != range) --after;
+  if (after == 0) return;
+  const OpenRanges::Frame frame = open.frames[after - 1];
+  const Nanos time = ticks_.since(frame.start);
+  const Nanos now = sys::monotonic_now();
+  for (; after < open.depth; ++after) open.frames[after - 1] = open.frames[after];
+  --open.depth;
+
+  if (frame.range == nullptr) return;
+  if (frame.in_nvtx) Timeline::end_range();
+  meter_.add_range(*frame.range, {now - time, now});
+}
+
+void Ranges::forget() { this_threads() = {}; }
+
+}  // namespace profrun::agent

@@ -1,0 +1,56 @@
+"""How often findings and comparisons are right, on real runs with planted faults."""
+
+import json
+from collections import Counter
+
+from measure import DDP_SPAWN, PROFRUN, PYTHON, need, profiled, run
+
+TRIALS = 20
+FAULTS = {"straggler:1": [1], "data": None, "gc": None, "checkpoint": [0]}
+
+
+def findings():
+    def of_a_run(fault):
+        return profiled("--", PYTHON, need(DDP_SPAWN), FAULT=fault)[1]["findings"]
+
+    for fault, ranks in FAULTS.items():
+        tops = [top for _ in range(10) for top in of_a_run(fault)[:1]]
+        right = sum(
+            fault.startswith(top["cause"]) and ranks in (None, top["ranks"]) for top in tops
+        )
+        print(f"FAULT={fault}: the top finding in {right} of 10 (target 9)", flush=True)
+    clean = sum(all(each["cause"] == "contention" for each in of_a_run("none")) for _ in range(10))
+    print(f"no fault: nothing but contention in {clean} of 10 (target 9)", flush=True)
+
+
+def compare():
+    """Each trial has three new runs of equal code and three slow ones. Its base is the trial before."""
+
+    def record(trial, faults):
+        for index in range(3):
+            for fault in faults:
+                profiled(
+                    "--",
+                    PYTHON,
+                    need(DDP_SPAWN),
+                    into=f"{fault}-{trial}/{index}",
+                    FAULT=fault,
+                    STEPS=100,
+                )
+
+    verdicts = {"none": Counter(), "slowdown:20": Counter()}
+    record(-1, ["none"])
+    for trial in range(TRIALS):
+        record(trial, verdicts)
+        for fault, counts in verdicts.items():
+            out = run(
+                PROFRUN,
+                "compare",
+                f"none-{trial - 1}",
+                f"{fault}-{trial}",
+                "--json",
+                statuses=(0, 3),
+            )
+            counts[json.loads(out)["verdict"]] += 1
+    for fault, counts in verdicts.items():
+        print(f"compare, FAULT={fault}: {dict(counts)} (target: 1 wrong and 4 undecided at most)")
