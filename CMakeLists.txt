@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(profrun VERSION 0.1.0 LANGUAGES C CXX)
+project(profrun VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Runs a training job, and says why it is slow or why it died")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -8,6 +9,7 @@ endif()
 option(BUILD_TESTING "Build the tests" ON)
 option(PROFRUN_WITH_CUDA "Build the cuda and cupti backends, if the CUDA Toolkit is found" ON)
 option(PROFRUN_WERROR "Treat compiler warnings as errors" OFF)
+set(PROFRUN_GLIBC "" CACHE STRING "The toolchain's glibc, to build for all systems with that or later")
 set(PROFRUN_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -40,6 +42,13 @@ find_package(fmt 8 REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS filesystem)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
+if(PROFRUN_GLIBC)
+  set(PROFRUN_FMT fmt::fmt-header-only)
+  add_link_options(-static-libstdc++ -static-libgcc)
+else()
+  set(PROFRUN_FMT fmt::fmt)
+endif()
+
 # Only headers are needed: the agent loads the CUDA libraries of the process that it runs in.
 set(PROFRUN_HAS_CUDA OFF)
 if(PROFRUN_WITH_CUDA)
@@ -71,6 +80,9 @@ install(DIRECTORY share/ DESTINATION ${CMAKE_INSTALL_DATADIR} PATTERN __pycache_
 install(FILES man/profrun.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES man/profrun.3 DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
 install(FILES man/profrun-protocol.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
+if(NOT SKBUILD)
+  include(cmake/packages.cmake)
+endif()
 
 if(BUILD_TESTING)
   enable_testing()

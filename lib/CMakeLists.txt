@@ -52,14 +52,14 @@ profrun_library(run
           run.cpp series.cpp slow_trigger.cpp spool.cpp steady_steps.cpp step_anatomy.cpp
           step_fold.cpp step_times.cpp window_fold.cpp
   PUBLIC profrun_protocol profrun_window profrun_sys
-  PRIVATE ${json} fmt::fmt ZLIB::ZLIB Boost::headers)
+  PRIVATE ${json} ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
 
 profrun_library(analysis
   SOURCES balance.cpp change.cpp comparison.cpp diagnosis.cpp equal_speed.cpp flops.cpp gaps.cpp
           gpu.cpp gpu_findings.cpp job_profile.cpp nesting.cpp operators.cpp parts.cpp
           run_digest.cpp slowdown.cpp stalls.cpp statistics.cpp wording.cpp
   PUBLIC profrun_run profrun_trace
-  PRIVATE ${json} fmt::fmt)
+  PRIVATE ${json} ${PROFRUN_FMT})
 
 profrun_library(report
   SOURCES analysis_codec.cpp assessment.cpp comparison_report.cpp condition.cpp gates.cpp
@@ -69,7 +69,7 @@ profrun_library(report
           summary_json.cpp summary_tables.cpp summary_text.cpp table.cpp trace_report.cpp
           trace_sections.cpp traces.cpp verdict.cpp
   PUBLIC profrun_analysis profrun_run profrun_trace profrun_sys
-  PRIVATE ${json} fmt::fmt)
+  PRIVATE ${json} ${PROFRUN_FMT})
 
 profrun_library(launch
   SOURCES archive.cpp blame.cpp children.cpp console.cpp control.cpp deaths.cpp early_exit.cpp
@@ -77,7 +77,7 @@ profrun_library(launch
           publisher.cpp relay.cpp signals.cpp spawn.cpp stack_collector.cpp stack_report.cpp
           supervisor.cpp watchdog.cpp
   PUBLIC profrun_run profrun_window profrun_protocol profrun_sys
-  PRIVATE ${json} fmt::fmt Boost::headers Boost::filesystem)
+  PRIVATE ${json} ${PROFRUN_FMT} Boost::headers Boost::filesystem)
 
 # libprofrun.so enters other people's processes: it brings its own C++ library, needs nothing but
 # libc, exports only its C functions, and is never unloaded.
@@ -103,6 +103,10 @@ set_target_properties(libprofrun PROPERTIES
 install(TARGETS libprofrun EXPORT profrun)
 install(FILES agent/include/profrun.h TYPE INCLUDE)
 install(EXPORT profrun NAMESPACE profrun:: FILE profrunConfig.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/profrun)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(profrunConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/profrunConfigVersion.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/profrun)
 
 add_subdirectory(python)

@@ -2,10 +2,14 @@ add_executable(profrun
   arguments.cpp cluster.cpp compare_command.cpp ctl_command.cpp doctor_command.cpp installation.cpp
   live_reporter.cpp main.cpp placement.cpp report_command.cpp run_command.cpp run_options.cpp)
 target_link_libraries(profrun PRIVATE
-  profrun_launch profrun_report profrun_capture CLI11::CLI11 fmt::fmt)
+  profrun_launch profrun_report profrun_capture CLI11::CLI11 ${PROFRUN_FMT})
 target_link_options(profrun PRIVATE LINKER:--as-needed)
 target_compile_definitions(profrun PRIVATE
   PROFRUN_VERSION="${PROJECT_VERSION}" PROFRUN_PYTHON_DIR="${PROFRUN_PYTHON_DIR}")
 set_target_properties(profrun PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(profrun profrun_python)
-install(TARGETS profrun)
+if(SKBUILD)
+  install(TARGETS profrun DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS profrun)
+endif()

@@ -13,8 +13,17 @@
 namespace profrun::app {
 namespace {
 
-void print_messages(const std::vector<std::string>& lines) {
-  for (const std::string& line : lines) launch::print_message(line);
+using launch::Tone;
+
+void print_messages(const std::vector<std::string>& lines, Tone first = Tone::plain) {
+  for (const std::string& line : lines)
+    launch::print_message(line, std::exchange(first, Tone::plain));
+}
+
+void print_diagnosis(const analysis::Diagnosis& diagnosis) {
+  for (const analysis::Finding& finding : diagnosis.findings)
+    print_messages({finding.message, "  " + finding.advice}, Tone::finding);
+  if (!diagnosis.all_clear.empty()) launch::print_message(diagnosis.all_clear);
 }
 
 }  // namespace
@@ -105,13 +114,14 @@ int LiveReporter::conclude(const run::Run& run, bool journal_is_whole) {
   const report::Assessment& shown = written ? *written : written.emplace(run, traces);
   if (shown.run.is_whole_job) {
     if (shown.run.has_steps()) launch::print_message(report::headline(shown.run));
-    print_messages(report::diagnosis_lines(shown.diagnosis));
+    print_diagnosis(shown.diagnosis);
     print_messages(report::warnings(shown));
   }
   if (shown.run.is_whole_job || problem) {
     launch::print_message(problem.value_or("reports are in " + claim_.shown.string()));
   }
-  if (shown.run.is_whole_job || shown.exit_code() != 0) print_messages(report::last_words(shown));
+  if (shown.run.is_whole_job || shown.exit_code() != 0)
+    print_messages(report::last_words(shown), Tone::failure);
   if (!shown.failed_gates.empty()) return report::exit_gate_failed;
   if (!header_.strict || (journal_is_whole && !problem)) return 0;
   launch::print_message("--strict failed: the run could not be saved in full");

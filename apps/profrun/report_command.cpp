@@ -53,7 +53,7 @@ class ProgressBar {
 
   void clear() {
     percent_ = SIZE_MAX;
-    draw("\r\033[K");
+    draw(launch::takes_escapes() ? "\r\033[K" : "\r" + std::string(79, ' ') + "\r");
   }
 
  private:

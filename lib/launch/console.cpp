@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "sys/fd.hpp"
+#include "sys/process.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::launch {
@@ -43,9 +44,19 @@ std::string message_line(std::string_view text) {
   return "profrun: " + sys::printable(text) + "\n";
 }
 
-void print_message(std::string_view text) {
+bool takes_escapes() {
+  return ::isatty(STDERR_FILENO) != 0 && sys::environment("NO_COLOR").value_or("").empty() &&
+         sys::environment("TERM").value_or("dumb") != "dumb";
+}
+
+void print_message(std::string_view text, Tone tone) {
+  std::string line = message_line(text);
+  if (tone != Tone::plain && takes_escapes()) {
+    line.insert(line.size() - 1, "\033[0m")
+        .insert(line.find(' ') + 1, tone == Tone::failure ? "\033[1;31m" : "\033[1;33m");
+  }
   [[maybe_unused]] const bool shown =
-      sys::write_all(STDERR_FILENO, fresh_line(STDERR_FILENO) + message_line(text));
+      sys::write_all(STDERR_FILENO, fresh_line(STDERR_FILENO) + line);
 }
 
 struct Console::Shared {

@@ -12,8 +12,12 @@ namespace profrun::launch {
 
 /// "profrun: <text>\n", safe for a terminal.
 std::string message_line(std::string_view text);
-/// Writes such a line to stderr, and waits for it.
-void print_message(std::string_view text);
+
+enum class Tone { plain, finding, failure };
+/// Writes such a line to stderr, and waits for it. A terminal gets colour, unless $NO_COLOR is set.
+void print_message(std::string_view text, Tone tone = Tone::plain);
+/// Whether stderr is a terminal that may be sent escape sequences.
+bool takes_escapes();
 
 /// The launcher's stdout and stderr, written on another thread, since their reader may stall.
 class Console {

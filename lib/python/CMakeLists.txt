@@ -23,3 +23,11 @@ foreach(source IN LISTS sources)
   install(FILES ${source} DESTINATION ${PROFRUN_PYTHON_DIR}/${folder})
 endforeach()
 add_custom_target(profrun_python ALL DEPENDS ${copies} profrun_native)
+
+# The folder above goes on the job's PYTHONPATH, so it must hold nothing else. This copy is for
+# scripts outside profrun, and for type checkers. It lies as far below lib/, and so finds the agent.
+if(SKBUILD)
+  list(FILTER sources INCLUDE REGEX ^profrun/)
+  install(FILES ${sources} DESTINATION ${SKBUILD_PLATLIB_DIR}/profrun)
+  install(TARGETS profrun_native DESTINATION ${SKBUILD_PLATLIB_DIR}/profrun)
+endif()

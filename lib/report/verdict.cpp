@@ -225,16 +225,6 @@ std::string spell_text(const run::SlowSpell& spell) {
                      duration_text(spell.median));
 }
 
-std::vector<std::string> diagnosis_lines(const analysis::Diagnosis& diagnosis) {
-  std::vector<std::string> lines;
-  for (const analysis::Finding& finding : diagnosis.findings) {
-    lines.push_back(finding.message);
-    lines.push_back("  " + finding.advice);
-  }
-  if (!diagnosis.all_clear.empty()) lines.push_back(diagnosis.all_clear);
-  return lines;
-}
-
 std::string diagnosis_text(const analysis::Diagnosis& diagnosis) {
   std::string text;
   int place = 0;

@@ -18,9 +18,7 @@ std::vector<std::string> remarks(const Assessment& assessment);
 
 std::string spell_text(const run::SlowSpell& spell);
 
-/// Each finding and then its advice; or that there is none.
-std::vector<std::string> diagnosis_lines(const analysis::Diagnosis& diagnosis);
-/// The same as a block of a text report, numbered.
+/// The findings with their advice, or that there is none, as a block of a text report.
 std::string diagnosis_text(const analysis::Diagnosis& diagnosis);
 
 /// Why the job or its gates failed, or why it had no step; empty if none of those.

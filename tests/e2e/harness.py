@@ -190,7 +190,7 @@ class Space:
         words = options.split() if isinstance(options, str) else options
         return self.run(*words, "--", "sh", "-c", 'cat events > "$PROFRUN_PIPE"', status=status)
 
-    def plain(self, *command, env=None):
+    def plain(self, *command, env=None, timeout=TIMEOUT):
         """Run a command without profrun."""
         done = subprocess.run(
             [str(word) for word in command],
@@ -198,9 +198,9 @@ class Space:
             env=self.environment(env),
             capture_output=True,
             text=True,
-            timeout=TIMEOUT,
+            timeout=timeout,
         )
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stderr or done.stdout
         return done
 
     def wait_for(self, name):

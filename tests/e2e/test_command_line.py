@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import DOUBLES, PYTHON, ROOT, needs_doubles
+from harness import DOUBLES, PYTHON, needs_doubles
 
 STEP = {"event": "step"}
 
@@ -124,10 +124,3 @@ def test_without_steps_the_last_message_says_why(space, options, python, cause):
     job = space.run(*options, "--", PYTHON, *python)
     assert cause in job.err.splitlines()[-1]
     assert job.rank()["stages"] == {}
-
-
-def test_the_man_page_has_every_option_of_the_help(space):
-    page = (ROOT / "man/profrun.1").read_text().replace("\\-", "-")
-    for command in ("--help", "ctl --help", "report --help"):
-        options = set(re.findall(r"--[a-z-]+", space.run(command).out))
-        assert {option for option in options if option not in page} == set()

@@ -91,7 +91,7 @@ def test_a_terminal_gets_a_progress_bar_that_is_then_cleared(space):
     (space.path / "t.json").write_bytes(trace_of(0, 1))
     screen, terminal = os.openpty()
     with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
-        space.run("report t.json", stderr=stderr)
+        space.run("report t.json", stderr=stderr, env={"TERM": "xterm", "NO_COLOR": None})
         text = b""
         while not text.endswith(b"\r\x1b[K"):
             text += shown.read(4096)
