@@ -42,7 +42,8 @@ find_package(fmt 8 REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS filesystem)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-if(PROFRUN_GLIBC)
+# A package cannot count on the libraries that it was built with.
+if(PROFRUN_GLIBC OR SKBUILD)
   set(PROFRUN_FMT fmt::fmt-header-only)
   add_link_options(-static-libstdc++ -static-libgcc)
 else()

@@ -43,8 +43,8 @@ profrun_library(capture
 
 profrun_library(agent
   SOURCES agent.cpp backend_choice.cpp device_monitor.cpp ledger.cpp meter.cpp nvtx_ranges.cpp
-          outbox.cpp processor.cpp python_bridge.cpp ranges.cpp recorder.cpp session.cpp step_clock.cpp
-          timeline.cpp
+          outbox.cpp processor.cpp python_bridge.cpp ranges.cpp recorder.cpp session.cpp
+          step_clock.cpp timeline.cpp
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 
 profrun_library(run
@@ -56,18 +56,18 @@ profrun_library(run
 
 profrun_library(analysis
   SOURCES balance.cpp change.cpp comparison.cpp diagnosis.cpp equal_speed.cpp flops.cpp gaps.cpp
-          gpu.cpp gpu_findings.cpp job_profile.cpp nesting.cpp operators.cpp parts.cpp
-          run_digest.cpp slowdown.cpp stalls.cpp statistics.cpp wording.cpp
+          gpu.cpp gpu_findings.cpp job_profile.cpp judgement.cpp nesting.cpp non_finite.cpp
+          operators.cpp parts.cpp run_digest.cpp slowdown.cpp stalls.cpp statistics.cpp wording.cpp
   PUBLIC profrun_run profrun_trace
   PRIVATE ${json} ${PROFRUN_FMT})
 
 profrun_library(report
   SOURCES analysis_codec.cpp assessment.cpp comparison_report.cpp condition.cpp gates.cpp
           html/axis.cpp html/bar_chart.cpp html/heat_map.cpp html/line_chart.cpp html/markup.cpp
-          html/page.cpp interval_sums.cpp json.cpp markdown.cpp numbers.cpp progress.cpp
-          progress_format.cpp publish.cpp rank_report.cpp stage_json.cpp stage_view.cpp
+          html/page.cpp interval_sums.cpp json.cpp markdown.cpp no_steps.cpp numbers.cpp
+          progress.cpp progress_format.cpp publish.cpp rank_report.cpp stage_json.cpp stage_view.cpp
           summary_json.cpp summary_tables.cpp summary_text.cpp table.cpp trace_report.cpp
-          trace_sections.cpp traces.cpp verdict.cpp
+          trace_sections.cpp traces.cpp verdict.cpp warnings.cpp
   PUBLIC profrun_analysis profrun_run profrun_trace profrun_sys
   PRIVATE ${json} ${PROFRUN_FMT})
 

@@ -8,6 +8,10 @@ target_compile_definitions(profrun PRIVATE
   PROFRUN_VERSION="${PROJECT_VERSION}" PROFRUN_PYTHON_DIR="${PROFRUN_PYTHON_DIR}")
 set_target_properties(profrun PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(profrun profrun_python)
+if(NOT PROFRUN_GLIBC AND NOT SKBUILD)
+  # fmt may be one that the loader does not look for, such as a conda environment's.
+  set_target_properties(profrun PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 if(SKBUILD)
   install(TARGETS profrun DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()

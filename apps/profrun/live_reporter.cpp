@@ -7,6 +7,7 @@
 #include "report/publish.hpp"
 #include "report/summary_text.hpp"
 #include "report/verdict.hpp"
+#include "report/warnings.hpp"
 #include "run/replay.hpp"
 #include "sys/clock.hpp"
 

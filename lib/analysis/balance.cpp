@@ -21,6 +21,9 @@ struct Contest {
   const JobStep* step;
   const Turn* slowest;
   double mean_work;
+  /// Below 1 for the quarter of the steps with the widest gaps, so that no hiccup picks the
+  /// culprit.
+  double weight = 1;
 
   [[nodiscard]] double gap() const { return slowest->work() - mean_work; }
 };
@@ -33,6 +36,12 @@ std::vector<Contest> contests_in(const JobProfile& job) {
     for (const Turn& turn : step.turns) work += turn.work();
     contests.push_back({&step, &*std::ranges::max_element(step.turns, {}, &Turn::work),
                         work / static_cast<double>(step.turns.size())});
+  }
+  std::vector<double> gaps;
+  std::ranges::transform(contests, std::back_inserter(gaps), &Contest::gap);
+  const double cap = gaps.empty() ? 0 : quantile(gaps, 0.75);
+  for (Contest& contest : contests) {
+    if (contest.gap() > std::max(cap, 0.0)) contest.weight = cap / contest.gap();
   }
   return contests;
 }
@@ -61,8 +70,9 @@ Loss loss_from(const std::vector<double>& gaps, const std::vector<Contest>& cont
 std::vector<bool> suspects(const JobProfile& job, const std::vector<Contest>& contests) {
   std::vector<double> excess(job.ranks.size());
   for (const Contest& contest : contests) {
-    for (const Turn& turn : contest.step->turns)
-      excess[turn.rank] += turn.work() - contest.mean_work;
+    for (const Turn& turn : contest.step->turns) {
+      excess[turn.rank] += contest.weight * (turn.work() - contest.mean_work);
+    }
   }
   const double usual = std::min(median(excess), 0.0);
   const double bar = usual + 0.4 * (std::ranges::max(excess) - usual);
@@ -112,9 +122,9 @@ std::optional<Finding> straggler(const run::Run& run, const JobProfile& job,
       if (slow[turn.rank]) theirs = std::max(theirs, turn.work());
     }
     gaps.push_back(theirs - contest.mean_work);
-    lost += contest.gap();
+    lost += contest.weight * contest.gap();
     if (!slow[contest.slowest->rank] || contest.gap() <= 0) continue;
-    lost_to_them += contest.gap();
+    lost_to_them += contest.weight * contest.gap();
     ++led;
   }
   std::vector<size_t> them;
@@ -131,13 +141,17 @@ std::optional<Finding> straggler(const run::Run& run, const JobProfile& job,
   const std::vector<int> ranks = job.numbers(them);
   const bool one = ranks.size() == 1;
   const Difference part = largest_difference(job, them, others);
+  const std::optional<Difference> range = range_behind(part, job, them, others);
   return Finding{
       Cause::straggler, ranks, loss.cost,
       fmt::format(
-          "{} {}, costing {} of the run: {} {} takes {} a step, against {} elsewhere, and {} "
+          "{} {}, costing {} of the run: {} {} takes {} a step, against {} elsewhere{}, and {} "
           "slowest on {} of the steps",
           ranks_text(ranks), one ? "is a straggler" : "are stragglers", percent_text(loss.cost),
           one ? "its" : "their", part.name, duration_text(part.here), duration_text(part.elsewhere),
+          range ? fmt::format(" (the range {}: {} against {})", range->name,
+                              duration_text(range->here), duration_text(range->elsewhere))
+                : "",
           one ? "it is" : "they are",
           percent_text(static_cast<double>(led) / static_cast<double>(contests.size()))),
       straggler_advice(run, ranks, part.name)};

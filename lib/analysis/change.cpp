@@ -16,6 +16,7 @@ struct Summary {
     for (const Reading& reading : readings) {
       values.push_back(reading.value);
       within += reading.variance.value_or(0) / runs;
+      usually_within += reading.usual_variance / runs;
     }
     value = mean(values);
     between = variance(values);
@@ -24,7 +25,7 @@ struct Summary {
   /// The variance of `value`. A lone run is taken to differ from others as its parts do from each
   /// other, or as the other side's runs do.
   [[nodiscard]] double doubt(const Summary& other) const {
-    return runs > 1 ? std::max(between, within / parts_of_a_run) / runs
+    return runs > 1 ? std::max(between, usually_within / parts_of_a_run) / runs
                     : std::max(within, other.between);
   }
 
@@ -32,18 +33,21 @@ struct Summary {
   double value = 0;
   double between = 0;
   double within = 0;
+  double usually_within = 0;
 };
 
 }  // namespace
 
 Reading reading_of(std::span<const double> steps, double (*statistic)(std::span<const double>)) {
   std::vector<double> parts;
+  std::vector<double> medians;
   for (size_t part = 0; part < parts_of_a_run; ++part) {
     const size_t first = steps.size() * part / parts_of_a_run;
-    parts.push_back(
-        statistic(steps.subspan(first, steps.size() * (part + 1) / parts_of_a_run - first)));
+    const auto some = steps.subspan(first, steps.size() * (part + 1) / parts_of_a_run - first);
+    parts.push_back(statistic(some));
+    medians.push_back(median(some));
   }
-  return {statistic(steps), variance(parts)};
+  return {statistic(steps), variance(parts), variance(medians)};
 }
 
 Change change_between(std::string name, const std::vector<Reading>& base,

@@ -14,6 +14,8 @@ struct Reading {
   double value = 0;
   /// The variance of the same figure between the parts of the run, if it is known step by step.
   std::optional<double> variance;
+  /// That of their medians. A stall at the same step of every run is no noise between runs.
+  double usual_variance = 0;
 };
 
 /// Takes a few steps at least.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/judgement.hpp"
 #include "analysis/statistics.hpp"
 #include "analysis/wording.hpp"
 #include "sys/text.hpp"
@@ -13,35 +14,43 @@ namespace profrun::analysis {
 namespace {
 
 constexpr size_t fewest_steps = 10;
-/// Below this, the ranks' own helper threads account for it.
-constexpr double busy_host = 0.10;
-/// A pass rules out a regression of this much beyond the threshold.
-constexpr double leeway = 0.10;
 
 using Statistic = double (*)(std::span<const double>);
 using OfStep = std::function<double(const JobStep&)>;
 using Figures = std::map<std::string, double> RunDigest::*;
+
+Reading read(const RunDigest& run, Statistic statistic, const OfStep& of) {
+  std::vector<double> steps;
+  std::ranges::transform(run.steps, std::back_inserter(steps), of);
+  return reading_of(steps, statistic);
+}
 
 struct Sides {
   Side base;
   Side fresh;
 
   template <typename Read>
-  [[nodiscard]] Change change(const std::string& name, const Read& read) const {
+  [[nodiscard]] Change change(const std::string& name, const Read& of_run) const {
     const auto readings = [&](const Side& side) {
       std::vector<Reading> all;
-      std::ranges::transform(side, std::back_inserter(all), read);
+      std::ranges::transform(side, std::back_inserter(all), of_run);
       return all;
     };
     return change_between(name, readings(base), readings(fresh));
   }
 
-  [[nodiscard]] Change change(const std::string& name, Statistic statistic,
-                              const OfStep& of) const {
+  [[nodiscard]] Change median_step() const {
+    return change("median", [](const RunDigest& run) { return read(run, median, &JobStep::time); });
+  }
+
+  [[nodiscard]] Change mean_of(const std::string& name, const OfStep& of,
+                               const std::function<double(const RunDigest&)>& missed) const {
     return change(name, [&](const RunDigest& run) {
-      std::vector<double> steps;
-      std::ranges::transform(run.steps, std::back_inserter(steps), of);
-      return reading_of(steps, statistic);
+      Reading reading = read(run, mean, of);
+      // The steps' floats leave a residue where there is nothing.
+      reading.value = std::max(std::round((reading.value + missed(run)) * 1e9) / 1e9, 0.0);
+      if (run.is_sampled) reading.variance = reading.usual_variance;
+      return reading;
     });
   }
 
@@ -77,11 +86,14 @@ OfStep mean_over_ranks(Part part) {
 std::vector<Change> phase_changes(const Sides& sides) {
   std::vector<Change> phases;
   for (size_t i = 0; i < protocol::names_of<Phase>.size(); ++i) {
-    Change phase = sides.change(std::string(protocol::names_of<Phase>[i]), mean,
-                                mean_over_ranks([i](const Turn& turn) { return turn.phases[i]; }));
+    Change phase = sides.mean_of(std::string(protocol::names_of<Phase>[i]),
+                                 mean_over_ranks([i](const Turn& turn) { return turn.phases[i]; }),
+                                 [i](const RunDigest& run) { return run.missed.phases[i]; });
     if (phase.base > 0 || phase.fresh > 0) phases.push_back(std::move(phase));
   }
-  if (!phases.empty()) phases.push_back(sides.change("rest", mean, mean_over_ranks(&Turn::rest)));
+  if (phases.empty()) return phases;
+  phases.push_back(sides.mean_of("rest", mean_over_ranks(&Turn::rest),
+                                 [](const RunDigest& run) { return run.missed.rest; }));
   return phases;
 }
 
@@ -105,9 +117,9 @@ std::optional<std::string> sift(Side& side, const char* name, std::vector<std::s
   }
   for (const RunDigest& run : side) {
     if (steps(run) >= fewest_steps && run.ended_well) continue;
-    notes.push_back(fmt::format("{} run {} {}", name, run.id,
-                                steps(run) < fewest_steps ? "is left out: it has too few steps"
-                                                          : "failed or is incomplete"));
+    notes.push_back(fmt::format(
+        "{} run {} {}", name, run.id,
+        run.ended_well ? "is left out: it has too few steps" : "failed or is incomplete"));
   }
   std::erase_if(side, [&](const RunDigest& run) { return steps(run) < fewest_steps; });
   return std::nullopt;
@@ -130,75 +142,8 @@ void note_differences(const Sides& sides, std::vector<std::string>& notes) {
   }
 }
 
-std::string change_text(const Change& change) {
-  return fmt::format("{} step is {} {} (+/-{}), from {} to {}", change.name,
-                     percent_text(std::abs(change.growth()) / change.base),
-                     change.growth() < 0 ? "faster" : "slower",
-                     percent_text(change.margin.value_or(0) / change.base),
-                     duration_text(change.base), duration_text(change.fresh));
-}
-
-std::string what_grew(const Comparison& result, double growth) {
-  std::vector<std::string> parts;
-  for (const auto& [kind, changes] : {std::pair{"", &result.phases},
-                                      {"the range ", &result.ranges},
-                                      {"the kernel ", &result.kernels}}) {
-    const Change* most = nullptr;
-    // Waiting grows on all other ranks when one rank's work does.
-    const auto weight = [](const Change& each) {
-      return each.growth() / (each.name == "wait" ? 4 : 1);
-    };
-    for (const Change& change : *changes) {
-      if (change.growth() < growth / 10 || !change.is_real()) continue;
-      if (most == nullptr || weight(change) > weight(*most)) most = &change;
-    }
-    if (most == nullptr) continue;
-    const bool is_rest = changes == &result.phases && most->name == "rest";
-    parts.push_back(fmt::format(
-        "{}{} grew from {} to {}", kind,
-        is_rest ? "the time outside the phases" : sys::shortened(sys::printable(most->name), 80),
-        duration_text(most->base), duration_text(most->fresh)));
-  }
-  return parts.empty() ? "" : "; " + sys::joined(parts, "; ");
-}
-
 double worst_contention(const Side& side) {
   return std::ranges::max_element(side, {}, &RunDigest::contention)->contention;
-}
-
-std::pair<Outcome, std::string> judge(const Comparison& result, const Change& typical,
-                                      const Change& average, const Sides& sides) {
-  const double contention = std::max(worst_contention(sides.base), worst_contention(sides.fresh));
-  const double hosts_part =
-      contention >= busy_host ? contention / std::max(1 - contention, 0.01) : 0;
-  for (const Change* change : {&typical, &average}) {
-    const double growth = change->growth() - hosts_part * change->base;
-    if (growth > result.threshold * change->base && growth > change->margin.value_or(0)) {
-      return {Outcome::regression,
-              "the " + change_text(*change) + what_grew(result, change->growth())};
-    }
-  }
-  const std::string said = "the " + change_text(typical);
-  const auto undecided = [&](const std::string& why) {
-    return std::pair(Outcome::undecided, said + ", but " + why);
-  };
-  const double share = typical.growth() / typical.base;
-  if (hosts_part > 0 && share + hosts_part > result.threshold) {
-    return undecided(fmt::format("a busy host cost one run {} of its time; run them on an idle one",
-                                 percent_text(contention)));
-  }
-  if (share > result.threshold ||
-      share + typical.margin.value_or(0) / typical.base > result.threshold + leeway) {
-    return undecided("the noise is too large to tell; add runs to each side, or steps to each run");
-  }
-  if (average.growth() / average.base > result.threshold + leeway) {
-    return undecided("a few slow steps, which may be chance, mean that the " +
-                     change_text(average));
-  }
-  if (!std::ranges::all_of(sides.fresh, &RunDigest::ended_well)) {
-    return undecided("a NEW run failed or is incomplete");
-  }
-  return {Outcome::pass, said};
 }
 
 }  // namespace
@@ -207,6 +152,7 @@ Comparison compare(Side base, Side fresh, double threshold) {
   Comparison result{.threshold = threshold};
   std::ranges::transform(base, std::back_inserter(result.base_runs), &RunDigest::id);
   std::ranges::transform(fresh, std::back_inserter(result.fresh_runs), &RunDigest::id);
+  const bool ended_well = std::ranges::all_of(fresh, &RunDigest::ended_well);
   Sides sides{std::move(base), std::move(fresh)};
   result.kernels = kernel_changes(sides, result.notes);
   for (const auto& [side, name] : {std::pair{&sides.base, "BASE"}, {&sides.fresh, "NEW"}}) {
@@ -217,7 +163,7 @@ Comparison compare(Side base, Side fresh, double threshold) {
   }
   note_differences(sides, result.notes);
 
-  const Change measured = sides.change("median", median, &JobStep::time);
+  const Change measured = sides.median_step();
   if (measured.base <= 0) {
     result.message = "the steps of BASE take no time";
     return result;
@@ -231,8 +177,8 @@ Comparison compare(Side base, Side fresh, double threshold) {
         percent_text(std::abs(speed->change)), speed->change < 0 ? "higher" : "lower",
         change_text(measured), percent_text(speed->blind)));
   }
-  Change typical = sides.change("median", median, &JobStep::time);
-  Change average = sides.change("mean", mean, &JobStep::time);
+  Change typical = sides.median_step();
+  Change average = sides.mean_of("mean", &JobStep::time, &RunDigest::missed_time);
   for (Change* change : {&typical, &average}) {
     change->margin = std::max(change->margin.value_or(0), equalized.doubt * change->base);
   }
@@ -241,7 +187,9 @@ Comparison compare(Side base, Side fresh, double threshold) {
   result.mean = average;
   result.phases = phase_changes(sides);
   result.ranges = sides.changes(&RunDigest::ranges);
-  std::tie(result.outcome, result.message) = judge(result, typical, average, sides);
+  std::tie(result.outcome, result.message) = judge(
+      result, {typical, average,
+               std::max(worst_contention(sides.base), worst_contention(sides.fresh)), ended_well});
   return result;
 }
 

@@ -5,58 +5,17 @@
 #include <algorithm>
 
 #include "analysis/balance.hpp"
+#include "analysis/non_finite.hpp"
 #include "analysis/slowdown.hpp"
 #include "analysis/stalls.hpp"
+#include "analysis/statistics.hpp"
 #include "analysis/wording.hpp"
-#include "sys/text.hpp"
 
 namespace profrun::analysis {
 namespace {
 
-using protocol::Stage;
-
 constexpr int64_t fewest_steps = 5;
 constexpr size_t slowest_shown = 5;
-
-std::optional<Finding> non_finite(const run::Run& run) {
-  struct First {
-    Stage stage;
-    int64_t step;
-    const std::string* name;
-    const run::MetricStats* metric;
-  };
-  std::optional<First> first;
-  std::vector<int> ranks;
-  for (const auto& [number, rank] : run.ranks) {
-    for (const auto& [stage, stats] : rank.stages) {
-      for (const auto& [name, metric] : stats.metrics) {
-        if (!metric.first_non_finite) continue;
-        const std::pair when(stage, *metric.first_non_finite);
-        if (first && when > std::pair(first->stage, first->step)) continue;
-        if (!first || when < std::pair(first->stage, first->step)) {
-          first = {stage, when.second, &name, &metric};
-          ranks.clear();
-        }
-        if (ranks.empty() || ranks.back() != number) ranks.push_back(number);
-      }
-    }
-  }
-  if (!first) return std::nullopt;
-  const int64_t values = first->metric->finite + first->metric->non_finite;
-  // Steps whose results are not numbers were spent for nothing.
-  const double cost = first->stage == Stage::fit ? static_cast<double>(first->metric->non_finite) /
-                                                       static_cast<double>(values)
-                                                 : 0;
-  return Finding{
-      Cause::non_finite, ranks, cost,
-      fmt::format("{} became NaN or infinite at {}step {}, first on {}; in all, {} of its {} there",
-                  sys::shortened(sys::printable(*first->name), 80),
-                  first->stage == Stage::fit ? "" : std::string(name_of(first->stage)) + " ",
-                  first->step, ranks_text(ranks), first->metric->non_finite,
-                  sys::counted(values, "value")),
-      "Run up to that step again under torch.autograd.detect_anomaly(), and check its batch, the "
-      "learning rate and the loss scale."};
-}
 
 std::vector<SlowStep> slowest_steps(const JobProfile& job) {
   std::map<uint64_t, SlowStep> by_key;
@@ -83,7 +42,8 @@ std::vector<GpuCapture> captures_in(const run::Run& run, const JobProfile& job,
       const GpuBreakdown* gpu = gpu_of(window);
       if (gpu == nullptr) continue;
       GpuCapture& capture = captures.emplace_back(GpuCapture{number, gpu});
-      if (job.steady_steps < fewest_steps || window.end() == window.start()) continue;
+      capture.is_ours = true;
+      if (job.steady_steps == 0 || window.end() == window.start()) continue;
       capture.undisturbed =
           Seconds(job.step_time * static_cast<double>(window.end() - window.start()));
     }
@@ -103,12 +63,29 @@ std::string no_cause() {
   return fmt::format("no cause was found that costs {:.0f}% of the run or more", 100 * least_cost);
 }
 
+/// The time that steps of over twice the median took beyond it.
+double cost_of_slow_steps(const JobProfile& job) {
+  std::vector<double> times;
+  std::ranges::transform(job.steps, std::back_inserter(times), &JobStep::time);
+  if (times.empty() || job.step_time <= 0) return 0;
+  // A sample may lack them, so they are what the exact mean has beyond the other steps.
+  const double usual = median(times);
+  for (double& time : times) time = time > 2 * usual ? usual : time;
+  return 1 - mean(times) / job.step_time;
+}
+
 std::string all_clear(const JobProfile& job, bool has_gpu) {
   if (job.steady_steps < fewest_steps) {
     return fmt::format(
         "no verdict on speed: that takes {} timed training steps outside captures and after "
         "the first, and there {} {}",
         fewest_steps, job.steady_steps == 1 ? "is" : "are", job.steady_steps);
+  }
+  if (const double cost = cost_of_slow_steps(job); cost >= least_cost) {
+    return fmt::format(
+        "no steady cause was found, but single slow steps cost {} of the run; the reports list the "
+        "slowest",
+        percent_text(cost));
   }
   const bool has_phases = std::ranges::any_of(
       job.ranks, [](const RankProfile& rank) { return rank.rest() < rank.time; });

@@ -8,6 +8,9 @@
 namespace profrun::analysis {
 namespace {
 
+/// Between runs of equal code, on a shared machine.
+constexpr double phases_may_differ = 0.07;
+
 /// For each rank, the base's median of each phase.
 using Usual = std::vector<run::ByPhase<double>>;
 
@@ -38,6 +41,7 @@ std::optional<Usual> usual_phases(const Side& base) {
 struct Evened {
   Side runs;
   std::vector<double> factors;
+  run::ByPhase<std::vector<double>> by_phase;
 
   Evened(Side side, const Usual& usual) : runs(std::move(side)) {
     for (RunDigest& run : runs) {
@@ -46,6 +50,7 @@ struct Evened {
         stretch += even(step, run, usual) / static_cast<double>(run.steps.size());
       }
       for (auto& [name, time] : run.ranges) time /= stretch;
+      run.missed_time /= stretch;
     }
   }
 
@@ -60,6 +65,7 @@ struct Evened {
       ratios.reserve(compute_phases.size());
       for (const Phase phase : compute_phases) {
         ratios.push_back(turn.phases[phase] * unqueued(turn) / usual[turn.rank][phase]);
+        by_phase[phase].push_back(std::log(std::max(ratios.back(), 1e-3)));
       }
       const double factor = median(ratios) > 0 ? median(ratios) : 1;
       const double share = run.cpu_shares[turn.rank];
@@ -86,6 +92,18 @@ double scatter(const Side& side) {
     for (const JobStep& step : run.steps) times.push_back(std::log(std::max(step.time(), 1e-12)));
   }
   return quantile(times, 0.8) - quantile(times, 0.2);
+}
+
+/// That looks like a slower processor, and a third phase that shrank. The probe tells which it was.
+bool two_phases_grew(const Evened& before, const Evened& after, double probed) {
+  std::array<double, compute_phases.size()> growth{};
+  std::ranges::transform(compute_phases, growth.begin(), [&](Phase phase) {
+    return mean(after.by_phase[phase]) - mean(before.by_phase[phase]);
+  });
+  std::ranges::sort(growth);
+  const auto [least, middle, most] = growth;
+  return middle - least > std::max(phases_may_differ, most - middle) &&
+         probed < (least + middle) / 2;
 }
 
 /// Their logarithms.
@@ -127,6 +145,7 @@ Equalized equalize_speed(Side& base, Side& fresh) {
   const double common = mean(after.factors) - mean(before.factors);
   if (std::abs(common - probed) > slack || scatter(before.runs) + scatter(after.runs) >= scattered)
     return as_measured;
+  if (two_phases_grew(before, after, probed)) return as_measured;
   base = std::move(before.runs);
   fresh = std::move(after.runs);
   return {SpeedChange{std::expm1(common), std::expm1(slack)}, (std::abs(common) + slack) / 4};

@@ -21,6 +21,8 @@ struct Use {
   const Gap* longest_gap = nullptr;
   double idle_cost = 0;
   double exposed_cost = 0;
+  bool communicates = false;
+  bool has_our_overhead = false;
 
   void add(const GpuCapture& capture) {
     const GpuTotals& totals = capture.gpu->totals;
@@ -29,6 +31,8 @@ struct Use {
     exposed += Seconds(totals.exposed_communication).count();
     undisturbed +=
         std::min<Seconds>(capture.undisturbed.value_or(totals.span), totals.span).count();
+    communicates = communicates || totals.communication > Nanos{};
+    has_our_overhead = has_our_overhead || (capture.is_ours && !capture.undisturbed);
     for (const Gap& gap : capture.gpu->gaps) {
       if (longest_gap == nullptr || gap.duration > longest_gap->duration) longest_gap = &gap;
     }
@@ -42,7 +46,7 @@ void discount(Use& use, const Findings& known) {
     if (finding.cause == Cause::imbalance || (finding.cause == Cause::straggler && !is_own)) {
       // It waits for all of the difference, of which an even split saves half at least.
       use.exposed_cost -= (finding.cause == Cause::straggler ? 2 : 1) * finding.cost;
-    } else if (finding.cause == Cause::data || finding.cause == Cause::contention) {
+    } else if (finding.cause != Cause::straggler) {
       (is_own ? use.idle_cost : use.exposed_cost) -= finding.cost;
     }
   }
@@ -78,8 +82,35 @@ std::vector<int> ranks_over(const std::vector<Use>& uses, double Use::* cost) {
 
 std::string where(const Use& use) { return use.rank ? fmt::format(" on rank {}", *use.rank) : ""; }
 
+/// Waiting inside the passes is seen only here: the rank that the others wait for waits least.
+std::optional<Finding> awaited_rank(std::vector<Use> uses, const Findings& known) {
+  std::erase_if(uses, [](const Use& use) { return !use.communicates || !use.rank; });
+  const auto is_uneven = [](const Finding& finding) {
+    return finding.cause == Cause::straggler || finding.cause == Cause::imbalance;
+  };
+  if (uses.size() < 2 || std::ranges::any_of(known, is_uneven)) return std::nullopt;
+  for (Use& use : uses) use.exposed_cost = std::max(use.exposed_cost, 0.0);
+  const Use least = std::ranges::min(uses, {}, &Use::exposed_cost);
+  double cost = 0;
+  for (const Use& use : uses)
+    cost += (use.exposed_cost - least.exposed_cost) / static_cast<double>(uses.size());
+  if (cost < least_cost) return std::nullopt;
+  std::vector<int> ranks;
+  for (const Use& use : uses) {
+    if (use.exposed_cost < least.exposed_cost + cost / 2) ranks.push_back(use.rank.value_or(0));
+  }
+  std::ranges::sort(ranks);
+  const Use most = std::ranges::max(uses, {}, &Use::exposed_cost);
+  return Finding{Cause::straggler, ranks, cost,
+                 fmt::format("the other GPUs wait for {}, costing {} of the run: communication "
+                             "with no compute beside it took {}{}, and {}{}",
+                             ranks_text(ranks), percent_text(cost), duration_text(most.exposed),
+                             where(most), duration_text(least.exposed), where(least)),
+                 "Compare the kernels and the idle gaps there with those of a rank that waits."};
+}
+
 std::optional<Finding> exposed_communication(std::vector<Use> uses) {
-  std::erase_if(uses, [](const Use& use) { return use.exposed <= 0; });
+  std::erase_if(uses, [](const Use& use) { return !use.communicates; });
   if (uses.empty()) return std::nullopt;
   // What the others have beyond the least is their waiting for that rank.
   const Use least = std::ranges::min(uses, {}, &Use::exposed_cost);
@@ -105,8 +136,10 @@ std::optional<Finding> gpu_idle(const std::vector<Use>& uses) {
   const Gap* gap = worst.longest_gap;
   if (gap != nullptr) {
     message += "; the longest gap is " + duration_text(gap->duration);
-    if (!gap->host.empty()) message += ", in " + sys::shortened(sys::printable(gap->host), 100);
+    if (!gap->host.empty()) message += ", in " + name_text(gap->host);
   }
+  if (worst.has_our_overhead)
+    message += "; with no steady step to compare, the capture's own part in this is unknown";
   const bool few_gaps =
       gap != nullptr && Seconds(gap->duration).count() > (worst.span - worst.busy) / 20;
   return Finding{
@@ -122,7 +155,8 @@ std::optional<Finding> gpu_idle(const std::vector<Use>& uses) {
 Findings gpu_findings(const std::vector<GpuCapture>& captures, const Findings& known) {
   const std::vector<Use> uses = uses_of(captures, known);
   Findings findings;
-  for (const auto& finding : {exposed_communication(uses), gpu_idle(uses)}) {
+  for (const auto& finding :
+       {awaited_rank(uses, known), exposed_communication(uses), gpu_idle(uses)}) {
     if (finding) findings.push_back(*finding);
   }
   return findings;

@@ -14,9 +14,11 @@ struct GpuCapture {
   const GpuBreakdown* gpu;
   /// How long its steps would have taken without the capture, if that is known.
   std::optional<protocol::Seconds> undisturbed;
+  bool is_ours = false;  ///< Rather than a trace that the user brought.
 };
 
-/// `exposed-communication` and `gpu-idle`, less what `known` causes already account for.
+/// `exposed-communication`, `gpu-idle` and `straggler`, less what `known` causes already account
+/// for.
 Findings gpu_findings(const std::vector<GpuCapture>& captures, const Findings& known);
 
 std::optional<Finding> throttling(const run::Run& run);

@@ -103,6 +103,8 @@ JobProfile::JobProfile(const run::Run& run) {
       JobStep& step = by_key[sample.key()];
       step.step = sample.step;
       step.is_blurred = step.is_blurred || sample.is_blurred;
+      // A step that was run again after a resume counts once.
+      if (!step.turns.empty() && step.turns.back().rank == ranks.size()) step.turns.pop_back();
       step.turns.push_back({static_cast<uint32_t>(ranks.size()),
                             static_cast<float>(sample.time.count()), sample.phases, sample.queued,
                             sample.probe, sample.beside_us});
@@ -110,8 +112,10 @@ JobProfile::JobProfile(const run::Run& run) {
     const RankProfile& profile = ranks.emplace_back(profile_of(number, *fit, steady));
     halvings = std::max(halvings, steady.halvings);
     steady_steps = std::max(steady_steps, steady.count);
-    step_time = std::max(step_time, profile.time);
     is_coupled = is_coupled || profile.phases[Phase::wait] > 0;
+  }
+  for (const RankProfile& rank : ranks) {
+    if (2 * rank.steps >= steady_steps) step_time = std::max(step_time, rank.time);
   }
   is_sampled = halvings > 0;
   for (auto& [key, step] : by_key) {

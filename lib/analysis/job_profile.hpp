@@ -87,7 +87,7 @@ struct JobProfile {
   std::vector<JobStep> steps;      ///< In order: all of them, or a sample.
   int64_t steady_steps = 0;
   bool is_sampled = false;
-  double step_time = 0;     ///< The slowest rank's mean.
+  double step_time = 0;     ///< The slowest mean of the ranks that ran most of the steps.
   double swing = 0;         ///< The share of the time that a processor below its best speed cost.
   bool is_coupled = false;  ///< Whether ranks are known to wait for each other.
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "sys/text.hpp"
+#include "analysis/wording.hpp"
 
 namespace profrun::analysis {
 namespace {
@@ -26,6 +26,22 @@ Parts parts_of(const JobProfile& job, const std::vector<size_t>& ranks) {
         mean_over(job, ranks, [&](const RankProfile& rank) { return rank.phases[i]; });
   }
   return parts;
+}
+
+/// The range of the program's that differs most, if it accounts for half of `part`.
+std::optional<Difference> own_range(const Difference& part, const JobProfile& job,
+                                    const std::vector<size_t>& here,
+                                    const std::vector<size_t>& elsewhere) {
+  Difference own;
+  for (const auto& entry : job.ranks[here.front()].stats->ranges) {
+    const std::string& name = entry.first;
+    if (protocol::from_name<Phase>(name)) continue;
+    const auto time = [&](const RankProfile& rank) { return rank.range(name); };
+    const Difference range{name_text(name), mean_over(job, here, time),
+                           mean_over(job, elsewhere, time)};
+    if (excess(range) > excess(own)) own = range;
+  }
+  return excess(own) > std::max(excess(part) / 2, 0.0) ? std::optional(own) : std::nullopt;
 }
 
 }  // namespace
@@ -55,17 +71,16 @@ Difference largest_difference(const JobProfile& job, const std::vector<size_t>& 
                               const std::vector<size_t>& elsewhere) {
   const Difference phase =
       largest_difference(parts_of(job, here), parts_of(job, elsewhere), Among::work);
-  if (protocol::from_name<Phase>(phase.name)) return phase;
-  Difference own;
-  for (const auto& entry : job.ranks[here.front()].stats->ranges) {
-    const std::string& name = entry.first;
-    if (protocol::from_name<Phase>(name)) continue;
-    const auto time = [&](const RankProfile& rank) { return rank.range(name); };
-    const Difference range{sys::shortened(sys::printable(name), 80), mean_over(job, here, time),
-                           mean_over(job, elsewhere, time)};
-    if (excess(range) > excess(own)) own = range;
-  }
-  return excess(own) > excess(phase) / 2 ? own : phase;
+  return protocol::from_name<Phase>(phase.name)
+             ? phase
+             : own_range(phase, job, here, elsewhere).value_or(phase);
+}
+
+std::optional<Difference> range_behind(const Difference& phase, const JobProfile& job,
+                                       const std::vector<size_t>& here,
+                                       const std::vector<size_t>& elsewhere) {
+  return protocol::from_name<Phase>(phase.name) ? own_range(phase, job, here, elsewhere)
+                                                : std::nullopt;
 }
 
 }  // namespace profrun::analysis

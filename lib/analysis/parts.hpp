@@ -28,5 +28,9 @@ Difference largest_difference(const Parts& here, const Parts& elsewhere, Among a
 /// Between two groups of ranks, among their work. Here the program's own ranges are known too.
 Difference largest_difference(const JobProfile& job, const std::vector<size_t>& here,
                               const std::vector<size_t>& elsewhere);
+/// The range of the program's that accounts for most of such a difference in a phase.
+std::optional<Difference> range_behind(const Difference& phase, const JobProfile& job,
+                                       const std::vector<size_t>& here,
+                                       const std::vector<size_t>& elsewhere);
 
 }  // namespace profrun::analysis

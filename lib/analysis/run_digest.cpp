@@ -31,7 +31,20 @@ RunDigest::RunDigest(const run::Run& run, const GpuOf& gpu_of)
       findings(diagnose(run, gpu_of).findings) {
   JobProfile job(run);
   contention = contention_cost(job);
+  is_sampled = job.is_sampled;
+  missed_time = job.step_time;
+  for (const JobStep& step : job.steps) {
+    const double weight = 1 / static_cast<double>(job.steps.size());
+    missed_time -= weight * step.time();
+    for (const Turn& turn : step.turns)
+      missed.add(turn, -weight / static_cast<double>(step.turns.size()));
+  }
+  double turns = 0;
+  for (const RankProfile& rank : job.ranks) turns += static_cast<double>(rank.steps);
   for (const RankProfile& rank : job.ranks) {
+    const double weight = static_cast<double>(rank.steps) / turns;
+    for (size_t i = 0; i < rank.phases.size(); ++i) missed.phases[i] += weight * rank.phases[i];
+    missed.rest += weight * rank.rest();
     ranks.push_back(rank.rank);
     cpu_shares.push_back(rank.cpu_share());
     for (const auto& [name, range] : rank.stats->ranges) {

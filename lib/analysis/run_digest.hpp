@@ -3,6 +3,7 @@
 #include <map>
 
 #include "analysis/diagnosis.hpp"
+#include "analysis/parts.hpp"
 
 namespace profrun::analysis {
 
@@ -15,6 +16,11 @@ struct RunDigest {
   std::vector<int> ranks;
   std::vector<double> cpu_shares;  ///< For each of them.
   std::vector<JobStep> steps;      ///< Of the steady state.
+  bool is_sampled = false;
+  /// What the exact means have beyond those of `steps`, which may lack rare stalls, or overrate
+  /// them.
+  double missed_time = 0;
+  Parts missed;
   double contention = 0;
   std::map<std::string, double> ranges;   ///< The program's own, as means over ranks.
   std::map<std::string, double> kernels;  ///< As means over windows.

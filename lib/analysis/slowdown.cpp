@@ -27,13 +27,17 @@ std::vector<double> own_times(const JobProfile& job) {
   return times;
 }
 
-/// A running median of five, which drops spikes and keeps edges where they are.
+/// A running median of five, which drops spikes and keeps edges where they are. A slow spell too
+/// short to be a part of its own is cut down to the other steps.
 std::vector<double> smoothed(Times times) {
   std::vector<double> result;
   result.reserve(times.size());
   for (size_t i = 0; i < times.size(); ++i) {
     result.push_back(median(times.subspan(std::clamp<size_t>(i, 2, times.size() - 3) - 2, 5)));
   }
+  const double cap = quantile(
+      result, 1 - static_cast<double>(shortest_part - 1) / static_cast<double>(result.size() - 1));
+  for (double& time : result) time = std::min(time, cap);
   return result;
 }
 
@@ -45,14 +49,14 @@ std::optional<size_t> rise_in(Times times, Times smooth) {
   double before = 0;
   double best = 0;
   size_t split = 0;
-  for (size_t i = 1; i < smooth.size(); ++i) {
+  for (size_t i = 1; i + shortest_part <= smooth.size(); ++i) {
     before += smooth[i - 1];
     const auto first = static_cast<double>(i);
     const double rise = (total - before) / (count - first) - before / first;
     const double score = rise * std::sqrt(first * (count - first));
-    if (score > best) std::tie(best, split) = std::pair(score, i);
+    if (i >= shortest_part && score > best) std::tie(best, split) = std::pair(score, i);
   }
-  if (split < shortest_part || times.size() - split < shortest_part) return std::nullopt;
+  if (split == 0) return std::nullopt;
   const Times fast = times.first(split);
   const Times slow = times.subspan(split);
   const bool is_clear =
@@ -109,12 +113,16 @@ std::optional<Slowdown> slowdown(const JobProfile& job) {
   while (const auto earlier = rise_in(times.first(onset), smooth.first(onset))) onset = *earlier;
   if (onset == times.size()) return std::nullopt;
 
+  // It may have begun sooner than a split may lie.
+  const double halfway = (median(times.first(onset)) + median(times.subspan(onset))) / 2;
+  while (onset > shortest_part / 2 && times[onset - 1] > halfway) --onset;
+
   const size_t last =
       std::max(shortest_part / 2, std::min(times.size() / 10, times.size() - onset));
   const double before = median(times.first(onset));
   const double after = median(times.subspan(onset));
   const double now = median(times.last(last));
-  const double cost = (mean(smooth.subspan(onset)) - mean(smooth.first(onset))) *
+  const double cost = (mean(smooth.subspan(onset)) - before) *
                       static_cast<double>(times.size() - onset) /
                       (job.step_time * static_cast<double>(times.size()));
   if (cost < job.least_difference() || now < (before + after) / 2) return std::nullopt;

@@ -17,8 +17,10 @@ struct Kind {
   const char* verb;
   const char* advice;
 
-  [[nodiscard]] double of(const RankProfile& rank) const {
-    return phase ? rank.phases[*phase] : rank.contended;
+  /// For each of the job's steps, of which the rank may have run fewer.
+  [[nodiscard]] double of(const RankProfile& rank, const JobProfile& job) const {
+    return (phase ? rank.phases[*phase] : rank.contended) * static_cast<double>(rank.steps) /
+           static_cast<double>(job.steady_steps);
   }
   [[nodiscard]] double of(const Turn& turn) const {
     return std::min<double>(phase            ? turn.phases[*phase]
@@ -49,8 +51,8 @@ double cost_of(const Kind& kind, const JobProfile& job) {
   double all = 0;
   double worst = 0;
   for (const RankProfile& rank : job.ranks) {
-    all += kind.of(rank);
-    worst = std::max(worst, kind.of(rank));
+    all += kind.of(rank, job);
+    worst = std::max(worst, kind.of(rank, job));
   }
   // The sample may miss rare stalls. So it only says what share of them held the job up, given that
   // some fall on the same step and some on a rank with time to spare; the amount is the exact one.
@@ -83,13 +85,13 @@ std::string rhythm(const Kind& kind, const JobProfile& job) {
 
 Finding describe(const Kind& kind, const JobProfile& job, double cost) {
   double worst = 0;
-  for (const RankProfile& rank : job.ranks) worst = std::max(worst, kind.of(rank));
+  for (const RankProfile& rank : job.ranks) worst = std::max(worst, kind.of(rank, job));
   std::vector<int> ranks;
   double time = 0;
   for (const RankProfile& rank : job.ranks) {
-    if (kind.of(rank) < worst / 2) continue;
+    if (kind.of(rank, job) < worst / 2) continue;
     ranks.push_back(rank.rank);
-    time += kind.of(rank);
+    time += kind.of(rank, job);
   }
   const bool others_wait = job.is_coupled && ranks.size() < job.ranks.size();
   return {kind.cause, ranks, cost,

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "protocol/rank_set.hpp"
+#include "sys/text.hpp"
 
 namespace profrun::analysis {
 
@@ -30,6 +31,8 @@ std::string steps_text(int64_t start, int64_t end) {
   return end == start + 1 ? fmt::format("step {}", start)
                           : fmt::format("steps {}-{}", start, end - 1);
 }
+
+std::string name_text(const std::string& name) { return sys::shortened(sys::printable(name), 80); }
 
 std::string ranks_text(const std::vector<int>& ranks) {
   constexpr size_t longest = 50;

@@ -17,9 +17,14 @@ bool has_finished(const run::Run& run, int64_t step) {
 }  // namespace
 
 bool EarlyExit::has_saved(const run::Rank& rank) const {
-  const auto& start = run_.header.settings.start;
+  const protocol::Settings& settings = run_.header.settings;
   return std::ranges::any_of(rank.windows, [&](const run::Window& window) {
-    return window.update.state == protocol::WindowState::saved && (!start || window.end() > *start);
+    // One on demand may reach into the scheduled window, whose rest then follows.
+    const bool is_the_one =
+        !settings.start ||
+        (window.meets_schedule(settings) &&
+         (window.start() >= settings.start || window.end() >= settings.end.value_or(INT64_MAX)));
+    return window.update.state == protocol::WindowState::saved && is_the_one;
   });
 }
 

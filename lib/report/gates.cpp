@@ -37,7 +37,8 @@ std::optional<std::string> capture_problem(const run::Run& run, const run::Rank&
 void add_rank_problems(const run::Run& run, int number, const Traces& traces, Grouped& problems) {
   const run::Rank& rank = run.ranks.at(number);
   const bool has_capture = std::ranges::any_of(rank.windows, [&](const run::Window& window) {
-    return window.end() > window.start() || !run.header.settings.start;
+    return !run.header.settings.start ||
+           (window.meets_schedule(run.header.settings) && window.end() > window.start());
   });
   if (wanted_a_window(run.header) && run.header.settings.ranks.contains(number) && !has_capture) {
     problems.add("captured nothing", number);
@@ -49,7 +50,7 @@ void add_rank_problems(const run::Run& run, int number, const Traces& traces, Gr
     const auto broken = std::ranges::find_if(
         stats.metrics, [](const auto& each) { return each.second.non_finite > 0; });
     if (broken != stats.metrics.end())
-      problems.add("had a non-finite " + sys::shortened(sys::printable(broken->first), 80), number);
+      problems.add("had a non-finite " + analysis::name_text(broken->first), number);
   }
 }
 

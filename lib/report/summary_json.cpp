@@ -1,7 +1,7 @@
 #include "report/summary_json.hpp"
 
 #include "report/stage_json.hpp"
-#include "report/verdict.hpp"
+#include "report/warnings.hpp"
 
 namespace profrun::report {
 namespace {

@@ -7,7 +7,6 @@
 #include "report/numbers.hpp"
 #include "report/stage_view.hpp"
 #include "report/trace_sections.hpp"
-#include "sys/text.hpp"
 
 namespace profrun::report {
 namespace {
@@ -102,8 +101,7 @@ std::optional<Exhibit> slowest_exhibit(const std::vector<analysis::SlowStep>& st
   for (const auto& [rank, step, range] : steps) {
     std::string name = std::to_string(step.step);
     if (step.range_time > 0)
-      name += fmt::format(" ({}: {})", sys::shortened(sys::printable(range), 60),
-                          cell(step.range_time));
+      name += fmt::format(" ({}: {})", analysis::name_text(range), cell(step.range_time));
     Cells cells = {name, std::to_string(rank), cell(step.time.count())};
     for (const size_t phase : shown) cells.push_back(cell(step.phases[phase]));
     if (has_rest) cells.push_back(cell(step.phases.rest_of(step.time.count())));

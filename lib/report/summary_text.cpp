@@ -6,6 +6,7 @@
 #include "report/stage_view.hpp"
 #include "report/summary_tables.hpp"
 #include "report/verdict.hpp"
+#include "report/warnings.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::report {

@@ -11,24 +11,10 @@ namespace profrun::report {
 /// "2 ranks, 30 steps, 31.2 ms a step (p95 33.0 ms); captured steps 10-19 on ranks 0,1".
 std::string headline(const run::Run& run);
 
-/// What did not go as asked: missing ranks and windows, fallbacks, lost events.
-std::vector<std::string> warnings(const Assessment& assessment);
-/// Those, with the notes that were printed while the job ran, and those that only files have.
-std::vector<std::string> remarks(const Assessment& assessment);
-
-std::string spell_text(const run::SlowSpell& spell);
-
 /// The findings with their advice, or that there is none, as a block of a text report.
 std::string diagnosis_text(const analysis::Diagnosis& diagnosis);
 
 /// Why the job or its gates failed, or why it had no step; empty if none of those.
 std::vector<std::string> last_words(const Assessment& assessment);
-
-/// What there is to say of one window, beyond its steps and backend.
-std::vector<std::string> window_remarks(const run::Run& run, const run::Window& window,
-                                        const TraceOutcome& outcome);
-
-/// Why a rank has no window.
-std::string why_not_captured(const run::Run& run, int rank);
 
 }  // namespace profrun::report

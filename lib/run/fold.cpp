@@ -136,7 +136,8 @@ void Fold::watch_pace(const FoldedStep& step) {
   if (!slow_trigger_ || step.event.stage != Stage::fit) return;
   if (step.is_first) return slow_trigger_->forget(step.rank);
   if (!step.event.duration || is_reporting_ || run_.disturbances.cover(step.number)) return;
-  const auto spell = slow_trigger_->add(step.rank, step.number, *step.event.duration);
+  const auto spell =
+      slow_trigger_->add(step.rank, step.number, step.position, *step.event.duration);
   if (!spell) return;
   run_.slow_spells.push_back(*spell);
   int64_t start = 0;

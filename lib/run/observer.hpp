@@ -18,6 +18,7 @@ struct FoldedStep {
   bool since_launch;    ///< Its duration runs from the launch, for want of a better start.
   bool rank_was_named;  ///< By a program that may speak for more ranks than have been seen.
   std::optional<int64_t> consumed_samples;
+  int64_t position = 0;  ///< Like `number` in training, but it never goes back.
 };
 
 /// Follows a run while it is folded.

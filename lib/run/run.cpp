@@ -5,12 +5,12 @@
 
 namespace profrun::run {
 
-void MetricStats::add(const protocol::Value& value, int64_t step) {
+void MetricStats::add(const protocol::Value& value, const Moment& when) {
   last = value;
   const auto* number = std::get_if<double>(&value);
   if (number == nullptr) return;
   if (!std::isfinite(*number)) {
-    if (non_finite++ == 0) first_non_finite = step;
+    if (non_finite++ == 0) first_non_finite = when;
     return;
   }
   min = finite == 0 ? *number : std::min(min, *number);

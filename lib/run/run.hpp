@@ -17,6 +17,14 @@ namespace profrun::run {
 
 using protocol::Stage;
 
+/// In order of time, as far as steps can tell.
+struct Moment {
+  int64_t position = 0;  ///< In training, counted on where the steps start over.
+  Stage stage = Stage::fit;
+  int64_t step = 0;
+  auto operator<=>(const Moment&) const = default;
+};
+
 /// `mean`, `min` and `max` are of the finite numbers, and mean nothing while there is none.
 struct MetricStats {
   protocol::Value last;
@@ -25,9 +33,9 @@ struct MetricStats {
   long double sum = 0;
   double min = 0;
   double max = 0;
-  std::optional<int64_t> first_non_finite;  ///< The step.
+  std::optional<Moment> first_non_finite;
 
-  void add(const protocol::Value& value, int64_t step = 0);
+  void add(const protocol::Value& value, const Moment& when = {});
   [[nodiscard]] double mean() const { return static_cast<double>(sum / finite); }
 };
 
@@ -80,6 +88,11 @@ struct Window {
 
   [[nodiscard]] int64_t start() const { return update.start; }
   [[nodiscard]] int64_t end() const { return update.end.value_or(update.start); }
+  /// Whether it has any step of the window that --start and --end ask for.
+  [[nodiscard]] bool meets_schedule(const protocol::Settings& settings) const {
+    return settings.start && end() > settings.start && start() < settings.end.value_or(INT64_MAX);
+  }
+  [[nodiscard]] bool is_lost() const { return abandoned && trace.empty(); }
   [[nodiscard]] bool is_open() const { return update.state == protocol::WindowState::open; }
 };
 

@@ -28,7 +28,7 @@ Seconds median_of(const std::deque<Seconds>& recent) {
 SlowTrigger::SlowTrigger(double factor, std::optional<int64_t> window_steps)
     : factor_(factor), window_steps_(window_steps.value_or(default_window_steps)) {}
 
-std::optional<SlowSpell> SlowTrigger::add(int rank, int64_t step, Seconds time) {
+std::optional<SlowSpell> SlowTrigger::add(int rank, int64_t step, int64_t position, Seconds time) {
   if (windows_ == max_windows) return std::nullopt;
   Pace& pace = paces_[rank];
   const bool has_median = pace.recent.size() >= fewest_for_median;
@@ -37,8 +37,7 @@ std::optional<SlowSpell> SlowTrigger::add(int rank, int64_t step, Seconds time) 
   pace.recent.push_back(time);
 
   // Another rank's steps may arrive well after those that opened the window.
-  const bool cooling =
-      last_window_ && std::abs(step - *last_window_) < window_steps_ + cool_down_steps;
+  const bool cooling = last_window_ && position - *last_window_ < window_steps_ + cool_down_steps;
   if (median <= Seconds{} || time <= factor_ * median || cooling) {
     pace.slow_steps = 0;
     return std::nullopt;
@@ -47,7 +46,7 @@ std::optional<SlowSpell> SlowTrigger::add(int rank, int64_t step, Seconds time) 
   pace.spell.last = step;
   pace.spell.time = std::min(pace.spell.time, time);
   if (pace.slow_steps < steps_in_a_spell) return std::nullopt;
-  last_window_ = step + 1;
+  last_window_ = position + 1;
   ++windows_;
   return pace.spell;
 }

@@ -23,8 +23,8 @@ class SlowTrigger {
  public:
   SlowTrigger(double factor, std::optional<int64_t> window_steps);
 
-  /// Takes the steps of the steady state only.
-  std::optional<SlowSpell> add(int rank, int64_t step, protocol::Seconds time);
+  /// Takes the steps of the steady state only. `position` is as in FoldedStep.
+  std::optional<SlowSpell> add(int rank, int64_t step, int64_t position, protocol::Seconds time);
   /// The rank's steps count anew.
   void forget(int rank) { paces_.erase(rank); }
 
@@ -38,7 +38,7 @@ class SlowTrigger {
   double factor_;
   int64_t window_steps_;
   std::map<int, Pace> paces_;
-  std::optional<int64_t> last_window_;  ///< Its first step.
+  std::optional<int64_t> last_window_;  ///< The position of its first step.
   int windows_ = 0;
 };
 

@@ -56,6 +56,11 @@ Time StepFold::likely_end(Time time, int64_t steps) const {
   return can_share ? last_time_ + (time - last_time_) / steps : time;
 }
 
+int64_t StepFold::position(Stage stage, int64_t step) {
+  const Cursor& training = cursor(Stage::fit);
+  return training.shift + (stage == Stage::fit ? step : training.last.value_or(-1));
+}
+
 bool StepFold::number(protocol::Step& step, const StageStats& stats) {
   Cursor& at = cursor(step.stage);
   const bool training = step.stage == Stage::fit;
@@ -64,6 +69,8 @@ bool StepFold::number(protocol::Step& step, const StageStats& stats) {
   const bool started_over = at.last && number <= *at.last;
   if (at.last && (started_over || at.pass_is_over)) ++at.pass;
   if (started_over) at.shift = std::min(at.shift + *at.last + 1 - number, protocol::step_limit);
+  // After a resume only some ranks go back, and their steps must still pair with the others'.
+  if (started_over && (number <= 1 || step.epoch > stats.epoch)) ++at.lap;
   // Steps that count within each epoch start over without anything having restarted.
   const bool restarted = training && started_over && step.epoch <= stats.epoch;
 
@@ -114,7 +121,7 @@ std::optional<FoldedStep> StepFold::add(protocol::Step& step, Time time, bool be
   drop_shadowed_phases(step.timers);
   StepSample sample{.step = step_number,
                     .time = step.duration.value_or(Seconds{}),
-                    .pass = static_cast<uint32_t>(at.pass),
+                    .lap = at.lap,
                     .is_first = is_first,
                     .beside_us = beside_us};
   if (step.stage == Stage::fit) anatomy_.dissect(step, sample);
@@ -123,8 +130,15 @@ std::optional<FoldedStep> StepFold::add(protocol::Step& step, Time time, bool be
   count(step.stage, step_number, step.metrics);
   count(stats, step.timers, is_steady);
   if (step.duration) time_step(stats, step, sample);
-  return FoldedStep{number_,  step_number,  step,  at.pass,
-                    is_first, since_launch, false, stats.consumed_samples()};
+  return FoldedStep{number_,
+                    step_number,
+                    step,
+                    at.pass,
+                    is_first,
+                    since_launch,
+                    false,
+                    stats.consumed_samples(),
+                    position(step.stage, step_number)};
 }
 
 void StepFold::time_step(StageStats& stats, const protocol::Step& step, StepSample sample) {
@@ -136,9 +150,8 @@ void StepFold::time_step(StageStats& stats, const protocol::Step& step, StepSamp
   }
   stats.times.add(sample, run_.disturbances_of(step.stage));
   if (step.stage != Stage::fit || sample.is_first) return;
-  const int64_t position = sample.step + cursor(Stage::fit).shift;
-  stats.time_series.add(position, sample.time.count());
-  stats.busy_series.add(position, sample.busy());
+  stats.time_series.add(position(Stage::fit, sample.step), sample.time.count());
+  stats.busy_series.add(position(Stage::fit, sample.step), sample.busy());
 }
 
 void StepFold::add(protocol::Part part) {
@@ -184,7 +197,7 @@ void StepFold::chart(const protocol::Metric& metric, int64_t step, bool automati
   ByName<Series>& all = automatic ? run_.automatic_series : run_.own_series;
   Series* series = all.find(metric.name);
   if (series == nullptr && all.size() == max_charted_metrics) return;
-  (series != nullptr ? *series : all[metric.name]).add(step + cursor(Stage::fit).shift, *number);
+  (series != nullptr ? *series : all[metric.name]).add(position(Stage::fit, step), *number);
 }
 
 void StepFold::count(Stage stage, int64_t step, std::vector<protocol::Metric>& metrics) {
@@ -192,7 +205,8 @@ void StepFold::count(Stage stage, int64_t step, std::vector<protocol::Metric>& m
   std::erase_if(metrics, [&](const protocol::Metric& metric) {
     MetricStats* known = stats.metrics.find(metric.name);
     if (known == nullptr && !admit(metric.name)) return true;
-    (known != nullptr ? *known : stats.metrics[metric.name]).add(metric.value, step);
+    (known != nullptr ? *known : stats.metrics[metric.name])
+        .add(metric.value, {position(stage, step), stage, step});
     if (stage == Stage::fit) chart(metric, step, stats.automatic);
     return false;
   });

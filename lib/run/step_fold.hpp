@@ -39,6 +39,7 @@ class StepFold {
   struct Cursor {
     std::optional<int64_t> last;
     int64_t pass = 0;
+    uint32_t lap = 0;
     int64_t shift = 0;  ///< From a step's number to its place in a chart, which never goes back.
     bool pass_is_over = false;
     bool has_own_steps = false;
@@ -46,6 +47,8 @@ class StepFold {
   };
 
   Cursor& cursor(Stage stage) { return cursors_[static_cast<size_t>(stage)]; }
+  /// The place in a chart of a step of that stage. Evaluation is where training had got to.
+  int64_t position(Stage stage, int64_t step);
   /// Gives whether the step begins an attempt.
   bool number(protocol::Step& step, const StageStats& stats);
   bool admit(const std::string& name);

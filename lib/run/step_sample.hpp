@@ -12,12 +12,12 @@ namespace profrun::run {
 using protocol::Phase;
 using protocol::Seconds;
 
-/// Seconds in each phase.
+/// A value for each phase: seconds, unless it says otherwise.
 template <typename Number>
 struct ByPhase : std::array<Number, protocol::names_of<Phase>.size()> {
   using std::array<Number, protocol::names_of<Phase>.size()>::operator[];
   Number& operator[](Phase phase) { return (*this)[static_cast<size_t>(phase)]; }
-  Number operator[](Phase phase) const { return (*this)[static_cast<size_t>(phase)]; }
+  const Number& operator[](Phase phase) const { return (*this)[static_cast<size_t>(phase)]; }
 
   /// What a step of this length has outside the phases.
   [[nodiscard]] double rest_of(double time) const {
@@ -33,7 +33,7 @@ struct StepSample {
   float running = 0;        ///< These three are protocol::Cpu, in seconds.
   float queued = 0;
   float probe = 0;          ///< The longer of those at the step's two ends; zero if unknown.
-  uint32_t pass = 0;        ///< Rises each time the steps start over.
+  uint32_t lap = 0;         ///< Rises when the steps start from the beginning, as each epoch may.
   float range_time = 0;     ///< Of the longest of the program's own ranges, if it has any.
   uint16_t range = 0;       ///< Its place in StageStats::ranges.
   bool is_first = false;    ///< Of an attempt.
@@ -42,7 +42,7 @@ struct StepSample {
 
   /// The same on every rank, and rising with time.
   [[nodiscard]] uint64_t key() const {
-    return uint64_t{pass} * protocol::step_limit + static_cast<uint64_t>(step);
+    return uint64_t{lap} * protocol::step_limit + static_cast<uint64_t>(step);
   }
   /// The step without its waiting for other ranks.
   [[nodiscard]] double busy() const { return std::max(time.count() - phases[Phase::wait], 0.0); }

@@ -63,8 +63,6 @@ def cupti():
         ns = json.loads(out)
         assert summary["ranks"][0]["windows"][0]["gpu"]["events"] == ns["launches"]
         runs.append((ns["elsewhere"], ns["closing"]))
-    print(
-        "a CUPTI record, through the double: {:.0f} ns on other threads, {:.2f} ns at the close on the training thread (target 200 ns)".format(
-            *min(runs)
-        )
-    )
+    elsewhere, closing = min(runs)
+    print(f"a CUPTI record, through the double: {elsewhere:.0f} ns (target 200)", end="; ")
+    print(f"on the training thread, at the close, {closing:.2f} ns")

@@ -19,15 +19,16 @@ def summary(space):
     return json.loads((space.path / "profrun-out/latest/summary.json").read_text())
 
 
-def assert_runs_the_main_job(space, prefix):
+def assert_runs_the_main_job(space, prefix, is_package=True):
     """With a Python that is not the installation's own."""
     for path in [
         prefix / "bin/profrun",
-        *prefix.glob("lib/libprofrun.so.1"),
+        prefix / "lib/libprofrun.so.1",
         *prefix.glob("lib/profrun/**/*.so"),
     ]:
         searched = re.findall(r"R(?:UN)?PATH +(.*)", space.plain("objdump", "-p", path).stdout)
-        assert all(each.startswith("$ORIGIN") for line in searched for each in line.split(":"))
+        fixed = [each for line in searched for each in line.split(":") if "$ORIGIN" not in each]
+        assert not (is_package and fixed)
         assert str(BUILD).encode() not in path.read_bytes()
     options = ["--start", 10, "--end", 20, "--ranks", "0,1", "--strict"]
     script = prefix / "share/profrun/examples/train.py"

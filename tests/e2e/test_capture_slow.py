@@ -45,3 +45,9 @@ def test_a_factor_that_means_nothing_is_refused(space, factor):
     assert (
         f"--capture-slow {factor}: " in space.run(f"--capture-slow {factor} -- true", status=2).err
     )
+
+
+def test_the_cool_down_passes_where_steps_count_within_each_epoch(space):
+    seconds = (FAST * 20 + SLOW * 5 + FAST * 135) * 3
+    events = [{**e, "epoch": at // 40, "step": at % 40} for at, e in enumerate(durations(seconds))]
+    assert len(space.send("--capture-slow 2", events).windows()) == 3

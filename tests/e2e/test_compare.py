@@ -180,3 +180,37 @@ def test_the_latest_link_is_no_run_of_its_own(space):
 )
 def test_bad_usage(space, arguments, cause):
     assert cause in space.run(f"compare {arguments}", status=2).err
+
+
+@pytest.mark.parametrize("at", [0, 500, 999])
+def test_rare_stalls_in_a_long_run_are_counted_exactly(space, at):
+    def run(stall):
+        saves = [stall * (step % 1000 == at) for step in range(10_001)]
+        return [
+            {"event": "step", "duration": 0.1 + each, "timers": {"checkpoint": each}}
+            for each in saves
+        ]
+
+    result = compare(space, [run(0)], [run(60)], status=3)
+    assert result["step_time"]["mean"]["change_percent"] == pytest.approx(60, abs=0.1)
+    assert "checkpoint grew from 0.00 us to 60.0 ms" in result["message"]
+
+
+def test_a_stall_in_every_new_run_is_no_chance(space):
+    compare(space, runs(0), runs(10, extra=lambda s, r: {"gc": 1.3 * (s == 50)}), status=3)
+
+
+def test_a_new_run_that_crashed_early_is_no_pass(space):
+    record(space, "base", *runs(0))
+    record(space, "new", *runs(10, 2))
+    space.run("-o new/crashed -- false", status=1)
+    assert "a NEW run failed" in " ".join(
+        space.run("compare base new --strict", status=3).out.split()
+    )
+
+
+def test_two_phases_that_grow_are_not_put_down_to_the_processor(space):
+    slower = runs(10, extra=added(forward=0.003, backward=0.006))
+    record(space, "base", *on_a_shared_machine(runs(0), [1, 1.1, 1.2]))
+    record(space, "new", *on_a_shared_machine(slower, [1, 1.1, 1.2]))
+    space.run("compare base new --strict", status=3)

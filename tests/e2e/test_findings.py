@@ -248,6 +248,7 @@ def test_traces_show_idle_time_and_exposed_communication(space):
     findings = json.loads(space.run("report rank-0.json rank-1.json --json").out)["findings"]
     assert [(each["cause"], each["ranks"], each["cost_percent"]) for each in findings] == [
         ("exposed-communication", [0, 1], 20),
+        ("straggler", [1], 10),
         ("gpu-idle", [0, 1], 9),
     ]
     assert "1. exposed-communication: " in space.run("report rank-0.json").out
@@ -269,3 +270,54 @@ def test_a_real_checkpoint_is_blamed_on_the_rank_that_saves(space):
     script = SHARED / "workloads/ddp_spawn.py"
     run = space.run("--", PYTHON, script, env={"FAULT": "checkpoint"})
     assert ("checkpoint", [0]) in run.findings
+
+
+@pytest.mark.parametrize(("ranks", "hiccup"), [(4, 3), (4, 20), (2, 6)])
+def test_a_hiccup_elsewhere_does_not_change_who_the_straggler_is(space, ranks, hiccup):
+    def extra(step, rank):
+        return {"forward": 0.05 * (rank == 1) + hiccup * ((step, rank) == (1, 0))}
+
+    assert space.send(QUIET, job(extra, ranks=ranks)).findings == [("straggler", [1])]
+
+
+@pytest.mark.parametrize(
+    ("since", "blip"), [(100, range(4)), (100, range(20, 25)), (100, range(197, 200)), (10, [])]
+)
+def test_a_slowdown_shows_through_other_slow_steps(space, since, blip):
+    seconds = (1 if step in blip else 0.15 if step >= since else 0.1 for step in range(200))
+    assert f"slower since step {since}," in top(space.send(QUIET, durations(seconds)))["message"]
+
+
+def test_slow_steps_without_a_cause_are_no_all_clear(space):
+    run = space.send(QUIET, durations([0.1, 0.1, 0.1, 0.1, 0.6] * 20 + [0.1]))
+    assert "no steady cause was found, but single slow steps cost 50% of the run" in run.err
+
+
+def test_a_rank_with_few_steps_does_not_set_the_pace(space):
+    run = space.send(QUIET, [*job(lambda s, r: {"data": 0.1}, ranks=2), *durations([5, 5], rank=2)])
+    assert run.findings == [("data", [0, 1])]
+    assert top(run)["cost_percent"] == pytest.approx(50, abs=1)
+
+
+def test_ranks_are_compared_after_a_resume_that_only_one_had_to_go_back_for(space):
+    before = [e for e in job(steps=21, ranks=2) if (e["step"], e["rank"]) != (20, 1)]
+    after = [e for e in job(slow([1], forward=0.1), steps=220, ranks=2) if e["step"] >= 20]
+    assert ("straggler", [1]) in space.send(QUIET, before + after).findings
+
+
+def test_the_first_nan_is_the_first_in_time(space):
+    def step(epoch, number, rank):
+        loss = math.nan if (epoch, number) >= ((0, 18) if rank else (1, 0)) else 1
+        return {
+            "event": "step",
+            "epoch": epoch,
+            "step": number,
+            "rank": rank,
+            "metrics": {"loss": loss},
+        }
+
+    by_epoch = [step(e, s, r) for e in range(2) for s in range(20) for r in range(2)]
+    assert "at step 18, first on rank 1" in top(space.send(QUIET, by_epoch))["message"]
+    validation = {"event": "step", "stage": "validate", "metrics": {"f1": math.nan}}
+    run = space.send(QUIET, [*by_epoch[:10], validation, *by_epoch[10:]])
+    assert top(run)["message"].startswith("f1 became NaN or infinite at validate step 0")

@@ -177,3 +177,14 @@ def test_a_malformed_expression_is_refused_before_the_job_starts(space, expressi
 
 def test_a_failed_jobs_status_wins(space):
     space.run("--strict", "--fail-if", "steps<1", "--", "sh", "-c", "exit 9", status=9)
+
+
+def test_a_window_on_slow_steps_does_not_stand_in_for_the_scheduled_one(space):
+    events = durations([0.01] * 20 + [0.05] * 6 + [0.01] * 2)
+    space.send("--start 100 --end 105 --capture-slow 2 --strict", events, status=3)
+    script = 'cat events > "$PROFRUN_PIPE"; sleep 0.5; cat events > "$PROFRUN_PIPE"; sleep 900'
+    options = ["--start", 25, "--end", 35, "--capture-slow", 2, "--exit-after-window"]
+    assert space.run(*options, "--", "sh", "-c", script).windows()[:2] == [
+        (23, 28, "host"),
+        (28, 35, "host"),
+    ]

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from profrun import _native, _torch, _values
+from profrun import _native, _torch_state, _values
 from profrun._adapter import Adapter
 from profrun._numbers import CHECKPOINT, PREDICT, SANITY, TEST, UNKNOWN, VALIDATE
 from profrun._steps import tracker
@@ -173,4 +173,4 @@ def install(module: Any) -> None:
 
 
 def install_trainer(module: Any) -> None:
-    _torch.time_as(module.Trainer, "save_checkpoint", CHECKPOINT, adapter)
+    _torch_state.time_as(module.Trainer, "save_checkpoint", CHECKPOINT, adapter)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from profrun import _native, _torch, _values
+from profrun import _native, _torch_backward, _torch_updates, _values
 from profrun._adapter import RAISED, Adapter
 from profrun._losses import losses
 from profrun._numbers import UNKNOWN, VALIDATE
@@ -115,21 +115,25 @@ def install_schedules(module: Any) -> None:
         _after_backward_step,
     )
     # It calls autograd's engine directly.
-    adapter.patch(module, "custom_backward", _torch.before_backward, _torch.after_backward)
+    adapter.patch(
+        module, "custom_backward", _torch_backward.before_backward, _torch_backward.after_backward
+    )
 
 
 def _after_update(optimizer: Any, result: Any) -> None:
-    if isinstance(result, tuple) and len(result) == 3 and _torch.is_in_outermost_update():
+    if isinstance(result, tuple) and len(result) == 3 and _torch_updates.is_in_outermost_update():
         succeeded, gradient_norm, _ = result
         if succeeded is False:
             _native.set_skipped()
         _values.log("grad_norm", gradient_norm, True)
-    _torch.after_update(optimizer, result)
+    _torch_updates.after_update(optimizer, result)
 
 
 def install_optimizer(module: Any) -> None:
     for name in ("MixedPrecisionOptimizer", "FP32Optimizer", "ChainedOptimizer"):
-        adapter.patch(getattr(module, name, None), "step", _torch.before_update, _after_update)
+        adapter.patch(
+            getattr(module, name, None), "step", _torch_updates.before_update, _after_update
+        )
     adapter.patch(
         module.MegatronOptimizer,
         "scale_loss",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from profrun import _native, _torch, _values
+from profrun import _native, _torch_state, _values
 from profrun._adapter import Adapter
 from profrun._losses import losses
 from profrun._numbers import CHECKPOINT, PREDICT, UNKNOWN, VALIDATE
@@ -98,4 +98,4 @@ def install(module: Any) -> None:
         trainer, "predict", lambda *a, **k: _before_evaluation(PREDICT), _after_evaluation
     )
     adapter.patch(trainer, "evaluation_loop", _before_loop)
-    _torch.time_as(trainer, "_save_checkpoint", CHECKPOINT, adapter)
+    _torch_state.time_as(trainer, "_save_checkpoint", CHECKPOINT, adapter)

@@ -15,6 +15,7 @@
 #include "report/summary_tables.hpp"
 #include "report/trace_sections.hpp"
 #include "report/verdict.hpp"
+#include "report/warnings.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::report::html {

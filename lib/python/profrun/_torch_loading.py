@@ -1,0 +1,79 @@
+"""The hooks on data loaders."""
+
+from __future__ import annotations
+
+import sys
+from threading import get_ident
+from typing import Any
+
+from profrun import _native
+from profrun._adapter import RAISED
+from profrun._device_clock import device_clock
+from profrun._feeds import Feed
+from profrun._numbers import DATA
+from profrun._steps import tracker
+from profrun._torch_state import adapter, state, torch
+
+
+def _begin_fetch(feed: Feed | None) -> None:
+    state.fetching = True
+    tracker.before_fetch(feed, torch.is_grad_enabled())
+    if feed is None:
+        device_clock.look()
+    _native.phase_push(DATA)
+
+
+def _is_own_fetch() -> bool:
+    return not state.fetching and get_ident() == state.thread
+
+
+def _before_iter(loader: Any) -> bool:
+    if not _is_own_fetch():
+        return False
+    _begin_fetch(None)
+    return True
+
+
+def _after_iter(began: bool, iterator: Any) -> None:
+    if began:
+        state.fetching = False
+        _native.phase_pop(DATA)
+
+
+def _before_next(iterator: Any) -> Feed | None:
+    if not _is_own_fetch():
+        return None
+    feed: Feed | None = getattr(iterator, "_profrun_feed", None)
+    # With persistent workers, one iterator serves every epoch.
+    if feed is None or (feed.batches > 0 and getattr(iterator, "_num_yielded", 1) == 0):
+        feed = iterator._profrun_feed = Feed(iterator)
+    _begin_fetch(feed)
+    # The GPU's time from here to the batch is the part of the fetch that it had no work to hide.
+    if device_clock.runs:
+        device_clock.mark(None)
+    return feed
+
+
+def _after_next(feed: Feed | None, batch: Any) -> None:
+    if feed is None:
+        return
+    state.fetching = False
+    _native.phase_pop(DATA)
+    if batch is not RAISED:
+        if tracker.after_fetch(feed, batch) and device_clock.runs:
+            device_clock.mark(DATA)
+    elif isinstance(sys.exc_info()[1], StopIteration):
+        tracker.feeds.on_exhausted(feed, tracker.driver is None)
+
+
+def _on_loader_built(*args: Any, **kwargs: Any) -> None:
+    tracker.feeds.has_loader = True
+
+
+def install() -> None:
+    loading = torch.utils.data.dataloader
+    adapter.patch(loading.DataLoader, "__init__", _on_loader_built)
+    adapter.patch(loading.DataLoader, "__iter__", _before_iter, _after_iter)
+    adapter.patch(
+        getattr(loading, "_BaseDataLoaderIter", None), "__next__", _before_next, _after_next
+    )

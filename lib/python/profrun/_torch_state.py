@@ -1,0 +1,60 @@
+"""What the hooks of the PyTorch adapter share. It is imported only once torch has been."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, field
+from threading import get_ident, main_thread
+from typing import Any
+
+from profrun import _native
+from profrun._adapter import Adapter
+from profrun._numbers import BACKWARD, CHECKPOINT, DATA, OPTIMIZER, REST, WAIT
+
+torch: Any = sys.modules["torch"]
+
+
+def _unwind() -> None:
+    """Close what a hook that was cut short has left open."""
+    state.fetching = state.in_backward = state.waiting_in_backward = False
+    state.update_depth = 0
+    for slot in (DATA, BACKWARD, WAIT, OPTIMIZER, CHECKPOINT, REST):
+        _native.phase_pop(slot)
+
+
+adapter = Adapter("PyTorch", _unwind, _unwind)
+
+
+@dataclass(slots=True)
+class _State:
+    #: The one that trains. Others may fetch or save beside it, without holding it up.
+    thread: int | None = field(default_factory=lambda: main_thread().ident)
+    fetching: bool = False
+    in_backward: bool = False
+    waiting_in_backward: bool = False
+    updated_in_backward: bool = False
+    update_depth: int = 0
+    updates_run: int = 0
+    ignoring_updates: bool = False
+    had_peers: bool = False
+
+
+# An instance: setting an attribute of a class would throw away Python's caches for it.
+state = _State()
+
+
+def time_as(owner: object, name: str, slot: int, by: Adapter = adapter) -> None:
+    """Count the calls of `owner.name` on the training thread as a phase."""
+
+    def before(*args: Any, **kwargs: Any) -> bool:
+        # On a GPU, backward passes run on autograd's thread while the training thread waits.
+        if get_ident() != state.thread and not state.in_backward:
+            return False
+        _native.phase_push(slot)
+        return True
+
+    def after(pushed: bool, result: Any) -> None:
+        if pushed:
+            _native.phase_pop(slot)
+
+    by.patch(owner, name, before, after)

@@ -1,0 +1,134 @@
+"""The hooks on optimizers and loss scalers."""
+
+from __future__ import annotations
+
+import functools
+import gc
+from threading import get_ident
+from types import FunctionType
+from typing import Any
+
+from profrun import _compiler, _native
+from profrun._adapter import RAISED
+from profrun._device_clock import device_clock
+from profrun._losses import losses
+from profrun._numbers import GC, OPTIMIZER, REST
+from profrun._steps import tracker
+from profrun._torch_state import adapter, state, torch
+
+
+def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+    if state.ignoring_updates:
+        return None
+    state.update_depth += 1
+    state.updates_run += 1
+    if state.update_depth > 1:
+        tracker.on_inner_update(optimizer)
+        return optimizer
+    if not state.in_backward:
+        state.thread = get_ident()
+        tracker.before_update(optimizer)
+        if device_clock.runs:
+            device_clock.mark(None)
+    _native.phase_push(OPTIMIZER)
+    return optimizer
+
+
+def is_in_outermost_update() -> bool:
+    return state.update_depth == 1
+
+
+def after_update(optimizer: Any, result: Any) -> None:
+    if optimizer is None:
+        return
+    state.update_depth = max(state.update_depth - 1, 0)
+    if state.update_depth > 0:
+        return
+    _native.phase_pop(OPTIMIZER)
+    if result is not RAISED:
+        state.updated_in_backward = state.in_backward
+        if device_clock.runs and not state.in_backward:
+            device_clock.mark(OPTIMIZER)
+        losses.log(optimizer)
+        tracker.after_update(optimizer, may_end_step=not state.in_backward)
+
+
+def _note_compiled_update(optimizer: Any) -> None:
+    tracker.unseen_update = optimizer
+
+
+def _timed(closure: Any) -> Any:
+    """L-BFGS and Lightning run the forward and backward passes inside step()."""
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        _native.phase_push(REST)
+        try:
+            return closure(*args, **kwargs)
+        finally:
+            _native.phase_pop(REST)
+            losses.end_closure()
+
+    return timed
+
+
+def _hook_step(step: Any) -> Any:
+    """Wrap an optimizer class's step(). Unlike torch's own hooks, this also sees it raise."""
+
+    @functools.wraps(step)
+    def with_timed_closure(*args: Any, **kwargs: Any) -> Any:
+        has_more = len(args) > 1 or kwargs
+        if has_more and not _compiler.is_tracing() and state.update_depth == 1 and adapter.on:
+            if callable(kwargs.get("closure")):
+                kwargs["closure"] = _timed(kwargs["closure"])
+            elif len(args) == 2 and isinstance(args[1], (FunctionType, functools.partial)):
+                args = (args[0], _timed(args[1]))
+        return step(*args, **kwargs)
+
+    return adapter.wrap(with_timed_closure, before_update, after_update, _note_compiled_update)
+
+
+def _before_scaled_update(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+    return scaler, before_update(optimizer), state.updates_run
+
+
+def _after_scaled_update(token: Any, result: Any) -> None:
+    scaler, optimizer, updates_run = token
+    # A fused optimizer runs anyway, and skips on the device: that is read only where it is free.
+    flags = getattr(scaler, "_per_optimizer_states", {}).get(id(optimizer), {})
+    found = flags.get("found_inf_per_device", {}).values()
+    if updates_run == state.updates_run or any(flag.is_cpu and flag.item() for flag in found):
+        _native.set_skipped()
+    after_update(optimizer, result)
+
+
+def _on_gc(phase: str, info: dict[str, int]) -> None:
+    # Whichever thread collects, all others wait.
+    if phase == "start":
+        _native.phase_push(GC)
+    else:
+        _native.phase_pop(GC)
+
+
+def _on_optimizer_built(optimizer: Any, result: Any) -> None:
+    if _on_gc not in gc.callbacks:
+        gc.callbacks.append(_on_gc)
+    if result is not RAISED:
+        tracker.on_optimizer_built(optimizer)
+        losses.forget_optimizers()
+
+
+def install() -> None:
+    optimizer = torch.optim.Optimizer
+    adapter.patch(optimizer, "__init__", lambda self, *args, **kwargs: self, _on_optimizer_built)
+    adapter.patch(optimizer, "zero_grad", tracker.on_zero_grad)
+    # Each class of optimizer has this wrap its step() when its first instance is built.
+    add_hooks = optimizer.profile_hook_step
+    optimizer.profile_hook_step = staticmethod(lambda step: _hook_step(add_hooks(step)))
+    scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
+    adapter.patch(scaler, "step", _before_scaled_update, _after_scaled_update)
+    adapter.patch(
+        scaler,
+        "scale",
+        lambda self, *args, **kwargs: self,
+        lambda self, result: losses.set_scale(getattr(self, "_scale", None)),
+    )

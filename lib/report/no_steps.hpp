@@ -1,0 +1,10 @@
+#pragma once
+
+#include "run/run.hpp"
+
+namespace profrun::report {
+
+/// The likeliest reason why a run saw no step, and what to do.
+std::string why_no_steps(const run::Run& run);
+
+}  // namespace profrun::report

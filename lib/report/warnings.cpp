@@ -1,0 +1,143 @@
+#include "report/warnings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/grouped.hpp"
+#include "report/numbers.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::report {
+namespace {
+
+using protocol::Backend;
+using protocol::RankSet;
+using protocol::Stage;
+
+bool misses_schedule(const run::Rank& rank, const protocol::Settings& settings) {
+  return settings.start && std::ranges::none_of(rank.windows, [&](const run::Window& window) {
+           return window.meets_schedule(settings);
+         });
+}
+
+std::optional<std::string> absent_ranks(const run::Run& run) {
+  std::vector<int> absent = run.header.settings.ranks.listed();
+  std::erase_if(absent,
+                [&](int rank) { return run.ranks.contains(rank) || rank < run.world_size; });
+  // Rank 0 is the default, which says nothing about what the user expected.
+  const bool by_default = run.header.settings.ranks.text() == "0" && !run.header.settings.start;
+  if (absent.empty() || by_default) return std::nullopt;
+  const auto seen = static_cast<int64_t>(run.ranks.size());
+  const std::string text = fmt::format("{} never appeared: the command ran {}",
+                                       RankSet::of(absent).phrase(), sys::counted(seen, "process"));
+  if (absent.back() < seen) return text + ", with other ranks; choose among them with --ranks";
+  return fmt::format("{0}. To start {1}, {2} --nproc-per-node {1} (-n {1})", text,
+                     absent.back() + 1, run.header.spawned_ranks ? "use" : "add");
+}
+
+}  // namespace
+
+std::vector<std::string> window_remarks(const run::Run& run, const run::Window& window,
+                                        const TraceOutcome& outcome) {
+  const protocol::WindowUpdate& update = window.update;
+  const std::string steps = steps_text(window.start(), window.end());
+  std::vector<std::string> remarks = update.notes;
+  if (update.partial) remarks.insert(remarks.begin(), "the window is partial: it holds " + steps);
+  if (window.is_lost()) remarks.push_back("the trace of " + steps + " was lost with its process");
+  if (!outcome.problem.empty()) remarks.push_back(outcome.problem);
+  if (update.dropped > 0) {
+    remarks.push_back(fmt::format("the trace of {} lacks {}, dropped at a memory cap or invalid",
+                                  steps, sys::counted(update.dropped, "record")));
+  }
+  const auto unserved = protocol::unserved_options(run.header.settings, update.backend);
+  remarks.insert(remarks.end(), unserved.begin(), unserved.end());
+  return remarks;
+}
+
+std::string why_not_captured(const run::Run& run, int rank) {
+  const protocol::Settings& settings = run.header.settings;
+  if (!settings.ranks.contains(rank)) {
+    return fmt::format("this rank is not selected (--ranks {})", settings.ranks.text());
+  }
+  if (!settings.start)
+    return "no window was asked for; use --start and --end, or profrun ctl start";
+  const std::string window = settings.end
+                                 ? "the window of " + steps_text(*settings.start, *settings.end)
+                                 : fmt::format("the window from step {}", *settings.start);
+  const run::StageStats* fit = run.ranks.at(rank).stage(Stage::fit);
+  if (!run.ending) return window + " has not been reached yet";
+  if (fit == nullptr) return window + " was never reached: there was no training step";
+  if (fit->last_step >= *settings.start && fit->first_step < settings.end.value_or(INT64_MAX)) {
+    return window + " could not be opened in time";
+  }
+  return fmt::format("{} was never reached: the job ran {}", window,
+                     steps_text(fit->first_step, fit->last_step + 1));
+}
+
+std::vector<std::string> warnings(const Assessment& assessment) {
+  const run::Run& run = assessment.run;
+  const Traces& traces = assessment.traces;
+  const protocol::Settings& settings = run.header.settings;
+  Grouped grouped;
+  for (const auto& [number, rank] : run.ranks) {
+    for (const run::Window& window : rank.windows) {
+      if (window.update.backend == Backend::host && settings.backend != Backend::host) {
+        grouped.add("only steps and ranges were captured (host backend): " + window.update.reason,
+                    number);
+      }
+      for (const std::string& remark : window_remarks(run, window, outcome_of(traces, window))) {
+        grouped.add(remark, number);
+      }
+    }
+    if (misses_schedule(rank, settings) && settings.ranks.contains(number) && run.ending &&
+        run.has_steps()) {
+      grouped.add(why_not_captured(run, number), number);
+    }
+    if (const int64_t lines = rank.rejected_lines(); lines > 0) {
+      grouped.add(sys::counted(lines, "bad line") + " on the pipe", number);
+    }
+    if (rank.dropped_events > 0) {
+      grouped.add(sys::counted(rank.dropped_events, "event") + " could not be delivered", number);
+    }
+  }
+  std::vector<std::string> lines = grouped.lines("{}: {}");
+  if (const auto absent = absent_ranks(run); absent && run.ending) lines.push_back(*absent);
+  if (const std::vector<int> missing = run.missing_ranks(); !missing.empty()) {
+    lines.push_back("missing: nothing was recorded here of " + RankSet::of(missing).phrase());
+  }
+  std::ranges::copy(assessment.diagnosis.warnings, std::back_inserter(lines));
+  if (run.missing_launchers > 0) {
+    lines.push_back(
+        fmt::format("the run is incomplete: {} of its {} launchers wrote no journal here. If they "
+                    "wrote elsewhere, copy the directories together and run profrun report",
+                    run.missing_launchers, run.header.launchers));
+  } else if (!run.is_complete()) {
+    lines.emplace_back(run.ending
+                           ? "the run is incomplete: profrun was killed before the job ended"
+                           : "the run is incomplete: it is still going, or profrun was killed");
+  }
+  return lines;
+}
+
+std::vector<std::string> remarks(const Assessment& assessment) {
+  const run::Run& run = assessment.run;
+  std::vector<std::string> lines = warnings(assessment);
+  for (const auto& [note, ranks] : run.notes) {
+    lines.push_back(RankSet::of({ranks.begin(), ranks.end()}).phrase() + ": " + note);
+  }
+  for (const run::SlowSpell& spell : run.slow_spells)
+    lines.push_back("--capture-slow asked for a window: " + spell_text(spell));
+  if (run.ending && run.ending->stopped_after_window)
+    lines.emplace_back("--exit-after-window stopped the job");
+  if (!assessment.diagnosis.processor.empty()) lines.push_back(assessment.diagnosis.processor);
+  return lines;
+}
+
+std::string spell_text(const run::SlowSpell& spell) {
+  return fmt::format("{} of rank {} took {} or more, against a median of {}",
+                     steps_text(spell.first, spell.last + 1), spell.rank, duration_text(spell.time),
+                     duration_text(spell.median));
+}
+
+}  // namespace profrun::report
