@@ -136,7 +136,7 @@ std::optional<Finding> gpu_idle(const std::vector<Use>& uses) {
   const Gap* gap = worst.longest_gap;
   if (gap != nullptr) {
     message += "; the longest gap is " + duration_text(gap->duration);
-    if (!gap->host.empty()) message += ", in " + name_text(gap->host);
+    if (!gap->host.empty()) message += " (the host: " + name_text(gap->host) + ")";
   }
   if (worst.has_our_overhead)
     message += "; with no steady step to compare, the capture's own part in this is unknown";
