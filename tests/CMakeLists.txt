@@ -20,7 +20,7 @@ add_executable(c_bench bench/programs/c_bench.c)
 target_link_libraries(c_bench PRIVATE profrun::profrun)
 
 add_executable(racing_client e2e/programs/racing_client.cpp)
-target_link_libraries(racing_client PRIVATE profrun::profrun Threads::Threads)
+target_link_libraries(racing_client PRIVATE profrun::profrun Threads::Threads ${CMAKE_DL_LIBS})
 
 # Without libFuzzer they are only compiled, so that they cannot rot.
 foreach(name protocol journal trace)
@@ -38,5 +38,6 @@ if(PROFRUN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8 AND NOT P
   add_subdirectory(doubles)
   add_executable(nvtx_client e2e/programs/nvtx_client.cpp)
   target_link_libraries(nvtx_client PRIVATE
-    profrun_cuda_headers fake_gpu -Wl,--no-as-needed fake_cuda fake_cupti ${CMAKE_DL_LIBS})
+    profrun_cuda_headers fake_gpu -Wl,--no-as-needed fake_cuda fake_cupti Threads::Threads
+    ${CMAKE_DL_LIBS})
 endif()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from statistics import fmean
 
 import pytest
@@ -18,6 +19,11 @@ WORKLOADS = [
     ("lightning_fit", {}),
     ("resume", {}),
 ]
+
+needs_megatron = pytest.mark.skipif(
+    sys.version_info < (3, 12),
+    reason="the last megatron-core for this Python cannot be imported with today's torch",
+)
 
 
 def warnings_in(text):
@@ -141,6 +147,7 @@ def test_the_hf_trainer_has_steps_metrics_and_evaluation(space):
     assert job.lines[0].startswith("Training epoch 2, iteration 8/8")
 
 
+@needs_megatron
 def test_megatron_counts_global_batches_and_lends_its_timers(space):
     script = PROGRAMS / "megatron_job.py"
     options = ["-n", "2", "--start", "2", "--end", "4", "--nvtx-ranges", "--log-interval", "6"]
@@ -160,6 +167,7 @@ def test_megatron_counts_global_batches_and_lends_its_timers(space):
     assert truth(space) == {**profiled, "nvtx": False}
 
 
+@needs_megatron
 def test_under_nemos_way_of_driving_lightning_steps_are_global_batches(space):
     code = """
         import lightning as L, toy
