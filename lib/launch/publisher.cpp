@@ -1,20 +1,33 @@
 #include "launch/publisher.hpp"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "launch/archive.hpp"
 #include "launch/console.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::launch {
+namespace {
+
+void give_way_to_the_job() {
+  ::setpriority(PRIO_PROCESS, 0, 19);
+  // Many kernels share the CPUs out between sessions first, and each rank is a session. Ours gets
+  // about a tenth of a rank's share: with less, a busy host would hold reports back for minutes.
+  if (::setsid() < 0) return;
+  const sys::Fd group = sys::try_open_fd("/proc/self/autogroup", O_WRONLY);
+  [[maybe_unused]] const bool lowered = group && sys::write_all(group.get(), "10");
+}
+
+}  // namespace
 
 void Publisher::tick(const run::Run& run) {
   if (!requested_ || child_ != 0) return;
   try {
     child_ = sys::fork_with([&] {
-      // The job comes first.
-      ::setpriority(PRIO_PROCESS, 0, 19);
+      give_way_to_the_job();
       reporter_.publish(run);
       return 0;
     });
