@@ -1,6 +1,7 @@
 """The hooks leave the program its models, graphs, profilers and exceptions."""
 
 import json
+from statistics import fmean
 
 import pytest
 
@@ -53,6 +54,44 @@ def test_ranges_inside_a_compiled_function_break_no_graph(space):
     """
     assert run_loop(space, "", loop)[0].fit()["ranges"]["outside"]["calls"] == 3
     space.plain(PYTHON, "script.py", env={"PYTHONPATH": f"{ROOT / 'lib/python'}:{PROGRAMS}"})
+
+
+def test_the_compiler_sees_no_frame_of_any_hook(space):
+    loop = """
+        from torch._dynamo.utils import counters
+        scaler = torch.amp.GradScaler("cpu")
+        @torch.compile(backend="eager")
+        def iteration(batches):
+            model.eval(); model.train(); optimizer.zero_grad()
+            scaler.scale(loss_of(model, next(batches)[0])).backward()
+            scaler.step(optimizer); scaler.update()
+            torch.save([], "saved")
+        batches = iter(loader(4))
+        for _ in range(4): iteration(batches)
+        from torch._dynamo.convert_frame import input_codes
+        losses += [code().co_name for code in input_codes.seen if code() and "/profrun/_" in code().co_filename]
+    """
+    job, compiled = run_loop(space, "", loop)
+    assert (compiled, job.fit()["steps"]) == ([], 4)
+
+
+def test_values_logged_inside_a_compiled_function_break_no_graph(space):
+    loop = """
+        import profrun
+        @torch.compile(backend="aot_eager", fullgraph=True)
+        def compute(batch):
+            loss = loss_of(model, batch)
+            profrun.log(inner=loss)
+            profrun.log(rows=len(batch), name="text")
+            return loss
+        for step, (batch,) in enumerate(loader(24)):
+            loss = compute(batch); loss.backward(); losses.append(loss.item())
+            if step % 2: optimizer.step()
+    """
+    job, losses = run_loop(space, "", loop)
+    metrics = job.fit()["metrics"]
+    assert metrics["inner"]["mean"] == pytest.approx(fmean(losses))
+    assert (job.fit()["steps"], metrics["rows"]["last"]) == (12, 2)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -97,8 +96,7 @@ def install(entry: str, module: ModuleType) -> None:
     """Run an adapter's function, such as "_torch.install", on a module that was just imported."""
     adapter_name, function = entry.split(".")
     adapter = importlib.import_module(f"profrun.{adapter_name}")
-    _compiler.hide(adapter)
-    _compiler.hide(sys.modules[__name__])
+    _compiler.hide_all()
     try:
         getattr(adapter, function)(module)
     except Exception as error:

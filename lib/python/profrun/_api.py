@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -63,7 +62,9 @@ def range(name: str) -> Range | _idle.Range:
 
 
 def log(**metrics: object) -> None:
-    if not _native.log_floats(metrics):
+    if _compiler.is_tracing():
+        _values.hold(metrics)
+    elif not _native.log_floats(metrics):
         for name, value in metrics.items():
             _values.log(name, value, False)
 
@@ -72,8 +73,6 @@ def step(**metrics: object) -> None:
     if not _native.log_floats(metrics):
         for name, value in metrics.items():
             _values.log(name, value, False)
-    if _values.device_reader.pending:
-        _values.device_reader.poll()
     tracker.on_own_step()
     _native.step()
 
@@ -91,4 +90,4 @@ def stop_profile() -> None:
 
 _native.connect(_host.answer)
 _lifetime.install()
-_compiler.hide(sys.modules[__name__])
+_compiler.hide_all()

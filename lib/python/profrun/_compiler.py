@@ -32,16 +32,18 @@ def _code_in(thing: object, module: str) -> Iterator[CodeType]:
             yield from _code_in(member, module)
 
 
-def hide(module: ModuleType) -> None:
-    """Have the compiler leave a module's frames alone.
+def hide_all() -> None:
+    """Have the compiler leave alone the frames of all our modules that have been imported.
 
     Between two graphs of a compiled function, it would otherwise compile our hooks too.
     """
     if _skip is None:
         notice_torch()
         return
-    for code in _code_in(module, module.__name__):
-        _skip(code)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("profrun._"):
+            for code in _code_in(module, name):
+                _skip(code)
 
 
 def notice_torch() -> None:
@@ -61,6 +63,4 @@ def notice_torch() -> None:
         _skip = skip
     else:
         _skip = getattr(frames, "skip_code", lambda code: None)
-    for name, module in list(sys.modules.items()):
-        if name.startswith("profrun._"):
-            hide(module)
+    hide_all()

@@ -38,6 +38,7 @@ def arm() -> None:
 
 def _start_afresh() -> None:
     _State.armed = _State.finished = False
+    _values.held.clear()
     _values.device_reader.pending.clear()
     device_clock.forget()
     tracker.forget_step()
@@ -50,6 +51,7 @@ def _finish() -> None:
     _State.finished = True
     # In case the program has replaced the hook that our sitecustomize installs.
     _failures.report(getattr(sys, "last_value", None))
+    _values.collect()
     _values.device_reader.finish()
     device_clock.finish()
     tracker.finish()

@@ -14,7 +14,7 @@ from profrun import _native
 from profrun._feeds import Feed, Feeds
 from profrun._losses import losses
 from profrun._numbers import UNKNOWN
-from profrun._values import device_reader
+from profrun._values import collect, device_reader, held
 
 # A critic may step many times for each step of its generator, all on one batch.
 _MAX_UPDATES_PER_BATCH = 64
@@ -57,8 +57,8 @@ class Tracker:
         self.unseen_update = None
 
     def end_step(self, at_mark: bool = False) -> None:
-        if device_reader.pending:
-            device_reader.poll()
+        if held or device_reader.pending:
+            collect()
         if self.unseen_update is not None:
             losses.log(self.unseen_update)
         self.forget_step()
@@ -77,6 +77,8 @@ class Tracker:
             self.end_step()
 
     def on_own_step(self) -> None:
+        if held or device_reader.pending:
+            collect()
         self._steps += 1
         self.evaluated = None
         if self._fetched or self._updates:
@@ -103,8 +105,8 @@ class Tracker:
 
     def before_fetch(self, feed: Feed | None, grad_enabled: bool) -> None:
         """`feed` is None for the start of a pass over a loader."""
-        if device_reader.pending:
-            device_reader.poll()
+        if held or device_reader.pending:
+            collect()
         if self.driver is not None:
             if self.in_training:
                 self.end_if_due()
@@ -145,8 +147,8 @@ class Tracker:
 
     def before_backward(self) -> None:
         self.evaluated = None
-        if device_reader.pending:
-            device_reader.poll()
+        if held or device_reader.pending:
+            collect()
         if self.driver is None:
             if self.unseen_update is not None and not self._updates:
                 self.end_step()

@@ -127,3 +127,25 @@ def _log_tensor(name: str, tensor: Any, automatic: bool) -> None:
         _native.log(name, scalar, automatic)
     else:
         device_reader.read(name, scalar, automatic)
+
+
+class _Holder:
+    """Compiled code cannot call us, but it does set attributes once its graph has run."""
+
+
+_holder = _Holder()
+held = vars(_holder)
+
+
+def hold(metrics: dict[str, Any]) -> None:
+    """log() while torch.compile traces it."""
+    for name, value in metrics.items():
+        # The prefix keeps a metric's name apart from Python's own attributes.
+        setattr(_holder, "=" + name, value.detach() if hasattr(value, "detach") else value)
+
+
+def collect() -> None:
+    """Log what compiled code and the device have ready."""
+    for name in list(held):
+        log(name[1:], held.pop(name), False)
+    device_reader.poll()
