@@ -26,7 +26,7 @@ profrun_library(protocol
   PRIVATE ${json})
 
 profrun_library(trace
-  SOURCES model.cpp package.cpp raw_event.cpp reader.cpp writer.cpp
+  SOURCES dump.cpp model.cpp package.cpp raw_event.cpp reader.cpp writer.cpp
   PRIVATE ${json} ZLIB::ZLIB)
 
 if(PROFRUN_HAS_CUDA)

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "sys/clock.hpp"
-#include "trace/writer.hpp"
+#include "trace/dump.hpp"
 
 namespace profrun::agent {
 namespace {
@@ -28,7 +28,7 @@ struct Stopped {
 
   void save(Outbox& outbox) {
     try {
-      trace::write(harvest.trace, outbox.scratch().agent_trace(update.id));
+      trace::dump(harvest.trace, outbox.scratch().agent_trace(update.id));
       update.state = WindowState::saved;
     } catch (const std::exception& error) {
       update.notes.push_back(std::string("the trace could not be written: ") + error.what());

@@ -24,7 +24,7 @@ struct Scratch {
   [[nodiscard]] std::filesystem::path spills() const { return root / "spills"; }
   /// What the agent recorded in a window: steps, ranges, and CUPTI's activity.
   [[nodiscard]] std::filesystem::path agent_trace(const std::string& window_id) const {
-    return root / ("window-" + window_id + ".json");
+    return root / ("window-" + window_id + ".spans");
   }
   /// What torch.profiler exported.
   [[nodiscard]] std::filesystem::path torch_trace(const std::string& window_id) const {

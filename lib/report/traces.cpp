@@ -7,9 +7,9 @@
 #include "report/analysis_codec.hpp"
 #include "sys/files.hpp"
 #include "sys/process.hpp"
+#include "trace/dump.hpp"
 #include "trace/package.hpp"
 #include "trace/reader.hpp"
-#include "trace/writer.hpp"
 
 namespace profrun::report {
 namespace {
@@ -32,10 +32,7 @@ void save_pipe_trace(const run::Window& window, int rank, const fs::path& target
          .kind = trace::Kind::step});
   }
   sys::replace_file(target, [&](const fs::path& draft) {
-    const fs::path plain = draft.string() + ".json";
-    trace::write(steps, plain);
-    trace::package(plain, draft, compression_for(target));
-    fs::remove(plain);
+    trace::package(steps, draft, compression_for(target));
   });
 }
 
@@ -53,8 +50,9 @@ void save_agent_trace(const run::Window& window, const fs::path& target) {
   // A file of that name is of a window that no longer counts, since its steps were replaced.
   fs::create_directories(target.parent_path());
   sys::replace_file(target, [&](const fs::path& draft) {
-    if (!fs::exists(torch)) return trace::package(own, draft, compression_for(target));
-    trace::package_with(trace::read(own), torch, draft, compression_for(target));
+    const trace::Trace spans = trace::load_dump(own);
+    if (!fs::exists(torch)) return trace::package(spans, draft, compression_for(target));
+    trace::package_with(spans, torch, draft, compression_for(target));
   });
   fs::remove(torch);
   fs::remove(own);

@@ -60,8 +60,7 @@ class Output {
     if (gzfwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) fail(path_);
   }
 
-  void finish_with(Input& input) {
-    for (std::string block; !(block = input.next_block()).empty();) write(block);
+  void finish() {
     if (gzclose(file_.release()) != Z_OK) fail(path_);
   }
 
@@ -83,9 +82,10 @@ Nanos base_time(const std::string& head, const std::string& tail) {
 
 }  // namespace
 
-void package(const fs::path& from, const fs::path& to, Compression compression) {
-  Input input(from);
-  Output(to, compression).finish_with(input);
+void package(const Trace& trace, const fs::path& to, Compression compression) {
+  Output output(to, compression);
+  write(trace, [&](std::string_view piece) { output.write(piece); });
+  output.finish();
 }
 
 void package_with(const Trace& extra, const fs::path& from, const fs::path& to,
@@ -106,7 +106,8 @@ void package_with(const Trace& extra, const fs::path& from, const fs::path& to,
   });
   if (wrote && has_events) output.write(",");
   output.write(std::string_view(head).substr(list + 1));
-  output.finish_with(input);
+  for (std::string block; !(block = input.next_block()).empty();) output.write(block);
+  output.finish();
 }
 
 }  // namespace profrun::trace

@@ -8,9 +8,7 @@ namespace profrun::trace {
 
 enum class Compression { none, gzip };
 
-/// Copies a trace file as it is, but for the compression.
-void package(const std::filesystem::path& from, const std::filesystem::path& to,
-             Compression compression);
+void package(const Trace& trace, const std::filesystem::path& to, Compression compression);
 
 /// Copies a trace that torch.profiler exported, and puts the events of `extra` into it.
 void package_with(const Trace& extra, const std::filesystem::path& from,

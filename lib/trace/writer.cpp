@@ -1,11 +1,8 @@
 #include "trace/writer.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
-#include <fstream>
 #include <set>
-#include <system_error>
 #include <utility>
 
 #include <nlohmann/json.hpp>
@@ -13,7 +10,6 @@
 namespace profrun::trace {
 namespace {
 
-using Emit = std::function<void(std::string_view)>;
 using std::to_string;
 
 /// The text of one event. A window has millions, so this allocates nothing.
@@ -163,29 +159,24 @@ void for_each_event(const Trace& trace, Nanos base, const Emit& emit) {
   }
 }
 
-void write(const Trace& trace, const std::filesystem::path& path) {
-  std::ofstream file(path, std::ios::binary);
-  // Numbers go through to_string: the program that hosts the agent may have set a locale.
-  file << R"({"schemaVersion":1,"displayTimeUnit":"ms","baseTimeNanoseconds":)"
-       << to_string(trace.base.count());
+void write(const Trace& trace, const Emit& emit) {
+  std::string block = R"({"schemaVersion":1,"displayTimeUnit":"ms","baseTimeNanoseconds":)" +
+                      to_string(trace.base.count());
   std::string process = "process";
   if (trace.rank) {
-    file << R"(,"distributedInfo":{"rank":)" << to_string(*trace.rank) << "}";
+    block += R"(,"distributedInfo":{"rank":)" + to_string(*trace.rank) + "}";
     process = "rank " + to_string(*trace.rank);
   }
-  file << ",\"traceEvents\":[\n"
-       << R"({"ph":"M","name":"process_name","pid":)" << to_string(trace.pid)
-       << R"(,"tid":0,"args":{"name":")" << process << "\"}}";
-  std::string block;
+  block += ",\"traceEvents\":[\n";
+  block += R"({"ph":"M","name":"process_name","pid":)" + to_string(trace.pid) +
+           R"(,"tid":0,"args":{"name":")" + process + "\"}}";
   for_each_event(trace, trace.base, [&](std::string_view event) {
     block.append(",\n").append(event);
     if (block.size() < (size_t{1} << 18U)) return;
-    file << block;
+    emit(block);
     block.clear();
   });
-  file << block << "\n]}\n";
-  file.close();
-  if (!file) throw std::system_error(errno, std::generic_category(), path.string());
+  emit(block + "\n]}\n");
 }
 
 }  // namespace profrun::trace

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <string_view>
 
@@ -8,11 +7,13 @@
 
 namespace profrun::trace {
 
-/// Writes Chrome trace JSON in torch.profiler's dialect, which Perfetto and PyTorch's tools read.
-void write(const Trace& trace, const std::filesystem::path& path);
+using Emit = std::function<void(std::string_view)>;
+
+/// Gives, piece by piece, Chrome trace JSON in torch.profiler's dialect, which Perfetto and
+/// PyTorch's tools read.
+void write(const Trace& trace, const Emit& emit);
 
 /// Gives the JSON of each event, with times counted from `base`.
-void for_each_event(const Trace& trace, Nanos base,
-                    const std::function<void(std::string_view)>& emit);
+void for_each_event(const Trace& trace, Nanos base, const Emit& emit);
 
 }  // namespace profrun::trace

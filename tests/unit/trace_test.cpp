@@ -1,11 +1,12 @@
 #include "analysis/flops.hpp"
 #include "analysis/trace_analysis.hpp"
 #include "support.hpp"
+#include "sys/files.hpp"
 #include "sys/text.hpp"
+#include "trace/dump.hpp"
 #include "trace/package.hpp"
 #include "trace/raw_event.hpp"
 #include "trace/reader.hpp"
-#include "trace/writer.hpp"
 
 namespace profrun::trace {
 namespace {
@@ -78,7 +79,7 @@ TEST(TraceWriter, WhatItWritesReadsBackInsideATorchTrace) {
                         .name = ours.names.intern("a\"\\\x01\xFF"),
                         .kind = Kind::range});
   const test::TemporaryDirectory folder;
-  write(ours, folder.path / "ours.json");
+  package(ours, folder.path / "ours.json", Compression::none);
   const auto torch =
       folder.write("torch.json", R"({"traceEvents": [)" + event("cpu_op", "mm", 0, 1) +
                                      R"(], "baseTimeNanoseconds": 1000000000})");
@@ -88,6 +89,47 @@ TEST(TraceWriter, WhatItWritesReadsBackInsideATorchTrace) {
   EXPECT_EQ(std::tuple(all.spans[0].start, all.spans[0].duration), std::tuple(501ns, 7ns));
   EXPECT_EQ(all.spans[0].kind, Kind::range);
   EXPECT_EQ(all.names[all.spans[0].name], "a\"\\\x01\xEF\xBF\xBD");
+}
+
+Trace one_copy() {
+  Trace trace{.base = 5s, .rank = 3, .pid = 77};
+  trace.names.intern("unused");
+  trace.spans.push_back({.start = 1ns,
+                         .duration = 7ns,
+                         .track = 9,
+                         .correlation = 4,
+                         .bytes = 64,
+                         .name = trace.names.intern(std::string_view("a\0b", 3)),
+                         .device = 2,
+                         .kind = Kind::memcpy});
+  return trace;
+}
+
+TEST(Dump, GivesTheSameTraceBack) {
+  const test::TemporaryDirectory folder;
+  dump(one_copy(), folder.path / "spans");
+  package(load_dump(folder.path / "spans"), folder.path / "loaded", Compression::none);
+  package(one_copy(), folder.path / "direct", Compression::none);
+  EXPECT_EQ(sys::read_file(folder.path / "loaded"), sys::read_file(folder.path / "direct"));
+  EXPECT_EQ(read(folder.path / "loaded").spans.at(0).bytes, 64);
+}
+
+TEST(Dump, IsRefusedIfCutAnywhereOrOfAnotherRelease) {
+  const test::TemporaryDirectory folder;
+  dump(one_copy(), folder.path / "spans");
+  const std::string whole = sys::read_file(folder.path / "spans").value_or("");
+  const auto cause = [&](const std::string& bytes) -> std::string {
+    try {
+      return std::to_string(load_dump(folder.write("other", bytes)).spans.size());
+    } catch (const std::runtime_error& error) {
+      return error.what();
+    }
+  };
+  EXPECT_EQ(cause(whole), "1");
+  for (size_t size = 0; size < whole.size(); ++size) {
+    EXPECT_TRUE(cause(whole.substr(0, size)).ends_with("is damaged")) << size;
+  }
+  EXPECT_TRUE(cause("profrun spans 2" + whole.substr(15)).ends_with("another release of profrun"));
 }
 
 TEST(Operators, SelfTimesLeaveOutChildrenAndFollowLaunches) {
