@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "analysis/wording.hpp"
@@ -82,6 +83,15 @@ std::vector<int> ranks_over(const std::vector<Use>& uses, double Use::* cost) {
 
 std::string where(const Use& use) { return use.rank ? fmt::format(" on rank {}", *use.rank) : ""; }
 
+/// The evidence for a cost, which may be more or less than the share of the window.
+std::string part_text(const Use& use, double part, double cost) {
+  const std::string text = fmt::format("{} of the {} captured{}", duration_text(part),
+                                       duration_text(use.span), where(use));
+  if (std::abs(part / use.span - cost) < 0.02) return text;
+  return fmt::format("{} ({}, before allowing for the capture's overhead and for other causes)",
+                     text, percent_text(part / use.span));
+}
+
 /// Waiting inside the passes is seen only here: the rank that the others wait for waits least.
 std::optional<Finding> awaited_rank(std::vector<Use> uses, const Findings& known) {
   std::erase_if(uses, [](const Use& use) { return !use.communicates || !use.rank; });
@@ -117,10 +127,10 @@ std::optional<Finding> exposed_communication(std::vector<Use> uses) {
   if (least.exposed_cost < least_cost) return std::nullopt;
   return Finding{
       Cause::exposed_communication, ranks_over(uses, &Use::exposed_cost), least.exposed_cost,
-      fmt::format(
-          "communication that no compute hides costs {} of the run: {} of the {} captured{}{}",
-          percent_text(least.exposed_cost), duration_text(least.exposed), duration_text(least.span),
-          where(least), uses.size() > 1 ? ", and at least that share on the others" : ""),
+      fmt::format("communication that no compute hides costs {} of the run: {}{}",
+                  percent_text(least.exposed_cost),
+                  part_text(least, least.exposed, least.exposed_cost),
+                  uses.size() > 1 ? ", and at least that share on the others" : ""),
       "Overlap it with compute (DDP's bucket_cap_mb, FSDP's prefetching, Megatron's --overlap "
       "options), or synchronize less often by accumulating gradients under no_sync()."};
 }
@@ -129,10 +139,9 @@ std::optional<Finding> gpu_idle(const std::vector<Use>& uses) {
   if (uses.empty()) return std::nullopt;
   const Use worst = std::ranges::max(uses, {}, &Use::idle_cost);
   if (worst.idle_cost < least_cost) return std::nullopt;
-  std::string message =
-      fmt::format("an idle GPU costs {} of the run: it had no work for {} of the {} captured{}",
-                  percent_text(worst.idle_cost), duration_text(worst.span - worst.busy),
-                  duration_text(worst.span), where(worst));
+  std::string message = fmt::format("an idle GPU costs {} of the run: it had no work for {}",
+                                    percent_text(worst.idle_cost),
+                                    part_text(worst, worst.span - worst.busy, worst.idle_cost));
   const Gap* gap = worst.longest_gap;
   if (gap != nullptr) {
     message += "; the longest gap is " + duration_text(gap->duration);
@@ -186,8 +195,7 @@ std::optional<Finding> throttling(const run::Run& run) {
           ranks_text(ranks), sys::counted(worst->timed_readings, "reading")),
       reasons == std::set<std::string>{"power cap"}
           ? "Compare the power limit with the highest allowed (nvidia-smi -q -d POWER), and have "
-            "it "
-            "raised if there is room."
+            "it raised if there is room."
           : "Have the cooling and the power supply checked (nvidia-smi -q -d "
             "TEMPERATURE,PERFORMANCE), "
             "and keep the job off that GPU until then."};
