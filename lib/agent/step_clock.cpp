@@ -54,6 +54,8 @@ void StepClock::mark(Nanos now) {
 
 void StepClock::claim_evaluation(Nanos now) {
   settle(now);
+  // Scripts save right after they evaluate, and that is a cost of its own.
+  marked_[static_cast<size_t>(Slot::checkpoint)] = total(Slot::checkpoint);
   Nanos since{};
   for (size_t i = 0; i < totals_.size(); ++i) since += totals_[i].time - marked_[i].time;
   totals_ = marked_;

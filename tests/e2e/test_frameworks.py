@@ -112,6 +112,25 @@ def test_lightning_counts_one_step_for_two_optimizers(space):
     )
 
 
+def test_the_trials_of_lightnings_tuner_are_no_steps(space):
+    code = """
+        import lightning as L, toy, torch
+        from lightning.pytorch.tuner import Tuner
+        class Module(L.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.net, self.lr = torch.nn.Linear(4, 1), 0.1
+            def training_step(self, batch, index): return toy.loss_of(self.net, batch[0])
+            def configure_optimizers(self): return torch.optim.SGD(self.parameters(), self.lr)
+        module, trainer = Module(), L.Trainer(max_epochs=1, barebones=True)
+        Tuner(trainer).lr_find(module, toy.loader(20), num_training=15, update_attr=False)
+        trainer.fit(module, toy.loader(6))
+    """
+    job = space.run("--start 2 --end 4", code=code)
+    assert (job.fit()["steps"], job.windows()) == (6, [(2, 4, "torch")])
+    assert job.fit()["metrics"]["lr"]["min"] == 0.1
+
+
 def test_the_hf_trainer_has_steps_metrics_and_evaluation(space):
     code = """
         import sys, toy, torch

@@ -86,6 +86,30 @@ LOOPS = {
             (loss_of(model, torch.randn(2, 4)) * float("nan")).backward()
             update(torch.randn(2, 4), step)
     """,
+    "gradients that the model throws away": """
+        for step, (batch,) in enumerate(loader(12)):
+            (loss_of(model, batch) * float("nan")).backward(); model.zero_grad()
+            loss = loss_of(model, batch, step); loss.backward(); optimizer.step(); losses.append(loss.item())
+    """,
+    "a fetch between forward and backward": """
+        batches = iter(loader(99)); (batch,) = next(batches)
+        for step in range(12):
+            loss = loss_of(model, batch, step); (batch,) = next(batches)
+            loss.backward(); optimizer.step(); optimizer.zero_grad(); losses.append(loss.item())
+    """,
+    "a model that stays in eval mode": """
+        data, held_out = loader(4), loader(2)
+        for epoch in range(3):
+            for (batch,) in data: update(batch, len(losses))
+            model.eval()
+            with torch.no_grad(): [model(batch) for (batch,) in held_out]
+    """,
+    "a new optimizer each epoch": """
+        kept = []
+        for epoch in range(3):
+            kept.append(optimizer := torch.optim.SGD(model.parameters(), lr=0.1))
+            for (batch,) in loader(4): update(batch, len(losses))
+    """,
     "a thread that prefetches": """
         import queue, threading
         ready = queue.Queue(2)
@@ -223,6 +247,69 @@ def test_evaluation_between_steps_is_in_no_step(space, outside, inside):
     assert (job.fit()["steps"], job.fit()["consumed_samples"]) == (9, 18)
     assert job.fit()["evaluation_ms"] >= 400
     assert worked_steps(job.trace()) == [6, 7, 8]
+
+
+EVALUATIONS = {
+    "over the training data": "for (batch,) in data: look(batch)",
+    "left early": "for _, (batch,) in zip(range(3), loader(9)): look(batch)",
+    "of one batch": "for (batch,) in loader(1): look(batch); look(batch); look(batch)",
+    "that fetches ahead": "for (batch,) in list(loader(3)): look(batch)",
+}
+
+
+@pytest.mark.parametrize("shape", EVALUATIONS)
+def test_a_pass_in_eval_mode_is_evaluation(space, shape):
+    loop = f"""
+        def look(batch):
+            with torch.no_grad(): model(batch); time.sleep(0.05)
+        data = loader(3)
+        for epoch in range(3):
+            model.eval()
+            {EVALUATIONS[shape]}
+            model.train()
+            for (batch,) in data: update(batch, len(losses))
+    """
+    job, _ = run_loop(space, "", loop)
+    assert (job.fit()["steps"], job.fit()["consumed_samples"]) == (9, 18)
+    assert job.fit()["evaluation_ms"] >= 300
+    assert "epoch 2," in job.lines[-1]
+
+
+def test_passes_that_are_left_early_are_epochs(space):
+    loop = """
+        data = loader(9)
+        for epoch in range(3):
+            for (batch,), _ in zip(data, range(4)): update(batch, len(losses))
+    """
+    job, _ = run_loop(space, "", loop)
+    assert (job.fit()["consumed_samples"], "epoch 2," in job.lines[-1]) == (24, True)
+
+
+def test_the_forward_pass_before_a_fetch_is_timed(space):
+    slow = "\n        model.register_forward_hook(lambda *_: time.sleep(0.02))"
+    job, _ = run_loop(space, "", slow + LOOPS["a fetch between forward and backward"])
+    forward = job.fit()["ranges"]["forward"]
+    assert (forward["calls"], forward["total_ms"] >= 11 * 20) == (12, True)
+
+
+def test_an_optimizer_built_on_the_way_has_names_of_its_own(space):
+    loop = """
+        for step, (batch,) in enumerate(loader(6)):
+            if step % 2:
+                probe, second = model_and_optimizer(lr=0.5)
+                (loss_of(probe, batch) + 100).backward(); second.step()
+            update(batch, step)
+    """
+    job, losses = run_loop(space, "", loop)
+    metrics = job.fit()["metrics"]
+    assert metrics["loss"]["mean"] == pytest.approx(fmean(losses))
+    assert (list(metrics), metrics["lr_1"]["min"]) == (["lr", "loss", "lr_1", "loss_1"], 0.5)
+
+
+def test_a_window_says_if_steps_on_the_pipe_are_numbered_otherwise(space):
+    loop = LOOPS["its own steps down the pipe"].replace('"step",', '"step","step":%d,')
+    loop = loop.replace("% losses[-1]", "% (100 + step, losses[-1])")
+    assert "the window counts the optimizer's steps" in run_loop(space, "--end 3", loop)[0].err
 
 
 def test_without_a_loader_evaluation_runs_from_eval_to_train(space):

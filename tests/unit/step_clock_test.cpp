@@ -76,5 +76,14 @@ TEST(StepClock, EvaluationAndCaptureAreInNoStep) {
   EXPECT_EQ(reading.evaluation, Nanos(50));
 }
 
+TEST(StepClock, ACheckpointDuringEvaluationStaysACheckpoint) {
+  Script script;
+  script.during(Slot::checkpoint, 10, 40);
+  script.clock.claim_evaluation(Nanos(50));
+  const StepClock::Reading reading = script.clock.take(Nanos(55));
+  EXPECT_EQ(phases_of(reading), (Phases{{"step", 35}, {"checkpoint", 30}}));
+  EXPECT_EQ(reading.evaluation, Nanos(20));
+}
+
 }  // namespace
 }  // namespace profrun::agent

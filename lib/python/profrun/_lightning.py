@@ -6,6 +6,7 @@ trainer.callbacks, in checkpoints or in Lightning's own profiles.
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -174,3 +175,23 @@ def install(module: Any) -> None:
 
 def install_trainer(module: Any) -> None:
     _torch_state.time_as(module.Trainer, "save_checkpoint", CHECKPOINT, adapter)
+
+
+def install_tuner(module: Any) -> None:
+    """The trial runs that find a learning rate or a batch size are no steps of the job."""
+    run = getattr(module, "_try_loop_run", None)
+    if run is None:
+        return
+
+    @functools.wraps(run)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        paused = [each for each in (adapter, _torch_state.adapter) if each.on]
+        try:
+            for each in paused:
+                each.on = False
+            return run(*args, **kwargs)
+        finally:
+            for each in paused:
+                each.on = True
+
+    module._try_loop_run = hooked

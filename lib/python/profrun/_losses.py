@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import weakref
+from dataclasses import dataclass
 from typing import Any
 
-from profrun import _values
+from profrun import _parameters, _values
 
 _MAX_OPTIMIZERS = 16
+
+
+@dataclass(slots=True)
+class _Names:
+    """What an optimizer's metrics end in."""
+
+    suffix: str
+    optimizer: weakref.ref[Any]
+    parameters: frozenset[int]
 
 
 class Losses:
@@ -16,6 +27,8 @@ class Losses:
         self._sum: Any = None
         self._scale: Any = None
         self._closure_has_run = False
+        self._names: list[_Names] = []
+        #: For those that have stepped since an optimizer was last built.
         self._suffixes: dict[int, str] = {}
 
     def set_scale(self, scale: Any) -> None:
@@ -44,23 +57,43 @@ class Losses:
             loss = loss / _values.local_scalar(self._scale.reshape(()))
         self._sum = loss if self._sum is None else self._sum + loss
 
+    @property
+    def is_pending(self) -> bool:
+        return self._sum is not None
+
     def discard(self) -> None:
         if not self._closure_has_run:
             self._sum = None
 
     def forget_optimizers(self) -> None:
-        """A new optimizer may replace an old one, and then takes its names."""
+        """A new optimizer takes the names of one that is gone, or that had the same parameters."""
         self._suffixes.clear()
+
+    def _find_suffix(self, optimizer: Any, has_loss: bool) -> str | None:
+        parameters = _parameters.ids_of(optimizer)
+        free = [each for each in self._names if each.suffix not in self._suffixes.values()]
+        names = next((each for each in free if each.optimizer() is optimizer), None)
+        for each in free:
+            if names is None and (each.optimizer() is None or each.parameters & parameters):
+                names = each
+        if names is None:
+            # Further optimizers on the same loss add no metrics.
+            if (self._names and not has_loss) or len(self._names) == _MAX_OPTIMIZERS:
+                return None
+            suffix = f"_{len(self._names)}" if self._names else ""
+            self._names.append(names := _Names(suffix, weakref.ref(optimizer), parameters))
+        names.optimizer, names.parameters = weakref.ref(optimizer), parameters
+        return names.suffix
 
     def log(self, optimizer: Any) -> None:
         """After `optimizer` has stepped."""
         loss, self._sum, self._scale, self._closure_has_run = self._sum, None, None, False
         suffix = self._suffixes.get(id(optimizer))
         if suffix is None:
-            # Further optimizers on the same loss add no metrics.
-            if (self._suffixes and loss is None) or len(self._suffixes) == _MAX_OPTIMIZERS:
+            if self._suffixes and loss is None:
                 return
-            suffix = f"_{len(self._suffixes)}" if self._suffixes else ""
+            if (suffix := self._find_suffix(optimizer, loss is not None)) is None:
+                return
             self._suffixes[id(optimizer)] = suffix
         if groups := getattr(optimizer, "param_groups", None):
             _values.log("lr" + suffix, groups[0].get("lr"), True)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _thread
 import faulthandler
+import fcntl
 import os
 import signal
 import warnings
@@ -27,6 +28,17 @@ class _State:
 
 def _path(suffix: str) -> str:
     return f"{os.path.dirname(os.environ['PROFRUN_PIPE'])}/stacks/{os.getpid()}.{suffix}"
+
+
+def _open(suffix: str, flags: int) -> int:
+    """With a high number: see sys::out_of_the_way."""
+    low = os.open(_path(suffix), flags, 0o600)
+    try:
+        high = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 920)
+    except OSError:
+        return low
+    os.close(low)
+    return high
 
 
 def _introduce() -> None:
@@ -52,9 +64,11 @@ def _start() -> None:
     if len(os.listdir("/proc/self/task")) == 1:
         # Python would warn the program of our thread, which holds no lock that a child could need.
         warnings.filterwarnings("ignore", r".*multi-threaded, use of fork", DeprecationWarning)
-    os.mkfifo(_path("ask"), 0o600)
-    requests = os.open(_path("ask"), os.O_RDWR)
-    dump = os.open(_path("dump"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    # After an exec, it is there already.
+    if not os.path.exists(_path("ask")):
+        os.mkfifo(_path("ask"), 0o600)
+    requests = _open("ask", os.O_RDWR)
+    dump = _open("dump", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     faulthandler.register(_SIGNAL, dump, chain=False)
     started = _thread.allocate_lock()
     started.acquire()

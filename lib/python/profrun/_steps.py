@@ -1,8 +1,8 @@
 """Decides where one step ends and the next begins, from what the hooks see.
 
 In a plain loop, a step ends at the first fetch of a batch after an optimizer has stepped. In a loop
-that fetches nothing, it ends with the last optimizer of the round. A framework that knows better
-takes over as the driver.
+that fetches nothing, or fetches between the forward and the backward pass, it ends with the last
+optimizer of the round. A framework that knows better takes over as the driver.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from profrun import _native
+from profrun import _native, _parameters
 from profrun._feeds import Feed, Feeds
 from profrun._losses import losses
 from profrun._numbers import UNKNOWN
@@ -98,6 +98,7 @@ class Tracker:
     def on_optimizer_built(self, optimizer: Any) -> None:
         self._optimizers[id(optimizer)] = optimizer
         self._closer = None
+        _parameters.forget()
         # Without a loader, this is the last that we hear before the first forward pass.
         if self.driver is None and not self.has_trained and not self.feeds.has_loader:
             _native.restart_step()
@@ -127,7 +128,13 @@ class Tracker:
 
     def on_eval_mode(self, module: Any) -> None:
         """Without a loader, evaluation shows only as the time between eval() and train()."""
-        if self.driver is not None or self.feeds.has_loader or self.evaluated is not None:
+        if self.driver is not None or self.evaluated is not None:
+            return
+        if self.feeds.has_loader:
+            # A teacher or a frozen backbone is in eval mode while another model trains.
+            if _parameters.has_any_of(module, self._optimizers.values()):
+                self.evaluated = id(module)
+                self.feeds.on_eval_mode()
             return
         # Done on every step, it is a part of the step.
         is_routine = self._steps - self._evaluated_at <= 1
@@ -138,11 +145,16 @@ class Tracker:
 
     def on_train_mode(self) -> None:
         self.evaluated = None
-        _native.claim_evaluation()
+        if self.feeds.has_loader:
+            self.feeds.on_train_mode()
+        else:
+            _native.claim_evaluation()
 
-    def on_zero_grad(self, *args: Any, **kwargs: Any) -> None:
-        # Gradients that are thrown away take their loss with them. With more optimizers, whose?
-        if len(self._optimizers) == 1:
+    def on_zero_grad(self, holder: Any, *args: Any, **kwargs: Any) -> None:
+        """Gradients that are thrown away take their loss with them, if no optimizer has any left."""
+        if not losses.is_pending or self.unseen_update is not None or not self._optimizers:
+            return
+        if _parameters.has_all_of(holder, self._optimizers.values()):
             losses.discard()
 
     def before_backward(self) -> None:
@@ -182,7 +194,7 @@ class Tracker:
             self.after_updates()
 
     def after_updates(self) -> None:
-        waits_for_a_fetch = self._fetched and self._closer is None
+        waits_for_a_fetch = self._fetched and self._closer is None and not self.feeds.fetch_late
         if self.driver is None and self._updates and not waits_for_a_fetch and self._is_complete():
             self.end_step()
             _native.begin_step()

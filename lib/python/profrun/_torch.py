@@ -39,6 +39,7 @@ def install(torch: Any) -> None:
     _torch_backward.install()
     _torch_updates.install()
     adapter.patch(torch.nn.Module, "eval", tracker.on_eval_mode)
+    adapter.patch(torch.nn.Module, "zero_grad", tracker.on_zero_grad)
     adapter.patch(torch.nn.Module, "train", _before_set_mode)
     time_as(torch.serialization, "save", CHECKPOINT)
     torch.save = torch.serialization.save

@@ -13,6 +13,7 @@ from profrun._device_clock import device_clock
 from profrun._losses import losses
 from profrun._numbers import BACKWARD, FORWARD, WAIT
 from profrun._steps import tracker
+from profrun._torch_order import order
 from profrun._torch_state import adapter, state, torch
 
 
@@ -58,12 +59,16 @@ def before_backward(
         return None
     state.in_backward = True
     state.thread = get_ident()
+    if not order.is_known:
+        order.on_backward()
     tracker.before_backward()
     if not device_clock.runs:
         device_clock.look()
     if device_clock.runs:
-        device_clock.mark(FORWARD)
-    _native.claim_forward()
+        device_clock.mark(None if state.has_forward else FORWARD)
+    if not state.has_forward:
+        _native.claim_forward()
+    state.has_forward = False
     _native.phase_push(BACKWARD)
     roots = tensors if isinstance(tensors, (list, tuple)) else (tensors,)
     roots = [root for root in roots if isinstance(root, torch.Tensor) and root.requires_grad]

@@ -10,8 +10,9 @@ from profrun import _native
 from profrun._adapter import RAISED
 from profrun._device_clock import device_clock
 from profrun._feeds import Feed
-from profrun._numbers import DATA
+from profrun._numbers import DATA, FORWARD
 from profrun._steps import tracker
+from profrun._torch_order import order
 from profrun._torch_state import adapter, state, torch
 
 
@@ -47,10 +48,14 @@ def _before_next(iterator: Any) -> Feed | None:
     # With persistent workers, one iterator serves every epoch.
     if feed is None or (feed.batches > 0 and getattr(iterator, "_num_yielded", 1) == 0):
         feed = iterator._profrun_feed = Feed(iterator)
+    ends_forward = tracker.feeds.fetch_late and feed.trains and not state.has_forward
+    if ends_forward:
+        state.has_forward = True
+        _native.claim_forward()
     _begin_fetch(feed)
     # The GPU's time from here to the batch is the part of the fetch that it had no work to hide.
     if device_clock.runs:
-        device_clock.mark(None)
+        device_clock.mark(FORWARD if ends_forward else None)
     return feed
 
 
@@ -60,7 +65,10 @@ def _after_next(feed: Feed | None, batch: Any) -> None:
     state.fetching = False
     _native.phase_pop(DATA)
     if batch is not RAISED:
-        if tracker.after_fetch(feed, batch) and device_clock.runs:
+        trains = tracker.after_fetch(feed, batch)
+        if trains and not order.is_known:
+            order.on_fetch(feed)
+        if trains and device_clock.runs:
             device_clock.mark(DATA)
     elif isinstance(sys.exc_info()[1], StopIteration):
         tracker.feeds.on_exhausted(feed, tracker.driver is None)

@@ -30,6 +30,8 @@ class _State:
     #: The one that trains. Others may fetch or save beside it, without holding it up.
     thread: int | None = field(default_factory=lambda: main_thread().ident)
     fetching: bool = False
+    #: A fetch has ended the forward pass that the next backward pass belongs to.
+    has_forward: bool = False
     in_backward: bool = False
     waiting_in_backward: bool = False
     updated_in_backward: bool = False
