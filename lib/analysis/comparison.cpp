@@ -92,8 +92,10 @@ std::vector<Change> phase_changes(const Sides& sides) {
     if (phase.base > 0 || phase.fresh > 0) phases.push_back(std::move(phase));
   }
   if (phases.empty()) return phases;
-  phases.push_back(sides.mean_of("rest", mean_over_ranks(&Turn::rest),
-                                 [](const RunDigest& run) { return run.missed.rest; }));
+  Change rest = sides.mean_of("rest", mean_over_ranks(&Turn::rest),
+                              [](const RunDigest& run) { return run.missed.rest; });
+  // Where the phases fill the step, this is only their rounding.
+  if (std::max(rest.base, rest.fresh) >= 1e-6) phases.push_back(std::move(rest));
   return phases;
 }
 

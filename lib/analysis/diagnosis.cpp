@@ -81,6 +81,7 @@ std::string all_clear(const JobProfile& job, bool has_gpu) {
         "the first, and there {} {}",
         fewest_steps, job.steady_steps == 1 ? "is" : "are", job.steady_steps);
   }
+  if (const auto spell = slow_spell(job)) return "no steady cause was found, but " + *spell;
   if (const double cost = cost_of_slow_steps(job); cost >= least_cost) {
     return fmt::format(
         "no steady cause was found, but single slow steps cost {} of the run; the reports list the "
@@ -130,7 +131,7 @@ Diagnosis diagnose(const run::Run& run, const GpuOf& gpu_of) {
     add(slower->finding);
   }
   if (findings.empty() && run.has_steps()) result.all_clear = all_clear(job, !captures.empty());
-  add(non_finite(run));
+  std::ranges::move(non_finite(run), std::back_inserter(findings));
   sort_by_cost(findings);
   result.ranks = std::move(job.ranks);
   return result;

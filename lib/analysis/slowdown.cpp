@@ -76,10 +76,11 @@ std::vector<Parts> parts_by_rank(const JobProfile& job, std::span<const JobStep>
 }
 
 /// The ranks whose own time grew most, and the part that grew on the worst of them.
-std::pair<std::vector<size_t>, Difference> what_grew(const JobProfile& job, size_t fast,
-                                                     size_t last) {
-  const std::vector<Parts> before = parts_by_rank(job, std::span(job.steps).first(fast));
-  const std::vector<Parts> after = parts_by_rank(job, std::span(job.steps).last(last));
+std::pair<std::vector<size_t>, Difference> what_grew(const JobProfile& job,
+                                                     std::span<const JobStep> fast,
+                                                     std::span<const JobStep> slow) {
+  const std::vector<Parts> before = parts_by_rank(job, fast);
+  const std::vector<Parts> after = parts_by_rank(job, slow);
   std::vector<Difference> parts;
   std::vector<double> growth;
   Difference wait{"wait for other ranks"};
@@ -100,7 +101,52 @@ std::pair<std::vector<size_t>, Difference> what_grew(const JobProfile& job, size
   return {ranks, is_network ? wait : parts[static_cast<size_t>(worst - growth.begin())]};
 }
 
+std::string growth_text(const JobProfile& job, const std::vector<int>& ranks,
+                        const Difference& part) {
+  if (part.name == "work" && ranks.size() == job.ranks.size()) return "";
+  return fmt::format("; on {}, the {} went from {} to {}", ranks_text(ranks), part.name,
+                     duration_text(part.elsewhere), duration_text(part.here));
+}
+
+/// The first and the count of the consecutive times that exceed `bar` by most in all.
+std::pair<size_t, size_t> worst_stretch(Times times, double bar) {
+  std::pair<size_t, size_t> worst;
+  double most = 0;
+  double excess = 0;
+  for (size_t first = 0, at = 0; at < times.size(); ++at) {
+    // Capped, so that two spikes cannot join the steps between them.
+    excess += std::min(times[at] - bar, bar / 4);
+    if (excess <= 0) std::tie(first, excess) = std::pair(at + 1, 0.0);
+    if (excess > most) std::tie(most, worst) = std::pair(excess, std::pair(first, at + 1 - first));
+  }
+  return worst;
+}
+
 }  // namespace
+
+std::optional<std::string> slow_spell(const JobProfile& job) {
+  const std::vector<double> all = own_times(job);
+  if (all.size() < 2 * shortest_part) return std::nullopt;
+  const double bar = 1.25 * quantile(all, 0.2);
+  const auto [first, count] = worst_stretch(all, bar);
+  const size_t after = all.size() - first - count;
+  if (count < shortest_part || std::max(first, after) < shortest_part) return std::nullopt;
+  const auto beside = [&, from = first, size = count](auto each) {
+    return from >= after ? each.first(from) : each.subspan(from + size);
+  };
+  const Times slow = Times(all).subspan(first, count);
+  const double usual = median(beside(Times(all)));
+  const double cost = (mean(slow) - usual) * static_cast<double>(count) /
+                      (job.step_time * static_cast<double>(all.size()));
+  if (quantile(slow, 0.25) < bar || cost < job.least_difference()) return std::nullopt;
+
+  const std::span steps = std::span(job.steps).subspan(first, count);
+  const auto [indexes, part] = what_grew(job, beside(std::span(job.steps)), steps);
+  return fmt::format("a slow spell in {}steps {}-{} cost {} of the run: they took {}, against {}{}",
+                     job.is_sampled ? "about " : "", steps.front().step, steps.back().step,
+                     percent_text(std::min(cost, 1.0)), duration_text(median(slow)),
+                     duration_text(usual), growth_text(job, job.numbers(indexes), part));
+}
 
 std::optional<Slowdown> slowdown(const JobProfile& job) {
   const std::vector<double> all = own_times(job);
@@ -127,19 +173,16 @@ std::optional<Slowdown> slowdown(const JobProfile& job) {
                       (job.step_time * static_cast<double>(times.size()));
   if (cost < job.least_difference() || now < (before + after) / 2) return std::nullopt;
 
-  const auto [indexes, part] = what_grew(job, onset, last);
+  const auto [indexes, part] =
+      what_grew(job, std::span(job.steps).first(onset), std::span(job.steps).last(last));
   const std::vector<int> ranks = job.numbers(indexes);
   const int64_t since = job.steps[onset].step;
   std::string message = fmt::format(
       "steps have been slower since {}step {}, costing {} of the run: they took {} before, and {} "
-      "at "
-      "the end",
+      "at the end",
       job.is_sampled ? "about " : "", since, percent_text(std::min(cost, 1.0)),
       duration_text(before), duration_text(now));
-  if (part.name != "work" || ranks.size() < job.ranks.size()) {
-    message += fmt::format("; on {}, the {} went from {} to {}", ranks_text(ranks), part.name,
-                           duration_text(part.elsewhere), duration_text(part.here));
-  }
+  message += growth_text(job, ranks, part);
   return Slowdown{{Cause::slowdown, ranks, std::min(cost, 1.0), std::move(message),
                    "Run with --capture-slow, or capture one window before that step and one after "
                    "it with profrun ctl start, and compare their operators."},

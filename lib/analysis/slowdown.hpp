@@ -16,4 +16,7 @@ struct Slowdown {
 /// Steps that have become slower, suddenly or by degrees, and are so to the end.
 std::optional<Slowdown> slowdown(const JobProfile& job);
 
+/// Describes the costliest stretch of slow steps, wherever it lies. One that passed is no finding.
+std::optional<std::string> slow_spell(const JobProfile& job);
+
 }  // namespace profrun::analysis

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "analysis/wording.hpp"
@@ -47,7 +48,15 @@ constexpr std::array<Kind, 4> kinds = {{
     contention,
 }};
 
-double cost_of(const Kind& kind, const JobProfile& job) {
+double all_stalls(const Turn& turn) {
+  double time = 0;
+  for (const Kind& kind : kinds) time += kind.of(turn);
+  return std::min(time, turn.busy());
+}
+
+/// `gain` says how much sooner a step would have ended without this kind.
+template <typename Gain>
+double cost_of(const Kind& kind, const JobProfile& job, const Gain& gain) {
   double all = 0;
   double worst = 0;
   for (const RankProfile& rank : job.ranks) {
@@ -60,10 +69,25 @@ double cost_of(const Kind& kind, const JobProfile& job) {
   double gained = 0;
   for (const JobStep& step : job.steps) {
     for (const Turn& turn : step.turns) sampled += kind.of(turn);
-    gained += step.gain([&](const Turn& turn) { return turn.busy() - kind.of(turn); });
+    gained += gain(step);
   }
   const double lost = job.is_coupled && sampled > 0 ? all * gained / sampled : worst;
   return job.step_time > 0 ? std::min(lost / job.step_time, 1.0) : 0;
+}
+
+double cost_alone(const Kind& kind, const JobProfile& job) {
+  return cost_of(kind, job, [&](const JobStep& step) {
+    return step.gain([&](const Turn& turn) { return turn.busy() - kind.of(turn); });
+  });
+}
+
+double cost_once_the_others_are_fixed(const Kind& kind, const JobProfile& job) {
+  return cost_of(kind, job, [&](const JobStep& step) {
+    const auto without_all = [](const Turn& turn) { return turn.busy() - all_stalls(turn); };
+    return step.gain(without_all) - step.gain([&](const Turn& turn) {
+      return std::min(without_all(turn) + kind.of(turn), turn.busy());
+    });
+  });
 }
 
 /// "on 6 of 29 steps, 254 ms each time", for a stall that most steps do not have.
@@ -107,13 +131,24 @@ Finding describe(const Kind& kind, const JobProfile& job, double cost) {
 
 Findings stalls(const JobProfile& job) {
   Findings findings;
-  for (const Kind& kind : kinds) {
-    const double cost = cost_of(kind, job);
-    if (cost >= least_cost) findings.push_back(describe(kind, job, cost));
+  std::array<double, kinds.size()> first{};
+  std::array<double, kinds.size()> last{};
+  for (size_t i = 0; i < kinds.size(); ++i) {
+    first[i] = cost_alone(kinds[i], job);
+    last[i] = cost_once_the_others_are_fixed(kinds[i], job);
+  }
+  // Stalls on different ranks at the same time: no fix gains much alone, so they share the cost.
+  const bool hide_each_other = std::reduce(first.begin(), first.end()) < std::ranges::max(last) / 2;
+  for (size_t i = 0; i < kinds.size(); ++i) {
+    const double cost = hide_each_other ? (first[i] + last[i]) / 2 : first[i];
+    if (cost < least_cost) continue;
+    findings.push_back(describe(kinds[i], job, cost));
+    if (hide_each_other)
+      findings.back().message += "; other ranks stall meanwhile, so fix those too";
   }
   return findings;
 }
 
-double contention_cost(const JobProfile& job) { return cost_of(contention, job); }
+double contention_cost(const JobProfile& job) { return cost_alone(contention, job); }
 
 }  // namespace profrun::analysis

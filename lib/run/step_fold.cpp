@@ -123,7 +123,9 @@ std::optional<FoldedStep> StepFold::add(protocol::Step& step, Time time, bool be
                     .time = step.duration.value_or(Seconds{}),
                     .lap = at.lap,
                     .is_first = is_first,
-                    .beside_us = beside_us};
+                    .beside_us = beside_us,
+                    .has_evaluated = agent.evaluation > Seconds{}};
+  if (sample.has_evaluated) run_.disturbances.add_evaluation(sample.key(), agent.evaluation);
   if (step.stage == Stage::fit) anatomy_.dissect(step, sample);
   const bool is_steady = !is_first && !run_.disturbances_of(step.stage).cover(step_number);
   stats.steady_steps += is_steady ? 1 : 0;

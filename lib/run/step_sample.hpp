@@ -39,6 +39,7 @@ struct StepSample {
   bool is_first = false;    ///< Of an attempt.
   bool is_blurred = false;  ///< The GPU's times come late, and may hold an earlier step's pause.
   bool beside_us = false;   ///< profrun was writing reports, and took CPU time itself.
+  bool has_evaluated = false;  ///< Since the step before.
 
   /// The same on every rank, and rising with time.
   [[nodiscard]] uint64_t key() const {

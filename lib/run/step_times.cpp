@@ -55,10 +55,31 @@ bool Disturbances::any_within(int64_t first, int64_t last) const {
   return after != merged_.begin() && first <= std::prev(after)->second;
 }
 
+void Disturbances::add_evaluation(uint64_t key, Seconds time) {
+  float& longest = evaluations_[key];
+  longest = std::max(longest, static_cast<float>(time.count()));
+  if (evaluations_.size() > 4 * max_recent) evaluations_.erase(evaluations_.begin());
+}
+
+StepSample Disturbances::without_evaluation(StepSample sample) const {
+  if (sample.has_evaluated) return sample;
+  float& wait = sample.phases[Phase::wait];
+  // A barrier after the evaluation may fall at the end of the step before.
+  for (auto each = evaluations_.lower_bound(sample.key());
+       each != evaluations_.end() && each->first <= sample.key() + 1; ++each) {
+    if (wait < each->second / 2) continue;
+    const float theirs = std::min({wait, each->second, static_cast<float>(sample.time.count())});
+    wait -= theirs;
+    sample.time = std::max(sample.time - Seconds(theirs), Seconds{});
+  }
+  return sample;
+}
+
 void StepTimes::add(const StepSample& sample, const Disturbances& disturbances) {
   if (recent_.size() == max_recent) {
-    sort_into(settled_, recent_.front(), disturbances);
-    if (is_steady(recent_.front(), disturbances)) settled_steady_.add(recent_.front());
+    const StepSample oldest = disturbances.without_evaluation(recent_.front());
+    sort_into(settled_, oldest, disturbances);
+    if (is_steady(oldest, disturbances)) settled_steady_.add(oldest);
     recent_.pop_front();
   }
   recent_.push_back(sample);
@@ -66,14 +87,15 @@ void StepTimes::add(const StepSample& sample, const Disturbances& disturbances) 
 
 StepTimes::Split StepTimes::split(const Disturbances& disturbances) const {
   Split all = settled_;
-  for (const StepSample& sample : recent_) sort_into(all, sample, disturbances);
+  for (const StepSample& sample : recent_)
+    sort_into(all, disturbances.without_evaluation(sample), disturbances);
   return all;
 }
 
 SteadySteps StepTimes::steady_steps(const Disturbances& disturbances) const {
   SteadySteps all = settled_steady_;
   for (const StepSample& sample : recent_) {
-    if (is_steady(sample, disturbances)) all.add(sample);
+    if (is_steady(sample, disturbances)) all.add(disturbances.without_evaluation(sample));
   }
   return all;
 }

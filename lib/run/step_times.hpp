@@ -10,7 +10,8 @@
 
 namespace profrun::run {
 
-/// The steps during which some rank was capturing, or opening or closing a window.
+/// The steps during which some rank was capturing, or opening or closing a window, and those
+/// before which one evaluated.
 class Disturbances {
  public:
   /// Both ends are included. Replaces what was said of the same window.
@@ -22,9 +23,15 @@ class Disturbances {
   /// Whether any step from `first` through `last` is disturbed.
   [[nodiscard]] bool any_within(int64_t first, int64_t last) const;
 
+  /// A rank has evaluated for this long, just before the step with this key.
+  void add_evaluation(uint64_t key, Seconds time);
+  /// The step, less what it waited for a rank that evaluated while its own did not.
+  [[nodiscard]] StepSample without_evaluation(StepSample sample) const;
+
  private:
   void merge();
 
+  std::map<uint64_t, float> evaluations_;  ///< The latest only.
   std::map<std::string, std::pair<int64_t, int64_t>> windows_;
   std::map<int64_t, int64_t> merged_;
 };

@@ -320,4 +320,47 @@ def test_the_first_nan_is_the_first_in_time(space):
     assert "at step 18, first on rank 1" in top(space.send(QUIET, by_epoch))["message"]
     validation = {"event": "step", "stage": "validate", "metrics": {"f1": math.nan}}
     run = space.send(QUIET, [*by_epoch[:10], validation, *by_epoch[10:]])
-    assert top(run)["message"].startswith("f1 became NaN or infinite at validate step 0")
+    loss, f1 = (each["message"] for each in run.summary["findings"])
+    assert f1.startswith("f1 became NaN or infinite at validate step 0")
+    assert loss.startswith("loss became NaN or infinite at step 18")
+
+
+def test_stalls_that_hide_each_other_share_their_cost(space):
+    run = space.send(QUIET, job(lambda s, r: {1: {"gc": 0.1}, 2: {"data": 0.1}}.get(r, {})))
+    assert sorted(run.findings) == [("data", [2]), ("gc", [1])]
+    costs = [each["cost_percent"] for each in run.summary["findings"]]
+    assert costs == pytest.approx([25, 25], abs=2)
+
+
+def test_a_spell_that_passed_is_named_with_its_steps_and_rank(space):
+    run = space.send(QUIET, job(lambda s, r: {"forward": 0.2 * (r == 3 and 40 <= s < 60)}))
+    assert run.findings == []
+    assert "a slow spell in steps 40-59 cost 28% of the run" in run.err
+    assert "on rank 3, the forward went from" in run.err
+    spikes = durations(1 if step in (30, 45) else 0.1 for step in range(100))
+    assert "single slow steps cost" in space.send(QUIET, spikes).err
+
+
+def test_one_overflow_does_not_hide_a_later_divergence(space):
+    events = list(job(steps=30))
+    for event in events:
+        step = event["step"]
+        loss = math.nan if step >= (20 if event["rank"] == 2 else 21) else 1
+        event["metrics"] = {"grad_norm": math.inf if step == 3 else 1, "loss": loss}
+    run = space.send(QUIET, events)
+    assert run.findings == [("non-finite", [2]), ("non-finite", [0, 1, 2, 3])]
+    assert top(run)["message"].startswith("loss became NaN or infinite at step 20")
+
+
+@pytest.mark.parametrize("barrier", [0, 1], ids=["in the next step", "at the end of the step"])
+def test_waiting_for_a_rank_that_evaluates_alone_is_in_no_step(space, barrier):
+    events = list(from_agent(job(ranks=2, jitter=0)))
+    for event in events:
+        if event["rank"] == 0 and event["step"] in (30, 60):
+            event["agent"]["evaluation"] = 2
+        if event["rank"] == 1 and event["step"] + barrier in (30, 60):
+            event["duration"] += 2
+            event["agent"]["phases"]["wait"][1] += 2 * 10**9
+    run = space.send(QUIET, events)
+    assert run.fit(1)["step_time_ms"]["max"] == pytest.approx(100, rel=0.01)
+    assert run.fit(1)["ranges"]["wait"]["total_ms"] == pytest.approx(4000)
