@@ -26,7 +26,7 @@ profrun_library(protocol
   PRIVATE ${json})
 
 profrun_library(trace
-  SOURCES dump.cpp model.cpp package.cpp raw_event.cpp reader.cpp writer.cpp
+  SOURCES bare_words.cpp dump.cpp model.cpp package.cpp raw_event.cpp reader.cpp writer.cpp
   PRIVATE ${json} ZLIB::ZLIB)
 
 if(PROFRUN_HAS_CUDA)
@@ -48,9 +48,9 @@ profrun_library(agent
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 
 profrun_library(run
-  SOURCES decoder.cpp directory.cpp distribution.cpp entries.cpp fold.cpp journal.cpp replay.cpp
-          run.cpp series.cpp slow_trigger.cpp spool.cpp steady_steps.cpp step_anatomy.cpp
-          step_fold.cpp step_times.cpp window_fold.cpp
+  SOURCES decoder.cpp directory.cpp distribution.cpp entries.cpp fold.cpp journal.cpp leftovers.cpp
+          replay.cpp run.cpp series.cpp slow_trigger.cpp spool.cpp steady_steps.cpp
+          step_anatomy.cpp step_fold.cpp step_times.cpp window_fold.cpp
   PUBLIC profrun_protocol profrun_window profrun_sys
   PRIVATE ${json} ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
 

@@ -8,6 +8,7 @@
 #include "report/summary_text.hpp"
 #include "report/verdict.hpp"
 #include "report/warnings.hpp"
+#include "run/leftovers.hpp"
 #include "run/replay.hpp"
 #include "sys/clock.hpp"
 
@@ -120,6 +121,13 @@ int LiveReporter::conclude(const run::Run& run, bool journal_is_whole) {
   }
   if (shown.run.is_whole_job || problem) {
     launch::print_message(problem.value_or("reports are in " + claim_.shown.string()));
+  }
+  const protocol::Scratch scratch{run.header.scratch};
+  if (run::has_unsaved_traces(run, scratch)) run::keep_scratch(claim_, scratch);
+  if (run::is_kept(scratch)) {
+    launch::print_message("what could not be saved is kept in " + scratch.root.string() +
+                          "; make room, then run on this node: profrun report " +
+                          directory.root.string());
   }
   if (shown.run.is_whole_job || shown.exit_code() != 0)
     print_messages(report::last_words(shown), Tone::failure);

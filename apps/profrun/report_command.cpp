@@ -11,6 +11,7 @@
 #include "report/summary_json.hpp"
 #include "report/summary_text.hpp"
 #include "report/trace_report.hpp"
+#include "run/leftovers.hpp"
 #include "run/replay.hpp"
 #include "sys/files.hpp"
 #include "trace/reader.hpp"
@@ -27,6 +28,7 @@ int report_run(const run::Directory& directory, OutputFormat::Kind format) {
   const report::Traces traces = report::gather_traces(run, directory);
   const report::Assessment assessment(run, traces);
   try {
+    run::take_in_leftovers(directory, run);
     // Without a first entry there is nothing that could improve on the files.
     if (!run.header.run_id.empty()) report::write_reports(assessment, directory);
   } catch (const std::system_error& error) {

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <stdexcept>
 
 #include "protocol/encoder.hpp"
@@ -18,13 +19,21 @@ constexpr size_t max_held = 256;
 sys::Fd open_pipe(const std::filesystem::path& path) {
   if (!std::filesystem::is_fifo(path)) throw std::runtime_error(path.string() + " is not a FIFO");
   // Read-write, so that a dead launcher cannot raise SIGPIPE in the job.
-  return sys::open_fd(path, O_RDWR | O_NONBLOCK);
+  return sys::out_of_the_way(sys::open_fd(path, O_RDWR | O_NONBLOCK));
+}
+
+/// After a failed write: the program may have closed all its descriptors, as a daemon does.
+bool reopen_if_closed(sys::Fd& fd, const std::filesystem::path& path, int flags) {
+  if (errno != EBADF) return false;
+  fd.release();
+  fd = sys::out_of_the_way(sys::try_open_fd(path, flags));
+  return static_cast<bool>(fd);
 }
 
 }  // namespace
 
 Outbox::Outbox(const std::filesystem::path& pipe)
-    : scratch_{pipe.parent_path()}, pipe_(open_pipe(pipe)) {}
+    : scratch_{pipe.parent_path()}, path_(pipe), pipe_(open_pipe(pipe)) {}
 
 void Outbox::announce(int rank, const protocol::Hello& hello) {
   const std::lock_guard lock(mutex_);
@@ -61,27 +70,36 @@ void Outbox::deliver(int rank, const protocol::Payload& payload) {
 }
 
 bool Outbox::write(std::string_view line) {
+  // With the disk full, a line out of order is better than a lost one.
+  if (spill_path_.empty()) return send_down_pipe(line) || spill(line);
+  return spill(line) || send_down_pipe(line);
+}
+
+bool Outbox::send_down_pipe(std::string_view line) {
   // A pipe takes a line of this size whole or not at all.
   // Not write(), at which a thread can be cancelled with our locks held.
-  const auto to_pipe = [&] {
+  const auto attempt = [&] {
     return ::syscall(SYS_write, pipe_.get(), line.data(), line.size()) > 0;
   };
-  // With the disk full, a line out of order is better than a lost one.
-  return spill_ ? spill(line) || to_pipe() : to_pipe() || spill(line);
+  return attempt() || (reopen_if_closed(pipe_, path_, O_RDWR | O_NONBLOCK) && attempt());
 }
 
 bool Outbox::spill(std::string_view line) {
-  if (!spill_) {
-    const std::string name =
-        std::to_string(::getpid()) + "-" + std::to_string(sys::wall_now().count());
-    spill_ = sys::try_open_fd(scratch_.spills() / name, O_WRONLY | O_CREAT | O_APPEND, 0600);
+  if (spill_path_.empty()) {
+    const std::filesystem::path path =
+        scratch_.spills() /
+        (std::to_string(::getpid()) + "-" + std::to_string(sys::wall_now().count()));
+    spill_ = sys::out_of_the_way(sys::try_open_fd(path, O_WRONLY | O_CREAT | O_APPEND, 0600));
+    if (!spill_) return false;
+    spill_path_ = path;
     // A write beyond this limit would kill the job with SIGXFSZ.
     rlimit limit{};
     spill_room_ = ::getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
   }
-  if (!spill_ || line.size() > spill_room_) return false;
+  if (line.size() > spill_room_) return false;
   spill_room_ -= line.size();
-  return sys::write_all(spill_.get(), line);
+  const auto attempt = [&] { return sys::write_all(spill_.get(), line); };
+  return attempt() || (reopen_if_closed(spill_, spill_path_, O_WRONLY | O_APPEND) && attempt());
 }
 
 }  // namespace profrun::agent

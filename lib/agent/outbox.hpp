@@ -32,11 +32,14 @@ class Outbox {
  private:
   void deliver(int rank, const protocol::Payload& payload);
   bool write(std::string_view line);
+  bool send_down_pipe(std::string_view line);
   bool spill(std::string_view line);
 
   protocol::Scratch scratch_;
+  std::filesystem::path path_;
   std::mutex mutex_;
   sys::Fd pipe_;
+  std::filesystem::path spill_path_;
   sys::Fd spill_;
   size_t spill_room_ = 0;
   std::optional<int> rank_;

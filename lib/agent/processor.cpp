@@ -68,7 +68,12 @@ std::optional<protocol::Cpu> Processor::take(Nanos now) {
   // A new thread may get the id of one that has ended, whose file no longer reads.
   if (const auto thread = std::this_thread::get_id(); thread != thread_ || (file_ && !counted_)) {
     thread_ = thread;
-    file_ = sys::try_open_fd("/proc/thread-self/schedstat", O_RDONLY);
+    // If the program has closed it, the number may be another file's by now.
+    std::error_code ignored;
+    const auto name =
+        std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(file_.get()), ignored);
+    if (name.filename() != "schedstat") file_.release();
+    file_ = sys::out_of_the_way(sys::try_open_fd("/proc/thread-self/schedstat", O_RDONLY));
     counted_.reset();
   }
   const std::optional<Totals> before = std::exchange(counted_, read());

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "run/journal.hpp"
+#include "run/leftovers.hpp"
 #include "run/spool.hpp"
 #include "sys/files.hpp"
 
@@ -97,13 +98,25 @@ std::optional<std::string> Archive::take_failure() {
 }
 
 void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch) {
-  std::filesystem::create_directories(claim.directory.events());
-  sys::replace_file(run::Directory::sequel(claim.journal_path), [&](const auto& draft) {
+  const auto write = [&](const std::filesystem::path& draft) {
     const sys::Fd file = sys::open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
     run::JournalWriter writer(file.get());
     run::read_spools(scratch, [&](const run::Record& record) { writer.add(record); });
     writer.finish();
-  });
+  };
+  const std::filesystem::path sequel = run::Directory::sequel(claim.journal_path);
+  try {
+    std::filesystem::create_directories(claim.directory.events());
+    sys::replace_file(sequel, write);
+  } catch (const std::system_error&) {
+    run::keep_scratch(claim, scratch);
+    const std::filesystem::path kept = scratch.root / "sequel.gz";
+    sys::replace_file(kept, write);
+    // A short link takes no room on the disk.
+    std::error_code ignored;
+    std::filesystem::create_symlink(kept, sequel, ignored);
+    throw;
+  }
 }
 
 void restore_journal(const run::Claim& claim) {

@@ -44,7 +44,7 @@ class Archive {
   sys::Worker worker_;
 };
 
-/// Writes all that the spools hold as the journal's sequel.
+/// Writes all that the spools hold as the journal's sequel. If that throws, the scratch is kept.
 void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch);
 
 /// If the run directory was deleted under us, puts the journal back from its open descriptor.

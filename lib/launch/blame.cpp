@@ -86,6 +86,30 @@ bool Blame::ranks_are_done() const {
   return any;
 }
 
+std::map<int, std::string> Blame::conditions() const {
+  std::map<int, std::string> all;
+  for (const auto& [pid, suspect] : suspects_) {
+    if (!suspect.is_rank) continue;
+    if (suspect.died) {
+      all[suspect.rank] = "has exited";
+    } else if (sys::is_suspended(pid)) {
+      all[suspect.rank] = "is suspended by a signal or a debugger";
+    } else if (suspect.exception && !suspect.lost_a_peer()) {
+      all[suspect.rank] = "has raised " + suspect.exception->error;
+    }
+  }
+  return all;
+}
+
+std::optional<run::Failure> Blame::exception_of(int rank, const run::Run& run) const {
+  for (const auto& [pid, suspect] : suspects_) {
+    if (!suspect.is_rank || suspect.rank != rank || suspect.died || !suspect.exception) continue;
+    run::Failure failure = describe(suspect, run);
+    if (failure.reason == "exception") return failure;
+  }
+  return std::nullopt;
+}
+
 void Blame::on_death(pid_t pid, std::optional<int> wait_status, run::Time now) {
   const auto found = suspects_.find(pid);
   if (found == suspects_.end()) return;

@@ -26,6 +26,10 @@ class Blame {
 
   /// Whether there were ranks, and all have exited in good order.
   [[nodiscard]] bool ranks_are_done() const;
+  /// For each rank that cannot take another step, why not.
+  [[nodiscard]] std::map<int, std::string> conditions() const;
+  /// If the rank has raised one, and has neither exited nor stepped on.
+  [[nodiscard]] std::optional<run::Failure> exception_of(int rank, const run::Run& run) const;
   [[nodiscard]] run::Ending verdict(const run::Run& run) const;
 
  private:

@@ -11,6 +11,7 @@
 #include "launch/family.hpp"
 #include "launch/job.hpp"
 #include "launch/supervisor.hpp"
+#include "run/leftovers.hpp"
 #include "run/replay.hpp"
 #include "sys/files.hpp"
 
@@ -21,7 +22,7 @@ struct RemovedAtEnd {
   std::filesystem::path path;
   ~RemovedAtEnd() {
     std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
+    if (!run::is_kept({path})) std::filesystem::remove_all(path, ignored);
   }
 };
 
@@ -94,8 +95,7 @@ int launch(Job job, const run::Claim& claim, Reporter& reporter) {
     }
   });
   const int status = relay_signals(supervisor, signals);
-  // Removing the scratch directory is the last thing that the supervisor does.
-  if (!std::filesystem::exists(scratch.root)) return sys::shell_status(status);
+  if (!std::filesystem::exists(scratch.settings())) return sys::shell_status(status);
   return clean_up_after(status, mandate);
 }
 

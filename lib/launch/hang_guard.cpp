@@ -11,9 +11,10 @@
 namespace profrun::launch {
 
 HangGuard::HangGuard(const Job& job, const run::Directory& directory, const run::Run& run,
-                     Console& console)
+                     const Blame& blame, Console& console)
     : log_(directory.stacks_log(job.header.pipe_ranks.front())),
       run_(run),
+      blame_(blame),
       console_(console),
       watchdog_(job.hang_timeout),
       collector_(protocol::Scratch{job.header.scratch}.stacks()) {}
@@ -31,23 +32,30 @@ std::optional<run::Ending> HangGuard::tick(bool job_is_stopping) {
 }
 
 void HangGuard::raise(const Stacks& stacks, bool is_hang, Watchdog::Duration silence) {
-  const Diagnosis diagnosis = diagnose(stacks, run_);
+  const Diagnosis diagnosis = diagnose(stacks, run_, blame_.conditions());
   const std::string silent = fmt::format("no step for {:.1f} s", silence.count());
   console_.say(silent + (is_hang ? "; stopping the job"
                                  : "; if this is a hang, --hang-timeout would end it"));
   console_.write(Console::Stream::err, text_of(diagnosis, "profrun: "));
   if (!is_hang) return;
   const int rank = diagnosis.odd_rank.value_or(run_.ranks.empty() ? 0 : run_.ranks.begin()->first);
+  if (auto raised = blame_.exception_of(rank, run_)) {
+    raised->details.push_back(fmt::format("it did not exit, and the job hung, with {}", silent));
+    ending_ = {exit_hang, std::move(raised)};
+    return;
+  }
   ending_ = {exit_hang, run::Failure{.rank = rank,
                                      .reason = "hang",
                                      .message = fmt::format("the job hung, with {}: {}", silent,
                                                             diagnosis.conclusion),
-                                     .is_consequence = !diagnosis.odd_rank}};
+                                     .is_consequence = diagnosis.waits_for_others,
+                                     .place = diagnosis.place}};
 }
 
 void HangGuard::describe(const std::function<void(std::string)>& reply) {
-  collector_.request(
-      [this, reply](const Stacks& stacks) { reply(text_of(diagnose(stacks, run_), "")); });
+  collector_.request([this, reply](const Stacks& stacks) {
+    reply(text_of(diagnose(stacks, run_, blame_.conditions()), ""));
+  });
 }
 
 std::string HangGuard::text_of(const Diagnosis& diagnosis, const std::string& prefix) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "launch/blame.hpp"
 #include "launch/console.hpp"
 #include "launch/job.hpp"
 #include "launch/stack_collector.hpp"
@@ -13,7 +14,8 @@ namespace profrun::launch {
 /// Shows the ranks' stacks when the job falls silent, or on request.
 class HangGuard {
  public:
-  HangGuard(const Job& job, const run::Directory& directory, const run::Run& run, Console& console);
+  HangGuard(const Job& job, const run::Directory& directory, const run::Run& run,
+            const Blame& blame, Console& console);
 
   Watchdog& watchdog() { return watchdog_; }
 
@@ -30,6 +32,7 @@ class HangGuard {
 
   std::filesystem::path log_;
   const run::Run& run_;
+  const Blame& blame_;
   Console& console_;
   Watchdog watchdog_;
   StackCollector collector_;

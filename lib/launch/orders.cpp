@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "window/window.hpp"
 
@@ -95,6 +96,19 @@ Orders::Outcome Orders::stop(const RankSet& ranks) {
 void Orders::on_pipe_step(int64_t step, bool started_over) {
   if (started_over) page_.rewind();
   page_.advance(step);
+}
+
+std::optional<Request> Orders::overtaken_by(int64_t step) {
+  const int64_t before = std::exchange(furthest_, std::max(furthest_, step));
+  const auto order = std::ranges::find_if(starts_, [&](const Order& each) {
+    return each.start > before && each.end && each.end <= step;
+  });
+  if (order == starts_.end()) return std::nullopt;
+  Request request{.ranks = order->ranks.text(),
+                  .delay_iterations = 0,
+                  .max_iterations = order->end.value_or(0) - order->start.value_or(0)};
+  starts_.erase(order);
+  return request;
 }
 
 std::string Orders::pending_text() const {

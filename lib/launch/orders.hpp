@@ -26,6 +26,10 @@ class Orders {
   /// For a rank without an agent, which cannot say itself how far it is.
   void on_pipe_step(int64_t step, bool started_over);
 
+  /// Call on each training step. If the job has resumed beyond a pending window, gives the request
+  /// for one like it.
+  std::optional<Request> overtaken_by(int64_t step);
+
   /// The windows that have been ordered and have not begun, a line each.
   [[nodiscard]] std::string pending_text() const;
 
@@ -36,6 +40,7 @@ class Orders {
   const run::Run& run_;
   protocol::ControlPage& page_;
   std::vector<protocol::Order> starts_;
+  int64_t furthest_ = -1;
   std::map<int, size_t> stopped_windows_;  ///< How many of a rank's windows a stop has covered.
 };
 

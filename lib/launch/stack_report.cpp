@@ -65,22 +65,34 @@ int64_t steps_of(const run::Run& run, int rank) {
 
 struct Group {
   std::vector<Frame> frames;
+  std::string condition;
   std::vector<int> ranks;
-  int64_t step;
+  int64_t step = INT64_MAX;
 
-  /// The least is the odd one: it waits for no one, is alone, and is furthest behind.
+  [[nodiscard]] bool waits() const {
+    return condition.empty() && !frames.empty() && waits_for_others(frames);
+  }
+  /// The least is the odd one: it cannot go on, waits for no one, is alone, and is furthest behind.
   [[nodiscard]] auto oddness() const {
-    return std::tuple(!frames.empty() && waits_for_others(frames), ranks.size(), step);
+    return std::tuple(condition.empty(), waits(), ranks.size(), step);
+  }
+  [[nodiscard]] std::string place() const {
+    if (!condition.empty()) return (ranks.size() == 1 ? "as it " : "as each ") + condition;
+    return frames.empty() ? "without a Python stack" : "at " + place_of(frames);
   }
 };
 
-std::vector<Group> groups_of(const Stacks& stacks, const run::Run& run) {
+std::vector<Group> groups_of(const Stacks& stacks, const run::Run& run,
+                             const Conditions& conditions) {
   Stacks all = stacks;
   for (const auto& [rank, stats] : run.ranks) all.try_emplace(rank);
   std::vector<Group> groups;
   for (const auto& [rank, frames] : all) {
-    auto group = std::ranges::find(groups, frames, &Group::frames);
-    if (group == groups.end()) group = groups.insert(group, {frames, {}, INT64_MAX});
+    const Group own{frames, conditions.contains(rank) ? conditions.at(rank) : ""};
+    auto group = std::ranges::find_if(groups, [&](const Group& each) {
+      return each.frames == own.frames && each.condition == own.condition;
+    });
+    if (group == groups.end()) group = groups.insert(group, own);
     group->ranks.push_back(rank);
     group->step = std::min(group->step, steps_of(run, rank));
   }
@@ -104,8 +116,8 @@ std::vector<Frame> parse_stack(const std::string& dump, uint64_t thread) {
   return frames;
 }
 
-Diagnosis diagnose(const Stacks& stacks, const run::Run& run) {
-  const std::vector<Group> groups = groups_of(stacks, run);
+Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& conditions) {
+  const std::vector<Group> groups = groups_of(stacks, run, conditions);
   Diagnosis diagnosis{.conclusion = "no rank has a Python stack to show"};
   // The odd one comes last, next to the conclusion.
   for (const Group& group : groups | std::views::reverse) {
@@ -123,10 +135,17 @@ Diagnosis diagnose(const Stacks& stacks, const run::Run& run) {
   const Group& first = groups.front();
   const std::string who = RankSet::of(first.ranks).phrase();
   const char* verb = first.ranks.size() == 1 ? "is" : "are";
-  const std::string place =
-      first.frames.empty() ? "without a Python stack" : "at " + place_of(first.frames);
-  if (groups.size() == 1) {
-    if (!first.frames.empty()) diagnosis.conclusion = fmt::format("{} {} {}", who, verb, place);
+  const std::string place = first.place();
+  diagnosis.place = place;
+  diagnosis.waits_for_others = first.waits();
+  if (groups.size() == 1 && !first.condition.empty()) {
+    diagnosis.conclusion = fmt::format("{} cannot go on, {}", who, place);
+  } else if (groups.size() == 1) {
+    if (!first.frames.empty()) {
+      diagnosis.conclusion =
+          fmt::format("{} {} {}{}", who, verb, place,
+                      first.waits() && !run.is_whole_job ? "; look at the other nodes" : "");
+    }
   } else if (first.oddness() == groups[1].oddness()) {
     diagnosis.conclusion = "the ranks are in different places, and none stands out";
   } else {

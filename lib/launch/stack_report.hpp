@@ -26,8 +26,15 @@ struct Diagnosis {
   std::vector<std::string> lines;  ///< Equal stacks once, with their ranks.
   std::optional<int> odd_rank;
   std::string conclusion;  ///< Names the odd rank and its line, if there is one.
+  /// Of the odd rank, or else of the first. With these, one launcher's view is set against
+  /// another's.
+  std::string place;
+  bool waits_for_others = true;
 };
 
-Diagnosis diagnose(const Stacks& stacks, const run::Run& run);
+/// What is known of some ranks' processes, such as "has exited". It outweighs any stack.
+using Conditions = std::map<int, std::string>;
+
+Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& conditions = {});
 
 }  // namespace profrun::launch

@@ -17,6 +17,7 @@
 #include "launch/relay.hpp"
 #include "launch/spawn.hpp"
 #include "run/fold.hpp"
+#include "run/leftovers.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"
@@ -223,7 +224,8 @@ class Supervisor : run::Observer {
     const int gate = publisher_.finish(run_, journal_is_whole);
 
     std::error_code ignored;
-    std::filesystem::remove_all(scratch_.root, ignored);
+    if (!run::is_kept(scratch_)) std::filesystem::remove_all(scratch_.root, ignored);
+    std::filesystem::remove(scratch_.settings(), ignored);
     console_.drain(guardian_killed_ ? 1s : 24h);
     return ending.exit_code != 0 ? ending.exit_code : gate;
   }
@@ -240,6 +242,11 @@ class Supervisor : run::Observer {
   void on_step(const run::FoldedStep& step) override {
     if (!step.event.agent && step.event.stage == protocol::Stage::fit && !has_agents_) {
       orders_.on_pipe_step(step.number, step.is_first && step.pass > 0);
+    }
+    if (step.event.agent && step.event.stage == protocol::Stage::fit) {
+      if (const auto again = orders_.overtaken_by(step.number)) {
+        console_.say("the job resumed beyond the pending window; " + orders_.start(*again).message);
+      }
     }
     hang_guard_.watchdog().on_step(sys::monotonic_now(), step.event.duration.value_or(0s),
                                    step.is_first);
@@ -303,7 +310,7 @@ class Supervisor : run::Observer {
   EarlyExit early_exit_{run_};
   Blame blame_;
   Deaths deaths_{loop_, [this](pid_t pid, std::optional<int> status) { on_death(pid, status); }};
-  HangGuard hang_guard_{given_.job, given_.claim.directory, run_, console_};
+  HangGuard hang_guard_{given_.job, given_.claim.directory, run_, blame_, console_};
   const Intake::Sink sink_ = [this](const run::Record& record, bool spooled) {
     taken_ += record.bytes.size();
     archive_.add(record, spooled);

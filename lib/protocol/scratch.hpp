@@ -15,6 +15,7 @@ struct Scratch {
   [[nodiscard]] std::filesystem::path pipe(size_t index) const {
     return root / ("pipe-" + std::to_string(index));
   }
+  /// The supervisor removes it as its last act.
   [[nodiscard]] std::filesystem::path settings() const { return root / "settings.json"; }
   [[nodiscard]] std::filesystem::path control_page() const { return root / "control"; }
   /// Where `profrun ctl` connects.

@@ -112,6 +112,9 @@ std::vector<std::string> warnings(const Assessment& assessment) {
         fmt::format("the run is incomplete: {} of its {} launchers wrote no journal here. If they "
                     "wrote elsewhere, copy the directories together and run profrun report",
                     run.missing_launchers, run.header.launchers));
+  } else if (!run.damaged_journals.empty()) {
+    lines.push_back("the run is incomplete, and its figures may be wrong: events/" +
+                    run.damaged_journals.front() + " is damaged");
   } else if (!run.is_complete()) {
     lines.emplace_back(run.ending
                            ? "the run is incomplete: profrun was killed before the job ended"

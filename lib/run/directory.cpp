@@ -88,6 +88,14 @@ void move_to_previous(const Directory& directory, const std::vector<fs::path>& j
   }
 }
 
+/// Every job with the same master has the same rendezvous, so there only its age gives a run away.
+bool is_stale(const fs::path& journal, const Header& header) {
+  std::error_code ignored;
+  return header.run_id.starts_with(rendezvous_prefix) &&
+         fs::last_write_time(journal, ignored) <
+             fs::file_time_type::clock::now() - std::chrono::minutes(10);
+}
+
 /// The journals that are not of the run that `header` begins or joins.
 std::vector<fs::path> earlier_journals(const std::vector<fs::path>& journals,
                                        const Header& header) {
@@ -100,6 +108,7 @@ std::vector<fs::path> earlier_journals(const std::vector<fs::path>& journals,
     const bool has_our_place = is_peer && header.launcher && other->launcher == header.launcher;
     if (!is_live(journal)) {
       finished.push_back(journal);
+      is_same_run = is_same_run && !is_stale(journal, header);
     } else if (!is_peer || has_our_place) {
       throw std::runtime_error(
           "another run is using it; choose another with -o, or wait for that run");
@@ -143,6 +152,9 @@ Claim claim(const fs::path& path, const Header& header) {
   if (::access(directory.root.c_str(), W_OK) != 0) sys::throw_errno(path.string());
   fs::create_directories(directory.events());
   sys::Fd turn = take_turn(directory);
+  // A full disk still takes empty files.
+  if (turn && (!sys::write_all(turn.get(), "\n") || ::ftruncate(turn.get(), 0) != 0))
+    sys::throw_errno(path.string());
   make_room(directory, header);
 
   const fs::path journal_path =

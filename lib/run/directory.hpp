@@ -12,6 +12,8 @@ namespace profrun::run {
 
 inline constexpr const char* default_parent = "profrun-out";
 inline constexpr const char* default_directory = "profrun-out/latest";
+/// Begins a run id that is made of a master's address.
+inline constexpr const char* rendezvous_prefix = "rendezvous-";
 
 /// Where things are in a run directory.
 struct Directory {

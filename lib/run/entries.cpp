@@ -81,7 +81,8 @@ Json describe(const Ending& ending) {
                        {"reason", failure->reason},
                        {"message", failure->message},
                        {"details", failure->details},
-                       {"is_consequence", failure->is_consequence}};
+                       {"is_consequence", failure->is_consequence},
+                       {"place", failure->place}};
   }
   return json;
 }
@@ -92,9 +93,10 @@ Ending read_ending(const Json& json) {
                 .stopped_after_window = json.value("stopped_after_window", false)};
   if (json.contains("failure")) {
     const Json& failure = json["failure"];
-    ending.failure = {failure.at("rank"), failure.at("reason"), failure.at("message"),
-                      failure.at("details").get<std::vector<std::string>>(),
-                      failure.at("is_consequence")};
+    ending.failure = {
+        failure.at("rank"),           failure.at("reason"),
+        failure.at("message"),        failure.at("details").get<std::vector<std::string>>(),
+        failure.at("is_consequence"), failure.value("place", "")};
   }
   return ending;
 }

@@ -39,6 +39,7 @@ struct Failure {
   std::string message;
   std::vector<std::string> details;  ///< Lines: the traceback, and who else fell.
   bool is_consequence = false;       ///< Of something on another node, as far as one can tell.
+  std::string place;                 ///< Of a hang: the rank's file and line.
 };
 
 /// The last entry.

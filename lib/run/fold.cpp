@@ -83,6 +83,11 @@ void Fold::on_event(SourceId source, Time time, protocol::Event& event, int64_t 
 
   RankFold& fold = fold_of(*header_, rank);
   if (auto* step = std::get_if<protocol::Step>(&event.payload)) {
+    if (!has_steps_ && !step->duration && untimed >= 5 && time - header_->started > Time(500'000)) {
+      warn(rank,
+           "the first steps arrived in one piece, so their times are not their own; flush "
+           "the pipe after each line, or send each step's duration");
+    }
     add_step(rank, fold, *step, fold.steps.likely_end(time, untimed),
              event.rank && !step->agent && !header_->spawned_ranks);
   } else if (auto* part = std::get_if<protocol::Part>(&event.payload)) {
@@ -122,6 +127,14 @@ void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, Time time,
       !(step.agent && step.agent->automatic)) {
     warn(rank, "the program's own steps replace those that had been detected before them");
     if (step.agent && step.stage == Stage::fit) fold.windows.forget();
+  }
+
+  if (before != nullptr && !before->automatic && step.stage == Stage::fit && step.agent &&
+      step.agent->automatic && run_.header.settings.start &&
+      std::abs(step.step.value_or(0) - before->last_step) > 2) {
+    warn(rank,
+         "the window counts the optimizer's steps, and those on the pipe are numbered otherwise; "
+         "call profrun.step() instead, and it will count yours");
   }
 
   std::optional<FoldedStep> folded = fold.steps.add(step, time, is_reporting_, observer_);

@@ -72,6 +72,7 @@ struct JournalReader::Input {
   std::string packed;
   std::string record;
   std::array<char, 32768> plain;
+  int result = Z_OK;
   bool ended = false;
 };
 
@@ -82,6 +83,9 @@ JournalReader::JournalReader(const std::filesystem::path& path)
 }
 
 JournalReader::~JournalReader() { inflateEnd(&input_->stream); }
+
+bool JournalReader::is_whole() const { return input_->result == Z_STREAM_END; }
+bool JournalReader::is_damaged() const { return input_->result == Z_DATA_ERROR; }
 
 bool JournalReader::fill() {
   Input& input = *input_;
@@ -99,6 +103,7 @@ bool JournalReader::fill() {
     if (result == Z_DATA_ERROR && input.stream.total_out == 0) {
       throw std::runtime_error(path_.string() + " is not a profrun journal");
     }
+    input.result = result;
     input.ended = result != Z_OK;
     unread_ = {input.plain.data(), input.plain.size() - input.stream.avail_out};
   }
@@ -150,8 +155,8 @@ bool JournalReader::next(Record& record) {
   while (remaining_ == 0) {
     if (read_header()) continue;
     remaining_ = 0;
-    unread_ = {};
-    input_->ended = true;
+    // The checksum is at the end.
+    for (unread_ = {}; fill();) unread_ = {};
     return false;
   }
   // Whole, as the launcher saw it: which steps arrived together decides their times.

@@ -51,6 +51,10 @@ class JournalReader {
   /// The record's bytes are valid until the next call. A long record comes in several pieces.
   /// Throws std::runtime_error if the file is no journal, or one of a later format.
   bool next(Record& record);
+  /// Once next() has given false: whether the writer had finished the file, and it is unharmed.
+  [[nodiscard]] bool is_whole() const;
+  /// Likewise: whether its bytes were altered, rather than cut off.
+  [[nodiscard]] bool is_damaged() const;
 
  private:
   bool fill();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <queue>
 #include <stdexcept>
 
@@ -53,14 +54,43 @@ void fold_together(std::deque<Part>& parts) {
   for (Part& part : parts) part.add_what_the_journal_lacks();
 }
 
+/// How many launchers found their ranks hanging in each place.
+using Places = std::map<std::string, int>;
+
 /// The less, the likelier that this launcher saw the cause. Clocks of different nodes cannot tell.
-auto distance_from_cause(const Ending& ending, const Run& run) {
-  if (!ending.failure) return std::tuple(ending.exit_code != 0 ? 2 : 3, int64_t{0});
-  const StageStats* fit = run.ranks.at(ending.failure->rank).stage(Stage::fit);
-  return std::tuple(ending.failure->is_consequence ? 1 : 0, fit != nullptr ? fit->last_step : -1);
+auto distance_from_cause(const Ending& ending, const Run& run, const Places& places) {
+  if (!ending.failure) return std::tuple(ending.exit_code != 0 ? 2 : 3, 0, int64_t{0});
+  const Failure& failure = *ending.failure;
+  const StageStats* fit = run.ranks.at(failure.rank).stage(Stage::fit);
+  return std::tuple(failure.is_consequence ? 1 : 0,
+                    failure.place.empty() ? 1 : places.at(failure.place),
+                    fit != nullptr ? fit->last_step : -1);
+}
+
+Places places_in(const std::deque<Part>& parts) {
+  Places places;
+  for (const Part& part : parts) {
+    const std::optional<Ending>& ending = part.fold.ending();
+    if (ending && ending->failure) ++places[ending->failure->place];
+  }
+  return places;
+}
+
+void refuse_other_runs(const std::deque<Part>& parts, const Header& first) {
+  for (const Part& part : parts) {
+    const std::optional<Header>& header = part.fold.header();
+    // The nodes of one job may know their master by different names, and so differ in their ids.
+    if (!header || header->run_id == first.run_id ||
+        (header->launchers > 1 && header->launchers == first.launchers))
+      continue;
+    throw std::runtime_error(part.path.parent_path().string() + " holds journals of the runs " +
+                             first.run_id + " and " + header->run_id +
+                             "; only the nodes of one job can be copied together");
+  }
 }
 
 void settle_ending(const std::deque<Part>& parts, Run& run) {
+  const Places places = places_in(parts);
   run.ending.reset();
   bool all_ended = true;
   bool complete = true;
@@ -70,8 +100,9 @@ void settle_ending(const std::deque<Part>& parts, Run& run) {
     const std::optional<Ending>& ending = part.fold.ending();
     all_ended = all_ended && ending;
     complete = complete && ending && ending->complete;
-    if (ending && (!run.ending ||
-                   distance_from_cause(*ending, run) < distance_from_cause(*run.ending, run))) {
+    if (part.reader.is_damaged()) run.damaged_journals.push_back(part.path.filename());
+    if (ending && (!run.ending || distance_from_cause(*ending, run, places) <
+                                      distance_from_cause(*run.ending, run, places))) {
       run.ending = ending;
     }
   }
@@ -92,6 +123,7 @@ Run replay(const std::vector<std::filesystem::path>& journals) {
       std::ranges::find_if(parts, [](const Part& part) { return part.fold.header().has_value(); });
   if (first == parts.end()) return run;
   run.header = first->fold.header().value_or(Header{});
+  refuse_other_runs(parts, run.header);
   run.is_whole_job = true;
   settle_ending(parts, run);
   return run;

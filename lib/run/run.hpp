@@ -144,10 +144,11 @@ struct Run {
   std::string idle_cause;       ///< Why a process that saw no step thinks it saw none.
   bool is_whole_job = true;     ///< False for one launcher's view of a job that has several.
   int missing_launchers = 0;
+  std::vector<std::string> damaged_journals;
   int64_t world_size = 0;  ///< Zero if nobody has said.
 
   [[nodiscard]] bool is_complete() const {
-    return ending && ending->complete && missing_launchers == 0;
+    return ending && ending->complete && missing_launchers == 0 && damaged_journals.empty();
   }
   /// Those of the job from which nothing was heard.
   [[nodiscard]] std::vector<int> missing_ranks() const;

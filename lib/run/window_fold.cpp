@@ -121,6 +121,7 @@ std::optional<std::string> WindowFold::on_profile(bool start, int64_t next_step)
 }
 
 void WindowFold::forget() {
+  if (!has_agent_) return;
   for (const Window& window : std::exchange(rank_.windows, {})) {
     run_.disturbances.erase(fmt::format("{}/{}", number_, window.update.id));
   }

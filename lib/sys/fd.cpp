@@ -40,6 +40,11 @@ Pipe make_pipe() {
   return {Fd(ends[0]), Fd(ends[1])};
 }
 
+Fd out_of_the_way(Fd fd) {
+  Fd moved(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 900));
+  return moved ? std::move(moved) : std::move(fd);
+}
+
 bool write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(fd, bytes.data(), bytes.size());

@@ -39,6 +39,9 @@ Fd open_fd(const std::filesystem::path& path, int flags, mode_t mode = 0666);
 /// Like open_fd, but gives an empty Fd on failure.
 Fd try_open_fd(const std::filesystem::path& path, int flags, mode_t mode = 0666);
 Pipe make_pipe();
+/// Gives the descriptor a high number. A program that closes all descriptors then does not soon get
+/// that number for a file of its own, into which we would write.
+Fd out_of_the_way(Fd fd);
 
 /// Returns false, with errno set, if not all was written. Waits on a non-blocking descriptor.
 [[nodiscard]] bool write_all(int fd, std::string_view bytes);

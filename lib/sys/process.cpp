@@ -95,6 +95,11 @@ std::optional<pid_t> parent_of(pid_t pid) {
   return fields.empty() ? std::nullopt : std::optional(std::stoi(fields[1]));
 }
 
+bool is_suspended(pid_t pid) {
+  const std::vector<std::string> fields = stat_fields(std::to_string(pid));
+  return !fields.empty() && (fields[0] == "T" || fields[0] == "t");
+}
+
 std::optional<int> status_of_zombie(pid_t pid) {
   constexpr size_t exit_code = 52 - 3;
   const std::vector<std::string> fields = stat_fields(std::to_string(pid));

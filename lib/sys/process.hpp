@@ -32,6 +32,7 @@ std::vector<Process> descendants();
 
 /// None if it is gone.
 std::optional<pid_t> parent_of(pid_t pid);
+bool is_suspended(pid_t pid);
 /// The wait status of a process that has died, until its parent reaps it.
 std::optional<int> status_of_zombie(pid_t pid);
 

@@ -189,9 +189,9 @@ const char* RawEvent::add_to(Trace& trace) const {
     trace.allocations.push_back({*n.start, n.thread, *n.bytes, n.device_memory});
   }
   if (n.phase != 'X' || !n.kind) return nullptr;
+  // torch gives an operator that was still running when it stopped a negative or wrapped duration.
+  if (!on_device(*n.kind) && (!n.duration || *n.duration < Nanos{})) return nullptr;
   if (!n.start || !n.duration) return "an event has no usable ts or dur";
-  // torch gives an operator that was still running when it stopped a negative duration.
-  if (*n.duration < Nanos{} && !on_device(*n.kind)) return nullptr;
 
   Span span{.start = *n.start,
             .duration = std::max(*n.duration, Nanos{}),

@@ -9,6 +9,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "trace/bare_words.hpp"
 #include "trace/raw_event.hpp"
 
 namespace profrun::trace {
@@ -16,11 +17,22 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr unsigned block_size = 1U << 18U;
+constexpr size_t longest_word = 16;
+
+struct Malformed : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// The bytes of a file, unpacked if it is gzipped.
 class Source {
  public:
-  Source(const std::filesystem::path& path, const ReadProgress& progress)
-      : file_(gzopen(path.c_str(), "rbe"), gzclose), progress_(progress), block_(1U << 18U) {
+  Source(const std::filesystem::path& path, const ReadProgress& progress,
+         std::optional<BareWords> words)
+      : file_(gzopen(path.c_str(), "rbe"), gzclose),
+        progress_(progress),
+        words_(words),
+        block_(block_size + longest_word) {
     if (!file_) throw std::runtime_error(std::strerror(errno));
     std::error_code ignored;
     size_ = static_cast<double>(std::filesystem::file_size(path, ignored));
@@ -54,7 +66,7 @@ class Source {
  private:
   bool refill() {
     if (exhausted_) return false;
-    const int got = gzread(file_.get(), block_.data(), static_cast<unsigned>(block_.size()));
+    const int got = gzread(file_.get(), block_.data(), block_size);
     if (got <= 0) {
       int code = Z_OK;
       gzerror(file_.get(), &code);
@@ -63,15 +75,23 @@ class Source {
       exhausted_ = true;
       return false;
     }
+    auto size = static_cast<size_t>(got);
+    if (words_) {
+      while (size < block_.size() && BareWords::may_continue_after(block_[size - 1]) &&
+             gzread(file_.get(), &block_[size], 1) == 1)
+        ++size;
+      words_->blank_out({block_.data(), size});
+    }
     next_ = block_.data();
-    end_ = next_ + got;
-    delivered_ += static_cast<size_t>(got);
+    end_ = next_ + size;
+    delivered_ += size;
     if (progress_ && size_ > 0) progress_(static_cast<double>(gzoffset(file_.get())) / size_);
     return true;
   }
 
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
   const ReadProgress& progress_;
+  std::optional<BareWords> words_;
   std::vector<char> block_;
   const char* next_ = nullptr;
   const char* end_ = nullptr;
@@ -156,14 +176,18 @@ class Handler {
     if (source_.exhausted()) fail("the file is truncated");
     if (says("UTF-8")) fail("a string is not UTF-8");
     if (says("control character")) fail("a string holds a raw control character");
-    fail(found_events ? "the JSON is malformed" : "it is not JSON");
+    throw Malformed(with_offset(found_events ? "the JSON is malformed" : "it is not JSON"));
   }
 
   [[noreturn]] void fail(const std::string& cause) const {
-    throw std::runtime_error(cause + " (at byte " + std::to_string(source_.offset()) + ")");
+    throw std::runtime_error(with_offset(cause));
   }
 
  private:
+  [[nodiscard]] std::string with_offset(const std::string& cause) const {
+    return cause + " (at byte " + std::to_string(source_.offset()) + ")";
+  }
+
   enum class Place { root, distributed, events, event, args, inputs, other };
 
   [[nodiscard]] Place place() const { return places_.empty() ? Place::other : places_.back(); }
@@ -202,16 +226,29 @@ class Handler {
   RawEvent event_;
 };
 
-}  // namespace
-
-Trace read(const std::filesystem::path& path, const ReadProgress& progress) {
-  Source source(path, progress);
+Trace parse(const std::filesystem::path& path, const ReadProgress& progress,
+            std::optional<BareWords> words) {
+  Source source(path, progress, words);
   Trace trace;
   Handler handler(trace, source);
   Json::sax_parse(Source::Iterator{&source}, Source::Iterator{&source}, &handler);
   if (!source.fault().empty()) handler.fail(source.fault());
   if (!handler.found_events) handler.fail("it is JSON, but not a trace: it has no traceEvents");
   return trace;
+}
+
+}  // namespace
+
+Trace read(const std::filesystem::path& path, const ReadProgress& progress) {
+  // Few files have bare words, so the others are spared the search for them.
+  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored)) {
+    try {
+      return parse(path, progress, std::nullopt);
+    } catch (const Malformed&) {
+      return parse(path, progress, BareWords());
+    }
+  }
+  return parse(path, progress, BareWords());
 }
 
 }  // namespace profrun::trace

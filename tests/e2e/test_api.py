@@ -245,3 +245,25 @@ def test_ranges_agree_with_the_systems_clock_under_many_names_and_threads(space)
     assert {name: each["calls"] for name, each in ranges.items()} == {
         str(n): 60 for n in range(600)
     }
+
+
+def test_a_program_that_closes_all_descriptors_keeps_its_files_and_its_steps(space):
+    code = """
+        import os, profrun, time
+        for _ in range(5): time.sleep(0.003); profrun.step()
+        os.closerange(3, 1024)
+        files = [os.open("mine", os.O_RDWR | os.O_CREAT) for _ in range(50)]
+        for _ in range(5): time.sleep(0.003); profrun.step()
+        assert all(os.fstat(file).st_size == 0 for file in files)
+    """
+    assert space.run("", code=code).fit()["steps"] == 10
+
+
+def test_a_rank_that_execs_carries_on_without_a_warning(space):
+    code = """
+        import os, profrun, sys
+        profrun.step()
+        if not sys.argv[1:]: os.execv(sys.executable, [sys.executable, __file__, "again"])
+    """
+    job = space.run("", code=code)
+    assert (job.fit()["steps"], "cannot" in job.err) == (2, False)

@@ -102,3 +102,21 @@ def test_without_a_running_job_ctl_says_so(space, action):
     assert "no running job" in space.run("ctl", action, status=2).err
     space.run("-- true")
     assert "no running job" in space.run("ctl", action, status=2).err
+
+
+def test_a_start_before_a_resumed_jobs_first_step_is_not_lost(space):
+    code = """
+        import gates, os, profrun, time
+        gates.announce("ready"); gates.wait_for("go")
+        profrun._native.set_step(50)
+        while not os.path.exists("done"): time.sleep(0.005); profrun.step()
+    """
+    job = space.start("", code=code)
+    space.wait_for("ready")
+    assert space.run("ctl start --max-iterations 2").out == "capturing steps 0-1 on rank 0\n"
+    space.touch("go")
+    wait_until(lambda: window_counts(job) == [1])
+    space.touch("done")
+    ((start, end, _),) = job.wait().windows()
+    assert f"resumed beyond the pending window; capturing steps {start}-{end - 1}" in job.err
+    assert (start > 50, end - start) == (True, 2)

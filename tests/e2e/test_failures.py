@@ -6,10 +6,11 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 
 import pytest
 
-from harness import BUILD, PROGRAMS, PYTHON, TORCHRUN, is_alive, wait_until
+from harness import BUILD, PROFRUN, PROGRAMS, PYTHON, TORCHRUN, is_alive, steps_in, wait_until
 
 JOB = PROGRAMS / "faulty_job.py"
 LAUNCHERS = {
@@ -303,3 +304,68 @@ def test_usr1_passes_a_shell_unless_the_shell_traps_it(space, trap, receiver):
     space.touch("go")
     job.wait()
     assert [name for name in ("rank", "shell") if (space.path / name).exists()] == [receiver]
+
+
+def test_what_a_full_disk_cannot_take_is_kept_until_there_is_room(space):
+    if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
+        pytest.skip("this user may not mount a small file system")
+    space.touch("go")
+    script = """
+        mkdir small; mount -t tmpfs -o size=64k none small
+        head -c 64k /dev/zero > small/ballast
+        "$0" -o small/out -- true 2> refusal || test $? = 2
+        truncate -s -16k small/ballast
+        "$0" --log-interval 0 --start 5 --end 7 -o small/out -- "$@"
+        "$0" report small/out > /dev/null; ls tmp > while-full
+        mount -o remount,size=20m small
+        "$0" report small/out > /dev/null; cp -r small/out out
+    """
+    job = [PROFRUN, PYTHON, space.script(STEPS_AROUND_A_GATE)]
+    done = space.plain("unshare", "-rm", "sh", "-ec", script, *job)
+    assert re.search(
+        r"what could not be saved is kept in .* profrun report /.*small/out", done.stderr
+    )
+    assert "cannot be written: No space left" in (space.path / "refusal").read_text()
+    assert (space.path / "while-full").read_text()
+    assert list((space.path / "tmp").iterdir()) == []
+    report = space.run("report out --json")
+    report.directory = space.path / "out"
+    assert (report.summary["complete"], report.fit()["steps"]) == (True, 30_010)
+    assert steps_in(report.trace()) == [5, 6]
+
+
+def test_a_damaged_journal_and_a_mix_of_runs_are_named(space):
+    runs = [space.send(f"-o {name}", [{"event": "step"}] * 20) for name in ("a", "b")]
+    (journal,) = runs[0].directory.glob("events/*.gz")
+    shutil.copy(journal, runs[1].directory / "events")
+    assert "holds journals of the runs" in space.run("report b", status=2).err
+    packed = journal.read_bytes()
+    journal.write_bytes(packed[:-8] + bytes([packed[-8] ^ 1]) + packed[-7:])
+    assert f"{journal.name} is damaged" in " ".join(space.run("report a").out.split())
+    assert not runs[0].summary["complete"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason", "words"),
+    [
+        ("sys.exit()", "hang", "rank 1 is the odd one out, as it has exited"),
+        ("signal.raise_signal(signal.SIGSTOP)", "hang", "odd one out, as it is suspended"),
+        (
+            "threading.Timer(100, print).start(); raise KeyError('lost')",
+            "exception",
+            "rank 1 failed at step 1: KeyError: 'lost'",
+        ),
+    ],
+    ids=["exited", "suspended", "raised"],
+)
+def test_a_hang_is_blamed_on_the_rank_that_cannot_go_on(space, fault, reason, words):
+    code = f"""
+        import gates, profrun, signal, sys, threading, time
+        gates.announce(f"ready-{{gates.RANK}}"); gates.wait_for(f"ready-{{1 - gates.RANK}}")
+        profrun.step()
+        if gates.RANK == 1: {fault}
+        time.sleep(100)
+    """
+    job = space.run("-n 2 --hang-timeout 3 --shutdown-timeout 1", code=code, status=124)
+    assert failure_of(job) == (1, reason)
+    assert words in last_words(job)

@@ -1,7 +1,9 @@
 """Several launchers that make up one job, with no scheduler."""
 
 import json
+import os
 import shutil
+import time
 
 from harness import PROGRAMS, PYTHON, assert_one_job, free_port
 
@@ -77,3 +79,28 @@ def test_the_master_is_the_first_host_of_slurms_list(space):
     assert (job.out, job.summary["run_id"]) == ("2 3 r1gpu03\n", "slurm-7.0-restart-1")
     # A batch script has the job's size too, but is in no step.
     assert space.run(*show, env={**env, "SLURM_STEP_ID": None}).out == "0 1 127.0.0.1\n"
+
+
+def test_half_of_an_old_job_at_the_same_rendezvous_is_not_joined(space):
+    (journal,) = space.run(node(0), code=STEPS).directory.glob("events/*.gz")
+    os.utime(journal, (time.time() - 3600,) * 2)
+    assert space.run(node(1), code=STEPS).summary["missing_ranks"] == [0, 1]
+
+
+def test_a_hang_is_blamed_on_the_launcher_whose_rank_is_elsewhere(space):
+    # As on a GPU, where ranks wait in their own code rather than in torch.distributed.
+    code = """
+        import gates, profrun, time
+        gates.announce(f"ready-{gates.RANK}")
+        for rank in range(3): gates.wait_for(f"ready-{rank}")
+        profrun.step()
+        if gates.RANK == 1: time.sleep(101)
+        time.sleep(100)
+    """
+    place = "-n 1 --nnodes 3 --master-addr 127.0.0.1 -o out --hang-timeout 2 --node-rank"
+    script = space.script(code)
+    jobs = [space.start(f"{place} {rank} -- {PYTHON} {script}") for rank in range(3)]
+    for job in jobs:
+        job.wait(124)
+    failure = jobs[0].summary["failure"]
+    assert (failure["rank"], failure["message"][-15:]) == (1, "time.sleep(101)")

@@ -156,3 +156,17 @@ def test_lines_come_while_the_job_runs_and_start_on_a_line_of_their_own(space):
     assert (live["complete"], live["ranks"][0]["stages"]["fit"]["steps"]) == (False, 10)
     space.touch("go")
     job.wait()
+
+
+def test_a_writer_that_never_flushes_is_told_so(space):
+    code = """
+        import os, time
+        with open(os.environ["PROFRUN_PIPE"], "w") as pipe:
+            for _ in range(12): time.sleep(0.05); print('{"event":"step"}', file=pipe)
+    """
+    assert "flush the pipe after each line" in space.run("", code=code).err
+
+
+def test_steps_that_only_look_like_an_agents_keep_their_window(space):
+    steps = [{"event": "step", "agent": {"auto": step < 3}} for step in range(6)]
+    assert space.send("--start 1", steps).windows() == [(1, 3, "host")]

@@ -63,6 +63,25 @@ TEST(TraceReader, ReadsOldSpellingsOddIdsAndLongNames) {
   EXPECT_EQ(gpu.kernels.at(0).name, name);
 }
 
+TEST(TraceReader, ReadsPastBareInfinitiesWhereverABlockEnds) {
+  const std::string kernel =
+      event("kernel", R"(a\"inf\\)", 0, 2, R"("a":-Infinity,"b":inf,"c":NaN,"d":null)");
+  for (size_t padding = (1U << 18U) - kernel.size(); padding < 1U << 18U; padding += 3) {
+    const Trace trace = read_text("[" + std::string(padding, ' ') + kernel + "]");
+    ASSERT_EQ(trace.names[trace.spans.at(0).name], R"(a"inf\)");
+  }
+  EXPECT_TRUE(failure(R"([{"ph":"X","cat":"kernel","ts":1,"dur":NaN}])")
+                  .starts_with("an event has no usable"));
+}
+
+TEST(TraceReader, LeavesOutOperatorsThatNeverEnded) {
+  EXPECT_EQ(read_text(R"([{"ph":"X","cat":"cpu_op","ts":1},)"
+                      R"({"ph":"X","cat":"cpu_op","ts":1,"dur":18446744073709551615},)" +
+                      event("cpu_op", "mm", 0, 1) + "]")
+                .spans.size(),
+            1U);
+}
+
 TEST(TraceReader, NamesTheCauseAndTheOffset) {
   EXPECT_EQ(failure(R"({"traceEvents":[{"ph")"), "the file is truncated (at byte 21)");
   EXPECT_EQ(failure("step,loss\n"), "it is not JSON (at byte 1)");
