@@ -85,8 +85,8 @@ std::string where(const Use& use) { return use.rank ? fmt::format(" on rank {}",
 
 /// The evidence for a cost, which may be more or less than the share of the window.
 std::string part_text(const Use& use, double part, double cost) {
-  const std::string text = fmt::format("{} of the {} captured{}", duration_text(part),
-                                       duration_text(use.span), where(use));
+  std::string text = fmt::format("{} of the {} captured{}", duration_text(part),
+                                 duration_text(use.span), where(use));
   if (std::abs(part / use.span - cost) < 0.02) return text;
   return fmt::format("{} ({}, before allowing for the capture's overhead and for other causes)",
                      text, percent_text(part / use.span));

@@ -1,4 +1,4 @@
-"""Prints the CPU time for each CUPTI record, from its buffer to the trace file."""
+"""Prints the CPU time for each CUPTI record, from its buffer to the launcher."""
 
 import json
 import time
