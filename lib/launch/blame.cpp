@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "launch/stack_report.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::launch {
@@ -91,7 +92,7 @@ std::map<int, std::string> Blame::conditions() const {
   for (const auto& [pid, suspect] : suspects_) {
     if (!suspect.is_rank) continue;
     if (suspect.died) {
-      all[suspect.rank] = "has exited";
+      all[suspect.rank] = has_exited;
     } else if (sys::is_suspended(pid)) {
       all[suspect.rank] = "is suspended by a signal or a debugger";
     } else if (suspect.exception && !suspect.lost_a_peer()) {

@@ -68,13 +68,14 @@ struct Group {
   std::string condition;
   std::vector<int> ranks;
   int64_t step = INT64_MAX;
+  bool is_done = false;
 
   [[nodiscard]] bool waits() const {
     return condition.empty() && !frames.empty() && waits_for_others(frames);
   }
   /// The least is the odd one: it cannot go on, waits for no one, is alone, and is furthest behind.
   [[nodiscard]] auto oddness() const {
-    return std::tuple(condition.empty(), waits(), ranks.size(), step);
+    return std::tuple(is_done, condition.empty(), waits(), ranks.size(), step);
   }
   [[nodiscard]] std::string place() const {
     if (!condition.empty()) return (ranks.size() == 1 ? "as it " : "as each ") + condition;
@@ -96,6 +97,9 @@ std::vector<Group> groups_of(const Stacks& stacks, const run::Run& run,
     group->ranks.push_back(rank);
     group->step = std::min(group->step, steps_of(run, rank));
   }
+  const bool one_waits_for_nobody = std::ranges::any_of(
+      groups, [](const Group& each) { return each.condition != has_exited && !each.waits(); });
+  for (Group& group : groups) group.is_done = group.condition == has_exited && one_waits_for_nobody;
   std::ranges::stable_sort(groups, {}, &Group::oddness);
   return groups;
 }
@@ -123,8 +127,9 @@ Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& 
   for (const Group& group : groups | std::views::reverse) {
     const std::string who =
         fmt::format("{}, at step {}", RankSet::of(group.ranks).phrase(), group.step);
+    const std::string instead = group.condition.empty() ? "no Python stack" : group.condition;
     diagnosis.lines.push_back(
-        who + (group.frames.empty() ? ": no Python stack" : " (most recent call last):"));
+        who + (group.frames.empty() ? ": " + instead : " (most recent call last):"));
     for (const Frame& frame : group.frames | std::views::reverse) {
       diagnosis.lines.push_back(
           fmt::format("  File \"{}\", line {}, in {}", frame.file, frame.line, frame.function));

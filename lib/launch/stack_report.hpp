@@ -32,8 +32,10 @@ struct Diagnosis {
   bool waits_for_others = true;
 };
 
-/// What is known of some ranks' processes, such as "has exited". It outweighs any stack.
+/// Why some ranks cannot take another step. That outweighs any stack.
 using Conditions = std::map<int, std::string>;
+/// This one does so only if the others wait for it: the rank may simply be done.
+inline constexpr const char* has_exited = "has exited";
 
 Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& conditions = {});
 

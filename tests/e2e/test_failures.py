@@ -348,7 +348,6 @@ def test_a_damaged_journal_and_a_mix_of_runs_are_named(space):
 @pytest.mark.parametrize(
     ("fault", "reason", "words"),
     [
-        ("sys.exit()", "hang", "rank 1 is the odd one out, as it has exited"),
         ("signal.raise_signal(signal.SIGSTOP)", "hang", "odd one out, as it is suspended"),
         (
             "threading.Timer(100, print).start(); raise KeyError('lost')",
@@ -356,7 +355,7 @@ def test_a_damaged_journal_and_a_mix_of_runs_are_named(space):
             "rank 1 failed at step 1: KeyError: 'lost'",
         ),
     ],
-    ids=["exited", "suspended", "raised"],
+    ids=["suspended", "raised"],
 )
 def test_a_hang_is_blamed_on_the_rank_that_cannot_go_on(space, fault, reason, words):
     code = f"""
@@ -369,3 +368,15 @@ def test_a_hang_is_blamed_on_the_rank_that_cannot_go_on(space, fault, reason, wo
     job = space.run("-n 2 --hang-timeout 3 --shutdown-timeout 1", code=code, status=124)
     assert failure_of(job) == (1, reason)
     assert words in last_words(job)
+
+
+def test_a_rank_that_is_done_is_not_blamed_for_anothers_hang(space):
+    code = """
+        import gates, profrun, time
+        gates.announce(f"ready-{gates.RANK}"); gates.wait_for(f"ready-{1 - gates.RANK}")
+        profrun.step()
+        if gates.RANK == 1: time.sleep(100)
+    """
+    job = space.run("-n 2 --hang-timeout 3", code=code, status=124)
+    assert failure_of(job) == (1, "hang")
+    assert "rank 0, at step 1: has exited" in job.err

@@ -46,5 +46,13 @@ TEST(Stacks, OfTwoRanksTheOddOneIsThatWhichWaitsForNoOne) {
   EXPECT_FALSE(diagnose({{0, stacks.at(0)}, {1, stacks.at(0)}}, {}).odd_rank);
 }
 
+TEST(Stacks, ARankThatHasExitedIsTheOddOneIfTheOthersWaitForIt) {
+  run::Run run;
+  run.ranks[1];
+  const Stacks stacks = {{0, {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}}}};
+  EXPECT_EQ(diagnose(stacks, run, {{1, has_exited}}).conclusion,
+            "rank 1 is the odd one out, as it has exited");
+}
+
 }  // namespace
 }  // namespace profrun::launch
