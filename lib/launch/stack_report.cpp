@@ -128,8 +128,8 @@ Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& 
     const std::string who =
         fmt::format("{}, at step {}", RankSet::of(group.ranks).phrase(), group.step);
     const std::string instead = group.condition.empty() ? "no Python stack" : group.condition;
-    diagnosis.lines.push_back(
-        who + (group.frames.empty() ? ": " + instead : " (most recent call last):"));
+    diagnosis.lines.push_back(group.frames.empty() ? fmt::format("{}: {}", who, instead)
+                                                   : who + " (most recent call last):");
     for (const Frame& frame : group.frames | std::views::reverse) {
       diagnosis.lines.push_back(
           fmt::format("  File \"{}\", line {}, in {}", frame.file, frame.line, frame.function));
