@@ -110,6 +110,12 @@ LOOPS = {
             kept.append(optimizer := torch.optim.SGD(model.parameters(), lr=0.1))
             for (batch,) in loader(4): update(batch, len(losses))
     """,
+    "a new model for each fold": """
+        kept = []
+        for fold in range(3):
+            model, optimizer = model_and_optimizer(); kept.append(optimizer)
+            for (batch,) in loader(4): update(batch, len(losses))
+    """,
     "a thread that prefetches": """
         import queue, threading
         ready = queue.Queue(2)
@@ -296,7 +302,7 @@ def test_an_optimizer_built_on_the_way_has_names_of_its_own(space):
     loop = """
         for step, (batch,) in enumerate(loader(6)):
             if step % 2:
-                probe, second = model_and_optimizer(lr=0.5)
+                probe = torch.nn.Linear(4, 3); second = torch.optim.SGD(probe.parameters(), lr=0.5)
                 (loss_of(probe, batch) + 100).backward(); second.step()
             update(batch, step)
     """

@@ -18,6 +18,13 @@ class _Names:
     suffix: str
     optimizer: weakref.ref[Any]
     parameters: frozenset[int]
+    shapes: list[object]
+
+    def pass_to(self, parameters: frozenset[int], shapes: list[object]) -> bool:
+        # A model that is built anew, as for each fold, may leave the old optimizer uncollected.
+        return (
+            self.optimizer() is None or bool(self.parameters & parameters) or self.shapes == shapes
+        )
 
 
 class Losses:
@@ -65,24 +72,30 @@ class Losses:
         if not self._closure_has_run:
             self._sum = None
 
+    def forget_names(self) -> None:
+        self._names.clear()
+        self._suffixes.clear()
+
     def forget_optimizers(self) -> None:
-        """A new optimizer takes the names of one that is gone, or that had the same parameters."""
+        """A new optimizer takes the names of one that is gone, or whose model it has or repeats."""
         self._suffixes.clear()
 
     def _find_suffix(self, optimizer: Any, has_loss: bool) -> str | None:
-        parameters = _parameters.ids_of(optimizer)
+        parameters, shapes = frozenset[int](), list[object]()
+        if hasattr(optimizer, "param_groups"):
+            parameters, shapes = _parameters.ids_of(optimizer), _parameters.shapes_of(optimizer)
         free = [each for each in self._names if each.suffix not in self._suffixes.values()]
         names = next((each for each in free if each.optimizer() is optimizer), None)
         for each in free:
-            if names is None and (each.optimizer() is None or each.parameters & parameters):
+            if names is None and each.pass_to(parameters, shapes):
                 names = each
         if names is None:
             # Further optimizers on the same loss add no metrics.
             if (self._names and not has_loss) or len(self._names) == _MAX_OPTIMIZERS:
                 return None
             suffix = f"_{len(self._names)}" if self._names else ""
-            self._names.append(names := _Names(suffix, weakref.ref(optimizer), parameters))
-        names.optimizer, names.parameters = weakref.ref(optimizer), parameters
+            self._names.append(names := _Names(suffix, weakref.ref(optimizer), parameters, shapes))
+        names.optimizer, names.parameters, names.shapes = weakref.ref(optimizer), parameters, shapes
         return names.suffix
 
     def log(self, optimizer: Any) -> None:

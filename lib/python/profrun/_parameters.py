@@ -16,6 +16,11 @@ def ids_of(holder: Any) -> frozenset[int]:
     return frozenset(map(id, holder.parameters()))
 
 
+def shapes_of(optimizer: Any) -> list[object]:
+    groups = optimizer.param_groups
+    return [getattr(p, "shape", None) for group in groups for p in group.get("params", ())]
+
+
 def _cached_ids(holder: Any) -> frozenset[int]:
     if id(holder) not in _cached:
         if len(_cached) == _MAX_CACHED:

@@ -91,6 +91,7 @@ class Tracker:
         if driver is not self.driver:
             self.end_if_due()
             self.forget_step()
+            losses.forget_names()
             _native.leave_stage()
         self.driver = driver
         self.in_training = False
