@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PROFRUN_BUILD", ROOT / "build"))
 PROFRUN = BUILD / "bin/profrun"
 DOUBLES = BUILD / "tests/doubles"
+SIM = BUILD / "tests/sim"
 PROGRAMS = Path(__file__).with_name("programs")
 SHARED = ROOT.parent / "shared"
 COMPARE_SCHEMA = json.loads((ROOT / "share/profrun/schema/compare.schema.json").read_text())
@@ -37,6 +38,9 @@ TIMEOUT = 180
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 needs_doubles = pytest.mark.skipif(not DOUBLES.is_dir(), reason="built without the CUDA Toolkit")
+needs_sim = pytest.mark.skipif(
+    not SIM.is_dir(), reason="the simulated device is built only with the CUDA Toolkit's headers"
+)
 
 
 def strict_json(text):
