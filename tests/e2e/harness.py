@@ -11,8 +11,9 @@ import textwrap
 import time
 from pathlib import Path
 
-import jsonschema
 import pytest
+
+import without_torch
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PROFRUN_BUILD", ROOT / "build"))
@@ -47,9 +48,18 @@ def strict_json(text):
     return json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
 
 
+def validate_summary(summary):
+    # The machine that runs the kit for hardware has pytest alone.
+    if "PROFRUN_TEST_KIT" not in os.environ:
+        import jsonschema
+
+        jsonschema.validate(summary, SCHEMA)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
+        without_torch.skip_if_imported()
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
@@ -124,7 +134,7 @@ class Job:
     @property
     def summary(self):
         summary = strict_json((self.directory / "summary.json").read_text())
-        jsonschema.validate(summary, SCHEMA)
+        validate_summary(summary)
         return summary
 
     @property
@@ -168,6 +178,7 @@ class Space:
             "OMP_NUM_THREADS": 1,
         }
         merged = {**os.environ, **paths, **(extra or {})}
+        merged["PYTHONPATH"] = without_torch.with_shadows(merged["PYTHONPATH"])
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def script(self, code, name="script.py"):
