@@ -1,6 +1,8 @@
 """What `./dev package` leaves in dist/, and pip's own build from the repository."""
 
+import os
 import re
+import shutil
 import zipfile
 
 from harness import PYTHON, ROOT
@@ -15,9 +17,9 @@ def built(pattern):
     return path
 
 
-def pip_install(space, what):
+def pip_install(space, what, env=None):
     space.plain(PYTHON, "-m", "venv", "venv")
-    space.plain("venv/bin/pip", "install", "--no-cache-dir", what, timeout=1800)
+    space.plain("venv/bin/pip", "install", "--no-cache-dir", what, env=env, timeout=1800)
     return space.path / "venv"
 
 
@@ -53,7 +55,17 @@ def test_the_wheel_in_a_clean_environment(space):
 
 
 def test_pip_builds_it_from_the_repository(space):
-    assert_runs_the_main_job(space, pip_install(space, f"git+{ROOT.as_uri()}"))
+    # pip builds in a new folder each time. With the layout and the flags of build/, ccache has
+    # the objects of earlier runs, and those of build/ that do not use fmt.
+    env = {
+        "CCACHE_BASEDIR": space.path,
+        "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache"),
+        "CMAKE_GENERATOR": "Unix Makefiles",
+        "CMAKE_BUILD_PARALLEL_LEVEL": os.cpu_count(),
+        "SKBUILD_BUILD_DIR": "build",
+        "SKBUILD_CMAKE_DEFINE": "BUILD_TESTING=OFF;PROFRUN_WERROR=ON",
+    }
+    assert_runs_the_main_job(space, pip_install(space, f"git+{ROOT.as_uri()}", env))
 
 
 def test_the_tarball(space):
