@@ -82,21 +82,24 @@ class Gpu:
             **(extra or {}),
         }
 
-    def start(self, options="", job="", *, code=None, ranks=1, env=None, **popen):
+    def start(self, options="", job="", *, code=None, ranks=1, env=None, **more):
         """Options are a list, or a string to split at spaces. Several ranks are started by -n."""
         words = options.split() if isinstance(options, str) else list(options)
         if ranks > 1:
             words += ["-n", ranks]
         env = self.environment(ranks, env)
-        return self.space.start(*words, "--", *self.command(job, code), env=env, **popen)
+        return self.space.start(*words, "--", *self.command(job, code), env=env, **more)
 
     def run(self, options="", job="", *, status=0, **more):
         return self.start(options, job, **more).wait(status)
 
+    def alone(self):
+        """The environment in which a lone process can make a process group."""
+        return {"RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+
     def plain(self, job="", *, code=None, env=None):
-        """Run one rank without profrun. It can make a process group of its own."""
-        alone = {"RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-        env = self.environment(extra={**alone, **(env or {})})
+        """Run one rank without profrun."""
+        env = self.environment(extra={**self.alone(), **(env or {})})
         return self.space.plain(*self.command(job, code), env=env)
 
     def truth(self, rank=0):

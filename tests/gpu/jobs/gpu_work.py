@@ -21,8 +21,9 @@ def occupy(milliseconds, kernels=1):
 
 
 def occupy_host(milliseconds):
-    until = time.perf_counter() + milliseconds / 1e3
-    while time.perf_counter() < until:
+    """Use that much of this thread's CPU time, which takes longer on a busy core."""
+    until = time.thread_time() + milliseconds / 1e3
+    while time.thread_time() < until:
         pass
 
 

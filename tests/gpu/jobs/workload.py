@@ -1,18 +1,23 @@
-"""Usage: workload.py eager|triton|graph|nccl [windows] [fork] [terminate] [ballast] [forbid-sync]"""
+"""A job of real kernels, for the checklist.
 
-import json
+Usage: workload.py eager|triton|graph|nccl [windows] [fork] [terminate] [ballast] [forbid-sync]
+"""
+
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import torch
 from torch.utils.data import DataLoader
 
+from gpu_work import contexts, save_truth
+
 kind, *extras = sys.argv[1:]
 steps = int(os.environ.get("STEPS", "30"))
 profile_at = int(os.environ.get("PROFILE_AT", "-9"))
-if "windows" in extras or kind == "graph":
+if "windows" in extras:
     import profrun
 
 torch.cuda.set_device(int(os.environ.get("DEVICE", os.environ.get("LOCAL_RANK", "0"))))
@@ -24,7 +29,7 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 batch = torch.randn(2048, 1024, device="cuda")
 if kind == "nccl":
     torch.distributed.init_process_group("nccl")
-    model = torch.nn.parallel.DistributedDataParallel(model)
+    model = torch.nn.parallel.DistributedDataParallel(model, init_sync=False)
 elif kind == "triton":
     model = torch.compile(model)
 
@@ -43,7 +48,7 @@ if kind == "graph":
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        graph_loss = update()
+        update()
 
 losses, own_kernels = [], None
 theirs = torch.profiler.profile()
@@ -59,23 +64,23 @@ for epoch in range(steps // 10):
             theirs.start()
         if kind == "graph":
             graph.replay()
-            profrun.step(loss=graph_loss)
         else:
             losses.append(update())
         if step == profile_at + 1:
             theirs.stop()
             own_kernels = sum(event.device_type.name == "CUDA" for event in theirs.events())
 torch.cuda.set_sync_debug_mode("default")
+if "ballast" in extras:
+    # profrun asks NVML at a step, about once a second.
+    time.sleep(1.5)
+    update()
 
 maps = Path("/proc/self/maps").read_text().splitlines()
-seen = {
-    "losses": [loss.item() for loss in losses],
-    "own_kernels": own_kernels,
-    "cupti": sorted({line.split()[-1] for line in maps if "libcupti" in line}),
-    "contexts": [
-        i for i in range(torch.cuda.device_count()) if torch._C._cuda_hasPrimaryContext(i)
-    ],
-}
-Path(f"seen-{os.environ.get('RANK', '0')}.json").write_text(json.dumps(seen))
+save_truth(
+    losses=[loss.item() for loss in losses],
+    own_kernels=own_kernels,
+    cupti=sorted({line.split()[-1] for line in maps if "libcupti" in line}),
+    contexts=contexts(),
+)
 if kind == "nccl":
     torch.distributed.destroy_process_group()
