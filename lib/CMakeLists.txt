@@ -49,7 +49,7 @@ profrun_library(agent
 
 profrun_library(run
   SOURCES decoder.cpp directory.cpp distribution.cpp entries.cpp fold.cpp journal.cpp leftovers.cpp
-          replay.cpp run.cpp series.cpp slow_trigger.cpp spool.cpp steady_steps.cpp
+          promises.cpp replay.cpp run.cpp series.cpp slow_trigger.cpp spool.cpp steady_steps.cpp
           step_anatomy.cpp step_fold.cpp step_times.cpp window_fold.cpp
   PUBLIC profrun_protocol profrun_window profrun_sys
   PRIVATE ${json} ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
@@ -57,7 +57,8 @@ profrun_library(run
 profrun_library(analysis
   SOURCES balance.cpp change.cpp comparison.cpp diagnosis.cpp equal_speed.cpp flops.cpp gaps.cpp
           gpu.cpp gpu_findings.cpp job_profile.cpp judgement.cpp nesting.cpp non_finite.cpp
-          operators.cpp parts.cpp run_digest.cpp slowdown.cpp stalls.cpp statistics.cpp wording.cpp
+          operators.cpp parts.cpp run_digest.cpp slowdown.cpp stalls.cpp statistics.cpp
+          throttling.cpp wording.cpp
   PUBLIC profrun_run profrun_trace
   PRIVATE ${json} ${PROFRUN_FMT})
 

@@ -58,7 +58,9 @@ void LiveReporter::on_step(const run::FoldedStep& step) {
   progress_.add(step, sys::monotonic_now());
 }
 
-void LiveReporter::on_late(int rank, const protocol::Late& late) { progress_.add(rank, late); }
+void LiveReporter::on_late(const run::LateMetrics& late) { progress_.add(late); }
+
+void LiveReporter::on_device_time(const run::DeviceTimedStep& step) { progress_.add(step); }
 
 void LiveReporter::on_exit(int rank, const protocol::Exit& exit) {
   if (exit.error.empty()) progress_.retire(rank, sys::monotonic_now());

@@ -13,7 +13,8 @@ class LiveReporter : public launch::Reporter {
 
   void on_hello(int rank, const protocol::Hello& hello) override;
   void on_step(const run::FoldedStep& step) override;
-  void on_late(int rank, const protocol::Late& late) override;
+  void on_late(const run::LateMetrics& late) override;
+  void on_device_time(const run::DeviceTimedStep& step) override;
   void on_exit(int rank, const protocol::Exit& exit) override;
   void on_replaced(int rank, protocol::Stage stage) override;
 

@@ -28,14 +28,26 @@ struct Contest {
   [[nodiscard]] double gap() const { return slowest->work() - mean_work; }
 };
 
+/// Whether the slowest rank was seen to hold the others up: they waited, or finished sooner. If
+/// not, its extra work may be waiting that was missed, for a rank that loads or saves.
+bool holds_others_up(const Contest& contest) {
+  double busy = 0;
+  for (const Turn& turn : contest.step->turns) busy += turn.busy();
+  const double mean_busy = busy / static_cast<double>(contest.step->turns.size());
+  return contest.slowest->busy() - mean_busy >= contest.gap() / 2;
+}
+
 std::vector<Contest> contests_in(const JobProfile& job) {
   std::vector<Contest> contests;
   for (const JobStep& step : job.steps) {
-    if (step.turns.size() < 2 || step.is_blurred) continue;
+    if (step.turns.size() < 2 || step.is_blurred || step.has_untimed_waits) continue;
     double work = 0;
     for (const Turn& turn : step.turns) work += turn.work();
     contests.push_back({&step, &*std::ranges::max_element(step.turns, {}, &Turn::work),
                         work / static_cast<double>(step.turns.size())});
+    Contest& contest = contests.back();
+    if (job.may_miss_waits && !holds_others_up(contest))
+      contest.mean_work = contest.slowest->work();
   }
   std::vector<double> gaps;
   std::ranges::transform(contests, std::back_inserter(gaps), &Contest::gap);

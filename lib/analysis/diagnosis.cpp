@@ -9,6 +9,7 @@
 #include "analysis/slowdown.hpp"
 #include "analysis/stalls.hpp"
 #include "analysis/statistics.hpp"
+#include "analysis/throttling.hpp"
 #include "analysis/wording.hpp"
 
 namespace profrun::analysis {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "analysis/wording.hpp"
 #include "sys/text.hpp"
@@ -169,36 +168,6 @@ Findings gpu_findings(const std::vector<GpuCapture>& captures, const Findings& k
     if (finding) findings.push_back(*finding);
   }
   return findings;
-}
-
-std::optional<Finding> throttling(const run::Run& run) {
-  std::vector<int> ranks;
-  std::set<std::string> reasons;
-  const run::DeviceStats* worst = nullptr;
-  double cost = 0;
-  for (const auto& [number, rank] : run.ranks) {
-    const run::DeviceStats& device = rank.device;
-    const double lost =
-        device.clock_lost / static_cast<double>(std::max<int64_t>(device.timed_readings, 1));
-    if (lost < least_cost) continue;
-    ranks.push_back(number);
-    for (const auto& [reason, count] : device.throttled) reasons.insert(reason);
-    if (lost > cost) std::tie(cost, worst) = std::pair(lost, &device);
-  }
-  if (worst == nullptr) return std::nullopt;
-  return Finding{
-      Cause::throttling, ranks, cost,
-      fmt::format(
-          "throttling ({}) costs up to {} of the run: on {}, it held the GPU's clock as much "
-          "below its maximum, over {}",
-          sys::joined({reasons.begin(), reasons.end()}, ", "), percent_text(cost),
-          ranks_text(ranks), sys::counted(worst->timed_readings, "reading")),
-      reasons == std::set<std::string>{"power cap"}
-          ? "Compare the power limit with the highest allowed (nvidia-smi -q -d POWER), and have "
-            "it raised if there is room."
-          : "Have the cooling and the power supply checked (nvidia-smi -q -d "
-            "TEMPERATURE,PERFORMANCE), "
-            "and keep the job off that GPU until then."};
 }
 
 }  // namespace profrun::analysis

@@ -21,6 +21,4 @@ struct GpuCapture {
 /// for.
 Findings gpu_findings(const std::vector<GpuCapture>& captures, const Findings& known);
 
-std::optional<Finding> throttling(const run::Run& run);
-
 }  // namespace profrun::analysis

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/statistics.hpp"
+#include "protocol/sampling.hpp"
 
 namespace profrun::analysis {
 namespace {
@@ -19,6 +20,12 @@ RankProfile profile_of(int rank, const run::StageStats& stats, const run::Steady
                       steady.contended / count,
                       steady.slowest};
   for (double& phase : profile.phases) phase /= count;
+  if (steady.fully_timed_count == 0) return profile;
+  // On the other steps, the passes hold some of the waiting.
+  for (const Phase phase : {Phase::forward, Phase::backward, Phase::optimizer, Phase::wait}) {
+    profile.phases[phase] =
+        steady.fully_timed_phases[phase] / static_cast<double>(steady.fully_timed_count);
+  }
   return profile;
 }
 
@@ -74,7 +81,8 @@ double RankProfile::rest() const { return phases.rest_of(time); }
 
 double RankProfile::range(const std::string& name) const {
   const run::RangeStats* found = stats->ranges.find(name);
-  if (found == nullptr || stats->steady_steps == 0) return 0;
+  // Ranges are host times, which say nothing of a step on a GPU.
+  if (found == nullptr || stats->steady_steps == 0 || stats->host_times) return 0;
   return found->steady.count() / static_cast<double>(stats->steady_steps);
 }
 
@@ -103,6 +111,7 @@ JobProfile::JobProfile(const run::Run& run) {
       JobStep& step = by_key[sample.key()];
       step.step = sample.step;
       step.is_blurred = step.is_blurred || sample.is_blurred;
+      step.has_untimed_waits = step.has_untimed_waits || sample.has_untimed_waits;
       // A step that was run again after a resume counts once.
       if (!step.turns.empty() && step.turns.back().rank == ranks.size()) step.turns.pop_back();
       step.turns.push_back({static_cast<uint32_t>(ranks.size()),
@@ -112,6 +121,7 @@ JobProfile::JobProfile(const run::Run& run) {
     const RankProfile& profile = ranks.emplace_back(profile_of(number, *fit, steady));
     halvings = std::max(halvings, steady.halvings);
     steady_steps = std::max(steady_steps, steady.count);
+    may_miss_waits = may_miss_waits || rank.attempts > 0;
     is_coupled = is_coupled || profile.phases[Phase::wait] > 0;
   }
   for (const RankProfile& rank : ranks) {
@@ -119,7 +129,7 @@ JobProfile::JobProfile(const run::Run& run) {
   }
   is_sampled = halvings > 0;
   for (auto& [key, step] : by_key) {
-    if (run::SteadySteps::is_sampled(key, halvings)) steps.push_back(std::move(step));
+    if (protocol::is_sampled(key, halvings)) steps.push_back(std::move(step));
   }
   estimate_slowness(*this);
 }

@@ -27,7 +27,7 @@ struct RankProfile {
   [[nodiscard]] double rest() const;
   /// The share of its busy time that it spent on a CPU, and so depends on that CPU's speed.
   [[nodiscard]] double cpu_share() const;
-  /// The mean time a step in one of its ranges; zero if it has none of that name.
+  /// The mean time a step in one of its ranges; zero if it has none of that name, or a GPU.
   [[nodiscard]] double range(const std::string& name) const;
 };
 
@@ -54,6 +54,7 @@ struct JobStep {
   int64_t step = 0;
   std::vector<Turn> turns;
   bool is_blurred = false;
+  bool has_untimed_waits = false;  ///< On some rank, whose work then seems longer than it was.
 
   [[nodiscard]] double time() const;
   /// How much sooner the last rank would have been ready, had each been busy for `busy(turn)`.
@@ -87,8 +88,10 @@ struct JobProfile {
   std::vector<JobStep> steps;      ///< In order: all of them, or a sample.
   int64_t steady_steps = 0;
   bool is_sampled = false;
-  double step_time = 0;     ///< The slowest mean of the ranks that ran most of the steps.
-  double swing = 0;         ///< The share of the time that a processor below its best speed cost.
+  double step_time = 0;  ///< The slowest mean of the ranks that ran most of the steps.
+  double swing = 0;      ///< The share of the time that a processor below its best speed cost.
+  /// Whether agents measured the waits. They may miss some, as those inside compiled code.
+  bool may_miss_waits = false;
   bool is_coupled = false;  ///< Whether ranks are known to wait for each other.
 };
 

@@ -48,7 +48,7 @@ RunDigest::RunDigest(const run::Run& run, const GpuOf& gpu_of)
     ranks.push_back(rank.rank);
     cpu_shares.push_back(rank.cpu_share());
     for (const auto& [name, range] : rank.stats->ranges) {
-      if (protocol::from_name<Phase>(name)) continue;
+      if (protocol::from_name<Phase>(name) || rank.stats->host_times) continue;
       ranges[name] += rank.range(name) / static_cast<double>(job.ranks.size());
     }
   }

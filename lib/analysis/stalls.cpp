@@ -68,6 +68,7 @@ double cost_of(const Kind& kind, const JobProfile& job, const Gain& gain) {
   double sampled = 0;
   double gained = 0;
   for (const JobStep& step : job.steps) {
+    if (step.has_untimed_waits && step.turns.size() > 1) continue;
     for (const Turn& turn : step.turns) sampled += kind.of(turn);
     gained += gain(step);
   }

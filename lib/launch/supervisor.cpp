@@ -264,8 +264,10 @@ class Supervisor : run::Observer {
     on_activity();
   }
 
-  void on_late(int rank, const protocol::Late& late) override {
-    given_.reporter.on_late(rank, late);
+  void on_late(const run::LateMetrics& late) override { given_.reporter.on_late(late); }
+
+  void on_device_time(const run::DeviceTimedStep& step) override {
+    given_.reporter.on_device_time(step);
   }
 
   void on_replaced(int rank, protocol::Stage stage) override {

@@ -75,6 +75,9 @@ struct Encoder {
     line.count_if("late", agent.late);
     line.count_if("dropped", agent.dropped);
     line.whole_if("samples", agent.samples);
+    line.count_if("lap", agent.lap);
+    line.whole_if("ticket", agent.ticket);
+    line.flag_if("on_device", agent.on_device);
     if (agent.evaluation > Seconds{}) line.key("evaluation").number(agent.evaluation.count());
     if (const auto& cpu = agent.cpu) {
       line.key("cpu").punctuation('[');
@@ -112,8 +115,21 @@ struct Encoder {
   void operator()(const Late& late) const {
     LineBuilder line("agent.late", rank);
     line.key("stage").string(name_of(late.stage));
-    line.key("step").whole(late.step);
+    line.count_if("step", late.step);
+    line.whole_if("ticket", late.ticket);
     add_metrics(line, late.metrics);
+    send(line);
+  }
+
+  void operator()(const DeviceTime& time) const {
+    LineBuilder line("agent.device_time", rank);
+    line.key("ticket").whole(time.ticket);
+    if (time.duration) line.key("duration").seconds(*time.duration);
+    if (time.evaluation > Seconds{}) line.key("evaluation").seconds(time.evaluation);
+    line.key("host_bound").seconds(time.host_bound);
+    line.key("ago").seconds(time.ago);
+    line.flag_if("untimed_waits", time.has_untimed_waits);
+    add_timers(line, time.phases);
     send(line);
   }
 
@@ -128,6 +144,8 @@ struct Encoder {
     line.key("pid").whole(hello.pid);
     line.whole_if("local_ranks", hello.local_ranks);
     line.whole_if("world_size", hello.world_size);
+    line.count_if("restarts", hello.restarts);
+    line.whole_if("since", hello.since);
     send(line);
   }
 
@@ -158,6 +176,8 @@ struct Encoder {
     line.whole_if("clock_events", device.clock_events);
     line.whole_if("megahertz", device.megahertz);
     line.whole_if("max_megahertz", device.max_megahertz);
+    line.whole_if("limit_milliwatts", device.limit_milliwatts);
+    line.whole_if("default_limit_milliwatts", device.default_limit_milliwatts);
     line.key("problem").string(device.problem);
     send(line);
   }

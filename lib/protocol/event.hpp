@@ -34,7 +34,7 @@ enum class TimerKind {
   own,     ///< The program's timer or range.
   quiet,   ///< A framework's fine-grained range: in reports, but not in the timers block.
   phase,   ///< An automatic phase.
-  device,  ///< A phase, as timed on the GPU.
+  device,  ///< A phase on the GPU, of an earlier step. Agents send a DeviceTime instead.
 };
 
 /// The objects in which the agent sends each kind.
@@ -69,6 +69,10 @@ struct AgentFields {
   std::optional<int64_t> samples;  ///< The size of the global batch.
   Seconds evaluation{};            ///< Spent on evaluation since the previous step.
   std::optional<Cpu> cpu;
+  int64_t lap = 0;  ///< How many fit() calls the process had run before this one.
+  /// Names the step in its Late and DeviceTime events. No other step of the process has it.
+  std::optional<int64_t> ticket;
+  bool on_device = false;  ///< Its duration is the host's, and a DeviceTime is to follow.
   bool operator==(const AgentFields&) const = default;
 };
 
@@ -97,9 +101,23 @@ struct Part {
 /// A metric of a step that has already been sent. Without a value, it could not be read.
 struct Late {
   Stage stage = Stage::fit;
-  int64_t step = 0;
+  int64_t step = 0;  ///< Read only where there is no ticket.
   std::vector<Metric> metrics;
+  std::optional<int64_t> ticket;
   bool operator==(const Late&) const = default;
+};
+
+/// A step that has already been sent, as the GPU's own events timed it.
+struct DeviceTime {
+  int64_t ticket = 0;
+  std::optional<Seconds> duration;  ///< None if it could not be timed.
+  Seconds evaluation{};             ///< Since the previous step.
+  Seconds host_bound{};  ///< The part of the step in which the host had no lead on the GPU.
+  Seconds ago{};         ///< How long before this event the GPU finished the step.
+  /// Some waits for other ranks were not timed, and lie in the other phases.
+  bool has_untimed_waits = false;
+  std::vector<Timer> phases;
+  bool operator==(const DeviceTime&) const = default;
 };
 
 struct Profile {
@@ -112,6 +130,9 @@ struct Hello {
   int64_t pid = 0;
   std::optional<int64_t> local_ranks;  ///< How many ranks it expects on this node.
   std::optional<int64_t> world_size;
+  int64_t restarts = 0;  ///< How often torchrun has started its workers again.
+  /// When its agent came to life, in microseconds since the Unix epoch.
+  std::optional<int64_t> since;
   bool operator==(const Hello&) const = default;
 };
 
@@ -147,6 +168,8 @@ struct Device {
   std::optional<int64_t> megahertz;  ///< Of the multiprocessors.
   std::optional<int64_t> max_megahertz;
   std::string problem;
+  std::optional<int64_t> limit_milliwatts;  ///< The power limit in force.
+  std::optional<int64_t> default_limit_milliwatts;
   bool operator==(const Device&) const = default;
 };
 
@@ -159,7 +182,8 @@ struct Exit {
   bool operator==(const Exit&) const = default;
 };
 
-using Payload = std::variant<Step, Part, Late, Profile, Hello, WindowUpdate, Note, Device, Exit>;
+using Payload =
+    std::variant<Step, Part, Late, DeviceTime, Profile, Hello, WindowUpdate, Note, Device, Exit>;
 
 struct Event {
   std::optional<int> rank;

@@ -10,6 +10,8 @@ using Type = JsonNode::Type;
 
 /// About 30 years: sums of such durations stay finite, and each fits in nanoseconds.
 constexpr double max_seconds = 1e9;
+/// Of microseconds since the Unix epoch.
+constexpr int64_t time_limit = 64 * step_limit;
 
 struct BadField : std::exception {
   explicit BadField(Rejection rejection) : why(std::move(rejection)) {}
@@ -159,7 +161,10 @@ Step read_step(const Fields& fields) {
                              .dropped = agent.whole("dropped").value_or(0),
                              .samples = agent.whole("samples"),
                              .evaluation = agent.seconds("evaluation").value_or(Seconds{}),
-                             .cpu = read_cpu(agent)};
+                             .cpu = read_cpu(agent),
+                             .lap = agent.whole("lap").value_or(0),
+                             .ticket = agent.whole("ticket"),
+                             .on_device = agent.flag("on_device")};
     read_agent_timers(agent, step.timers);
   }
   return step;
@@ -187,7 +192,24 @@ Part read_part(const Fields& fields) {
 
 Late read_late(const Fields& fields) {
   return {fields.choice("stage", Stage::fit), fields.whole("step").value_or(0),
-          read_metrics(fields)};
+          read_metrics(fields), fields.whole("ticket")};
+}
+
+DeviceTime read_device_time(const Fields& fields) {
+  DeviceTime time{.ticket = fields.whole("ticket").value_or(0),
+                  .duration = fields.seconds("duration"),
+                  .evaluation = fields.seconds("evaluation").value_or(Seconds{}),
+                  .host_bound = fields.seconds("host_bound").value_or(Seconds{}),
+                  .ago = fields.seconds("ago").value_or(Seconds{}),
+                  .has_untimed_waits = fields.flag("untimed_waits")};
+  read_agent_timers(fields, time.phases);
+  return time;
+}
+
+Hello read_hello(const Fields& fields) {
+  return {fields.whole("pid").value_or(0), fields.whole("local_ranks"),
+          fields.whole("world_size", rank_limit + 1), fields.whole("restarts").value_or(0),
+          fields.whole("since", time_limit)};
 }
 
 WindowUpdate read_window(const Fields& fields) {
@@ -212,20 +234,26 @@ WindowUpdate read_window(const Fields& fields) {
 }
 
 Device read_device(const Fields& fields) {
-  return {fields.whole("memory_used"),  fields.whole("memory_total"), fields.whole("milliwatts"),
-          fields.whole("clock_events"), fields.whole("megahertz"),    fields.whole("max_megahertz"),
-          fields.text("problem")};
+  return {fields.whole("memory_used"),
+          fields.whole("memory_total"),
+          fields.whole("milliwatts"),
+          fields.whole("clock_events"),
+          fields.whole("megahertz"),
+          fields.whole("max_megahertz"),
+          fields.text("problem"),
+          fields.whole("limit_milliwatts"),
+          fields.whole("default_limit_milliwatts")};
 }
 
 Exit read_exit(const Fields& fields) {
-  return {fields.whole("pid").value_or(0), fields.whole("at", 64 * step_limit).value_or(0),
+  return {fields.whole("pid").value_or(0), fields.whole("at", time_limit).value_or(0),
           fields.text("error"), fields.text("traceback")};
 }
 
 using Reader = Payload (*)(const Fields&);
 
 Reader reader_for(std::string_view event) {
-  static constexpr std::array<std::pair<std::string_view, Reader>, 10> readers = {{
+  static constexpr std::array<std::pair<std::string_view, Reader>, 11> readers = {{
       {"step", [](const Fields& f) -> Payload { return read_step(f); }},
       {"metric", [](const Fields& f) -> Payload { return read_metric(f); }},
       {"profile", [](const Fields& f) -> Payload { return read_profile(f); }},
@@ -234,11 +262,8 @@ Reader reader_for(std::string_view event) {
       {"agent.window", [](const Fields& f) -> Payload { return read_window(f); }},
       {"agent.device", [](const Fields& f) -> Payload { return read_device(f); }},
       {"agent.exit", [](const Fields& f) -> Payload { return read_exit(f); }},
-      {"agent.hello",
-       [](const Fields& f) -> Payload {
-         return Hello{f.whole("pid").value_or(0), f.whole("local_ranks"),
-                      f.whole("world_size", rank_limit + 1)};
-       }},
+      {"agent.device_time", [](const Fields& f) -> Payload { return read_device_time(f); }},
+      {"agent.hello", [](const Fields& f) -> Payload { return read_hello(f); }},
       {"agent.note",
        [](const Fields& f) -> Payload { return Note{f.text("text"), f.flag("idle")}; }},
   }};

@@ -31,21 +31,38 @@ void IntervalSums::add(const run::FoldedStep& step, Context& context) {
     sums.last.batch_size = event.agent->samples;
     sums.promised += event.agent->late;
   }
-  if (event.duration) (step.since_launch ? sums.time_since_launch : sums.time).add(*event.duration);
+  if (step.awaits_device_time) {
+    ++sums.promised;
+  } else if (event.duration) {
+    (step.since_launch ? sums.time_since_launch : sums.time).add(*event.duration);
+  }
+  const bool shows_phases = context.options.phases && !step.awaits_device_time;
   add_metrics(sums, step.number, event.metrics, context);
   for (const protocol::Timer& timer : event.timers) {
-    if (timer.kind == TimerKind::own ||
-        (timer.kind == TimerKind::phase && context.options.phases)) {
+    if (timer.kind == TimerKind::own || (timer.kind == TimerKind::phase && shows_phases)) {
       sums.timers[context.timers.index(timer.name)] += timer.total;
     }
   }
 }
 
-void IntervalSums::add(int rank, const protocol::Late& late, Context& context) {
-  const auto sums = ranks_.find(rank);
+void IntervalSums::add(const run::LateMetrics& late, Context& context) {
+  const auto sums = ranks_.find(late.rank);
   if (sums == ranks_.end()) return;
-  --sums->second.promised;
-  add_metrics(sums->second, late.step, late.metrics, context);
+  sums->second.promised -= late.settled;
+  add_metrics(sums->second, late.id.step, late.metrics, context);
+}
+
+void IntervalSums::add(const run::DeviceTimedStep& step, Context& context) {
+  const auto found = ranks_.find(step.rank);
+  if (found == ranks_.end()) return;
+  RankSums& sums = found->second;
+  --sums.promised;
+  if (!step.time.duration) return;
+  sums.time.add(*step.time.duration);
+  ++sums.device_timed_steps;
+  if (!context.options.phases) return;
+  for (const protocol::Timer& phase : step.time.phases)
+    sums.device_phases[context.timers.index(phase.name)] += phase.total;
 }
 
 void IntervalSums::add_metrics(RankSums& sums, int64_t step,
@@ -67,7 +84,7 @@ void IntervalSums::add_metrics(RankSums& sums, int64_t step,
   }
 }
 
-bool IntervalSums::awaits_metrics() const {
+bool IntervalSums::awaits_device() const {
   return std::ranges::any_of(ranks_, [](const auto& rank) { return rank.second.promised > 0; });
 }
 
@@ -112,6 +129,10 @@ IntervalSummary IntervalSums::summary(protocol::Stage stage, const Context& cont
     time_since_launch += sums.time_since_launch;
     for (const auto& [index, total] : sums.timers) {
       timers[index][rank] = total / static_cast<double>(sums.steps);
+    }
+    for (const auto& [index, total] : sums.device_phases) {
+      // A range of the program's keeps its name.
+      timers[index].try_emplace(rank, total / static_cast<double>(sums.device_timed_steps));
     }
   }
   // A time that includes the program's start-up is shown only for want of any other.

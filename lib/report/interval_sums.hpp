@@ -32,12 +32,13 @@ class IntervalSums {
   };
 
   void add(const run::FoldedStep& step, Context& context);
-  void add(int rank, const protocol::Late& late, Context& context);
+  void add(const run::LateMetrics& late, Context& context);
+  void add(const run::DeviceTimedStep& step, Context& context);
   void forget(int rank) { ranks_.erase(rank); }
 
   [[nodiscard]] bool empty() const { return ranks_.empty(); }
-  /// Whether a rank has promised metrics that have not come yet.
-  [[nodiscard]] bool awaits_metrics() const;
+  /// Whether a rank has promised metrics or times that have not come yet.
+  [[nodiscard]] bool awaits_device() const;
   [[nodiscard]] IntervalSummary summary(protocol::Stage stage, const Context& context) const;
 
  private:
@@ -56,6 +57,8 @@ class IntervalSums {
     run::Tally time_since_launch;
     std::map<size_t, Sum> metrics;
     std::map<size_t, Seconds> timers;
+    int64_t device_timed_steps = 0;
+    std::map<size_t, Seconds> device_phases;
   };
 
   static void add_metrics(RankSums& sums, int64_t step,

@@ -13,8 +13,8 @@ using protocol::Stage;
 constexpr auto longest_wait = 900ms;
 /// For what may follow at once: more ranks, or the program's own version of an automatic step.
 constexpr auto settling_time = 400ms;
-/// A value on the GPU is read at the rank's next hook, which a long step delays.
-constexpr auto longest_wait_for_metrics = 120s;
+/// A value or a time on the GPU is read at the rank's next hook, which a long step delays.
+constexpr auto longest_wait_for_device = 120s;
 
 }  // namespace
 
@@ -66,13 +66,19 @@ void Progress::add(const run::FoldedStep& step, Time now) {
   if (may_be_replaced && stage == Stage::fit) pending.not_before = now + settling_time;
 }
 
-void Progress::add(int rank, const protocol::Late& late) {
-  const auto& current = stages_[late.stage].current;
-  const auto where = current.find(rank);
-  if (late.stage != Stage::fit || where == current.end()) return;
-  const auto pending =
-      pending_.find({late.stage, where->second.pass, late.step / options().interval});
-  if (pending != pending_.end()) pending->second.sums.add(rank, late, context_);
+IntervalSums* Progress::sums_of(int rank, const run::StepId& id, int64_t pass) {
+  if (id.stage != Stage::fit || options().interval <= 0) return nullptr;
+  const auto pending = pending_.find(
+      {id.stage, pass + stages_[id.stage].passes_missed[rank], id.step / options().interval});
+  return pending != pending_.end() ? &pending->second.sums : nullptr;
+}
+
+void Progress::add(const run::LateMetrics& late) {
+  if (IntervalSums* sums = sums_of(late.rank, late.id, late.pass)) sums->add(late, context_);
+}
+
+void Progress::add(const run::DeviceTimedStep& step) {
+  if (IntervalSums* sums = sums_of(step.rank, step.id, step.pass)) sums->add(step, context_);
 }
 
 void Progress::forget(int rank, Stage stage) {
@@ -98,7 +104,7 @@ void Progress::pass(const Key& key, int rank, Time now) {
 
 bool Progress::is_ready(const Key& key, const Pending& pending, Time now) const {
   const Time waited = now - pending.due.value_or(now);
-  if (pending.sums.awaits_metrics() && waited < longest_wait_for_metrics) return false;
+  if (pending.sums.awaits_device() && waited < longest_wait_for_device) return false;
   if (waited >= longest_wait) return true;
   if (now < pending.not_before || now < roster_settles_) return false;
   const auto& ranks = stages_.at(key.stage).current;

@@ -21,7 +21,8 @@ class Progress {
   void expect_ranks(size_t count) { expected_ranks_ = std::max(expected_ranks_, count); }
 
   void add(const run::FoldedStep& step, Time now);
-  void add(int rank, const protocol::Late& late);
+  void add(const run::LateMetrics& late);
+  void add(const run::DeviceTimedStep& step);
   /// Takes the rank's steps out of the intervals that are not printed yet.
   void forget(int rank, protocol::Stage stage);
 
@@ -56,6 +57,8 @@ class Progress {
     Key key_for(const run::FoldedStep& step, int64_t index);
   };
 
+  /// The sums that hold a training step. Null once they are printed.
+  IntervalSums* sums_of(int rank, const run::StepId& id, int64_t pass);
   void pass_current(protocol::Stage stage, int rank, Time now);
   void pass(const Key& key, int rank, Time now);
   [[nodiscard]] bool is_ready(const Key& key, const Pending& pending, Time now) const;

@@ -22,11 +22,15 @@ using protocol::Stage;
 std::string step_times_table(const StageView& view) {
   const run::StepTimes::Split& times = view.times;
   const run::Distribution& typical = times.typical();
-  Table table({"Step time (ms)", "Steps", "Mean", "p50", "p95", "p99", "Max"});
-  table.add({view.is_steady() ? "steady state" : "all steps", std::to_string(typical.tally().count),
-             milliseconds(view.mean()), milliseconds(typical.percentile(50)),
-             milliseconds(typical.percentile(95)), milliseconds(typical.percentile(99)),
-             milliseconds(typical.max())});
+  Table table({view.is_on_device() ? "Step time on the GPU (ms)" : "Step time (ms)", "Steps",
+               "Mean", "p50", "p95", "p99", "Max"});
+  const auto add_spread = [&](const char* name, const run::Distribution& spread) {
+    if (spread.tally().count == 0) return;
+    table.add({name, std::to_string(spread.tally().count), milliseconds(spread.tally().mean()),
+               milliseconds(spread.percentile(50)), milliseconds(spread.percentile(95)),
+               milliseconds(spread.percentile(99)), milliseconds(spread.max())});
+  };
+  add_spread(view.is_steady() ? "steady state" : "all steps", typical);
   const auto add = [&](const char* name, const run::Tally& tally) {
     if (tally.count > 0) table.add({name, std::to_string(tally.count), milliseconds(tally.mean())});
   };
@@ -38,6 +42,7 @@ std::string step_times_table(const StageView& view) {
   }
   add("first step", times.first);
   add("while a rank was capturing", times.capturing);
+  if (view.is_on_device()) add_spread("on the host", view.host_times().typical());
   return table.text();
 }
 
@@ -47,6 +52,10 @@ std::string steps_body(const StageView& view) {
       "{}, from {} to {}{}{}.", sys::counted(stats.steps, "step"), stats.first_step,
       stats.last_step, view.is_timed() ? ", in " + duration_text(view.times.total()) : "",
       stats.skipped > 0 ? fmt::format("; {} skipped their update", stats.skipped) : ""));
+  if (stats.untimed_steps > 0) {
+    body += paragraph(fmt::format("The GPU's time is missing for {}, which no time here includes.",
+                                  sys::counted(stats.untimed_steps, "step")));
+  }
   if (!view.is_timed()) return body + "Their durations are not known.\n";
   body += step_times_table(view);
   if (!view.is_steady()) {
@@ -88,15 +97,15 @@ std::string ranges_body(const StageView& view) {
                                                               view.stats.ranges.end());
   std::ranges::stable_sort(ranges, std::greater(),
                            [](const auto& range) { return range.second.total; });
+  const Seconds whole = view.host_times().total();
   Table table({"Range", "Calls", "Mean (ms)", "Total (ms)", "Share"});
   for (const auto& [name, range] : ranges) {
     table.add({name, std::to_string(range.calls),
                range.calls > 0 ? milliseconds(range.total / static_cast<double>(range.calls)) : "-",
-               milliseconds(range.total), share_text(range.total, view.times.total())});
+               milliseconds(range.total), share_text(range.total, whole)});
   }
   if (const auto rest = view.unaccounted()) {
-    table.add(
-        {"(in no phase)", "", "", milliseconds(*rest), share_text(*rest, view.times.total())});
+    table.add({"(in no phase)", "", "", milliseconds(*rest), share_text(*rest, whole)});
   }
   return table.text() + "These are host times, over all steps; the share is of the steps' time.\n";
 }
@@ -108,10 +117,16 @@ std::string device_phases_body(const run::StageStats& stats) {
     table.add(
         {name, std::to_string(tally.count), milliseconds(tally.mean()), milliseconds(tally.total)});
   }
-  return table.text() +
-         paragraph(
-             "These are times between CUDA events on the training stream. They include any waiting "
-             "on it, for the host or for other ranks.");
+  std::string note =
+      "These are times between CUDA events on the training stream, so data, gc and checkpoint are "
+      "what the GPU waited for them.";
+  if (stats.steps_with_untimed_waits > 0) {
+    note += fmt::format(
+        " On {} of the steps only the first waits for other ranks were timed, and the passes hold "
+        "the others.",
+        stats.steps_with_untimed_waits);
+  }
+  return table.text() + paragraph(note);
 }
 
 std::string device_body(const run::DeviceStats& device) {
@@ -132,6 +147,8 @@ std::string device_body(const run::DeviceStats& device) {
     body += fmt::format("Throttled ({}) in {} of {}.\n", reason, count,
                         sys::counted(device.clock_readings, "reading"));
   }
+  if (!device.throttled.empty() && device.faults.empty())
+    body += "A busy GPU reaches its default power cap by design.\n";
   return body + (device.clock_readings > 0 && device.throttled.empty() ? "Never throttled.\n" : "");
 }
 

@@ -22,6 +22,7 @@ Json metric_json(const run::MetricStats& metric) {
 }
 
 Json times_json(const run::Distribution& times) {
+  if (times.tally().count == 0) return nullptr;
   return {{"mean", in_ms(times.tally().mean())},
           {"p50", in_ms(times.percentile(50))},
           {"p95", in_ms(times.percentile(95))},
@@ -46,11 +47,13 @@ Json stage_json(const StageView& view) {
                {"first_step", stats.first_step},
                {"last_step", stats.last_step},
                {"skipped_steps", stats.skipped},
-               {"step_time_ms", view.is_timed() ? times_json(view.times.typical()) : Json()},
+               {"step_time_ms", times_json(view.times.typical())},
+               {"host_step_time_ms", times_json(view.host_times().typical())},
                {"steady_state", tally_json(view.times.steady.tally())},
                {"first_steps", tally_json(view.times.first)},
                {"capturing_steps", tally_json(view.times.capturing)},
                {"total_ms", in_ms(view.times.total())}};
+  if (view.is_on_device()) json["gpu_timed_steps"] = stats.device_timed_steps;
   if (stats.evaluation > Seconds{}) json["evaluation_ms"] = in_ms(stats.evaluation);
   if (const auto rest = view.unaccounted()) json["unaccounted_ms"] = in_ms(*rest);
   if (const auto rate = view.samples_per_second()) json["samples_per_second"] = number_json(*rate);

@@ -15,7 +15,7 @@ std::optional<double> StageView::samples_per_second() const {
 }
 
 std::optional<Seconds> StageView::unaccounted() const {
-  Seconds rest = times.total();
+  Seconds rest = host_times().total();
   bool has_work = false;
   for (const auto& [name, range] : stats.ranges) {
     if (!protocol::from_name<protocol::Phase>(name)) continue;

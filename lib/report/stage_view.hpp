@@ -11,20 +11,31 @@ using protocol::Seconds;
 /// The figures that follow from one rank's statistics for one stage.
 struct StageView {
   StageView(const run::Run& run, protocol::Stage stage, const run::StageStats& of)
-      : stats(of), times(of.times.split(run.disturbances_of(stage))) {}
+      : stats(of), times(of.times.split(run.disturbances_of(stage))) {
+    if (of.host_times) host_times_ = of.host_times->split(run.disturbances_of(stage));
+  }
 
   /// False if no step's duration is known.
   [[nodiscard]] bool is_timed() const { return times.typical().tally().count > 0; }
   [[nodiscard]] bool is_steady() const { return times.steady.tally().count > 0; }
   [[nodiscard]] Seconds mean() const { return times.typical().tally().mean(); }
 
+  /// Whether `times` are a GPU's.
+  [[nodiscard]] bool is_on_device() const { return host_times_.has_value(); }
+  [[nodiscard]] const run::StepTimes::Split& host_times() const {
+    return host_times_ ? *host_times_ : times;
+  }
+
   /// Of the whole job, in the steady state.
   [[nodiscard]] std::optional<double> samples_per_second() const;
-  /// The steps' time in no automatic phase. None unless all phases are the automatic ones.
+  /// The steps' host time in no automatic phase. None unless all phases are the automatic ones.
   [[nodiscard]] std::optional<Seconds> unaccounted() const;
 
   const run::StageStats& stats;
   run::StepTimes::Split times;
+
+ private:
+  std::optional<run::StepTimes::Split> host_times_;
 };
 
 }  // namespace profrun::report

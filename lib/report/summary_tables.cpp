@@ -26,19 +26,31 @@ Cells times_row(int rank, const StageView& view) {
   return cells;
 }
 
-/// Empty if the rank has no phases.
+/// The GPU's, if the rank has one. Empty if the rank has no phases.
 Cells phases_row(int rank, const StageView& view) {
+  const run::StageStats& stats = view.stats;
+  const int64_t steps = view.is_on_device() ? stats.device_timed_steps : stats.steps;
   const auto per_step = [&](Seconds total) {
-    return milliseconds(total / static_cast<double>(view.stats.steps));
+    return milliseconds(total / static_cast<double>(std::max<int64_t>(steps, 1)));
   };
   Cells cells(protocol::names_of<Phase>.size() + 2, "-");
-  for (const auto& [name, range] : view.stats.ranges) {
-    const auto phase = protocol::from_name<Phase>(name);
-    if (!phase) continue;
-    cells.front() = std::to_string(rank);
-    cells[static_cast<size_t>(*phase) + 1] = per_step(range.total);
+  Seconds in_phases{};
+  const auto add_all = [&](const auto& totals) {
+    for (const auto& [name, each] : totals) {
+      const auto phase = protocol::from_name<Phase>(name);
+      if (!phase) continue;
+      cells.front() = std::to_string(rank);
+      cells[static_cast<size_t>(*phase) + 1] = per_step(each.total);
+      in_phases += each.total;
+    }
+  };
+  if (view.is_on_device()) {
+    add_all(stats.device_phases);
+    cells.back() = per_step(std::max(view.times.total() - in_phases, Seconds{}));
+  } else {
+    add_all(stats.ranges);
+    if (const auto rest = view.unaccounted()) cells.back() = per_step(*rest);
   }
-  if (const auto rest = view.unaccounted()) cells.back() = per_step(*rest);
   return cells.front() != "-" ? cells : Cells();
 }
 
@@ -49,11 +61,13 @@ void add_stage(std::vector<Exhibit>& exhibits, const run::Run& run, Stage stage)
   headings.emplace_back("rest");
   Table phases(headings);
   bool all_steady = true;
+  bool on_device = false;
   for (const auto& [number, rank] : run.ranks) {
     const run::StageStats* stats = rank.stage(stage);
     if (stats == nullptr) continue;
     const StageView view(run, stage, *stats);
     all_steady = all_steady && view.is_steady();
+    on_device = on_device || view.is_on_device();
     times.add(times_row(number, view));
     if (Cells row = phases_row(number, view); !row.empty()) phases.add(std::move(row));
   }
@@ -64,7 +78,9 @@ void add_stage(std::vector<Exhibit>& exhibits, const run::Run& run, Stage stage)
                                  : "Times cover all steps where a rank has no steady state."});
   if (phases.empty()) return;
   exhibits.push_back(
-      {name + " phases", std::move(phases), "Host milliseconds a step, over all steps."});
+      {name + " phases", std::move(phases),
+       on_device ? "Milliseconds a step, over all steps: the GPU's, on ranks that have one."
+                 : "Host milliseconds a step, over all steps."});
 }
 
 }  // namespace

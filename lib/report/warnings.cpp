@@ -94,6 +94,12 @@ std::vector<std::string> warnings(const Assessment& assessment) {
         run.has_steps()) {
       grouped.add(why_not_captured(run, number), number);
     }
+    if (const run::StageStats* fit = rank.stage(Stage::fit);
+        fit != nullptr && fit->untimed_steps > 0) {
+      grouped.add(fmt::format("the GPU's time is missing for {}, which no time includes",
+                              sys::counted(fit->untimed_steps, "step")),
+                  number);
+    }
     if (const int64_t lines = rank.rejected_lines(); lines > 0) {
       grouped.add(sys::counted(lines, "bad line") + " on the pipe", number);
     }

@@ -26,7 +26,7 @@ Fold::RankFold& Fold::fold_of(const Header& header, int rank) {
   if (const auto known = ranks_.find(rank); known != ranks_.end()) return known->second;
   run_.ranks[rank].host = header.host;
   RankFold& fold = ranks_
-                       .emplace(rank, RankFold{StepFold(run_, rank, header.started),
+                       .emplace(rank, RankFold{StepFold(run_, rank, header.started, observer_),
                                                WindowFold(run_, header, rank, observer_)})
                        .first->second;
   for (const protocol::Order& order : early_orders_) fold.windows.on_order(order);
@@ -95,18 +95,19 @@ void Fold::on_event(SourceId source, Time time, protocol::Event& event, int64_t 
     fold.steps.add(std::move(*part));
   } else if (const auto* late = std::get_if<protocol::Late>(&event.payload)) {
     fold.steps.add(*late);
-    observer_.on_late(rank, *late);
+  } else if (const auto* device_time = std::get_if<protocol::DeviceTime>(&event.payload)) {
+    add_device_time(fold, *device_time);
   } else if (const auto* profile = std::get_if<protocol::Profile>(&event.payload)) {
     const bool for_one = event.rank || header_->spawned_ranks;
     add_profile(*header_, for_one ? std::optional(rank) : std::nullopt, profile->start);
   } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
-    fold.steps.begin_attempt();
+    fold.steps.on_hello(*hello);
     fold.windows.on_agent();
     run_.world_size = std::max(run_.world_size, hello->world_size.value_or(0));
     observer_.on_activity();
     observer_.on_hello(rank, *hello);
   } else if (const auto* window = std::get_if<protocol::WindowUpdate>(&event.payload)) {
-    fold.windows.on_update(*window);
+    fold.windows.on_update(*window, fold.steps.training_id(window->start));
     observer_.on_activity();
   } else if (const auto* device = std::get_if<protocol::Device>(&event.payload)) {
     run_.ranks[rank].device.add(*device);
@@ -123,39 +124,47 @@ void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, Time time,
 
   // An agent whose program takes over after several automatic steps runs its schedule anew.
   const StageStats* before = run_.ranks[rank].stage(step.stage);
-  if (before != nullptr && before->automatic && before->steps > 1 &&
-      !(step.agent && step.agent->automatic)) {
+  if (fold.steps.replaceable_steps(step.stage) > 1 && !(step.agent && step.agent->automatic)) {
     warn(rank, "the program's own steps replace those that had been detected before them");
-    if (step.agent && step.stage == Stage::fit) fold.windows.forget();
+    if (step.agent && step.stage == Stage::fit)
+      fold.windows.forget(fold.steps.training_id(0).attempt);
   }
 
-  if (before != nullptr && !before->automatic && step.stage == Stage::fit && step.agent &&
-      step.agent->automatic && run_.header.settings.start &&
+  if (before != nullptr && fold.steps.has_own_training_steps() && step.stage == Stage::fit &&
+      step.agent && step.agent->automatic && run_.header.settings.start &&
       std::abs(step.step.value_or(0) - before->last_step) > 2) {
     warn(rank,
          "the window counts the optimizer's steps, and those on the pipe are numbered otherwise; "
          "call profrun.step() instead, and it will count yours");
   }
 
-  std::optional<FoldedStep> folded = fold.steps.add(step, time, is_reporting_, observer_);
+  std::optional<FoldedStep> folded = fold.steps.add(step, time, is_reporting_);
   if (!folded) return;
   folded->rank_was_named = rank_was_named;
   fold.windows.on_step(*folded, time);
   observer_.on_step(*folded);
-  watch_pace(*folded);
+  if (!folded->awaits_device_time)
+    watch_pace(rank, folded->id, folded->position, folded->is_first ? std::nullopt : step.duration);
+  if (slow_trigger_ && folded->is_first && step.stage == Stage::fit) slow_trigger_->forget(rank);
 }
 
-void Fold::watch_pace(const FoldedStep& step) {
-  if (!slow_trigger_ || step.event.stage != Stage::fit) return;
-  if (step.is_first) return slow_trigger_->forget(step.rank);
-  if (!step.event.duration || is_reporting_ || run_.disturbances.cover(step.number)) return;
-  const auto spell =
-      slow_trigger_->add(step.rank, step.number, step.position, *step.event.duration);
+void Fold::add_device_time(RankFold& fold, const protocol::DeviceTime& time) {
+  const std::optional<DeviceTimedStep> step = fold.steps.add(time);
+  if (!step) return;
+  observer_.on_device_time(*step);
+  if (!step->is_first) watch_pace(step->rank, step->id, step->position, time.duration);
+}
+
+void Fold::watch_pace(int rank, const StepId& id, int64_t position, std::optional<Seconds> time) {
+  if (!slow_trigger_ || id.stage != Stage::fit) return;
+  if (!time || is_reporting_ || run_.disturbances.cover(id)) return;
+  const auto spell = slow_trigger_->add(rank, id.step, position, *time);
   if (!spell) return;
   run_.slow_spells.push_back(*spell);
   int64_t start = 0;
-  for (const auto& [rank, fold] : ranks_) start = std::max(start, fold.steps.next_training_step());
-  for (auto& [rank, fold] : ranks_) fold.windows.on_slow({start, start + spell->window_steps});
+  for (const auto& [number, fold] : ranks_)
+    start = std::max(start, fold.steps.next_training_step());
+  for (auto& [number, fold] : ranks_) fold.windows.on_slow({start, start + spell->window_steps});
   observer_.on_slow(*spell);
 }
 

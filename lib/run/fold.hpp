@@ -36,7 +36,8 @@ class Fold : Decoder::Handler {
 
   RankFold& fold_of(const Header& header, int rank);
   void add_step(int rank, RankFold& fold, protocol::Step& step, Time time, bool rank_was_named);
-  void watch_pace(const FoldedStep& step);
+  void add_device_time(RankFold& fold, const protocol::DeviceTime& time);
+  void watch_pace(int rank, const StepId& id, int64_t position, std::optional<Seconds> time);
   void add_profile(const Header& header, std::optional<int> rank, bool start);
   void reject(int rank, const protocol::Rejection& why, std::string_view line);
   void warn(int rank, const std::string& text);

@@ -5,6 +5,7 @@
 
 #include "protocol/event.hpp"
 #include "run/slow_trigger.hpp"
+#include "run/step_id.hpp"
 
 namespace profrun::run {
 
@@ -19,6 +20,27 @@ struct FoldedStep {
   bool rank_was_named;  ///< By a program that may speak for more ranks than have been seen.
   std::optional<int64_t> consumed_samples;
   int64_t position = 0;  ///< Like `number` in training, but it never goes back.
+  StepId id;
+  bool awaits_device_time = false;  ///< Its duration is the host's, and a DeviceTimedStep follows.
+};
+
+/// Follows each step that awaits one, also if its time never came: then it has no duration.
+struct DeviceTimedStep {
+  int rank;
+  StepId id;
+  int64_t pass;  ///< These three are as in FoldedStep.
+  int64_t position;
+  bool is_first;
+  const protocol::DeviceTime& time;
+};
+
+/// Metrics that a step has promised.
+struct LateMetrics {
+  int rank;
+  StepId id;
+  int64_t pass;
+  int64_t settled;  ///< How many promised metrics have now come, or never will.
+  const std::vector<protocol::Metric>& metrics;
 };
 
 /// Follows a run while it is folded.
@@ -28,7 +50,8 @@ class Observer {
 
   virtual void on_hello(int /*rank*/, const protocol::Hello& /*hello*/) {}
   virtual void on_step(const FoldedStep& /*step*/) {}
-  virtual void on_late(int /*rank*/, const protocol::Late& /*late*/) {}
+  virtual void on_late(const LateMetrics& /*late*/) {}
+  virtual void on_device_time(const DeviceTimedStep& /*step*/) {}
   virtual void on_exit(int /*rank*/, const protocol::Exit& /*exit*/) {}
   /// Something other than a step shows that the job is getting on.
   virtual void on_activity() {}

@@ -33,21 +33,30 @@ void DeviceStats::add(const protocol::Device& reading) {
   if (reading.milliwatts) watts.add(static_cast<double>(*reading.milliwatts) / 1000);
   if (!reading.clock_events) return;
   ++clock_readings;
-  bool is_throttled = false;
-  // The other bits, such as that of an idle GPU, cost nothing.
-  for (const auto& [bits, reason] : {std::pair{0x4U, "power cap"},
+  const auto events = static_cast<uint64_t>(*reading.clock_events);
+  constexpr uint64_t idle = 0x1;
+  constexpr uint64_t power_cap = 0x4;
+  // A busy GPU runs into its default power limit by design.
+  const bool is_limit_lowered =
+      reading.limit_milliwatts && reading.limit_milliwatts < reading.default_limit_milliwatts;
+  bool has_fault = false;
+  // The other bits cost nothing.
+  for (const auto& [bits, reason] : {std::pair<uint64_t, const char*>{power_cap, "power cap"},
                                      {0x8U, "hardware slowdown"},
                                      {0x60U, "thermal"},
                                      {0x80U, "power brake"}}) {
-    if ((static_cast<uint64_t>(*reading.clock_events) & bits) == 0) continue;
+    if ((events & bits) == 0) continue;
     ++throttled[reason];
-    is_throttled = true;
+    if (bits == power_cap && !is_limit_lowered) continue;
+    faults.insert(bits == power_cap ? "lowered power limit" : reason);
+    has_fault = true;
   }
   if (!reading.megahertz || !reading.max_megahertz || *reading.max_megahertz == 0) return;
   ++timed_readings;
-  const double speed =
-      static_cast<double>(*reading.megahertz) / static_cast<double>(*reading.max_megahertz);
-  if (is_throttled) clock_lost += std::max(1 - speed, 0.0);
+  max_megahertz = *reading.max_megahertz;
+  const auto megahertz = static_cast<double>(*reading.megahertz);
+  if ((events & idle) == 0) busy_megahertz.add(megahertz);
+  if (has_fault) clock_lost += std::max(1 - megahertz / static_cast<double>(max_megahertz), 0.0);
 }
 
 int64_t Rank::rejected_lines() const {

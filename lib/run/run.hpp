@@ -55,7 +55,12 @@ struct StageStats {
   std::optional<int64_t> epoch;
   std::optional<int64_t> total;
   bool automatic = false;
-  StepTimes times;
+  StepTimes times;  ///< The GPU's, for steps that ran on one.
+  /// The host's times of all steps, if any ran on a GPU.
+  std::optional<StepTimes> host_times;
+  int64_t device_timed_steps = 0;
+  int64_t untimed_steps = 0;  ///< Ran on a GPU, and their time never came.
+  int64_t steps_with_untimed_waits = 0;
   int64_t steady_steps = 0;  ///< Those in the ranges' `steady`.
   /// Seconds over the training steps but the first, with and without the waiting for other ranks.
   Series time_series;
@@ -85,6 +90,8 @@ struct Window {
   std::string trace;       ///< Below the run directory; empty until there is one to be had.
   std::string scratch;     ///< Where the agent left its files.
   std::vector<PipeStep> pipe_steps;
+  StepId first;  ///< Gives the attempt and the lap of its steps.
+  bool has_step = false;
 
   [[nodiscard]] int64_t start() const { return update.start; }
   [[nodiscard]] int64_t end() const { return update.end.value_or(update.start); }
@@ -109,9 +116,13 @@ struct DeviceStats {
   MetricStats watts;
   int64_t clock_readings = 0;
   std::map<std::string, int64_t> throttled;  ///< In how many of those each reason held.
-  /// The share of the full clock that throttling took, summed over `timed_readings`.
+  /// The reasons that no healthy GPU has: all but a power cap at the default limit.
+  std::set<std::string> faults;
+  /// The share of the full clock that those took, summed over `timed_readings`.
   double clock_lost = 0;
   int64_t timed_readings = 0;
+  MetricStats busy_megahertz;  ///< Over the readings in which the GPU was not idle.
+  int64_t max_megahertz = 0;
   std::string problem;
 
   void add(const protocol::Device& reading);

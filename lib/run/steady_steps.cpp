@@ -1,33 +1,28 @@
 #include "run/steady_steps.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <functional>
+
+#include "protocol/sampling.hpp"
 
 namespace profrun::run {
 namespace {
 
+using protocol::is_sampled;
+
 constexpr size_t max_sample = 1024;
 constexpr size_t max_slowest = 5;
 
-/// SplitMix64.
-uint64_t scrambled(uint64_t key) {
-  key += 0x9E3779B97F4A7C15U;
-  key = (key ^ (key >> 30U)) * 0xBF58476D1CE4E5B9U;
-  key = (key ^ (key >> 27U)) * 0x94D049BB133111EBU;
-  return key ^ (key >> 31U);
-}
-
 }  // namespace
-
-bool SteadySteps::is_sampled(uint64_t key, unsigned halvings) {
-  return static_cast<unsigned>(std::countl_zero(scrambled(key))) >= halvings;
-}
 
 void SteadySteps::add(const StepSample& step) {
   ++count;
   time += step.time.count();
   for (size_t i = 0; i < phases.size(); ++i) phases[i] += step.phases[i];
+  if (!step.has_untimed_waits) {
+    ++fully_timed_count;
+    for (size_t i = 0; i < phases.size(); ++i) fully_timed_phases[i] += step.phases[i];
+  }
   running += step.running;
   if (!step.beside_us) contended += step.queued;
 

@@ -15,6 +15,9 @@ struct SteadySteps {
   int64_t count = 0;
   double time = 0;
   ByPhase<double> phases{};
+  /// The same two, of the steps whose waits were all timed.
+  int64_t fully_timed_count = 0;
+  ByPhase<double> fully_timed_phases{};
   double running = 0;
   double contended = 0;  ///< The time without a CPU that profrun cannot have caused.
   std::vector<StepSample> sample;
@@ -22,7 +25,6 @@ struct SteadySteps {
   std::vector<StepSample> slowest;  ///< The slowest first.
 
   void add(const StepSample& step);
-  static bool is_sampled(uint64_t key, unsigned halvings);
 };
 
 }  // namespace profrun::run

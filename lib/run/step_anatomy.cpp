@@ -50,4 +50,25 @@ void StepAnatomy::dissect(const protocol::Step& step, StepSample& sample) {
   steps_to_blur_ = std::max(steps_to_blur_ - 1, 0);
 }
 
+StepSample on_device(StepSample host, const protocol::DeviceTime& time) {
+  // A host that is ahead loses nothing while it has no CPU, or a slow one.
+  const auto exposed =
+      static_cast<float>(host.time > time.host_bound ? time.host_bound / host.time : 1);
+  StepSample sample = host;
+  sample.running *= exposed;
+  sample.queued *= exposed;
+  sample.probe = 0;
+  // The program's own ranges are host times.
+  sample.range_time = 0;
+  sample.time = time.duration.value_or(Seconds{});
+  sample.has_evaluated = time.evaluation > Seconds{};
+  sample.has_untimed_waits = time.has_untimed_waits;
+  sample.phases = {};
+  for (const protocol::Timer& timer : time.phases) {
+    if (const auto phase = protocol::from_name<Phase>(timer.name))
+      sample.phases[*phase] += static_cast<float>(timer.total.count());
+  }
+  return sample;
+}
+
 }  // namespace profrun::run

@@ -4,11 +4,10 @@
 
 namespace profrun::run {
 
-/// Says what filled each of one rank's training steps.
+/// Says what filled each of one rank's training steps, from the step's own event.
 ///
-/// With a GPU, the host's phases only show when work was launched, so the GPU's are taken. Those
-/// are read late, and a step may bring none or those of several: each is scaled to the calls that
-/// the step itself made.
+/// In journals that have no DeviceTime events, a step carries the GPU's phases of earlier steps:
+/// none, or those of several. Each is scaled to the calls that the step itself made.
 class StepAnatomy {
  public:
   void dissect(const protocol::Step& step, StepSample& sample);
@@ -21,5 +20,8 @@ class StepAnatomy {
   ByPhase<bool> is_on_device_{};
   int steps_to_blur_ = 0;
 };
+
+/// A step as the host timed it, with the GPU's times in place of the host's.
+StepSample on_device(StepSample host, const protocol::DeviceTime& time);
 
 }  // namespace profrun::run

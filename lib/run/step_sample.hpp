@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "protocol/event.hpp"
+#include "run/step_id.hpp"
 
 namespace profrun::run {
 
@@ -28,20 +29,24 @@ struct ByPhase : std::array<Number, protocol::names_of<Phase>.size()> {
 /// One rank's timed step, and what filled it. Small, since a job may hold millions.
 struct StepSample {
   int64_t step = 0;
+  uint32_t attempt = 0;  ///< These two are as in StepId.
+  uint32_t lap = 0;
   Seconds time{};
   ByPhase<float> phases{};  ///< The GPU's times where there are any, else the host's.
   float running = 0;        ///< These three are protocol::Cpu, in seconds.
   float queued = 0;
   float probe = 0;          ///< The longer of those at the step's two ends; zero if unknown.
-  uint32_t lap = 0;         ///< Rises when the steps start from the beginning, as each epoch may.
   float range_time = 0;     ///< Of the longest of the program's own ranges, if it has any.
   uint16_t range = 0;       ///< Its place in StageStats::ranges.
   bool is_first = false;    ///< Of an attempt.
-  bool is_blurred = false;  ///< The GPU's times come late, and may hold an earlier step's pause.
-  bool beside_us = false;   ///< profrun was writing reports, and took CPU time itself.
-  bool has_evaluated = false;  ///< Since the step before.
+  bool is_blurred = false;  ///< Its phases are an earlier step's, and may hold that one's pause.
+  bool has_untimed_waits = false;  ///< As in protocol::DeviceTime.
+  bool beside_us = false;          ///< profrun was writing reports, and took CPU time itself.
+  bool has_evaluated = false;      ///< Since the step before.
 
-  /// The same on every rank, and rising with time.
+  /// As a training step.
+  [[nodiscard]] StepId id() const { return {attempt, lap, protocol::Stage::fit, step}; }
+  /// The same on every rank, and rising with time. A step that a restart repeats keeps it.
   [[nodiscard]] uint64_t key() const {
     return uint64_t{lap} * protocol::step_limit + static_cast<uint64_t>(step);
   }

@@ -9,7 +9,7 @@ namespace {
 constexpr size_t max_recent = 1024;
 
 bool is_steady(const StepSample& sample, const Disturbances& disturbances) {
-  return !sample.is_first && !disturbances.cover(sample.step);
+  return !sample.is_first && !disturbances.cover(sample.id());
 }
 
 void sort_into(StepTimes::Split& split, const StepSample& sample,
@@ -20,12 +20,12 @@ void sort_into(StepTimes::Split& split, const StepSample& sample,
     return;
   }
   split.steady.add(sample.time);
-  if (disturbances.any_before(sample.step)) split.later.add(sample.time);
+  if (disturbances.any_before(sample.id())) split.later.add(sample.time);
 }
 
 }  // namespace
 
-void Disturbances::set(const std::string& window, int64_t first, int64_t last) {
+void Disturbances::set(const std::string& window, const StepId& first, int64_t last) {
   windows_[window] = {first, last};
   merge();
 }
@@ -35,9 +35,10 @@ void Disturbances::erase(const std::string& window) {
 }
 
 void Disturbances::merge() {
-  std::vector<std::pair<int64_t, int64_t>> all;
+  std::vector<std::pair<StepId, StepId>> all;
   all.reserve(windows_.size());
-  for (const auto& [id, steps] : windows_) all.push_back(steps);
+  for (const auto& [id, steps] : windows_)
+    all.emplace_back(steps.first, steps.first.with_step(steps.second));
   std::ranges::sort(all);
   merged_.clear();
   for (const auto& [first, last] : all) {
@@ -46,13 +47,19 @@ void Disturbances::merge() {
   }
 }
 
-bool Disturbances::any_before(int64_t step) const {
+bool Disturbances::cover(const StepId& step) const {
+  const auto after = merged_.upper_bound(step);
+  return after != merged_.begin() && step <= std::prev(after)->second;
+}
+
+bool Disturbances::any_before(const StepId& step) const {
   return !merged_.empty() && merged_.begin()->first < step;
 }
 
 bool Disturbances::any_within(int64_t first, int64_t last) const {
-  const auto after = merged_.upper_bound(last);
-  return after != merged_.begin() && first <= std::prev(after)->second;
+  return std::ranges::any_of(merged_, [&](const auto& stretch) {
+    return stretch.first.step <= last && first <= stretch.second.step;
+  });
 }
 
 void Disturbances::add_evaluation(uint64_t key, Seconds time) {

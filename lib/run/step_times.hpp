@@ -14,13 +14,13 @@ namespace profrun::run {
 /// before which one evaluated.
 class Disturbances {
  public:
-  /// Both ends are included. Replaces what was said of the same window.
-  void set(const std::string& window, int64_t first, int64_t last);
+  /// From `first` through the step `last` of its lap. Replaces what was said of the same window.
+  void set(const std::string& window, const StepId& first, int64_t last);
   void erase(const std::string& window);
 
-  [[nodiscard]] bool cover(int64_t step) const { return any_within(step, step); }
-  [[nodiscard]] bool any_before(int64_t step) const;
-  /// Whether any step from `first` through `last` is disturbed.
+  [[nodiscard]] bool cover(const StepId& step) const;
+  [[nodiscard]] bool any_before(const StepId& step) const;
+  /// Whether any step from `first` through `last` is disturbed, in any lap.
   [[nodiscard]] bool any_within(int64_t first, int64_t last) const;
 
   /// A rank has evaluated for this long, just before the step with this key.
@@ -32,8 +32,8 @@ class Disturbances {
   void merge();
 
   std::map<uint64_t, float> evaluations_;  ///< The latest only.
-  std::map<std::string, std::pair<int64_t, int64_t>> windows_;
-  std::map<int64_t, int64_t> merged_;
+  std::map<std::string, std::pair<StepId, int64_t>> windows_;
+  std::map<StepId, StepId> merged_;  ///< The last step of each stretch, by its first.
 };
 
 /// One stage's step times on one rank, with the steady state apart from the rest.

@@ -32,26 +32,25 @@ void WindowFold::on_agent() {
   if (machine_.stop() == Edge::close) rank_.windows.pop_back();
 }
 
-void WindowFold::on_update(const protocol::WindowUpdate& update) {
+void WindowFold::on_update(const protocol::WindowUpdate& update, const StepId& first) {
   if (!has_agent_) return;
   auto& windows = rank_.windows;
   auto found = std::ranges::find(windows, update.id, [](const Window& w) { return w.update.id; });
-  const std::string key = fmt::format("{}/{}", number_, update.id);
   if (update.state == WindowState::discarded) {
-    run_.disturbances.erase(key);
+    run_.disturbances.erase(key_of(update.id));
     if (found != windows.end()) windows.erase(found);
     return;
   }
-  if (found == windows.end() && update.state != WindowState::open) return;
-  Window& window = found != windows.end() ? *found : windows.emplace_back();
+  const bool is_new = found == windows.end();
+  if (is_new && update.state != WindowState::open) return;
+  Window& window = is_new ? windows.emplace_back() : *found;
   window.update = update;
   window.abandoned = false;
+  if (is_new) window.first = first;
   window.scratch = header_.scratch;
   // The other ranks wait in the step after the window, while this one closes it.
-  if (update.backend != Backend::host) {
-    run_.disturbances.set(key, update.start, update.end.value_or(INT64_MAX));
-  }
-  if (window.is_open()) window.update.end = update.start;
+  mark_disturbed(window, update.end.value_or(INT64_MAX));
+  if (window.is_open()) planned_end_ = std::exchange(window.update.end, update.start);
   if (update.state != WindowState::saved) return;
   name_trace(window);
   observer_.on_window_done();
@@ -62,7 +61,11 @@ void WindowFold::on_step(const FoldedStep& step, Time time) {
   if (has_agent_) {
     if (rank_.windows.empty()) return;
     Window& last = rank_.windows.back();
-    if (last.is_open() && !last.abandoned) last.update.end = std::max(last.end(), step.number + 1);
+    if (!last.is_open() || last.abandoned) return;
+    last.update.end = std::max(last.end(), step.number + 1);
+    if (std::exchange(last.has_step, true)) return;
+    last.first = step.id;
+    mark_disturbed(last, planned_end_.value_or(INT64_MAX));
     return;
   }
   for (Edge edge = Edge::none; (edge = machine_.before_step(step.number)) != Edge::none;) {
@@ -120,11 +123,13 @@ std::optional<std::string> WindowFold::on_profile(bool start, int64_t next_step)
   return std::nullopt;
 }
 
-void WindowFold::forget() {
+void WindowFold::forget(uint32_t attempt) {
   if (!has_agent_) return;
-  for (const Window& window : std::exchange(rank_.windows, {})) {
-    run_.disturbances.erase(fmt::format("{}/{}", number_, window.update.id));
-  }
+  std::erase_if(rank_.windows, [&](const Window& window) {
+    if (window.first.attempt != attempt) return false;
+    run_.disturbances.erase(key_of(window.update.id));
+    return true;
+  });
 }
 
 void WindowFold::finish() {
@@ -163,11 +168,17 @@ void WindowFold::abandon_open_windows() {
     if (!window.is_open()) continue;
     window.update.partial = true;
     window.update.notes.emplace_back("the process ended abruptly inside the window");
-    if (window.update.backend != Backend::host) {
-      run_.disturbances.set(fmt::format("{}/{}", number_, window.update.id), window.start(),
-                            window.end());
-    }
+    mark_disturbed(window, window.end());
   }
+}
+
+std::string WindowFold::key_of(const std::string& id) const {
+  return fmt::format("{}/{}", number_, id);
+}
+
+void WindowFold::mark_disturbed(const Window& window, int64_t last) {
+  if (window.update.backend == Backend::host) return;
+  run_.disturbances.set(key_of(window.update.id), window.first.with_step(window.start()), last);
 }
 
 void WindowFold::name_trace(Window& window) const {

@@ -19,7 +19,8 @@ struct Printer : run::Observer {
       {.interval = 2, .format = report::ProgressFormat::megatron, .phases = true}};
 
   void on_step(const run::FoldedStep& step) override { progress.add(step, {}); }
-  void on_late(int rank, const protocol::Late& late) override { progress.add(rank, late); }
+  void on_late(const run::LateMetrics& late) override { progress.add(late); }
+  void on_device_time(const run::DeviceTimedStep& step) override { progress.add(step); }
   void on_replaced(int rank, protocol::Stage stage) override { progress.forget(rank, stage); }
 };
 

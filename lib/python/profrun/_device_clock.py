@@ -53,6 +53,10 @@ class DeviceClock:
         except (RuntimeError, ValueError) as error:
             self._turn_off(error)
 
+    def poll_while_blocked(self) -> None:
+        """For another thread, while the training thread is silent."""
+        self.finish()
+
     def forget(self) -> None:
         """In a forked child, the parent's events must not be touched, nor even destroyed."""
         self._on = self._on and not self._marks

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+namespace profrun::protocol {
+
+/// Whether a step is in a sample of one in 2^`halvings`. Agents and the launcher choose alike, each
+/// smaller sample lies within the larger ones, and no period in a job can line up with the choice.
+constexpr bool is_sampled(uint64_t key, unsigned halvings) {
+  // SplitMix64.
+  key += 0x9E3779B97F4A7C15U;
+  key = (key ^ (key >> 30U)) * 0xBF58476D1CE4E5B9U;
+  key = (key ^ (key >> 27U)) * 0x94D049BB133111EBU;
+  return static_cast<unsigned>(std::countl_zero(key ^ (key >> 31U))) >= halvings;
+}
+
+}  // namespace profrun::protocol
