@@ -33,11 +33,9 @@ foreach(name protocol journal trace)
   target_link_libraries(${name}_fuzzer PRIVATE profrun_report ZLIB::ZLIB)
 endforeach()
 
-# The doubles are written against the record types of CUDA 12.8 and later.
+# The simulated device is written against the record types of CUDA 12.8 and later.
 if(PROFRUN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8 AND NOT PROFRUN_SANITIZE)
-  add_subdirectory(doubles)
+  add_subdirectory(sim)
   add_executable(nvtx_client e2e/programs/nvtx_client.cpp)
-  target_link_libraries(nvtx_client PRIVATE
-    profrun_cuda_headers fake_gpu -Wl,--no-as-needed fake_cuda fake_cupti Threads::Threads
-    ${CMAKE_DL_LIBS})
+  target_link_libraries(nvtx_client PRIVATE sim_device -Wl,--no-as-needed sim_driver sim_cupti)
 endif()

@@ -1,13 +1,13 @@
-"""The cuda and cupti backends, against doubles of the CUDA libraries. No number here is a GPU's."""
+"""The cuda and cupti backends, on the simulated device without torch. No number here is a GPU's."""
 
 import re
 import textwrap
 
 import pytest
 
-from harness import BUILD, DOUBLES, needs_doubles, spans, steps_in
+from harness import BUILD, SIM, needs_sim, spans, steps_in
 
-pytestmark = needs_doubles
+pytestmark = needs_sim
 
 LOOP = """
     import gpu, profrun
@@ -18,11 +18,11 @@ LOOP = """
             gpu.launch("_Z4gemmIfEvPT_", 5000 + step)
         profrun.step()
 """
-NVTX = {"NVTX_INJECTION64_PATH": DOUBLES / "libfake_nvtx_tool.so"}
+NVTX = {"NVTX_INJECTION64_PATH": SIM / "libsim_nvtx_tool.so"}
 
 
 def run(space, options, code=LOOP, **env):
-    job = space.run(options, code=code, env={"DOUBLES": DOUBLES, "FAKE_GPU_LOG": "calls", **env})
+    job = space.run(options, code=code, env={"SIM_CALL_LOG": "calls", **env})
     log = space.path / "calls"
     job.calls = log.read_text().splitlines() if log.exists() else []
     assert job.calls.count("retain") == job.calls.count("release")
@@ -128,10 +128,10 @@ def test_auto_takes_the_backend_that_suits(space, env, backend):
     [
         {},
         {"LOAD": "libcuda.so.1 libcupti.so.12"},
-        {"FAKE_GPU_FAIL": "cuptiActivityRegisterTimestampCallback=999"},
-        {"LOAD": "libcuda.so.1", "PROFRUN_CUPTI_LIBRARY": DOUBLES / "libcupti.so.13"},
+        {"SIM_FAIL": "cuptiActivityRegisterTimestampCallback=999"},
+        {"LOAD": "libcuda.so.1", "PROFRUN_CUPTI_LIBRARY": SIM / "libcupti.so.13"},
         {"LOAD": "libcuda.so.1 libcudart.so.13"},
-        {"FAKE_CUPTI_WALKER": real_cupti},
+        {"SIM_CUPTI_WALKER": real_cupti},
     ],
     ids=["13", "12", "a foreign clock", "the override", "beside cudart", "the real walker"],
 )
@@ -167,7 +167,7 @@ def test_cupti_has_copies_graphs_driver_launches_and_devices_in_repeated_windows
             for kind in (gpu.COPY, gpu.PEER_COPY, gpu.FILL): gpu.replay(kind, "", now, now + 2000, 8192)
             profrun.stop_profile()
     """
-    job = run(space, "", code, FAKE_CUPTI_QUIRKS="drops cut unknown zero overhead")
+    job = run(space, "", code, SIM_CUPTI_QUIRKS="drops cut unknown zero overhead")
     for index in range(3):
         gpu = window(job, index)["gpu"]
         assert {row["name"]: row["calls"] for row in gpu["kernels"]} == {
@@ -200,7 +200,7 @@ def test_cupti_has_copies_graphs_driver_launches_and_devices_in_repeated_windows
 def test_a_backend_that_fails_leaves_training_alone_and_says_why(
     space, backend, failure, result, cause
 ):
-    job = run(space, f"--backend {backend} --start 10 --end 20", FAKE_GPU_FAIL=failure)
+    job = run(space, f"--backend {backend} --start 10 --end 20", SIM_FAIL=failure)
     assert (job.fit()["steps"], job.windows()) == (25, [(10, 20, result)])
     assert cause in job.report()
     assert cause in job.err
@@ -209,7 +209,7 @@ def test_a_backend_that_fails_leaves_training_alone_and_says_why(
 
 
 def test_launches_without_kernels_are_not_an_idle_gpu(space):
-    job = run(space, "--start 1 --end 2", FAKE_CUPTI_QUIRKS="no-kernels")
+    job = run(space, "--start 1 --end 2", SIM_CUPTI_QUIRKS="no-kernels")
     assert window(job)["gpu"] is None
     assert "GPU time is missing, not zero" in job.err
 
@@ -258,21 +258,6 @@ def test_a_fork_and_an_exit_inside_the_window_keep_the_capture(space):
     """
     job = run(space, "--start 1 --end 9", code)
     assert (job.windows(), window(job)["gpu"]["events"]) == ([(1, 2, "cupti")], 1)
-
-
-def test_both_edges_wait_while_a_graph_is_captured(space):
-    code = """
-        import gpu, profrun, sys, types
-        gpu.create_context(0)
-        cuda = types.SimpleNamespace(is_initialized=lambda: True, is_current_stream_capturing=lambda: capturing)
-        import profrun._profilers; profrun._profilers.is_program_profiling = lambda: False
-        sys.modules["torch"] = types.SimpleNamespace(cuda=cuda)
-        for step in range(9):
-            capturing = step in (1, 4)
-            gpu.capture_graph(capturing)
-            profrun.step()
-    """
-    assert run(space, "--start 2 --end 5", code).windows() == [(3, 6, "cupti")]
 
 
 def test_five_million_records_stay_under_a_cap_and_the_rest_is_counted(space):

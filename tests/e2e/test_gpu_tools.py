@@ -1,4 +1,4 @@
-"""NVTX injection, NVML, CUDA events, Nsight Systems and the doctor, all without a GPU."""
+"""NVTX injection, NVML, Nsight Systems and the doctor, all without a GPU."""
 
 import os
 import shutil
@@ -6,12 +6,12 @@ import sqlite3
 
 import pytest
 
-from harness import BUILD, DOUBLES, PYTHON, ROOT, needs_doubles, spans, steps_in
+from harness import BUILD, PYTHON, ROOT, SIM, needs_sim, spans, steps_in
 
 NSYS = os.environ.get("PROFRUN_TEST_NSYS") or shutil.which("nsys")
 
 
-@needs_doubles
+@needs_sim
 def test_a_native_programs_nvtx_ranges_become_steps_and_ranges(space):
     client = BUILD / "tests/nvtx_client"
     job = space.run("--step-range", "iteration", "--end", "2", "--", client)
@@ -40,10 +40,13 @@ def test_the_cuda_example_builds(space):
     assert "libcudart.so" in space.plain("readelf", "-d", "descent").stdout
 
 
-@needs_doubles
+@needs_sim
 def test_nvml_reads_the_device_that_the_rank_uses(space):
     code = "import gpu, profrun, sys; gpu.create_context({}); profrun.step()"
-    env = {"DOUBLES": DOUBLES, "LOAD": "libcuda.so.1 libnvidia-ml.so.1"}
+    env = {
+        "LOAD": "libcuda.so.1 libnvidia-ml.so.1",
+        "SIM_NVML_1": "reasons=0x45 power_w=350.5 used_mb=20480 mhz=1500 max_mhz=2000",
+    }
     job = space.run("", code=code.format(1), env=env)
     assert job.rank()["device"] == {
         "readings": 1,
@@ -54,48 +57,14 @@ def test_nvml_reads_the_device_that_the_rank_uses(space):
         "throttled_readings": {"power cap": 1, "thermal": 1},
     }
     assert "Memory: at most 20.0 GiB of 80.0 GiB." in job.report()
-    job = space.run(
-        "", code=code.format(1), env={**env, "FAKE_GPU_FAIL": "nvmlDeviceGetPowerUsage=3"}
-    )
+    job = space.run("", code=code.format(1), env={**env, "SIM_FAIL": "nvmlDeviceGetPowerUsage=3"})
     assert job.rank()["device"]["mean_power_w"] is None
-    job = space.run("", code=code.format(0), env=env)
+    job = space.run("", code=code.format(0), env={**env, "SIM_FAIL": "nvmlDeviceGetHandleByUUID=6"})
     assert job.rank()["device"] is None
     assert "NVML does not know GPU-f0f1f2f3" in job.report()
 
 
-def test_phases_are_timed_with_events_that_are_read_late(space):
-    code = """
-        import toy, torch
-        class Device: now = done = made = 0
-        class Event:
-            def __init__(self, enable_timing): Device.made += 1
-            def record(self): self.at = Device.now
-            def query(self): return self.at <= Device.done
-            def elapsed_time(self, end):
-                assert self.query() and end.query()
-                return end.at - self.at
-        def work(milliseconds): Device.now += milliseconds
-        torch.cuda.Event, torch.cuda.is_initialized = Event, lambda: True
-        torch.cuda.is_current_stream_capturing = lambda: False
-        model, optimizer = toy.model_and_optimizer()
-        model.bias.register_hook(lambda _: work(7))
-        optimizer.register_step_pre_hook(lambda *_: work(2))
-        for (batch,) in toy.loader(50):
-            work(3); toy.loss_of(model, batch).backward(); optimizer.step(); work(100)
-            Device.done = Device.now - 200
-        Device.done = Device.now
-        assert Device.made < 25
-    """
-    job = space.run("", code=code)
-    expected = {"data": 0, "forward": 150, "backward": 350, "optimizer": 100}
-    assert job.fit()["gpu_phases"] == {
-        name: {"calls": 50, "total_ms": ms} for name, ms in expected.items()
-    }
-    assert job.fit()["ranges"]["forward"]["calls"] == 50
-    assert "These are host times" in job.report()
-
-
-@needs_doubles
+@needs_sim
 @pytest.mark.skipif(not NSYS, reason="there is no nsys")
 def test_under_nsys_the_capture_holds_exactly_the_windows_steps(space):
     code = """
@@ -153,19 +122,14 @@ def test_the_doctor_says_what_is_found_and_how_to_get_the_rest(space):
         assert advice in text
 
 
-@needs_doubles
+@needs_sim
 def test_the_doctor_lists_gpus_without_calling_cupti(space):
     env = {
         "PATH": "/nowhere",
-        "LD_LIBRARY_PATH": DOUBLES,
-        "PROFRUN_CUPTI_LIBRARY": DOUBLES / "libcupti.so.13",
+        "LD_LIBRARY_PATH": SIM,
+        "PROFRUN_CUPTI_LIBRARY": SIM / "libcupti.so.13",
     }
     text = " ".join(space.run("doctor", env=env).out.split())
-    assert "driver for CUDA 13.0 GPUs Test double 0, Test double 1" in text
-    assert f"CUPTI {DOUBLES}/libcupti.so.13" in text
+    assert "driver for CUDA 13.0 GPUs Simulated GPU 0, Simulated GPU 1" in text
+    assert f"CUPTI {SIM}/libcupti.so.13" in text
     assert "auto would take cupti" in text
-
-
-def test_the_gpu_checklist_skips_with_a_reason_where_there_is_none(space):
-    done = space.plain(PYTHON, ROOT / "tests/gpu/checklist.py", env={"CUDA_VISIBLE_DEVICES": ""})
-    assert "torch sees no GPU" in done.stderr

@@ -1,10 +1,10 @@
-// A native program that knows only NVTX, in all its spellings. It launches on the test double.
+// A native program that knows only NVTX, in all its spellings. It launches on the simulated GPU.
 
 #include <thread>
 
 #include <nvtx3/nvtx3.hpp>
 
-#include "../../doubles/fake_gpu.hpp"
+#include "device/script.hpp"
 
 struct Library {
   static constexpr const char* name = "NCCL";
@@ -15,14 +15,14 @@ struct Collective {
 };
 
 int main() {
-  fake_gpu_create_context(0);
+  sim_create_context(0);
   nvtxRangePop();
   for (int step = 0; step < 6; ++step) {
-    fake_gpu_launch("between", 0, 1000, 0);
+    sim_launch("between", 0, 1000, 0);
     nvtxRangePushA(("iteration " + std::to_string(step)).c_str());
     {
       const nvtx3::scoped_range forward("forward");
-      fake_gpu_launch("gemm", 0, 1000, 0);
+      sim_launch("gemm", 0, 1000, 0);
     }
     nvtxRangePushW(L"größe 训");
     // Another domain's range outlives the one around it.

@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "fake_gpu.hpp"
+#include "device/diagnostics.hpp"
 
 namespace {
 
@@ -13,21 +13,21 @@ namespace {
 const char* text_of(const void* handle) { return static_cast<const char*>(handle); }
 
 int push(const char* name) {
-  fake::log(std::string("push ") + name);
+  sim::log(std::string("push ") + name);
   return 0;
 }
 
 int pop() {
-  fake::log("pop");
+  sim::log("pop");
   return 0;
 }
 
 nvtxRangeId_t start(const char* name) {
-  fake::log(std::string("start ") + name);
+  sim::log(std::string("start ") + name);
   return 1;
 }
 
-void end(nvtxRangeId_t) { fake::log("end"); }
+void end(nvtxRangeId_t) { sim::log("end"); }
 
 void* create_domain(const char* name) { return ::strdup(name); }
 void* register_string(nvtxDomainHandle_t, const char* text) { return ::strdup(text); }

@@ -1,0 +1,153 @@
+#include "device/scheduler.hpp"
+
+#include <condition_variable>
+#include <utility>
+
+#include "device/context.hpp"
+#include "device/tracing.hpp"
+
+namespace sim {
+namespace {
+
+constexpr Nanos launch_latency{2000};
+
+struct Device {
+  std::vector<Stream*> streams;  ///< The legacy stream is the first.
+  std::vector<Stream*> blocking_streams;
+  std::deque<OperationPtr> launches;
+};
+
+struct State {
+  std::mutex mutex;
+  std::condition_variable progress;
+  std::array<Device, max_devices> devices;
+  std::vector<Stream*> stalled_streams;
+  uint32_t next_stream_id = 13;
+  size_t queue_limit = static_cast<size_t>(std::max(1L, number_setting("SIM_QUEUE", 1024)));
+  bool logs_launches = number_setting("SIM_LOG", 0) != 0;
+};
+
+State& state() {
+  static auto* const instance = new State;
+  return *instance;
+}
+
+Device& device_at(int index) {
+  Device& device = state().devices.at(index);
+  // Real traces give the legacy stream this number.
+  constexpr uint32_t legacy_id = 7;
+  if (device.streams.empty()) {
+    device.streams.push_back(new Stream{.device = index, .id = legacy_id, .is_legacy = true});
+  }
+  return device;
+}
+
+/// False while the operation depends on one that has no times yet, or on an absent rank.
+bool try_to_schedule(Stream& stream, Operation& operation) {
+  Nanos ready = std::max(operation.queued + launch_latency, stream.busy_until);
+  if (operation.after) {
+    if (!operation.after->is_scheduled()) return false;
+    ready = std::max(ready, operation.after->end.load());
+  }
+  const auto times = operation.rendezvous
+                         ? operation.rendezvous->meet(ready)
+                         : Rendezvous::Times{ready, ready + operation.work.duration};
+  if (!times) return false;
+  if (const auto effect = std::exchange(operation.work.effect, nullptr)) effect();
+  operation.after.reset();
+  operation.rendezvous.reset();
+  operation.start = times->start;
+  operation.end = stream.busy_until = times->end;
+  return true;
+}
+
+}  // namespace
+
+Scheduler::Scheduler() : lock_(state().mutex) {}
+
+Scheduler::~Scheduler() {
+  lock_.unlock();
+  if (Tracer* listener = tracer()) {
+    for (const OperationPtr& operation : traced_) listener->on_queued(operation);
+  }
+}
+
+Stream& Scheduler::legacy_stream(int device) { return *device_at(device).streams.front(); }
+
+Stream& Scheduler::add_stream(int device, bool is_blocking) {
+  auto* stream =
+      new Stream{.device = device, .id = state().next_stream_id++, .is_blocking = is_blocking};
+  device_at(device).streams.push_back(stream);
+  if (is_blocking) device_at(device).blocking_streams.push_back(stream);
+  return *stream;
+}
+
+const std::vector<Stream*>& Scheduler::streams(int device) { return device_at(device).streams; }
+
+OperationPtr Scheduler::enqueue(Stream& stream, Work work, OperationPtr after) {
+  if (stream.is_blocking) append(stream, {}, legacy_stream(stream.device).last);
+  if (stream.is_legacy) {
+    for (const Stream* other : device_at(stream.device).blocking_streams) {
+      append(stream, {}, other->last);
+    }
+  }
+  return append(stream, std::move(work), std::move(after));
+}
+
+OperationPtr Scheduler::append(Stream& stream, Work work, OperationPtr after) {
+  auto operation = std::make_shared<Operation>();
+  if (work.rendezvous) operation->rendezvous = std::exchange(work.rendezvous, nullptr)();
+  if (work.name != nullptr && state().logs_launches) notice(std::string("launch ") + work.name);
+  if (work.kind != Work::Kind::marker) operation->correlation = TracedCall::correlation();
+  operation->work = std::move(work);
+  operation->device = stream.device;
+  operation->stream = stream.id;
+  operation->queued = now();
+  operation->after = std::move(after);
+  if (operation->correlation != 0) traced_.push_back(operation);
+
+  if (!stream.stalled.empty() || !try_to_schedule(stream, *operation)) {
+    if (stream.stalled.empty()) state().stalled_streams.push_back(&stream);
+    stream.stalled.push_back(operation);
+  }
+  return stream.last = operation;
+}
+
+void Scheduler::advance() {
+  for (bool moved = true; std::exchange(moved, false);) {
+    for (Stream* stream : state().stalled_streams) {
+      while (!stream->stalled.empty() && try_to_schedule(*stream, *stream->stalled.front())) {
+        stream->stalled.pop_front();
+        moved = true;
+      }
+    }
+    if (moved) state().progress.notify_all();
+  }
+  std::erase_if(state().stalled_streams, [](Stream* stream) { return stream->stalled.empty(); });
+}
+
+void Scheduler::wait(const OperationPtr& operation) {
+  // The reference may be to a stream's last operation, which changes once the lock is free.
+  const OperationPtr awaited = operation;  // NOLINT(performance-unnecessary-copy-initialization)
+  if (!awaited) return;
+  state().progress.wait(lock_, [&] { return awaited->is_scheduled(); });
+  while (!awaited->is_finished()) state().progress.wait_for(lock_, awaited->end.load() - now());
+}
+
+void Scheduler::wait_for_room(int device) {
+  auto& launches = device_at(device).launches;
+  while (launches.size() >= state().queue_limit) {
+    if (launches.front()->is_finished()) {
+      launches.pop_front();
+    } else {
+      wait(launches.front());
+    }
+  }
+}
+
+void Scheduler::count_launch(OperationPtr operation) {
+  auto& launches = device_at(operation->device).launches;
+  launches.push_back(std::move(operation));
+}
+
+}  // namespace sim
