@@ -42,8 +42,8 @@ profrun_library(capture
   PRIVATE ${cuda_headers})
 
 profrun_library(agent
-  SOURCES agent.cpp backend_choice.cpp device_monitor.cpp ledger.cpp meter.cpp nvtx_ranges.cpp
-          outbox.cpp processor.cpp python_bridge.cpp ranges.cpp recorder.cpp session.cpp
+  SOURCES agent.cpp backend_choice.cpp device_clock.cpp device_monitor.cpp ledger.cpp meter.cpp
+          nvtx_ranges.cpp outbox.cpp processor.cpp python_bridge.cpp ranges.cpp recorder.cpp session.cpp
           step_clock.cpp timeline.cpp
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 

@@ -123,12 +123,6 @@ int64_t profrun_private_defer() {
   return ticket;
 }
 
-int64_t profrun_private_last_ticket() {
-  int64_t ticket = -1;
-  with_agent([&](Agent& agent) { ticket = agent.meter().last_ticket(); });
-  return ticket;
-}
-
 void profrun_private_deliver(int64_t ticket, const char* name, double value, int automatic) {
   with_agent([&](Agent& agent) {
     agent.meter().deliver(ticket,
@@ -145,10 +139,35 @@ void profrun_private_phase_pop(int slot) {
   with_agent([&](Agent& agent) { agent.meter().pop_phase(static_cast<Slot>(slot)); });
 }
 
-void profrun_private_add_device_time(int slot, int64_t nanoseconds) {
+void profrun_private_use_device(int ordinal) {
+  with_agent([&](Agent& agent) { agent.device_monitor().use_device(ordinal); });
+}
+
+int64_t profrun_private_stamp(int is_recorded) {
+  int64_t stamp = -1;
+  with_agent([&](Agent& agent) { stamp = agent.meter().stamp(is_recorded != 0); });
+  return stamp;
+}
+
+void profrun_private_resolve_stamp(int64_t stamp, int64_t nanoseconds_since_previous) {
+  const std::chrono::nanoseconds time(nanoseconds_since_previous);
   with_agent([&](Agent& agent) {
-    agent.meter().add_device_time(static_cast<Slot>(slot), std::chrono::nanoseconds(nanoseconds));
+    agent.meter().resolve_stamp(stamp, time.count() >= 0 ? std::optional(time) : std::nullopt);
   });
+}
+
+void profrun_private_note_device_lag() {
+  with_agent([](Agent& agent) { agent.meter().note_device_lag(); });
+}
+
+void profrun_private_abandon_stamps() {
+  with_agent([](Agent& agent) { agent.meter().abandon_stamps(); });
+}
+
+int64_t profrun_private_budget_waits(int64_t timed, int missed_some) {
+  int64_t budget = 0;
+  with_agent([&](Agent& agent) { budget = agent.meter().budget_waits(timed, missed_some != 0); });
+  return budget;
 }
 
 void profrun_private_claim_forward() {

@@ -69,7 +69,11 @@ bool Agent::become_rank() {
   if (announced_) return true;
   if (!identify() || !identity_.rank) return false;
   hold(outbox_.scratch(), *identity_.rank);
-  outbox_.announce(*identity_.rank, {::getpid(), identity_.local_ranks, identity_.world_size});
+  const auto restarts =
+      protocol::parse_whole(sys::environment("TORCHELASTIC_RESTART_COUNT").value_or(""));
+  outbox_.announce(*identity_.rank,
+                   {::getpid(), identity_.local_ranks, identity_.world_size,
+                    std::min<int64_t>(restarts.value_or(0), INT32_MAX), created_.count()});
   PythonBridge::offer_stacks(*identity_.rank);
   announced_ = true;
   return true;
@@ -99,7 +103,7 @@ void Agent::begin(bool step_is_over, Nanos now) {
 void Agent::set_step(int64_t step) {
   const std::lock_guard lock(steps_);
   if (has_own_steps_[static_cast<size_t>(Stage::fit)]) return;
-  meter_.set_step(step);
+  meter_.begin_lap(step);
   step_began_.reset();
   automatic_steps_ = 0;
 }
@@ -119,15 +123,18 @@ void Agent::end_step(Ending ending) {
   if (identity_.rank != guessed_rank) step_began_.reset();
   if (stage == Stage::fit && !step_began_) begin(true);
 
-  auto [step, ended] = meter_.take(ending == Ending::at_mark);
+  const int64_t replaced = first_own && stage == Stage::fit ? automatic_steps_ : 0;
+  auto [step, ended] = meter_.take({.at_mark = ending == Ending::at_mark,
+                                    .includes_previous = replaced == 1,
+                                    .has_known_start = was_timed && replaced <= 1});
   if (!was_timed) step.duration.reset();
   if (step.agent) step.agent->automatic = !own;
-  if (stage != Stage::fit) return outbox_.send(std::move(step));
+  if (stage != Stage::fit) return send(std::move(step));
 
   if (!own && automatic_steps_++ == 0) first_automatic_step_ = step;
   const bool window_knows = first_own && replace_automatic_steps(step);
   const int64_t number = step.step.value_or(0);
-  outbox_.send(std::move(step));
+  send(std::move(step));
   if (first_own && automatic_steps_ > 1) {
     at_edge([&] {
       recorder_.rearm();
@@ -141,6 +148,12 @@ void Agent::end_step(Ending ending) {
   }
   device_.on_step(ended);
   if (ending == Ending::own && !step_began_) begin(false, ended);
+}
+
+void Agent::send(protocol::Step step) {
+  const bool on_device = step.agent && step.agent->on_device;
+  outbox_.send(std::move(step));
+  if (on_device) meter_.send_device_times();
 }
 
 bool Agent::replace_automatic_steps(protocol::Step& step) {

@@ -28,6 +28,7 @@ class Agent {
   explicit Agent(const std::filesystem::path& pipe);
 
   Meter& meter() { return meter_; }
+  DeviceMonitor& device_monitor() { return device_; }
   Ranges& ranges() { return ranges_; }
   NvtxRanges& nvtx() { return nvtx_; }
   /// Held by all the methods below, also while they call into Python.
@@ -58,6 +59,7 @@ class Agent {
   /// Learns the rank. False in a process that must not become one.
   bool identify();
   bool become_rank();
+  void send(protocol::Step step);
   /// Gives whether the window has already been told of this step's end.
   bool replace_automatic_steps(protocol::Step& step);
   template <typename Edge>
@@ -74,6 +76,8 @@ class Agent {
                    meter_,
                    {[this] { begin_step(); }, [this] { end_step(Ending::own_range); }}};
 
+  std::chrono::microseconds created_ =
+      std::chrono::floor<std::chrono::microseconds>(sys::wall_now());
   std::recursive_mutex steps_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> announced_ = false;

@@ -1,5 +1,7 @@
 #include "agent/device_monitor.hpp"
 
+#include <utility>
+
 #include "capture/nvml.hpp"
 
 namespace profrun::agent {
@@ -8,7 +10,9 @@ void DeviceMonitor::on_step(std::chrono::nanoseconds now) {
   if (now < due_ || !ready_) return;
   due_ = now + std::chrono::seconds(1);
   try {
-    if (!uuid_) uuid_ = capture::current_device_uuid();
+    const int ordinal = ordinal_;
+    if (std::exchange(uuid_ordinal_, ordinal) != ordinal || !uuid_)
+      uuid_ = capture::device_uuid(ordinal >= 0 ? std::optional(ordinal) : std::nullopt);
   } catch (const std::runtime_error&) {
     ready_ = false;
   }
@@ -21,7 +25,8 @@ void DeviceMonitor::sample(const std::string& uuid) {
   try {
     const capture::DeviceReading reading = capture::read_device(uuid);
     outbox_.send(protocol::Device{reading.memory_used, reading.memory_total, reading.milliwatts,
-                                  reading.clock_events, reading.megahertz, reading.max_megahertz});
+                                  reading.clock_events, reading.megahertz, reading.max_megahertz,
+                                  "", reading.limit_milliwatts, reading.default_limit_milliwatts});
     ready_ = true;
   } catch (const std::exception& error) {
     outbox_.send(protocol::Device{.problem = error.what()});

@@ -15,6 +15,8 @@ class DeviceMonitor {
  public:
   explicit DeviceMonitor(Outbox& outbox) : outbox_(outbox) {}
 
+  /// Names the job's CUDA device. Otherwise it is taken to be that of the stepping thread.
+  void use_device(int ordinal) { ordinal_ = ordinal; }
   void on_step(std::chrono::nanoseconds now);
   void finish() { worker_.drain(std::chrono::seconds(1)); }
 
@@ -22,6 +24,8 @@ class DeviceMonitor {
   void sample(const std::string& uuid);
 
   Outbox& outbox_;
+  std::atomic<int> ordinal_ = -1;
+  int uuid_ordinal_ = -1;
   std::optional<std::string> uuid_;
   std::chrono::nanoseconds due_{};
   std::atomic<bool> ready_ = true;  ///< False during a reading, and for good after a failed one.

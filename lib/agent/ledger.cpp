@@ -24,13 +24,6 @@ Ledger::Range* Ledger::range(std::string_view name, protocol::TimerKind kind) {
   return by_name_[range.name] = &range;
 }
 
-Ledger::Range& Ledger::device_range(std::string_view phase) {
-  for (Range& range : device_ranges_) {
-    if (range.name == phase) return range;
-  }
-  return device_ranges_.emplace_back(phase, protocol::TimerKind::device);
-}
-
 void Ledger::add(Range& range, std::chrono::nanoseconds time, int64_t calls) {
   if (!range.is_listed) {
     // A program with very many names would make every step look at them all.
@@ -79,8 +72,7 @@ void Ledger::put_back(protocol::Part part) {
   }
   own_.insert(own_.end(), later.begin(), later.end());
   for (const protocol::Timer& timer : part.timers) {
-    const bool on_device = timer.kind == protocol::TimerKind::device;
-    if (Range* found = on_device ? &device_range(timer.name) : range(timer.name, timer.kind)) {
+    if (Range* found = range(timer.name, timer.kind)) {
       add(*found, std::chrono::round<std::chrono::nanoseconds>(timer.total), timer.calls);
     }
   }

@@ -38,8 +38,6 @@ class Ledger {
   /// Null beyond the protocol's limit on names, which counts as a dropped event.
   Range* range(std::string_view name, protocol::TimerKind kind);
   [[nodiscard]] Range* known(std::string_view name) const;
-  /// A phase on the GPU, which shares its name with no range.
-  Range& device_range(std::string_view phase);
   void add(Range& range, std::chrono::nanoseconds time, int64_t calls = 1);
 
   /// An automatic metric gives way to one of the same name from the program.
@@ -55,7 +53,6 @@ class Ledger {
  private:
   std::deque<Range> ranges_;
   std::unordered_map<std::string_view, Range*> by_name_;
-  std::deque<Range> device_ranges_;
   std::vector<Range*> listed_;
   std::vector<Range*> touched_;  ///< Those beyond the listed ones that have calls.
   std::vector<protocol::Metric> automatic_;

@@ -34,11 +34,6 @@ void Meter::add_range(Ledger::Range& range, Interval interval) {
   ledger_.add(range, interval.end - interval.start);
 }
 
-void Meter::add_device_time(Slot slot, Nanos time) {
-  const std::lock_guard lock(mutex_);
-  ledger_.add(ledger_.device_range(slot_name(slot)), time);
-}
-
 void Meter::log(protocol::Metric metric, bool automatic) {
   const std::lock_guard lock(mutex_);
   add_metric(std::move(metric), automatic);
@@ -49,8 +44,10 @@ void Meter::add_metric(protocol::Metric metric, bool automatic) {
   if (ledger_.is_full()) outbox_.send(ledger_.take());
 }
 
-Meter::Ticket Meter::ticket() const {
-  return pass_.position.step * stage_count + static_cast<int64_t>(pass_.position.stage);
+Meter::Ticket Meter::ticket() {
+  if (!pass_.ticket)
+    pass_.ticket = tickets_++ * stage_count + static_cast<int64_t>(pass_.position.stage);
+  return *pass_.ticket;
 }
 
 Meter::Ticket Meter::defer() {
@@ -59,27 +56,77 @@ Meter::Ticket Meter::defer() {
   return ticket();
 }
 
-Meter::Ticket Meter::last_ticket() {
-  const std::lock_guard lock(mutex_);
-  return last_ticket_;
-}
-
 void Meter::deliver(Ticket issued, std::optional<protocol::Metric> metric, bool automatic) {
   const std::lock_guard lock(mutex_);
-  if (issued == ticket() && pass_.deferred > 0) {
+  if (issued < 0) return;
+  if (issued == pass_.ticket) {
     --pass_.deferred;
     if (metric) add_metric(std::move(*metric), automatic);
-  } else if (issued >= 0) {
-    protocol::Late late{static_cast<Stage>(issued % stage_count), issued / stage_count, {}};
-    if (metric && !(automatic && ledger_.is_own(metric->name))) late.metrics = {std::move(*metric)};
-    outbox_.send(std::move(late));
+    return;
+  }
+  std::vector<protocol::Metric> metrics;
+  if (metric && !(automatic && ledger_.is_own(metric->name))) metrics = {std::move(*metric)};
+  if (training_ && issued == training_->pass.ticket) {
+    --training_->pass.deferred;
+    std::ranges::move(metrics, std::back_inserter(training_->values.metrics));
+  } else {
+    outbox_.send(protocol::Late{.stage = static_cast<Stage>(issued % stage_count),
+                                .metrics = std::move(metrics),
+                                .ticket = issued});
+  }
+}
+
+int64_t Meter::stamp(bool is_recorded) {
+  const std::lock_guard lock(mutex_);
+  if (!device_)
+    device_.emplace(pass_.clock, training_ ? std::optional(training_->pass.clock) : std::nullopt);
+  return device_->stamp(sys::monotonic_now(), is_recorded);
+}
+
+void Meter::resolve_stamp(int64_t stamp, std::optional<Nanos> since_previous) {
+  const std::lock_guard lock(mutex_);
+  if (device_) device_->resolve(stamp, since_previous, sys::monotonic_now());
+  flush_device_times();
+}
+
+void Meter::note_device_lag() {
+  const std::lock_guard lock(mutex_);
+  if (device_) device_->note_lag(sys::monotonic_now());
+}
+
+void Meter::abandon_stamps() {
+  const std::lock_guard lock(mutex_);
+  if (device_) device_->abandon();
+  flush_device_times();
+}
+
+int64_t Meter::budget_waits(int64_t timed, bool missed_some) {
+  const std::lock_guard lock(mutex_);
+  if (device_ && missed_some) device_->add(DeviceClock::Action::miss_waits);
+  return wait_budget_.next(pass_.position.step + 1, timed, missed_some);
+}
+
+void Meter::send_device_times() {
+  const std::lock_guard lock(mutex_);
+  step_is_unsent_ = false;
+  flush_device_times();
+}
+
+void Meter::flush_device_times() {
+  if (!device_ || step_is_unsent_) return;
+  for (protocol::DeviceTime& time : device_->take_times()) {
+    if (time.duration && static_cast<Stage>(time.ticket % stage_count) == Stage::fit)
+      wait_budget_.set_step_time(std::chrono::round<Nanos>(*time.duration));
+    outbox_.send(std::move(time));
   }
 }
 
 void Meter::push_phase(Slot slot) {
   if (timeline_.is_open()) timeline_.begin_phase(slot);
   const std::lock_guard lock(mutex_);
-  pass_.clock.push(slot, sys::monotonic_now());
+  const Nanos now = sys::monotonic_now();
+  pass_.clock.push(slot, now);
+  if (device_) device_->push(slot, now);
   if (slot == Slot::wait) processor_.begin_wait();
 }
 
@@ -88,6 +135,7 @@ void Meter::pop_phase(Slot slot) {
   if (slot == Slot::wait) processor_.end_wait();
   const Nanos now = sys::monotonic_now();
   const std::optional<Nanos> began = pass_.clock.pop(slot, now);
+  if (device_) device_->pop(slot, now);
   lock.unlock();
   if (!began || slot >= Slot::rest || !timeline_.is_open()) return;
   timeline_.end_phase(slot);
@@ -97,6 +145,7 @@ void Meter::pop_phase(Slot slot) {
 void Meter::claim_forward() {
   std::unique_lock lock(mutex_);
   const Interval forward = pass_.clock.claim_forward(sys::monotonic_now());
+  if (device_) device_->add(DeviceClock::Action::claim_forward);
   lock.unlock();
   if (timeline_.is_open()) timeline_.add(trace::Kind::phase, slot_name(Slot::forward), forward);
 }
@@ -105,15 +154,17 @@ void Meter::claim_evaluation() {
   const std::lock_guard lock(mutex_);
   const Nanos now = sys::monotonic_now();
   pass_.clock.claim_evaluation(now);
+  if (device_) device_->add(DeviceClock::Action::claim_evaluation);
   // Evaluation in a plain loop has no steps, and must not look like a hang.
   if (now - last_sign_of_life_ < std::chrono::milliseconds(200)) return;
   last_sign_of_life_ = now;
-  if (last_ticket_ >= 0) outbox_.send(protocol::Part{});
+  if (has_steps_) outbox_.send(protocol::Part{});
 }
 
 void Meter::mark() {
   const std::lock_guard lock(mutex_);
   pass_.clock.mark(sys::monotonic_now());
+  if (device_) device_->add(DeviceClock::Action::mark);
 }
 
 void Meter::set_skipped() {
@@ -129,11 +180,13 @@ void Meter::add_samples(int64_t count) {
 void Meter::restart(Nanos now) {
   const std::lock_guard lock(mutex_);
   pass_.clock.restart(now);
+  if (device_) device_->restart(now);
 }
 
 void Meter::skip(Interval interval) {
   const std::lock_guard lock(mutex_);
   pass_.clock.skip(interval);
+  if (device_) device_->skip(interval);
 }
 
 Meter::Position Meter::position() {
@@ -151,6 +204,12 @@ void Meter::set_step(int64_t step) {
   pass_.position.step = step;
 }
 
+void Meter::begin_lap(int64_t step) {
+  const std::lock_guard lock(mutex_);
+  pass_.position.step = step;
+  if (std::exchange(lap_has_steps_, false)) ++lap_;
+}
+
 void Meter::set_progress(std::optional<int64_t> epoch, std::optional<int64_t> total) {
   const std::lock_guard lock(mutex_);
   pass_.position.epoch = epoch;
@@ -164,6 +223,7 @@ void Meter::enter_stage(Stage stage, std::optional<int64_t> total) {
   pass_.clock.push(Slot::evaluation, now);
   training_ = {std::exchange(pass_, {{.stage = stage, .total = total}}), ledger_.take()};
   pass_.clock.restart(now);
+  if (device_) device_->add(DeviceClock::Action::enter_stage);
 }
 
 void Meter::leave_stage() {
@@ -172,23 +232,33 @@ void Meter::leave_stage() {
   send_leftovers();
   pass_ = std::move(training_->pass);
   pass_.clock.pop(Slot::evaluation, sys::monotonic_now());
+  if (device_) device_->add(DeviceClock::Action::leave_stage);
   ledger_.put_back(std::move(training_->values));
   training_.reset();
 }
 
-std::pair<protocol::Step, Nanos> Meter::take(bool at_mark) {
+std::pair<protocol::Step, Nanos> Meter::take(DeviceClock::End end) {
   const std::lock_guard lock(mutex_);
   const Nanos now = sys::monotonic_now();
-  StepClock::Reading reading = at_mark ? pass_.clock.take_to_mark() : pass_.clock.take(now);
+  StepClock::Reading reading = end.at_mark ? pass_.clock.take_to_mark() : pass_.clock.take(now);
   protocol::Part values = ledger_.take();
   reading.phases.insert(reading.phases.end(), std::make_move_iterator(values.timers.begin()),
                         std::make_move_iterator(values.timers.end()));
   protocol::AgentFields extra{.late = std::exchange(pass_.deferred, 0),
                               .dropped = values.dropped,
-                              .evaluation = reading.evaluation};
+                              .evaluation = reading.evaluation,
+                              .lap = lap_,
+                              .on_device = device_.has_value()};
   if (pass_.samples > 0) extra.samples = std::exchange(pass_.samples, 0);
   extra.cpu = processor_.take(now);
-  last_ticket_ = ticket();
+  if (device_) {
+    end.ticket = ticket();
+    device_->end_step(end);
+    step_is_unsent_ = true;
+  }
+  extra.ticket = std::exchange(pass_.ticket, std::nullopt);
+  has_steps_ = true;
+  lap_has_steps_ = lap_has_steps_ || pass_.position.stage == Stage::fit;
   return {protocol::Step{.step = pass_.position.step++,
                          .stage = pass_.position.stage,
                          .epoch = pass_.position.epoch,

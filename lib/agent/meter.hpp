@@ -4,11 +4,13 @@
 #include <optional>
 #include <string_view>
 
+#include "agent/device_clock.hpp"
 #include "agent/ledger.hpp"
 #include "agent/outbox.hpp"
 #include "agent/processor.hpp"
 #include "agent/step_clock.hpp"
 #include "agent/timeline.hpp"
+#include "agent/wait_budget.hpp"
 
 namespace profrun::agent {
 
@@ -16,7 +18,7 @@ namespace profrun::agent {
 /// never calls out while it holds its lock, so a thread may wait for it with Python's lock held.
 class Meter {
  public:
-  /// Names one step of one stage.
+  /// Names one step of this process, and tells its stage.
   using Ticket = int64_t;
 
   Meter(Outbox& outbox, Timeline& timeline) : outbox_(outbox), timeline_(timeline) {}
@@ -26,11 +28,9 @@ class Meter {
   /// Null unless range() has given it.
   const Ledger::Range* known_range(std::string_view name);
   void add_range(Ledger::Range& range, Interval interval);
-  void add_device_time(Slot slot, Nanos time);
 
   void log(protocol::Metric metric, bool automatic);
   Ticket defer();
-  [[nodiscard]] Ticket last_ticket();
   void deliver(Ticket ticket, std::optional<protocol::Metric> metric, bool automatic);
 
   void push_phase(Slot slot);
@@ -40,6 +40,14 @@ class Meter {
   void mark();
   void set_skipped();
   void add_samples(int64_t count);
+
+  /// These are DeviceClock's. From the first stamp on, steps are timed on the GPU too.
+  int64_t stamp(bool is_recorded);
+  void resolve_stamp(int64_t stamp, std::optional<Nanos> since_previous);
+  void note_device_lag();
+  void abandon_stamps();
+  /// Just before a training step ends: see WaitBudget.
+  int64_t budget_waits(int64_t timed, bool missed_some);
 
   /// Forgets the time so far.
   void restart(Nanos now);
@@ -55,14 +63,18 @@ class Meter {
   /// The training step under way, also during another stage.
   [[nodiscard]] int64_t training_step();
   void set_step(int64_t step);
+  /// A framework starts a fit() at this step.
+  void begin_lap(int64_t step);
   void set_progress(std::optional<int64_t> epoch, std::optional<int64_t> total);
 
   /// Sets the training step aside, and counts the steps of another stage from 0.
   void enter_stage(protocol::Stage stage, std::optional<int64_t> total);
   void leave_stage();
 
-  /// Ends the step, now or at the mark. Gives its event and when it ended.
-  std::pair<protocol::Step, Nanos> take(bool at_mark);
+  /// Ends the step, and fills in the ticket. Gives its event and when it ended.
+  std::pair<protocol::Step, Nanos> take(DeviceClock::End end);
+  /// After the step that take() gave has been sent, since its time may be known already.
+  void send_device_times();
   /// Sends what no step will carry. Gives whether any of it was the program's own.
   bool flush();
 
@@ -73,13 +85,15 @@ class Meter {
     bool skipped = false;
     int64_t samples = 0;
     int64_t deferred = 0;
+    std::optional<Ticket> ticket;  ///< Once it needs one.
   };
   struct SetAside {
     Pass pass;
     protocol::Part values;
   };
 
-  [[nodiscard]] Ticket ticket() const;
+  Ticket ticket();
+  void flush_device_times();
   void add_metric(protocol::Metric metric, bool automatic);
   bool send_leftovers();
 
@@ -90,7 +104,13 @@ class Meter {
   Processor processor_;
   Pass pass_;
   std::optional<SetAside> training_;
-  Ticket last_ticket_ = -1;
+  std::optional<DeviceClock> device_;
+  WaitBudget wait_budget_;
+  int64_t tickets_ = 0;
+  int64_t lap_ = 0;
+  bool has_steps_ = false;
+  bool lap_has_steps_ = false;
+  bool step_is_unsent_ = false;
   Nanos last_sign_of_life_{};
 };
 

@@ -47,20 +47,25 @@ void profrun_private_range_pop(struct profrun_private_range* range);
 void profrun_private_log(const char* name, double value, const char* text, int automatic);
 /* Promises a metric of the current step, and gives a ticket to deliver it with. */
 int64_t profrun_private_defer(void);
-/* The ticket of the last step that ended; negative if there is none. */
-int64_t profrun_private_last_ticket(void);
 /* A null name breaks the promise. */
 void profrun_private_deliver(int64_t ticket, const char* name, double value, int automatic);
 
 /* Slots are numbered as in agent::Slot. */
 void profrun_private_phase_push(int slot);
 void profrun_private_phase_pop(int slot);
-void profrun_private_add_device_time(int slot, int64_t nanoseconds);
 void profrun_private_claim_forward(void);
 void profrun_private_claim_evaluation(void);
 void profrun_private_mark(void);
 void profrun_private_set_skipped(void);
 void profrun_private_add_samples(int64_t count);
+
+/* The GPU's clock: see agent::DeviceClock. Negative nanoseconds stand for "unknown". */
+void profrun_private_use_device(int ordinal);
+int64_t profrun_private_stamp(int is_recorded);
+void profrun_private_resolve_stamp(int64_t stamp, int64_t nanoseconds_since_previous);
+void profrun_private_note_device_lag(void);
+void profrun_private_abandon_stamps(void);
+int64_t profrun_private_budget_waits(int64_t timed, int missed_some);
 
 /* Steps. A negative number stands for "unknown", and stages are numbered as in protocol::Stage. */
 void profrun_private_begin_step(void);

@@ -35,6 +35,13 @@ std::optional<Nanos> StepClock::pop(Slot slot, Nanos now) {
   return began;
 }
 
+void StepClock::give(Slot slot, Interval interval, int64_t calls) {
+  settle(interval.start);
+  total(slot).time += std::max(interval.end - settled_, Nanos{});
+  total(slot).calls += calls;
+  settled_ = std::max(settled_, interval.end);
+}
+
 Interval StepClock::claim_forward(Nanos now) {
   settle(now);
   total(Slot::rest).time -= unclaimed_;

@@ -38,6 +38,10 @@ class StepClock {
   /// Gives when the phase began. Does nothing if it is not open.
   std::optional<Nanos> pop(Slot slot, Nanos now);
 
+  [[nodiscard]] bool is_in(Slot slot) const { return !open_.empty() && open_.back().first == slot; }
+  /// Gives an interval to a phase that was never opened for it.
+  void give(Slot slot, Interval interval, int64_t calls);
+
   /// Nothing announces a forward pass. When a backward pass begins, this declares that the time
   /// outside any phase since the last fetch, backward pass or optimizer step was one.
   Interval claim_forward(Nanos now);

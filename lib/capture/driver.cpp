@@ -91,9 +91,13 @@ void Driver::start_profiler() const {
 
 void Driver::stop_profiler() const { call<decltype(cuProfilerStop)>(library_, "cuProfilerStop"); }
 
-std::string Driver::device_uuid() const {
+std::string Driver::device_uuid(std::optional<int> ordinal) const {
   CUdevice device = 0;
-  in_context([&] { call<CUresult(CUdevice*)>(library_, "cuCtxGetDevice", &device); });
+  if (ordinal) {
+    call<decltype(cuDeviceGet)>(library_, "cuDeviceGet", &device, *ordinal);
+  } else {
+    in_context([&] { call<CUresult(CUdevice*)>(library_, "cuCtxGetDevice", &device); });
+  }
   CUuuid uuid{};
   call<CUresult(CUuuid*, CUdevice)>(library_, "cuDeviceGetUuid_v2", &uuid, device);
   constexpr std::string_view digits = "0123456789abcdef";
@@ -112,9 +116,9 @@ int Driver::major_version() const {
   return version / 1000;
 }
 
-std::optional<std::string> current_device_uuid() {
+std::optional<std::string> device_uuid(std::optional<int> ordinal) {
   const auto driver = Driver::with_context();
-  return driver ? std::optional(driver->device_uuid()) : std::nullopt;
+  return driver ? std::optional(driver->device_uuid(ordinal)) : std::nullopt;
 }
 
 bool has_cuda_backends() { return true; }

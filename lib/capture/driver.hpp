@@ -27,8 +27,9 @@ class Driver {
   void in_context(const std::function<void()>& work) const;
   void start_profiler() const;
   void stop_profiler() const;
-  /// Of this thread's device, or else of the first active one, as "8-4-4-4-12" hexadecimal digits.
-  [[nodiscard]] std::string device_uuid() const;
+  /// By default of this thread's device, or else of the first active one. As "8-4-4-4-12"
+  /// hexadecimal digits.
+  [[nodiscard]] std::string device_uuid(std::optional<int> ordinal) const;
   /// 13 for CUDA 13.x.
   [[nodiscard]] int major_version() const;
 

@@ -52,6 +52,12 @@ DeviceReading read_device(const std::string& uuid) {
       call(*nvml, "nvmlDeviceGetCurrentClocksThrottleReasons", device, &mask)) {
     reading.clock_events = static_cast<int64_t>(mask & 0xFFFFFFFFU);
   }
+  if (unsigned limit = 0, usual = 0;
+      call(*nvml, "nvmlDeviceGetEnforcedPowerLimit", device, &limit) &&
+      call(*nvml, "nvmlDeviceGetPowerManagementDefaultLimit", device, &usual)) {
+    reading.limit_milliwatts = limit;
+    reading.default_limit_milliwatts = usual;
+  }
   constexpr int multiprocessors = 1;
   if (unsigned now = 0, most = 0;
       call(*nvml, "nvmlDeviceGetClockInfo", device, multiprocessors, &now) &&

@@ -14,11 +14,13 @@ struct DeviceReading {
   std::optional<int64_t> clock_events;  ///< NVML's mask of the reasons for lowered clocks.
   std::optional<int64_t> megahertz;     ///< Of the multiprocessors.
   std::optional<int64_t> max_megahertz;
+  std::optional<int64_t> limit_milliwatts;
+  std::optional<int64_t> default_limit_milliwatts;
 };
 
-/// The UUID of the device that this process works on, if it has a context. NVML numbers devices
-/// differently from CUDA, so this is how they agree.
-std::optional<std::string> current_device_uuid();
+/// The UUID of a CUDA device, by default this thread's, if the process has a context. NVML numbers
+/// devices differently from CUDA, so this is how they agree.
+std::optional<std::string> device_uuid(std::optional<int> ordinal);
 
 /// May take milliseconds. Throws std::runtime_error if NVML or the device is not to be had.
 DeviceReading read_device(const std::string& uuid);

@@ -13,7 +13,7 @@ constexpr const char* lacking = "this profrun was built without the CUDA Toolkit
 
 std::unique_ptr<Backend> start_cuda(Framework&, bool) { throw std::runtime_error(lacking); }
 std::unique_ptr<Backend> start_cupti(Framework&) { throw std::runtime_error(lacking); }
-std::optional<std::string> current_device_uuid() { return std::nullopt; }
+std::optional<std::string> device_uuid(std::optional<int>) { return std::nullopt; }
 bool has_cuda_backends() { return false; }
 bool has_cuda_context() { return false; }
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # Once a module has been imported, the function patches it.
 _ADAPTERS = {
     "torch": "_torch.install",
+    "torch.distributed._functional_collectives": "_torch.install_functional_collectives",
     "torch.distributed.checkpoint.state_dict": "_torch.install_state_dict",
     "torch.distributed.checkpoint.state_dict_saver": "_torch.install_saver",
     "lightning.pytorch.trainer.call": "_lightning.install",
@@ -28,6 +29,7 @@ _ADAPTERS = {
     "pytorch_lightning.tuner.batch_size_scaling": "_lightning.install_tuner",
     "pytorch_lightning.tuner.lr_finder": "_lightning.install_tuner",
     "transformers.trainer": "_transformers.install",
+    "megatron.core.full_cuda_graph": "_megatron.install_full_graph",
     "megatron.core.optimizer.optimizer": "_megatron.install_optimizer",
     "megatron.core.pipeline_parallel.schedules": "_megatron.install_schedules",
     "megatron.core.timers": "_megatron.install_timers",

@@ -107,6 +107,11 @@ PyObject* report_failure(PyObject*, PyObject* arguments) {
   Py_RETURN_NONE;
 }
 
+PyObject* leak(PyObject*, PyObject* object) {
+  Py_INCREF(object);
+  Py_RETURN_NONE;
+}
+
 /// Raises, once the agent has returned, an interrupt that came while it had called back.
 int raise_later(void* exception) {
   const Owned owned(static_cast<PyObject*>(exception));
@@ -152,13 +157,19 @@ PyMODINIT_FUNC PyInit__native() {
                                   {"note", note, METH_VARARGS, nullptr},
                                   {"report_failure", report_failure, METH_VARARGS, nullptr},
                                   {"connect", connect, METH_O, nullptr},
+                                  {"leak", leak, METH_O, nullptr},
                                   method<profrun_private_active>("active"),
                                   method<profrun_private_wants_nvtx>("wants_nvtx"),
                                   method<profrun_private_defer>("defer"),
-                                  method<profrun_private_last_ticket>("last_ticket"),
                                   method<profrun_private_phase_push>("phase_push"),
                                   method<profrun_private_phase_pop>("phase_pop"),
-                                  method<profrun_private_add_device_time>("add_device_time"),
+                                  method<profrun_private_use_device>("use_device"),
+                                  method<profrun_private_stamp>("stamp"),
+                                  method<profrun_private_resolve_stamp>("resolve_stamp"),
+                                  method<profrun_private_note_device_lag>("note_device_lag"),
+                                  method<profrun_private_abandon_stamps>("abandon_stamps"),
+                                  method<profrun_private_budget_waits>("budget_waits"),
+
                                   method<profrun_private_claim_forward>("claim_forward"),
                                   method<profrun_private_claim_evaluation>("claim_evaluation"),
                                   method<profrun_private_mark>("mark"),

@@ -46,6 +46,12 @@ def hide_all() -> None:
                 _skip(code)
 
 
+def hide(code: CodeType) -> None:
+    """For code that is made after its module has been imported."""
+    if _skip is not None:
+        _skip(code)
+
+
 def notice_torch() -> None:
     global is_tracing, _skip
     torch = sys.modules.get("torch")

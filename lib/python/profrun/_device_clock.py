@@ -1,80 +1,176 @@
-"""Times the phases on the GPU, with CUDA events that are read only once they are seen to be done.
+"""Puts CUDA events on the training stream, and tells the agent when the GPU has reached each.
 
-The host runs ahead of the device, so its own times say when work was launched, not how long it took.
+The host runs ahead, so its own times say when work was launched. A hook therefore calls stamp()
+before it tells the agent that a step or a phase begins or ends: see lib/agent/device_clock.hpp.
+Events are read only once they are seen to be done, so nothing here waits for the GPU.
 """
 
 from __future__ import annotations
 
 import sys
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
-from profrun import _native, _values
+from profrun import _device, _native
+from profrun._numbers import UNKNOWN
+from profrun._warnings import warn_of
 
-# Beyond this, the host is many steps ahead, and marks are skipped.
-_MAX_PENDING = 1024
+# CUDA lets a host queue about a thousand launches, each of which may be a whole step.
+_MAX_PENDING = 16_384
+_FIRST_WAIT_BUDGET = 4096
 
 
 class DeviceClock:
     def __init__(self) -> None:
-        self._on = True
-        #: Whether marks are worth making, as of the last look().
+        #: Whether the job's device is known. The other methods need that, but for use().
         self.runs = False
+        #: The stream of the latest backward pass, update or replay.
+        self.stream: Any = None
+        #: How many more waits for other ranks may be timed in this step, and whether one was not.
+        self.wait_budget = sys.maxsize
+        self.missed_waits = False
+        self._waits_allowed = _FIRST_WAIT_BUDGET
+        #: Installs the hooks that a job without a GPU is spared.
+        self.on_first_use: list[Callable[[], None]] = []
+        self._has_failed = False
+        self._is_settled = False
+        self._index = 0
+        self._raw_stream: int | None = None
         self._pool: list[Any] = []
-        #: Events in order, each with the phase that it ends; None for time in no phase.
-        self._marks: deque[tuple[Any, int | None]] = deque()
-        self._has_gap = False
+        self._pending: deque[tuple[int, Any]] = deque()
+        self._resolved: Any = None
 
-    def look(self) -> None:
-        self.runs = self._on and sys.modules["torch"].cuda.is_initialized()
+    def use(self, device: Any, is_of_loss: bool = False) -> None:
+        """Follow this device's current stream, unless a loss has shown another to be the job's."""
+        if not self.runs or (device.index != self._index and not self._is_settled):
+            if self._has_failed or not _device.has_context(device) or _device.captures:
+                return
+            self._switch_to(device.index)
+        self._is_settled = self._is_settled or is_of_loss
+        self.follow_stream()
 
-    def mark(self, ends: int | None) -> None:
-        """Call on the training stream, at the end of a phase or with None at the start of one."""
-        cuda = sys.modules["torch"].cuda
+    def use_for_new_model(self, device: Any) -> None:
+        self._is_settled = False
+        self.use(device)
+
+    def _switch_to(self, index: int) -> None:
+        if self.runs:
+            self.poll()
+            _native.abandon_stamps()
+        # An event belongs to one device.
+        self._pool, self._pending, self._resolved, self._raw_stream = [], deque(), None, None
+        self._index = _device.index = index
+        self.wait_budget = self._waits_allowed
+        self.runs = True
+        _native.use_device(index)
+        while self.on_first_use:
+            self.on_first_use.pop()()
+        self.follow_stream()
+        self.stamp()
+
+    def is_on_training_stream(self) -> bool:
+        return bool(
+            sys.modules["torch"]._C._cuda_getCurrentRawStream(self._index) == self._raw_stream
+        )
+
+    def follow_stream(self) -> None:
+        if self.is_on_training_stream() or (
+            self.stream is not None and _device.is_capturing_graph()
+        ):
+            return
+        self.stream = sys.modules["torch"].cuda.current_stream(self._index)
+        self._raw_stream = self.stream.cuda_stream
+
+    def stamp(self) -> None:
+        if self.try_stamp():
+            self._poll()
+        else:
+            _native.stamp(False)
+
+    def stamp_if_running(self) -> None:
+        if self.runs:
+            self.stamp()
+
+    def try_stamp(self) -> bool:
+        """For what the step's time does not depend on. Gives whether there is a stamp."""
+        if not self.runs:
+            return False
         try:
-            if cuda.is_current_stream_capturing():
-                self._has_gap = True
-                return
-            self._collect()
-            if len(self._marks) == _MAX_PENDING:
-                self._has_gap = True
-                return
-            event = self._pool.pop() if self._pool else cuda.Event(enable_timing=True)
-            event.record()
-            self._marks.append((event, None if self._has_gap else ends))
-            self._has_gap = False
-        except (RuntimeError, ValueError) as error:
+            if len(self._pending) >= _MAX_PENDING:
+                self.poll()
+                return False
+            if _device.is_capturing_graph():
+                return False
+            pool = self._pool
+            event = pool.pop() if pool else sys.modules["torch"].cuda.Event(enable_timing=True)
+            event.record(self.stream)
+        except RuntimeError as error:
             self._turn_off(error)
+            return False
+        self._pending.append((_native.stamp(True), event))
+        return True
 
-    def finish(self) -> None:
+    def end_step(self) -> None:
+        """Just before the agent is told."""
+        timed = self._waits_allowed - self.wait_budget
+        self.wait_budget = self._waits_allowed = _native.budget_waits(timed, self.missed_waits)
+        self.missed_waits = False
+
+    def poll(self) -> None:
+        """Tell the agent of the stamps that the GPU has reached."""
         try:
-            if self._on and self._marks and not _values.is_capturing_graph():
-                self._collect()
-        except (RuntimeError, ValueError) as error:
+            if self._pending and not _device.is_capturing_graph():
+                self._poll()
+        except RuntimeError as error:
             self._turn_off(error)
 
     def poll_while_blocked(self) -> None:
         """For another thread, while the training thread is silent."""
-        self.finish()
+        self.poll()
 
-    def forget(self) -> None:
-        """In a forked child, the parent's events must not be touched, nor even destroyed."""
-        self._on = self._on and not self._marks
-        self.runs = False
+    @property
+    def pending(self) -> int:
+        return len(self._pending)
 
-    def _collect(self) -> None:
-        marks = self._marks
-        while len(marks) > 1 and marks[1][0].query() and marks[0][0].query():
-            start, _ = marks.popleft()
-            end, phase = marks[0]
-            if phase is not None:
-                _native.add_device_time(phase, max(0, round(start.elapsed_time(end) * 1e6)))
-            self._pool.append(start)
+    def _poll(self) -> None:
+        lock = _device.querying
+        if not lock.acquire(False):
+            return
+        try:
+            if not _device.captures:
+                _device.call_on(self._index, self._resolve)
+        except RuntimeError as error:
+            self._turn_off(error)
+        finally:
+            lock.release()
+
+    def _resolve(self) -> None:
+        pending = self._pending
+        while pending:
+            number, event = pending[0]
+            if not event.query():
+                _native.note_device_lag()
+                return
+            previous = self._resolved
+            since = UNKNOWN if previous is None else max(0, int(previous.elapsed_time(event) * 1e6))
+            _native.resolve_stamp(number, since)
+            self._resolved = pending.popleft()[1]
+            if previous is not None:
+                self._pool.append(previous)
 
     def _turn_off(self, error: Exception) -> None:
-        _values.warn_of(error, "phases are no longer timed on the GPU")
-        self._on = self.runs = False
-        self._marks.clear()
+        warn_of(error, "steps are no longer timed on the GPU")
+        _native.abandon_stamps()
+        self.forget()
+        self._has_failed = True
+
+    def forget(self) -> None:
+        """Let go of the events without destroying them, which a forked child must never do."""
+        _native.leak((self._pool, self._pending, self._resolved, self.stream))
+        self._pool, self._pending, self._resolved = [], deque(), None
+        self.runs = False
+        self.wait_budget = sys.maxsize
 
 
 device_clock = DeviceClock()

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from profrun import _interrupts, _lifetime, _profilers, _stacks, _values
+from profrun import _device, _interrupts, _lifetime, _profilers, _stacks
 
 
 def _distributed() -> Any:
@@ -46,7 +46,7 @@ _ANSWERS: dict[str, Callable[[str], object]] = {
     "world_size": lambda _: _world_size(),
     "offer_stacks": lambda rank: _stacks.offer(int(rank)),
     "has_torch": lambda _: hasattr(sys.modules.get("torch"), "profiler"),
-    "is_capturing_graph": lambda _: _values.is_capturing_graph(),
+    "is_capturing_graph": lambda _: _device.is_capturing_graph(),
     "is_profiling": lambda _: _profilers.is_program_profiling(),
     "start_torch": lambda options: _profilers.start_torch(options.split()),
     "stop_torch": _profilers.stop_torch,

@@ -7,9 +7,15 @@ import os
 import sys
 import time
 
-from profrun import _failures, _native, _values
+from profrun import _device, _failures, _native, _values
 from profrun._device_clock import device_clock
+from profrun._device_reader import device_reader
+from profrun._losses import losses
 from profrun._steps import tracker
+
+# Seconds, for a device that is behind the host at exit.
+_LONGEST_STANDSTILL = 3
+_LONGEST_WAIT = 15
 
 
 class _State:
@@ -38,10 +44,31 @@ def arm() -> None:
 
 def _start_afresh() -> None:
     _State.armed = _State.finished = False
+    if _device.index is not None:
+        _native.leak((dict(_values.held), losses.take()))
     _values.held.clear()
-    _values.device_reader.pending.clear()
+    _device.forget()
+    device_reader.forget()
     device_clock.forget()
     tracker.forget_step()
+
+
+def _await_device() -> None:
+    """Wait for the last times and values: not for good, since the device may have hung."""
+    began = progressed = time.monotonic()
+    pending = device_clock.pending + len(device_reader.pending)
+    while pending:
+        device_clock.poll()
+        device_reader.poll()
+        now, before = time.monotonic(), pending
+        pending = device_clock.pending + len(device_reader.pending)
+        progressed = now if pending < before else progressed
+        if now - progressed > _LONGEST_STANDSTILL or now - began > _LONGEST_WAIT:
+            break
+        time.sleep(0.001)
+    device_reader.give_up()
+    device_clock.forget()
+    _native.abandon_stamps()
 
 
 def _finish() -> None:
@@ -52,9 +79,8 @@ def _finish() -> None:
     # In case the program has replaced the hook that our sitecustomize installs.
     _failures.report(getattr(sys, "last_value", None))
     _values.collect()
-    _values.device_reader.finish()
-    device_clock.finish()
     tracker.finish()
+    _await_device()
     _native.shutdown()
     # gloo's threads abort the process if they release their last tensors while Python is shutting
     # down. We compete with them for the CPU, so we give them time.

@@ -14,6 +14,7 @@ from typing import Any
 
 from profrun import _native, _torch_state, _values
 from profrun._adapter import Adapter
+from profrun._device_clock import device_clock
 from profrun._numbers import CHECKPOINT, PREDICT, SANITY, TEST, UNKNOWN, VALIDATE
 from profrun._steps import tracker
 
@@ -157,8 +158,16 @@ _AFTER_CALLBACKS: dict[str, Callable[[Any], None]] = {
 }
 
 
+def _stamp(trainer: Any) -> None:
+    if device_clock.runs:
+        device_clock.stamp()
+    else:
+        device_clock.use(trainer.strategy.root_device)
+
+
 def _before(trainer: Any, hook_name: str, *args: Any, **kwargs: Any) -> tuple[Any, str]:
     if (hook := _BEFORE_CALLBACKS.get(hook_name)) is not None:
+        _stamp(trainer)
         hook(trainer)
     return trainer, hook_name
 
@@ -166,6 +175,7 @@ def _before(trainer: Any, hook_name: str, *args: Any, **kwargs: Any) -> tuple[An
 def _after(call: tuple[Any, str], result: Any) -> None:
     trainer, hook_name = call
     if (hook := _AFTER_CALLBACKS.get(hook_name)) is not None:
+        _stamp(trainer)
         hook(trainer)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from dataclasses import dataclass
 from typing import Any
 
 from profrun import _parameters, _values
+from profrun._warnings import warn_of
 
 _MAX_OPTIMIZERS = 16
 
@@ -32,7 +34,7 @@ class Losses:
         self.has_been_read = False
         #: A float, or a tensor on a device: the sum of what was given to backward().
         self._sum: Any = None
-        self._scale: Any = None
+        self.scale: Any = None
         self._closure_has_run = False
         self._names: list[_Names] = []
         #: For those that have stepped since an optimizer was last built.
@@ -40,33 +42,39 @@ class Losses:
 
     def set_scale(self, scale: Any) -> None:
         """The losses of this step have been multiplied by `scale`, a tensor or None."""
-        self._scale = scale
+        self.scale = scale
 
     def end_closure(self) -> None:
         """L-BFGS runs its closure many times. The step's loss is that of the first."""
         self._closure_has_run = self._sum is not None
 
     def add(self, tensors: list[Any]) -> None:
-        if self._closure_has_run or _values.is_capturing_graph():
+        if self._closure_has_run:
             return
         for tensor in tensors:
             try:
                 self._add(_values.local_scalar(tensor))
             except (RuntimeError, TypeError) as error:
-                _values.warn_of(error, "the loss could not be read")
+                warn_of(error, "the loss could not be read")
 
     def _add(self, loss: Any) -> None:
         if loss is None:
             return
         if not isinstance(loss, float):
-            loss = loss.float().reshape(())
-        if self._scale is not None:
-            loss = loss / _values.local_scalar(self._scale.reshape(()))
+            # A copy: the program may reduce its own in place, and a graph overwrites its outputs.
+            loss = loss.to(sys.modules["torch"].float32, copy=True).reshape(())
+        if self.scale is not None:
+            loss = loss / _values.local_scalar(self.scale.reshape(()))
         self._sum = loss if self._sum is None else self._sum + loss
 
     @property
     def is_pending(self) -> bool:
         return self._sum is not None
+
+    def take(self) -> Any:
+        """Give the sum so far, and start a new one."""
+        loss, self._sum, self.scale, self._closure_has_run = self._sum, None, None, False
+        return loss
 
     def discard(self) -> None:
         if not self._closure_has_run:
@@ -100,7 +108,7 @@ class Losses:
 
     def log(self, optimizer: Any) -> None:
         """After `optimizer` has stepped."""
-        loss, self._sum, self._scale, self._closure_has_run = self._sum, None, None, False
+        loss = self.take()
         suffix = self._suffixes.get(id(optimizer))
         if suffix is None:
             if self._suffixes and loss is None:

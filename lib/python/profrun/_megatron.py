@@ -8,8 +8,9 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from profrun import _native, _torch_backward, _torch_updates, _values
+from profrun import _native, _torch_backward, _torch_graphs, _torch_updates, _values
 from profrun._adapter import RAISED, Adapter
+from profrun._device_clock import device_clock
 from profrun._losses import losses
 from profrun._numbers import UNKNOWN, VALIDATE
 from profrun._steps import tracker
@@ -20,6 +21,8 @@ adapter = Adapter("Megatron", lambda: tracker.drive(None))
 class _State:
     validating = False
     has_trained = False
+    #: Inside FullCudaGraphWrapper, which runs, records or replays the schedule.
+    in_full_graph = False
 
 
 def _arguments() -> Any:
@@ -58,8 +61,9 @@ def _global_batch(options: dict[str, Any]) -> int:
 def _before_schedule(**options: Any) -> dict[str, Any] | None:
     if tracker.driver is None:
         tracker.drive(adapter)
-    if tracker.driver is not adapter:
+    if tracker.driver is not adapter or _State.in_full_graph:
         return None
+    device_clock.stamp_if_running()
     # Without an update in between, a schedule is only being run again.
     if tracker.has_updated:
         tracker.end_step()
@@ -91,6 +95,7 @@ def _after_schedule(options: dict[str, Any] | None, result: Any) -> None:
         _log_losses(result)
     _native.add_samples(_global_batch(options))
     if options.get("forward_only"):
+        device_clock.stamp_if_running()
         _native.claim_forward()
         _native.end_step(False)
 
@@ -99,6 +104,7 @@ def _after_backward_step(config: Any, result: Any) -> None:
     # The loss is then a sum over tokens, which Megatron divides later.
     if getattr(config, "calculate_per_token_loss", False):
         losses.discard()
+        _torch_graphs.discard_loss()
 
 
 def install_schedules(module: Any) -> None:
@@ -118,6 +124,22 @@ def install_schedules(module: Any) -> None:
     adapter.patch(
         module, "custom_backward", _torch_backward.before_backward, _torch_backward.after_backward
     )
+
+
+def _before_full_graph(wrapper: Any, **options: Any) -> dict[str, Any] | None:
+    token = _before_schedule(**options)
+    _State.in_full_graph = True
+    return token
+
+
+def _after_full_graph(options: dict[str, Any] | None, result: Any) -> None:
+    _State.in_full_graph = False
+    _after_schedule(options, result)
+
+
+def install_full_graph(module: Any) -> None:
+    wrapper = getattr(module, "FullCudaGraphWrapper", None)
+    adapter.patch(wrapper, "__call__", _before_full_graph, _after_full_graph)
 
 
 def _after_update(optimizer: Any, result: Any) -> None:

@@ -21,6 +21,13 @@ def shapes_of(optimizer: Any) -> list[object]:
     return [getattr(p, "shape", None) for group in groups for p in group.get("params", ())]
 
 
+def device_of(optimizer: Any) -> Any:
+    """That of its first parameter, or None."""
+    groups = getattr(optimizer, "param_groups", None) or ()
+    first = next((p for group in groups for p in group.get("params", ())), None)
+    return getattr(first, "device", None)
+
+
 def _cached_ids(holder: Any) -> frozenset[int]:
     if id(holder) not in _cached:
         if len(_cached) == _MAX_CACHED:

@@ -10,11 +10,13 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from profrun import _native, _parameters
+from profrun import _device, _native, _parameters
+from profrun._device_clock import device_clock
+from profrun._device_reader import device_reader
 from profrun._feeds import Feed, Feeds
 from profrun._losses import losses
 from profrun._numbers import UNKNOWN
-from profrun._values import collect, device_reader, held
+from profrun._values import collect, held
 
 # A critic may step many times for each step of its generator, all on one batch.
 _MAX_UPDATES_PER_BATCH = 64
@@ -44,6 +46,8 @@ class Tracker:
         self.evaluated: int | None = None
         self._steps = 0
         self._evaluated_at = -2
+        #: Whether the agent's mark is where eval mode began, with no fetch since.
+        self._has_marked_evaluation = False
 
     @property
     def has_updated(self) -> bool:
@@ -65,6 +69,8 @@ class Tracker:
         self.feeds.on_step_end()
         self._steps += 1
         self.has_trained = True
+        if device_clock.runs:
+            device_clock.end_step()
         _native.end_step(at_mark)
 
     def end_if_due(self) -> None:
@@ -73,6 +79,7 @@ class Tracker:
 
     def end_if_complete(self) -> None:
         """For a window that the program opens or closes just after its optimizer has stepped."""
+        device_clock.stamp_if_running()
         if self.driver is None and self._updates and self._is_complete():
             self.end_step()
 
@@ -85,10 +92,19 @@ class Tracker:
             self.forget_step()
             self.feeds.on_use()
         self.has_trained = True
+        # A loop with no optimizer and no tensor to log. Looking is slow, so it gets ever rarer.
+        looks = not device_clock.runs and self._steps & (self._steps - 1) == 0
+        if looks and (device := _device.holding_tensors()) is not None:
+            device_clock.use(device)
+        if device_clock.runs:
+            device_clock.follow_stream()
+            device_clock.stamp()
+            device_clock.end_step()
 
     def drive(self, driver: object | None) -> None:
         """Hand the steps to a framework, or with None take them back."""
         if driver is not self.driver:
+            device_clock.stamp_if_running()
             self.end_if_due()
             self.forget_step()
             losses.forget_names()
@@ -107,6 +123,7 @@ class Tracker:
 
     def before_fetch(self, feed: Feed | None, grad_enabled: bool) -> None:
         """`feed` is None for the start of a pass over a loader."""
+        self._has_marked_evaluation = False
         if held or device_reader.pending:
             collect()
         if self.driver is not None:
@@ -128,28 +145,37 @@ class Tracker:
         return trains
 
     def on_eval_mode(self, module: Any) -> None:
-        """Without a loader, evaluation shows only as the time between eval() and train()."""
+        """If it fetches nothing, evaluation shows only as the time between eval() and train()."""
         if self.driver is not None or self.evaluated is not None:
             return
-        if self.feeds.has_loader:
+        has_loader = self.feeds.has_loader
+        if has_loader:
             # A teacher or a frozen backbone is in eval mode while another model trains.
-            if _parameters.has_any_of(module, self._optimizers.values()):
-                self.evaluated = id(module)
-                self.feeds.on_eval_mode()
-            return
+            if not _parameters.has_any_of(module, self._optimizers.values()):
+                return
+            self.evaluated = id(module)
+            self.feeds.on_eval_mode()
         # Done on every step, it is a part of the step.
         is_routine = self._steps - self._evaluated_at <= 1
         self._evaluated_at = self._steps
-        if not is_routine and not self.has_updated:
+        is_between_steps = (
+            bool(self._updates) and self._is_complete() if has_loader else not self.has_updated
+        )
+        self._has_marked_evaluation = is_between_steps and not is_routine
+        if self._has_marked_evaluation:
             self.evaluated = id(module)
+            device_clock.stamp_if_running()
             _native.mark()
 
     def on_train_mode(self) -> None:
         self.evaluated = None
+        device_clock.stamp_if_running()
         if self.feeds.has_loader:
             self.feeds.on_train_mode()
-        else:
-            _native.claim_evaluation()
+            if not self._has_marked_evaluation or not self._updates:
+                return
+            self.end_step(at_mark=True)
+        _native.claim_evaluation()
 
     def on_zero_grad(self, holder: Any, *args: Any, **kwargs: Any) -> None:
         """Gradients that are thrown away take their loss with them, if no optimizer has any left."""
@@ -208,6 +234,8 @@ class Tracker:
     def finish(self) -> None:
         """At exit: what came after the last optimizer step is no part of a step."""
         if self.has_updated or self.end_is_due:
+            if not self._updates:
+                device_clock.stamp_if_running()
             self.end_step(at_mark=bool(self._updates))
         elif self.hooked_torch:
             cause = "backward passes ran" if self._has_backward else "PyTorch was imported"

@@ -17,10 +17,12 @@ from profrun import (
     _profilers,
     _stacks,
     _torch_backward,
+    _torch_graphs,
     _torch_loading,
     _torch_updates,
+    _torch_waits,
 )
-from profrun._numbers import CHECKPOINT, WAIT
+from profrun._numbers import CHECKPOINT
 from profrun._steps import tracker
 from profrun._torch_state import adapter, state, time_as
 
@@ -38,15 +40,14 @@ def install(torch: Any) -> None:
     _torch_loading.install()
     _torch_backward.install()
     _torch_updates.install()
+    _torch_graphs.install()
     adapter.patch(torch.nn.Module, "eval", tracker.on_eval_mode)
     adapter.patch(torch.nn.Module, "zero_grad", tracker.on_zero_grad)
     adapter.patch(torch.nn.Module, "train", _before_set_mode)
     time_as(torch.serialization, "save", CHECKPOINT)
     torch.save = torch.serialization.save
     if torch.distributed.is_available():
-        # Every blocking collective ends in Work.wait(). DDP broadcasts its buffers in C++.
-        time_as(torch.distributed.Work, "wait", WAIT)
-        time_as(torch.distributed, "_broadcast_coalesced", WAIT)
+        _torch_waits.install()
         adapter.patch(torch.distributed, "init_process_group", _before_rendezvous)
         adapter.patch(torch.distributed, "destroy_process_group", _failures.report_unwinding)
     _report_failures_under_spawn(sys.modules["torch.multiprocessing.spawn"])
@@ -71,6 +72,10 @@ def _report_failures_under_spawn(module: Any) -> None:
         return run_rank(_failures.reporting(function), *args, **kwargs)
 
     module._wrap = hooked
+
+
+def install_functional_collectives(module: Any) -> None:
+    _torch_waits.install_functional(module)
 
 
 def install_saver(module: Any) -> None:

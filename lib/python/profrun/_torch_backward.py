@@ -8,10 +8,10 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
-from profrun import _native
+from profrun import _device, _native, _torch_graphs
 from profrun._device_clock import device_clock
 from profrun._losses import losses
-from profrun._numbers import BACKWARD, FORWARD, WAIT
+from profrun._numbers import BACKWARD, WAIT
 from profrun._steps import tracker
 from profrun._torch_order import order
 from profrun._torch_state import adapter, state, torch
@@ -22,7 +22,7 @@ def _begin_waiting() -> None:
         state.waiting_in_backward = True
         # Autograd runs this with the caller's stream, which DDP is about to make wait for its own.
         if device_clock.runs:
-            device_clock.mark(BACKWARD)
+            device_clock.try_stamp()
         _native.phase_push(WAIT)
 
 
@@ -57,21 +57,24 @@ def before_backward(
     # Activation checkpointing runs backward passes within one.
     if state.in_backward:
         return None
+    roots = tensors if isinstance(tensors, (list, tuple)) else (tensors,)
+    roots = [root for root in roots if isinstance(root, torch.Tensor) and root.requires_grad]
+    if _device.is_capturing_graph():
+        _torch_graphs.record_backward(roots if grad_tensors is None else [])
+        return None
     state.in_backward = True
     state.thread = get_ident()
+    if roots and roots[0].is_cuda:
+        device_clock.use(roots[0].device, is_of_loss=True)
+    if device_clock.runs:
+        device_clock.stamp()
     if not order.is_known:
         order.on_backward()
     tracker.before_backward()
-    if not device_clock.runs:
-        device_clock.look()
-    if device_clock.runs:
-        device_clock.mark(None if state.has_forward else FORWARD)
     if not state.has_forward:
         _native.claim_forward()
     state.has_forward = False
     _native.phase_push(BACKWARD)
-    roots = tensors if isinstance(tensors, (list, tuple)) else (tensors,)
-    roots = [root for root in roots if isinstance(root, torch.Tensor) and root.requires_grad]
     if grad_tensors is None:
         losses.add(roots)
     return _hook_root(roots[0]) if roots and _has_peers() else True
@@ -84,11 +87,11 @@ def after_backward(unhook: Any, result: Any) -> None:
     if unhook is not True:
         unhook()
     waited, state.waiting_in_backward = state.waiting_in_backward, False
+    if device_clock.runs:
+        device_clock.stamp()
     if waited:
         _native.phase_pop(WAIT)
     _native.phase_pop(BACKWARD)
-    if device_clock.runs:
-        device_clock.mark(WAIT if waited else BACKWARD)
     # Optimizers may run in the hooks of the parameters.
     if state.updated_in_backward:
         state.updated_in_backward = False

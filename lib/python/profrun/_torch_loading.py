@@ -10,7 +10,7 @@ from profrun import _native
 from profrun._adapter import RAISED
 from profrun._device_clock import device_clock
 from profrun._feeds import Feed
-from profrun._numbers import DATA, FORWARD
+from profrun._numbers import DATA
 from profrun._steps import tracker
 from profrun._torch_order import order
 from profrun._torch_state import adapter, state, torch
@@ -19,8 +19,6 @@ from profrun._torch_state import adapter, state, torch
 def _begin_fetch(feed: Feed | None) -> None:
     state.fetching = True
     tracker.before_fetch(feed, torch.is_grad_enabled())
-    if feed is None:
-        device_clock.look()
     _native.phase_push(DATA)
 
 
@@ -31,6 +29,7 @@ def _is_own_fetch() -> bool:
 def _before_iter(loader: Any) -> bool:
     if not _is_own_fetch():
         return False
+    device_clock.stamp_if_running()
     _begin_fetch(None)
     return True
 
@@ -38,6 +37,7 @@ def _before_iter(loader: Any) -> bool:
 def _after_iter(began: bool, iterator: Any) -> None:
     if began:
         state.fetching = False
+        device_clock.stamp_if_running()
         _native.phase_pop(DATA)
 
 
@@ -48,14 +48,13 @@ def _before_next(iterator: Any) -> Feed | None:
     # With persistent workers, one iterator serves every epoch.
     if feed is None or (feed.batches > 0 and getattr(iterator, "_num_yielded", 1) == 0):
         feed = iterator._profrun_feed = Feed(iterator)
-    ends_forward = tracker.feeds.fetch_late and feed.trains and not state.has_forward
-    if ends_forward:
+    # The GPU's time from here to the batch is the part of the fetch that it had no work to hide.
+    if device_clock.runs:
+        device_clock.stamp()
+    if tracker.feeds.fetch_late and feed.trains and not state.has_forward:
         state.has_forward = True
         _native.claim_forward()
     _begin_fetch(feed)
-    # The GPU's time from here to the batch is the part of the fetch that it had no work to hide.
-    if device_clock.runs:
-        device_clock.mark(FORWARD if ends_forward else None)
     return feed
 
 
@@ -63,13 +62,13 @@ def _after_next(feed: Feed | None, batch: Any) -> None:
     if feed is None:
         return
     state.fetching = False
+    if device_clock.runs:
+        device_clock.stamp()
     _native.phase_pop(DATA)
     if batch is not RAISED:
         trains = tracker.after_fetch(feed, batch)
         if trains and not order.is_known:
             order.on_fetch(feed)
-        if trains and device_clock.runs:
-            device_clock.mark(DATA)
     elif isinstance(sys.exc_info()[1], StopIteration):
         tracker.feeds.on_exhausted(feed, tracker.driver is None)
 

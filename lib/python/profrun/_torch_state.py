@@ -9,6 +9,7 @@ from typing import Any
 
 from profrun import _native
 from profrun._adapter import Adapter
+from profrun._device_clock import device_clock
 from profrun._numbers import BACKWARD, CHECKPOINT, DATA, OPTIMIZER, REST, WAIT
 
 torch: Any = sys.modules["torch"]
@@ -16,7 +17,7 @@ torch: Any = sys.modules["torch"]
 
 def _unwind() -> None:
     """Close what a hook that was cut short has left open."""
-    state.fetching = state.in_backward = state.waiting_in_backward = False
+    state.fetching = state.in_backward = state.waiting_in_backward = state.waiting = False
     state.update_depth = 0
     for slot in (DATA, BACKWARD, WAIT, OPTIMIZER, CHECKPOINT, REST):
         _native.phase_pop(slot)
@@ -36,6 +37,10 @@ class _State:
     waiting_in_backward: bool = False
     updated_in_backward: bool = False
     update_depth: int = 0
+    #: The update under way is only being recorded into a CUDA graph.
+    update_is_recorded: bool = False
+    #: Inside a call that waits for other ranks.
+    waiting: bool = False
     updates_run: int = 0
     ignoring_updates: bool = False
     had_peers: bool = False
@@ -45,18 +50,26 @@ class _State:
 state = _State()
 
 
+def is_training_thread() -> bool:
+    """On a GPU, backward passes run on autograd's thread while the training thread waits."""
+    if get_ident() == state.thread:
+        return True
+    return state.in_backward and bool(torch._C._current_graph_task_id() != -1)
+
+
 def time_as(owner: object, name: str, slot: int, by: Adapter = adapter) -> None:
     """Count the calls of `owner.name` on the training thread as a phase."""
 
     def before(*args: Any, **kwargs: Any) -> bool:
-        # On a GPU, backward passes run on autograd's thread while the training thread waits.
-        if get_ident() != state.thread and not state.in_backward:
+        if not is_training_thread():
             return False
+        device_clock.try_stamp()
         _native.phase_push(slot)
         return True
 
     def after(pushed: bool, result: Any) -> None:
         if pushed:
+            device_clock.try_stamp()
             _native.phase_pop(slot)
 
     by.patch(owner, name, before, after)

@@ -8,13 +8,13 @@ from threading import get_ident
 from types import FunctionType
 from typing import Any
 
-from profrun import _compiler, _native
+from profrun import _compiler, _device, _native, _parameters, _torch_graphs
 from profrun._adapter import RAISED
 from profrun._device_clock import device_clock
 from profrun._losses import losses
 from profrun._numbers import GC, OPTIMIZER, REST
 from profrun._steps import tracker
-from profrun._torch_state import adapter, state, torch
+from profrun._torch_state import adapter, is_training_thread, state, torch
 
 
 def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -25,11 +25,17 @@ def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     if state.update_depth > 1:
         tracker.on_inner_update(optimizer)
         return optimizer
+    state.update_is_recorded = _device.is_capturing_graph()
+    if state.update_is_recorded:
+        return optimizer
     if not state.in_backward:
         state.thread = get_ident()
-        tracker.before_update(optimizer)
         if device_clock.runs:
-            device_clock.mark(None)
+            device_clock.follow_stream()
+            device_clock.stamp()
+        elif torch.cuda.is_initialized() and (device := _parameters.device_of(optimizer)):
+            device_clock.use(device)
+        tracker.before_update(optimizer)
     _native.phase_push(OPTIMIZER)
     return optimizer
 
@@ -44,11 +50,14 @@ def after_update(optimizer: Any, result: Any) -> None:
     state.update_depth = max(state.update_depth - 1, 0)
     if state.update_depth > 0:
         return
+    if state.update_is_recorded:
+        _torch_graphs.record_update(optimizer)
+        return
+    if device_clock.runs and not state.in_backward:
+        device_clock.stamp()
     _native.phase_pop(OPTIMIZER)
     if result is not RAISED:
         state.updated_in_backward = state.in_backward
-        if device_clock.runs and not state.in_backward:
-            device_clock.mark(OPTIMIZER)
         losses.log(optimizer)
         tracker.after_update(optimizer, may_end_step=not state.in_backward)
 
@@ -61,10 +70,12 @@ def _timed(closure: Any) -> Any:
     """L-BFGS and Lightning run the forward and backward passes inside step()."""
 
     def timed(*args: Any, **kwargs: Any) -> Any:
+        device_clock.try_stamp()
         _native.phase_push(REST)
         try:
             return closure(*args, **kwargs)
         finally:
+            device_clock.try_stamp()
             _native.phase_pop(REST)
             losses.end_closure()
 
@@ -102,6 +113,14 @@ def _after_scaled_update(token: Any, result: Any) -> None:
 
 
 def _on_gc(phase: str, info: dict[str, int]) -> None:
+    # A full collection can outlast the host's lead. A forked child may collect before it is told.
+    if (
+        device_clock.runs
+        and info["generation"] == 2
+        and torch.cuda.is_initialized()
+        and is_training_thread()
+    ):
+        device_clock.try_stamp()
     # Whichever thread collects, all others wait.
     if phase == "start":
         _native.phase_push(GC)
@@ -113,6 +132,8 @@ def _on_optimizer_built(optimizer: Any, result: Any) -> None:
     if _on_gc not in gc.callbacks:
         gc.callbacks.append(_on_gc)
     if result is not RAISED:
+        if (device := _parameters.device_of(optimizer)) is not None and device.type == "cuda":
+            device_clock.use_for_new_model(device)
         tracker.on_optimizer_built(optimizer)
         losses.forget_optimizers()
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from profrun import _native, _torch_state, _values
+from profrun import _device, _native, _torch_state, _values
 from profrun._adapter import Adapter
+from profrun._device_clock import device_clock
 from profrun._losses import losses
 from profrun._numbers import CHECKPOINT, PREDICT, UNKNOWN, VALIDATE
 from profrun._steps import tracker
@@ -32,6 +33,8 @@ def _on_log(logs: dict[str, Any]) -> None:
 
 
 def _on_event(handler: Any, event: str, args: Any, state: Any, *rest: Any, **details: Any) -> None:
+    if event in ("on_train_begin", "on_step_begin", "on_prediction_step", "on_log"):
+        device_clock.stamp_if_running()
     if event == "on_train_begin":
         tracker.drive(adapter)
         tracker.in_training = True
@@ -57,6 +60,7 @@ def _before_evaluation(stage: int) -> tuple[object, bool] | None:
         return None
     _State.stage = stage
     outer = tracker.driver, tracker.in_training
+    device_clock.stamp_if_running()
     tracker.end_if_due()
     tracker.drive(adapter)
     return outer
@@ -66,6 +70,7 @@ def _after_evaluation(outer: tuple[object, bool] | None, result: Any) -> None:
     if outer is None:
         return
     _State.stage, _State.in_stage = None, False
+    device_clock.stamp_if_running()
     _native.leave_stage()
     tracker.drive(outer[0])
     tracker.in_training = outer[1]
@@ -79,6 +84,9 @@ def _before_loop(trainer: Any, dataloader: Any, *args: Any, **kwargs: Any) -> No
     except TypeError:
         total = UNKNOWN
     _State.in_stage = True
+    if not device_clock.runs and (device := _device.holding_tensors()) is not None:
+        device_clock.use(device)
+    device_clock.stamp_if_running()
     _native.enter_stage(_State.stage, total)
 
 

@@ -1,0 +1,155 @@
+#include "agent/device_clock.hpp"
+
+#include <algorithm>
+
+namespace profrun::agent {
+namespace {
+
+/// Below this, the host counts as having no lead: an idle GPU needs a moment to reach an event too.
+constexpr Nanos least_lead = std::chrono::microseconds(500);
+
+void prepend(protocol::DeviceTime& time, const protocol::DeviceTime& first_part) {
+  if (!time.duration || !first_part.duration) return time.duration.reset();
+  *time.duration += *first_part.duration;
+  time.host_bound += first_part.host_bound;
+  time.phases.insert(time.phases.begin(), first_part.phases.begin(), first_part.phases.end());
+}
+
+}  // namespace
+
+DeviceClock::DeviceClock(const StepClock& current, const std::optional<StepClock>& set_aside)
+    : pass_{current} {
+  if (set_aside) set_aside_ = Pass{*set_aside};
+}
+
+int64_t DeviceClock::stamp(Nanos now, bool is_recorded) {
+  if (std::exchange(collecting_since_, std::nullopt)) queue(Push{Slot::gc});
+  Stamp stamp = std::exchange(next_, {.number = next_.number + 1});
+  stamp.host = stamped_at_ = now;
+  stamp.is_recorded = is_recorded;
+  queue(stamp);
+  return stamp.number;
+}
+
+void DeviceClock::push(Slot slot, Nanos now) {
+  if (slot != Slot::gc) return queue(Push{slot});
+  collecting_since_ = now;
+}
+
+void DeviceClock::pop(Slot slot, Nanos now) {
+  if (slot != Slot::gc || !collecting_since_) return queue(Pop{slot});
+  next_.collecting += now - *collecting_since_;
+  ++next_.collections;
+  collecting_since_.reset();
+}
+
+void DeviceClock::skip(Interval host) {
+  next_.skipped += host.end - host.start;
+  next_.skipped_until = host.end;
+}
+
+void DeviceClock::restart(Nanos now) {
+  queue(Restart{});
+  next_ = {.number = next_.number, .skipped = now - stamped_at_, .skipped_until = now};
+}
+
+void DeviceClock::queue(const Entry& entry) {
+  entries_.push_back(entry);
+  if (entries_.size() == 1) run_until(0);
+}
+
+void DeviceClock::run_until(int64_t number) {
+  for (; !entries_.empty(); entries_.pop_front()) {
+    const auto* stamp = std::get_if<Stamp>(&entries_.front());
+    if (stamp != nullptr && stamp->is_recorded && stamp->number >= number) return;
+    std::visit([this](const auto& entry) { run(entry); }, entries_.front());
+  }
+}
+
+void DeviceClock::abandon() {
+  run_until(INT64_MAX);
+  run(Stamp{});
+}
+
+void DeviceClock::resolve(int64_t number, std::optional<Nanos> since_previous, Nanos now) {
+  run_until(number);
+  if (entries_.empty() || std::get<Stamp>(entries_.front()).number != number) return;
+  const Stamp stamp = std::get<Stamp>(entries_.front());
+  entries_.pop_front();
+  if (!since_previous && has_time_) run(Stamp{});
+  const Nanos time =
+      since_previous ? time_ + *since_previous : std::max(time_, stamp.host + offset_);
+  // The GPU got there after it was last seen to lag, and before now. That also follows drift.
+  offset_ = std::max(std::min(offset_, time - std::max(stamp.host, lagged_at_)), time - now);
+  resolved_at_ = now;
+  if (has_time_ && time > time_) reach(stamp, time);
+  time_ = time;
+  has_time_ = has_new_stamp_ = true;
+  is_in_gap_ = false;
+  run_until(0);
+}
+
+void DeviceClock::reach(const Stamp& stamp, Nanos time) {
+  Nanos from = time_;
+  if (stamp.skipped > Nanos{}) {
+    from = std::clamp(stamp.skipped_until + offset_, time_, std::min(time, time_ + stamp.skipped));
+    pass_.clock.skip({time_, from});
+  }
+  // A short collection has no stamps of its own, and costs something only if the lead is gone.
+  const bool has_lead = time - offset_ - stamp.host >= least_lead;
+  const Nanos collecting = has_lead ? Nanos{} : std::min(stamp.collecting, time - from);
+  if (stamp.collections > 0)
+    pass_.clock.give(Slot::gc, {time - collecting, time}, stamp.collections);
+  if (!has_lead && !pass_.clock.is_in(Slot::wait)) pass_.host_bound += time - from;
+}
+
+void DeviceClock::run(const Stamp& /*unresolved*/) { pass_.has_gap = is_in_gap_ = true; }
+
+void DeviceClock::run(Restart /*restart*/) {
+  pass_.clock.restart(time_);
+  pass_.host_bound = {};
+  pass_.has_gap = is_in_gap_;
+}
+
+void DeviceClock::run(Action action) {
+  switch (action) {
+    case Action::claim_forward: pass_.clock.claim_forward(time_); return;
+    case Action::claim_evaluation: return pass_.clock.claim_evaluation(time_);
+    case Action::mark: return pass_.clock.mark(time_);
+    case Action::miss_waits: pass_.has_untimed_waits = true; return;
+    case Action::enter_stage:
+      pass_.clock.push(Slot::evaluation, time_);
+      set_aside_ = std::exchange(pass_, {});
+      return run(Restart{});
+    case Action::leave_stage:
+      if (!set_aside_) return;
+      pass_ = std::move(*set_aside_);
+      set_aside_.reset();
+      pass_.clock.pop(Slot::evaluation, time_);
+      pass_.has_gap = pass_.has_gap || is_in_gap_;
+      return;
+  }
+}
+
+void DeviceClock::run(const End& end) {
+  // Without a stamp of its own, a step's work would be counted in the next.
+  const bool has_end = end.at_mark ? !pass_.has_gap : has_new_stamp_ && !is_in_gap_;
+  StepClock::Reading reading = end.at_mark ? pass_.clock.take_to_mark() : pass_.clock.take(time_);
+  protocol::DeviceTime time{.ticket = end.ticket};
+  if (has_end && !pass_.has_gap && end.has_known_start) {
+    time = {.ticket = end.ticket,
+            .duration = reading.duration,
+            .evaluation = reading.evaluation,
+            .host_bound = std::min(pass_.host_bound, reading.duration),
+            .ago = std::max(resolved_at_ - (time_ - offset_), Nanos{}),
+            .has_untimed_waits = pass_.has_untimed_waits,
+            .phases = std::move(reading.phases)};
+  }
+  if (end.includes_previous) prepend(time, previous_);
+  pass_.host_bound = {};
+  pass_.has_gap = !has_end;
+  pass_.has_untimed_waits = has_new_stamp_ = false;
+  previous_ = times_.emplace_back(std::move(time));
+}
+
+}  // namespace profrun::agent
