@@ -102,7 +102,8 @@ OperationPtr Scheduler::append(Stream& stream, Work work, OperationPtr after) {
   operation->work = std::move(work);
   operation->device = stream.device;
   operation->stream = stream.id;
-  operation->queued = now();
+  if (!queued_) queued_ = now();
+  operation->queued = *queued_;
   operation->after = std::move(after);
   if (operation->correlation != 0) traced_.push_back(operation);
 
@@ -130,6 +131,7 @@ void Scheduler::wait(const OperationPtr& operation) {
   // The reference may be to a stream's last operation, which changes once the lock is free.
   const OperationPtr awaited = operation;  // NOLINT(performance-unnecessary-copy-initialization)
   if (!awaited) return;
+  queued_.reset();
   state().progress.wait(lock_, [&] { return awaited->is_scheduled(); });
   while (!awaited->is_finished()) state().progress.wait_for(lock_, awaited->end.load() - now());
 }

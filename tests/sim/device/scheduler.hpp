@@ -53,6 +53,8 @@ class Scheduler {
 
   std::unique_lock<std::mutex> lock_;
   std::vector<OperationPtr> traced_;
+  /// All of a graph's nodes are queued at one moment, however long the host takes over them.
+  std::optional<Nanos> queued_;
 };
 
 }  // namespace sim

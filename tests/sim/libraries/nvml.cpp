@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
 
 #include "device/context.hpp"
 #include "device/memory.hpp"
@@ -12,6 +14,7 @@ namespace {
 constexpr int success = 0;
 constexpr int invalid_argument = 2;
 constexpr int not_found = 6;
+constexpr int insufficient_size = 7;
 constexpr int multiprocessor_clock = 1;
 
 /// A handle points to its device's index.
@@ -22,6 +25,11 @@ struct Memory {
   unsigned long long total;
   unsigned long long free;
   unsigned long long used;
+};
+
+struct Process {
+  unsigned pid;
+  unsigned long long used_memory;
 };
 
 /// A figure of $SIM_NVML_<index>, which is read each time so that a job can change it.
@@ -91,6 +99,13 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, Device* device) {
   return not_found;
 }
 
+// The id is "DOMAIN:BUS:DEVICE.0" in hexadecimal, and a device's bus is its index.
+int nvmlDeviceGetHandleByPciBusId_v2(const char* id, Device* device) {
+  const char* colon = std::strchr(id, ':');
+  if (colon == nullptr) return invalid_argument;
+  return nvmlDeviceGetHandleByIndex_v2(std::strtoul(colon + 1, nullptr, 16), device);
+}
+
 int nvmlDeviceGetUUID(Device device, char* uuid, unsigned length) {
   std::snprintf(uuid, length, "%s", uuid_text(*device).c_str());
   return injected_error(__func__);
@@ -102,6 +117,14 @@ int nvmlDeviceGetMemoryInfo(Device device, Memory* memory) {
   memory->total = sim::memory_capacity();
   memory->used = static_cast<unsigned long long>(figure(device, "used_mb", allocated) * mebibyte);
   memory->free = memory->total - memory->used;
+  return injected_error(__func__);
+}
+
+int nvmlDeviceGetComputeRunningProcesses(Device device, unsigned* count, Process* processes) {
+  const bool has_room = *count > 0;
+  *count = 1;
+  if (!has_room) return insufficient_size;
+  *processes = {static_cast<unsigned>(::getpid()), bytes_allocated_here(device)};
   return injected_error(__func__);
 }
 
@@ -132,4 +155,13 @@ int nvmlDeviceGetMaxClockInfo(Device device, int clock, unsigned* megahertz) {
 int nvmlDeviceGetCurrentClocksThrottleReasons(Device device, unsigned long long* reasons) {
   return answer(__func__, reasons, figure(device, "reasons", 0));
 }
+
+int nvmlSystemGetCudaDriverVersion_v2(int* version) {
+  return answer(__func__, version, sim::cuda_version);
+}
+
+// PyTorch looks these up before it reports that memory ran out, and fails if one is absent.
+int nvmlDeviceGetNvLinkRemoteDeviceType() { sim::unmodelled(__func__); }
+int nvmlDeviceGetNvLinkRemotePciInfo_v2() { sim::unmodelled(__func__); }
+int nvmlDeviceGetGpuFabricInfoV() { sim::unmodelled(__func__); }
 }

@@ -1,5 +1,6 @@
-// The few kernels of PyTorch that do more here than take time: _sleep, fills, and the integer
-// arithmetic by which torch.distributed sizes its objects. Arguments are laid out as in torch 2.11.
+// The few kernels of PyTorch that do more here than take time: _sleep, fills, what is done to a
+// loss, and the integer arithmetic by which torch.distributed sizes its objects. Their arguments
+// are laid out as in torch 2.11.
 
 #include "libraries/torch_kernels.hpp"
 
@@ -59,6 +60,75 @@ void compare_integers(Work& work, void** arguments) {
   };
 }
 
+template <typename Value>
+struct UnaryOperands {
+  Value* result;
+  const Value* input;
+};
+
+void scale_scalar(Work& work, void** arguments) {
+  struct Functor {
+    char operation;
+    float factor;
+  };
+  if (argument<int>(arguments, 0) != 1) return;
+  const auto operands = argument<UnaryOperands<float>>(arguments, 2);
+  on_device(operands.result);
+  work.effect = [operands, factor = argument<Functor>(arguments, 1).factor] {
+    *operands.result = *operands.input * factor;
+  };
+}
+
+template <typename Value>
+void add_constant_to_scalar(Work& work, void** arguments) {
+  if (argument<int>(arguments, 0) != 1) return;
+  const auto operands = argument<UnaryOperands<Value>>(arguments, 2);
+  const auto [constant, factor] = argument<std::array<Value, 2>>(arguments, 1);
+  on_device(operands.result);
+  work.effect = [operands, term = constant * factor] { *operands.result = *operands.input + term; };
+}
+
+template <typename Value>
+void add_scalars(Work& work, void** arguments) {
+  if (argument<int>(arguments, 0) != 1) return;
+  const auto operands = argument<std::array<Value*, 3>>(arguments, 2);
+  on_device(operands[0]);
+  work.effect = [operands, factor = argument<Value>(arguments, 1)] {
+    *operands[0] = *operands[1] + factor * *operands[2];
+  };
+}
+
+/// The numbers of c10::ScalarType.
+enum class ScalarType : int8_t { uint8 = 0, int32 = 3, int64 = 4, float32 = 6, float64 = 7 };
+
+/// Calls `use` with a null pointer to the type, unless the type is not one of ours.
+template <typename Use>
+void with_type(ScalarType type, Use use) {
+  switch (type) {
+    case ScalarType::uint8: return use(static_cast<uint8_t*>(nullptr));
+    case ScalarType::int32: return use(static_cast<int32_t*>(nullptr));
+    case ScalarType::int64: return use(static_cast<int64_t*>(nullptr));
+    case ScalarType::float32: return use(static_cast<float*>(nullptr));
+    case ScalarType::float64: return use(static_cast<double*>(nullptr));
+  }
+}
+
+/// A copy between types, whose sixth and seventh arguments begin with those types.
+void convert(Work& work, void** arguments) {
+  const int count = argument<int>(arguments, 0);
+  if (!is_small(count, sizeof(double))) return;
+  const auto operands = argument<UnaryOperands<void>>(arguments, 2);
+  on_device(operands.result);
+  with_type(argument<ScalarType>(arguments, 5), [&]<typename From>(From*) {
+    with_type(argument<ScalarType>(arguments, 6), [&]<typename To>(To*) {
+      work.effect = [count, operands] {
+        std::copy_n(static_cast<const From*>(operands.input), count,
+                    static_cast<To*>(operands.result));
+      };
+    });
+  });
+}
+
 /// The start of ReduceOp in ATen/native/cuda/Reduce.cuh.
 template <typename Value>
 struct Reduction {
@@ -111,6 +181,11 @@ constexpr std::array known_kernels = std::to_array<KnownKernel>({
     {elementwise, "FillFunctorIlE", fill<uint64_t>},
     {elementwise, "FillFunctorIdE", fill<uint64_t>},
     {elementwise, "CompareFunctorIlEESt5arrayIPcLm3E", compare_integers},
+    {elementwise, "UnaryFunctorIfffNS0_15binary_internal10MulFunctorIfE", scale_scalar},
+    {elementwise, "CUDAFunctorOnSelf_addIfE", add_constant_to_scalar<float>},
+    {elementwise, "CUDAFunctorOnSelf_addIlE", add_constant_to_scalar<int64_t>},
+    {elementwise, "CUDAFunctor_addIfE", add_scalars<float>},
+    {elementwise, "CUDAFunctor_addIlE", add_scalars<int64_t>},
     {"ReduceOpIl", "11sum_functorIlllE", sum_integers},
     {"ReduceOpIf", "11sum_functorIfffE", reduce_to_zero},
     {"ReduceOpIf", "MeanOpsIffffE", reduce_to_zero},
@@ -123,7 +198,7 @@ KernelModel model_of(std::string_view mangled_name) {
   const auto has = [&](std::string_view part) {
     return mangled_name.find(part) != std::string_view::npos;
   };
-  if (has("WithCast")) return nullptr;
+  if (has("WithCast")) return has("direct_copy_kernel") ? convert : nullptr;
   for (const KnownKernel& kernel : known_kernels) {
     if (has(kernel.family) && has(kernel.functor)) return kernel.model;
   }
