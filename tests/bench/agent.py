@@ -54,7 +54,8 @@ def window():
 
 
 def cupti():
-    env = {"DOUBLES": need(BUILD / "tests/doubles"), "PYTHONPATH": ROOT / "tests/e2e/programs"}
+    need(BUILD / "tests/sim")
+    env = {"PYTHONPATH": ROOT / "tests/e2e/programs"}
     runs = []
     for _ in range(3):
         out, summary = profiled(
@@ -64,5 +65,5 @@ def cupti():
         assert summary["ranks"][0]["windows"][0]["gpu"]["events"] == ns["launches"]
         runs.append((ns["elsewhere"], ns["closing"]))
     elsewhere, closing = min(runs)
-    print(f"a CUPTI record, through the double: {elsewhere:.0f} ns (target 200)", end="; ")
+    print(f"a CUPTI record, from the simulated device: {elsewhere:.0f} ns (target 200)", end="; ")
     print(f"on the training thread, at the close, {closing:.2f} ns")

@@ -14,7 +14,6 @@ from harness import BUILD, ROOT
 
 WINDOW = "--start 10 --end 20"
 EXAMPLES = ROOT / "share/profrun/examples"
-COMPUTES_NOTHING = "computes nothing"
 
 PRINT_LIBRARIES = """
     import torch
@@ -35,14 +34,14 @@ def on_up_to_two_ranks(gpu):
 
 
 def test_the_example_trains_and_is_captured(gpu):
-    gpu.need_hardware(f"{COMPUTES_NOTHING}, and DDP's first check of the ranks' models needs that")
     # With one GPU the example would train its own two ranks on the CPU.
-    launch = [] if gpu.machine.devices >= 2 else ["-n", 1]
-    command = [*launch, "--", gpu.machine.python, EXAMPLES / "train.py"]
-    job = gpu.space.run(*WINDOW.split(), "--ranks", "all", *command, env=gpu.environment())
+    options = f"{WINDOW} --ranks 0,1" if gpu.machine.devices >= 2 else f"{WINDOW} -n 1"
+    command = [gpu.machine.python, EXAMPLES / "train.py"]
+    job = gpu.space.run(*options.split(), "--strict", "--", *command, env=gpu.environment())
     assert kernels(job, "torch")
     fit = job.fit()
-    assert fit["metrics"]["loss"]["last"] < fit["metrics"]["loss"]["max"] / 2
+    if not gpu.machine.is_simulated:
+        assert fit["metrics"]["loss"]["last"] < fit["metrics"]["loss"]["max"] / 2
     assert set(fit["gpu_phases"]) >= {"forward", "backward", "optimizer"}
 
 
@@ -52,8 +51,6 @@ def test_cupti_agrees_with_torch_profiler(gpu, kind):
         gpu.need_hardware("has no Triton")
         if not any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang"))):
             pytest.skip("Triton needs a C compiler")
-    if kind == "nccl":
-        gpu.need_hardware("has this checked by the main command's cases")
     launch = on_up_to_two_ranks(gpu) if kind == "nccl" else {}
     ours, theirs = (
         kernels(gpu.run(f"{WINDOW} --backend {backend}", f"workload.py {kind}", **launch), backend)
@@ -82,7 +79,7 @@ def test_three_windows_have_kernels_that_follow_their_launches(gpu):
 
 
 def test_losses_are_unchanged_and_read_without_a_sync(gpu):
-    gpu.need_hardware(COMPUTES_NOTHING)
+    gpu.need_hardware("computes nothing")
     gpu.plain("workload.py eager")
     plain = gpu.truth()["losses"]
     job = gpu.run("--strict", "workload.py eager forbid-sync")
@@ -93,7 +90,6 @@ def test_losses_are_unchanged_and_read_without_a_sync(gpu):
 @pytest.mark.parametrize("backend", ["cupti", "torch"])
 def test_step_times_before_during_and_after(gpu, backend):
     """Prints the figures that decide whether a window should end with cuptiFinalize."""
-    gpu.need_hardware("is no slower after CUPTI has been attached")
     options = f"--start 200 --end 400 --backend {backend}"
     job = gpu.run(options, "workload.py eager", env={"STEPS": 600})
     print((job.directory / "fit-profile-0.txt").read_text())
@@ -139,10 +135,9 @@ def test_nsys_writes_a_report_for_each_window(gpu):
 
 
 def test_records_and_nvml_follow_the_visible_devices(gpu):
-    gpu.need_hardware("has no other programs' devices to confuse with the job's")
     every = ",".join(map(str, range(gpu.machine.devices)))
     reordered = ",".join(reversed((os.environ.get("CUDA_VISIBLE_DEVICES") or every).split(",")))
-    env = {"CUDA_VISIBLE_DEVICES": reordered}
+    env = {"CUDA_VISIBLE_DEVICES": reordered, "SIM_GPUS": gpu.machine.devices}
     job = gpu.run(f"{WINDOW} --backend cupti", "workload.py eager ballast", env=env)
     assert [each["device"] for each in job.rank()["windows"][0]["gpu"]["devices"]] == [0]
     assert job.rank()["device"]["peak_memory_bytes"] > 4 << 30

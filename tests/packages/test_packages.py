@@ -1,11 +1,12 @@
-"""What `./dev package` leaves in dist/, and pip's own build from the repository."""
+"""What `./dev package` and `./dev gpu-kit` leave in dist/, and pip's own build from the repository."""
 
 import os
 import re
 import shutil
+import tarfile
 import zipfile
 
-from harness import PYTHON, ROOT
+from harness import PYTHON, ROOT, SIM, needs_sim
 from installed import assert_runs_the_main_job, assert_serves_cmake
 
 MANYLINUX = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libz.so.1"}
@@ -72,6 +73,32 @@ def test_the_tarball(space):
     space.plain("tar", "-xzf", built("profrun-*-linux-*.tar.gz"))
     (prefix,) = space.path.glob("profrun-*-linux-*")
     assert_runs_the_main_job(space, prefix)
+
+
+@needs_sim
+def test_the_gpu_kit_runs_elsewhere_with_pytest_alone_and_leaves_one_tarball(space):
+    kit = shutil.copytree(built("gpu-kit"), space.path / "some where/kit", symlinks=True)
+    assert sum(path.lstat().st_size for path in kit.rglob("*")) < 40 << 20
+    env = {
+        "PYTHON": pip_install(space, "pytest") / "bin/python",
+        "PROFRUN_TEST_CUDA_PYTHON": SIM / "python",
+        "PYTHONPATH": None,
+    }
+    # Every case is at least imported there.
+    space.plain(kit / "run", "all", "--", "--collect-only", env=env)
+    chosen = "(main_command and cupti) or cuda_example"
+    space.plain(kit / "run", "capture", "checklist", "--", "-k", chosen, env=env)
+
+    with tarfile.open(space.path / "profrun-gpu-results.tar.gz") as results:
+        names = results.getnames()
+        log, machine = (
+            results.extractfile(f"profrun-gpu-results/{name}").read().decode()
+            for name in ("capture/pytest.log", "machine.txt")
+        )
+    assert " 1 passed" in log
+    assert "Simulated" in machine
+    traces = [name for name in names if re.search(r"/capture/runs/.*/traces/rank-.*gz$", name)]
+    assert len(traces) == 2
 
 
 def test_the_deb(space):

@@ -79,7 +79,7 @@ maps = Path("/proc/self/maps").read_text().splitlines()
 save_truth(
     losses=[loss.item() for loss in losses],
     own_kernels=own_kernels,
-    cupti=sorted({line.split()[-1] for line in maps if "libcupti" in line}),
+    cupti=sorted({line.split()[-1] for line in maps if "/libcupti" in line}),
     contexts=contexts(),
 )
 if kind == "nccl":
