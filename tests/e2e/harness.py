@@ -18,7 +18,6 @@ import without_torch
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PROFRUN_BUILD", ROOT / "build"))
 PROFRUN = BUILD / "bin/profrun"
-DOUBLES = BUILD / "tests/doubles"
 SIM = BUILD / "tests/sim"
 PROGRAMS = Path(__file__).with_name("programs")
 SHARED = ROOT.parent / "shared"
@@ -38,7 +37,6 @@ TORCHRUN += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
 TIMEOUT = 180
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
-needs_doubles = pytest.mark.skipif(not DOUBLES.is_dir(), reason="built without the CUDA Toolkit")
 needs_sim = pytest.mark.skipif(
     not SIM.is_dir(), reason="the simulated device is built only with the CUDA Toolkit's headers"
 )

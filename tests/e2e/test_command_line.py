@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import DOUBLES, PYTHON, needs_doubles
+from harness import PYTHON, SIM, needs_sim
 
 STEP = {"event": "step"}
 
@@ -102,11 +102,11 @@ def test_report_says_what_is_wrong_with_a_directory(space):
     assert "holds no" in space.run("report tmp", status=2).err
 
 
-@needs_doubles
+@needs_sim
 def test_a_rank_is_started_for_each_gpu(space):
-    job = space.run("-n", "gpu", "--", "sh", "-c", "echo $RANK", env={"LD_LIBRARY_PATH": DOUBLES})
+    job = space.run("-n", "gpu", "--", "sh", "-c", "echo $RANK", env={"LD_LIBRARY_PATH": SIM})
     assert sorted(job.out.split()) == ["0", "1"]
-    env = {"LD_LIBRARY_PATH": DOUBLES, "FAKE_GPU_FAIL": "cuInit=100"}
+    env = {"LD_LIBRARY_PATH": SIM, "SIM_FAIL": "cuInit=100"}
     assert "no GPU was found" in space.run("-n gpu -- true", env=env, status=2).err
 
 

@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from harness import DOUBLES, SHARED, needs_doubles, needs_shared, strict_json
+from harness import SHARED, needs_shared, needs_sim, strict_json
 
 REAL = sorted((SHARED / "traces").glob("*.json.gz"))
 
@@ -44,7 +44,7 @@ def test_totals_are_the_oracles_to_the_nanosecond(space, path):
 
 
 @needs_shared
-@needs_doubles
+@needs_sim
 @pytest.mark.parametrize(
     "path", [each for each in REAL if "cpu" not in each.name], ids=lambda path: path.name
 )
@@ -62,7 +62,7 @@ def test_real_kernels_replayed_through_the_agent_give_the_same_totals(space, pat
         for event in json.load(open("work")): gpu.replay(*event)
         profrun.stop_profile()
     """
-    job = space.run("--backend cupti", code=code, env={"DOUBLES": DOUBLES})
+    job = space.run("--backend cupti", code=code)
     assert as_oracle(job.rank()["windows"][0]["gpu"], expected) == expected
 
 

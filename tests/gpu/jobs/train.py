@@ -169,7 +169,7 @@ model = parallelize(torch.nn.Sequential(*layers).to(device))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 batch, marker = torch.zeros(8, 64, device=device), torch.zeros(1, device=device)
 passes = pipeline_passes(model, batch) if options.parallel == "pipeline" else plain_passes
-loader = DataLoader(Data(), None, num_workers=options.workers)
+loader = DataLoader(Data(), None, num_workers=options.workers) if options.loader else None
 # A full collection of torch's own objects would be a stall that no test asked for.
 gc.freeze()
 rivals = start_rivals() if options.rival else []

@@ -1,0 +1,76 @@
+"""A CPU clock that runs only in the parts of a step where profrun's hooks can be.
+
+A step of FSDP2 takes the host so long, and varies so much, that the hooks would be lost in its whole
+time. What the clock still counts of torch's work and of its own is found by a job without profrun.
+"""
+
+import gc
+import sys
+import threading
+import time
+from pathlib import Path
+
+
+class _Thread(threading.local):
+    runs = False
+    since_ns = 0
+
+
+_thread = _Thread()
+_collections = []
+total_ns = 0
+#: The functions of profrun that were called while the clock stood, once check() is on.
+missed = set()
+
+
+def switch(runs):
+    """For this thread. Gives whether the clock ran before."""
+    global total_ns
+    thread = _thread
+    ran = thread.runs
+    if ran != runs:
+        now = time.thread_time_ns()
+        if ran:
+            total_ns += now - thread.since_ns
+        thread.runs, thread.since_ns = runs, now
+    return ran
+
+
+def set_during(owner, name, runs):
+    """Run or stop the clock during a method, around any hooks that it has by now."""
+    method = getattr(owner, name)
+
+    def switching(self, *args, **kwargs):
+        ran = switch(runs)
+        try:
+            return method(self, *args, **kwargs)
+        finally:
+            switch(ran)
+
+    # pybind11 takes a caller of another name for a subclass that overrides the method.
+    switching.__code__ = switching.__code__.replace(co_name=name)
+    setattr(owner, name, switching)
+
+
+def run_in_collectors_callbacks():
+    def first(phase, _):
+        ran = switch(True)
+        if phase == "start":
+            _collections.append(ran)
+
+    def last(phase, _):
+        switch(False if phase == "start" else _collections.pop())
+
+    gc.callbacks[:] = [first, *gc.callbacks, last]
+
+
+def _note_if_missed(frame, event, _):
+    if event == "call" and not _thread.runs:
+        path = Path(frame.f_code.co_filename)
+        if path.parent.name == "profrun" or "python/profrun/" in str(path):
+            missed.add(f"{path.name}:{frame.f_code.co_name}")
+
+
+def check(is_on):
+    """For this thread. It is slow, so it is for steps that are not measured."""
+    sys.setprofile(_note_if_missed if is_on else None)
