@@ -195,15 +195,15 @@ void CuptiRecorder::on_device_synchronized(int device) {
 
 void CuptiRecorder::write_finished(std::optional<int> synchronized_device) {
   // A device reports in no particular order.
-  for (auto each = unwritten_.rbegin(); each != unwritten_.rend(); ++each) {
-    const Operation& operation = **each;
+  for (size_t index = unwritten_.size(); index-- > 0;) {
+    const Operation& operation = *unwritten_[index];
     const bool is_finished =
         operation.work.needs_synchronization
             ? operation.device == synchronized_device && operation.is_scheduled()
             : operation.is_finished();
     if (!is_finished) continue;
     write(operation, operation.start, operation.end);
-    each->reset();
+    unwritten_[index].reset();
   }
   std::erase(unwritten_, nullptr);
 }
