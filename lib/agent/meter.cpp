@@ -69,11 +69,14 @@ void Meter::deliver(Ticket issued, std::optional<protocol::Metric> metric, bool 
   if (training_ && issued == training_->pass.ticket) {
     --training_->pass.deferred;
     std::ranges::move(metrics, std::back_inserter(training_->values.metrics));
-  } else {
-    outbox_.send(protocol::Late{.stage = static_cast<Stage>(issued % stage_count),
-                                .metrics = std::move(metrics),
-                                .ticket = issued});
+    return;
   }
+  // Without an entry, its stage was left before the step ended.
+  const auto owed = owed_.find(issued);
+  outbox_.send(protocol::Late{static_cast<Stage>(issued % stage_count),
+                              owed != owed_.end() ? owed->second.step : 0, std::move(metrics),
+                              issued});
+  if (owed != owed_.end() && --owed->second.metrics == 0) owed_.erase(owed);
 }
 
 int64_t Meter::stamp(bool is_recorded) {
@@ -256,6 +259,7 @@ std::pair<protocol::Step, Nanos> Meter::take(DeviceClock::End end) {
     device_->end_step(end);
     step_is_unsent_ = true;
   }
+  if (extra.late > 0) owed_[ticket()] = {pass_.position.step, extra.late};
   extra.ticket = std::exchange(pass_.ticket, std::nullopt);
   has_steps_ = true;
   lap_has_steps_ = lap_has_steps_ || pass_.position.stage == Stage::fit;

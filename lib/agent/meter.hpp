@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -87,6 +88,11 @@ class Meter {
     int64_t deferred = 0;
     std::optional<Ticket> ticket;  ///< Once it needs one.
   };
+  /// A step that has been sent without some of its metrics.
+  struct Owed {
+    int64_t step;
+    int64_t metrics;
+  };
   struct SetAside {
     Pass pass;
     protocol::Part values;
@@ -106,6 +112,7 @@ class Meter {
   std::optional<SetAside> training_;
   std::optional<DeviceClock> device_;
   WaitBudget wait_budget_;
+  std::map<Ticket, Owed> owed_;
   int64_t tickets_ = 0;
   int64_t lap_ = 0;
   bool has_steps_ = false;

@@ -115,7 +115,7 @@ struct Encoder {
   void operator()(const Late& late) const {
     LineBuilder line("agent.late", rank);
     line.key("stage").string(name_of(late.stage));
-    line.count_if("step", late.step);
+    line.key("step").whole(late.step);
     line.whole_if("ticket", late.ticket);
     add_metrics(line, late.metrics);
     send(line);

@@ -53,7 +53,10 @@ Json stage_json(const StageView& view) {
                {"first_steps", tally_json(view.times.first)},
                {"capturing_steps", tally_json(view.times.capturing)},
                {"total_ms", in_ms(view.times.total())}};
-  if (view.is_on_device()) json["gpu_timed_steps"] = stats.device_timed_steps;
+  if (view.is_on_device()) {
+    json["gpu_timed_steps"] = stats.device_timed_steps;
+    json["gpu_steps_with_untimed_waits"] = stats.steps_with_untimed_waits;
+  }
   if (stats.evaluation > Seconds{}) json["evaluation_ms"] = in_ms(stats.evaluation);
   if (const auto rest = view.unaccounted()) json["unaccounted_ms"] = in_ms(*rest);
   if (const auto rate = view.samples_per_second()) json["samples_per_second"] = number_json(*rate);

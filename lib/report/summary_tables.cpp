@@ -62,12 +62,14 @@ void add_stage(std::vector<Exhibit>& exhibits, const run::Run& run, Stage stage)
   Table phases(headings);
   bool all_steady = true;
   bool on_device = false;
+  bool has_untimed_waits = false;
   for (const auto& [number, rank] : run.ranks) {
     const run::StageStats* stats = rank.stage(stage);
     if (stats == nullptr) continue;
     const StageView view(run, stage, *stats);
     all_steady = all_steady && view.is_steady();
     on_device = on_device || view.is_on_device();
+    has_untimed_waits = has_untimed_waits || stats->steps_with_untimed_waits > 0;
     times.add(times_row(number, view));
     if (Cells row = phases_row(number, view); !row.empty()) phases.add(std::move(row));
   }
@@ -77,10 +79,11 @@ void add_stage(std::vector<Exhibit>& exhibits, const run::Run& run, Stage stage)
                       all_steady ? "Times are of the steady state."
                                  : "Times cover all steps where a rank has no steady state."});
   if (phases.empty()) return;
-  exhibits.push_back(
-      {name + " phases", std::move(phases),
-       on_device ? "Milliseconds a step, over all steps: the GPU's, on ranks that have one."
-                 : "Host milliseconds a step, over all steps."});
+  std::string note = on_device
+                         ? "Milliseconds a step, over all steps: the GPU's, on ranks that have one."
+                         : "Host milliseconds a step, over all steps.";
+  if (has_untimed_waits) note += " Waits were sampled, so the passes hold some of the waiting.";
+  exhibits.push_back({name + " phases", std::move(phases), std::move(note)});
 }
 
 }  // namespace

@@ -223,8 +223,10 @@ std::optional<DeviceTimedStep> StepFold::add(const protocol::DeviceTime& time) {
   if (!promise || !promise->host_sample) return std::nullopt;
   StageStats& stats = rank_.stages.at(promise->id.stage);
   const StepSample sample = on_device(*promise->host_sample, time);
-  ++(time.duration ? stats.device_timed_steps : stats.untimed_steps);
+  // A first step may have no known beginning, on any clock.
+  if (!time.duration && !sample.is_first) ++stats.untimed_steps;
   if (time.duration) {
+    ++stats.device_timed_steps;
     stats.steps_with_untimed_waits += time.has_untimed_waits ? 1 : 0;
     stats.evaluation += time.evaluation;
     if (sample.has_evaluated) run_.disturbances.add_evaluation(sample.key(), time.evaluation);

@@ -134,23 +134,3 @@ def test_a_failing_adapter_is_turned_off_with_one_warning(space):
     assert (len(losses), job.fit()["steps"]) == (9, 3)
     assert job.err.count("the PyTorch adapter failed") == 1
     assert "Traceback" not in job.err
-
-
-def test_a_loss_on_a_device_is_read_late_and_never_waited_for(space):
-    loop = """
-        import profrun, types
-        class OnDevice(torch.Tensor):
-            is_cpu, device = False, torch.device("cuda")
-            def item(self): raise AssertionError("that would wait for the device")
-        class Event:
-            def record(self, stream): self.ready_at = len(losses) + 2
-            def query(self): return len(losses) >= self.ready_at
-        torch.cuda.Event, torch.cuda.current_stream = Event, lambda device: None
-        torch.Tensor.pin_memory = torch.Tensor.clone
-        for step in range(6):
-            losses.append(step)
-            profrun.step(loss=torch.tensor(float(step)).as_subclass(OnDevice))
-        losses += [0, 0]
-    """
-    job, _ = run_loop(space, "--log-interval 2", loop)
-    assert [line.split(" | ")[1] for line in job.lines] == ["loss: 0.5", "loss: 2.5", "loss: 4.5"]

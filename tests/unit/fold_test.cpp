@@ -98,6 +98,56 @@ TEST(Fold, AnotherRanksWindowTakesStepsOutOfTheSteadyState) {
   EXPECT_EQ(split.capturing.count, 3);
 }
 
+void add_steps(FedRun& fed, int first, int end, const std::string& agent) {
+  for (int step = first; step < end; ++step)
+    fed.line(step_line(R"("duration":1,"step":)" + std::to_string(step) + R"(,"agent":{)" + agent +
+                       "}"));
+}
+
+TEST(Fold, AWindowDisturbsOnlyTheStepsOfItsOwnAttemptAndLap) {
+  FedRun fed;
+  fed.line(R"({"event":"agent.hello"})");
+  add_steps(fed, 0, 2, "");
+  fed.line(window_line("open", 0));
+  add_steps(fed, 2, 4, "");
+  fed.line(window_line("closed", 0));
+  add_steps(fed, 4, 8, "");
+  add_steps(fed, 2, 8, R"("lap":1)");
+  fed.line(R"({"event":"agent.hello"})");
+  add_steps(fed, 2, 8, "");
+  EXPECT_EQ(fed.fit().times.split(fed.run.disturbances).capturing.count, 3);
+}
+
+TEST(Fold, OwnStepsReplaceOnlyThoseThatWereDetectedInTheirAttempt) {
+  FedRun fed;
+  fed.line(R"({"event":"agent.hello"})");
+  add_steps(fed, 0, 5, R"("auto":true)");
+  fed.line(R"({"event":"agent.hello"})");
+  add_steps(fed, 0, 3, R"("auto":true)");
+  add_steps(fed, 0, 7, "");
+  fed.line(R"({"event":"agent.hello"})");
+  add_steps(fed, 0, 11, R"("auto":true)");
+  EXPECT_EQ(fed.fit().steps, 5 + 7 + 11);
+}
+
+TEST(Fold, AStepOnAGpuHasItsDeviceTimeOrNone) {
+  FedRun fed;
+  fed.line(R"({"event":"agent.hello"})");
+  for (int step = 0; step < 4; ++step)
+    add_steps(fed, step, step + 1, R"("on_device":true,"ticket":)" + std::to_string(step));
+  fed.line(R"({"event":"agent.device_time","ticket":0,"duration":50})");
+  fed.line(R"({"event":"agent.device_time","ticket":1,"duration":30})");
+  fed.line(R"({"event":"agent.device_time","ticket":2})");
+  // The next attempt's tickets are no answer to this one's steps.
+  fed.line(R"({"event":"agent.hello"})");
+  fed.line(R"({"event":"agent.device_time","ticket":3,"duration":7})");
+  fed.end();
+  EXPECT_EQ(std::tuple(fed.fit().steps, fed.fit().device_timed_steps, fed.fit().untimed_steps),
+            std::tuple(4, 2, 2));
+  EXPECT_EQ(fed.fit().times.split({}).steady.tally().total, Seconds(30));
+  EXPECT_EQ(fed.fit().host_times.value_or(StepTimes()).split({}).total(), Seconds(4));
+}
+
 TEST(Fold, AWindowThatItsProcessNeverClosedIsPartial) {
   FedRun fed;
   fed.line(R"({"event":"agent.hello"})");

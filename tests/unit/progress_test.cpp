@@ -111,6 +111,20 @@ TEST(Progress, ARankThatNeedNotGoBackAfterARestartStaysInTheLines) {
   EXPECT_EQ(last, "Training epoch 0, iteration 11 | l: 0.5\n");
 }
 
+TEST(Progress, ALineWaitsForTheGpusTimesAlsoOnceTheNextFitHasBegun) {
+  Printer printer({.interval = 1});
+  printer.step(R"("step":0,"duration":9,"agent":{"on_device":true,"ticket":0})");
+  printer.step(R"("step":0,"duration":9,"agent":{"on_device":true,"ticket":5,"lap":1})");
+  printer.now += 5s;
+  EXPECT_EQ(printer.ready(), "");
+  printer.fed.line(R"({"event":"agent.device_time","ticket":0,"duration":0.25})");
+  EXPECT_TRUE(printer.ready().ends_with("iteration 0 | train_step_timing in s: 0.25\n"));
+  // A restart breaks the promise.
+  printer.fed.line(R"({"event":"agent.hello"})");
+  printer.fed.line(R"({"event":"agent.hello"})");
+  EXPECT_TRUE(printer.ready().ends_with("iteration 0\n"));
+}
+
 TEST(Progress, WaitsForALossThatIsStillOnTheDevice) {
   Printer printer(every(1));
   printer.step(R"("agent":{"late":1})");

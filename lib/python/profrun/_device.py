@@ -11,6 +11,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from profrun import _interrupts
+
 R = TypeVar("R")
 
 #: None until it is known. Until then, nothing of ours calls CUDA.
@@ -50,7 +52,12 @@ def is_capturing_graph() -> bool:
     if captures or index is None:
         return captures > 0
     # Libraries also record graphs without torch.cuda.CUDAGraph.
-    return bool(call_on(index, sys.modules["torch"]._C._cuda_isCurrentStreamCapturing))
+    try:
+        return bool(call_on(index, sys.modules["torch"]._C._cuda_isCurrentStreamCapturing))
+    except RuntimeError as error:
+        # The program meets a broken context itself. Meanwhile we leave CUDA alone, as in a capture.
+        _interrupts.pass_on(error)
+        return True
 
 
 def begin_capture() -> None:

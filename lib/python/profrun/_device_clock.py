@@ -23,7 +23,7 @@ _FIRST_WAIT_BUDGET = 4096
 
 class DeviceClock:
     def __init__(self) -> None:
-        #: Whether the job's device is known. The other methods need that, but for use().
+        #: Whether the job's device is known. Until then nothing is stamped.
         self.runs = False
         #: The stream of the latest backward pass, update or replay.
         self.stream: Any = None
@@ -54,6 +54,10 @@ class DeviceClock:
         self._is_settled = False
         self.use(device)
 
+    def use_device_of_tensors(self) -> None:
+        if not self.runs and (device := _device.holding_tensors()) is not None:
+            self.use(device)
+
     def _switch_to(self, index: int) -> None:
         if self.runs:
             self.poll()
@@ -83,24 +87,24 @@ class DeviceClock:
         self._raw_stream = self.stream.cuda_stream
 
     def stamp(self) -> None:
-        if self.try_stamp():
-            self._poll()
-        else:
+        if not self.try_stamp(polls=True):
             _native.stamp(False)
 
     def stamp_if_running(self) -> None:
         if self.runs:
             self.stamp()
 
-    def try_stamp(self) -> bool:
+    def try_stamp(self, polls: bool = False) -> bool:
         """For what the step's time does not depend on. Gives whether there is a stamp."""
         if not self.runs:
             return False
         try:
-            if len(self._pending) >= _MAX_PENDING:
-                self.poll()
-                return False
             if _device.is_capturing_graph():
+                return False
+            # First, so that our own time is not charged to a phase that begins here.
+            if polls:
+                self._poll()
+            if len(self._pending) >= _MAX_PENDING:
                 return False
             pool = self._pool
             event = pool.pop() if pool else sys.modules["torch"].cuda.Event(enable_timing=True)
@@ -116,6 +120,17 @@ class DeviceClock:
         timed = self._waits_allowed - self.wait_budget
         self.wait_budget = self._waits_allowed = _native.budget_waits(timed, self.missed_waits)
         self.missed_waits = False
+
+    def end_own_step(self) -> None:
+        """For profrun.step(), whose loop may have no optimizer and log no tensor."""
+        try:
+            self.use_device_of_tensors()
+            if self.runs:
+                self.follow_stream()
+                self.stamp()
+                self.end_step()
+        except Exception as error:
+            self._turn_off(error)
 
     def poll(self) -> None:
         """Tell the agent of the stamps that the GPU has reached."""
@@ -140,8 +155,6 @@ class DeviceClock:
         try:
             if not _device.captures:
                 _device.call_on(self._index, self._resolve)
-        except RuntimeError as error:
-            self._turn_off(error)
         finally:
             lock.release()
 

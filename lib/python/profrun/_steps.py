@@ -10,7 +10,7 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from profrun import _device, _native, _parameters
+from profrun import _native, _parameters
 from profrun._device_clock import device_clock
 from profrun._device_reader import device_reader
 from profrun._feeds import Feed, Feeds
@@ -92,14 +92,9 @@ class Tracker:
             self.forget_step()
             self.feeds.on_use()
         self.has_trained = True
-        # A loop with no optimizer and no tensor to log. Looking is slow, so it gets ever rarer.
-        looks = not device_clock.runs and self._steps & (self._steps - 1) == 0
-        if looks and (device := _device.holding_tensors()) is not None:
-            device_clock.use(device)
-        if device_clock.runs:
-            device_clock.follow_stream()
-            device_clock.stamp()
-            device_clock.end_step()
+        # Looking for a device is slow, so it is done on ever fewer steps.
+        if device_clock.runs or self._steps & (self._steps - 1) == 0:
+            device_clock.end_own_step()
 
     def drive(self, driver: object | None) -> None:
         """Hand the steps to a framework, or with None take them back."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from profrun import _device, _native, _torch_state, _values
+from profrun import _native, _torch_state, _values
 from profrun._adapter import Adapter
 from profrun._device_clock import device_clock
 from profrun._losses import losses
@@ -84,8 +84,7 @@ def _before_loop(trainer: Any, dataloader: Any, *args: Any, **kwargs: Any) -> No
     except TypeError:
         total = UNKNOWN
     _State.in_stage = True
-    if not device_clock.runs and (device := _device.holding_tensors()) is not None:
-        device_clock.use(device)
+    device_clock.use_device_of_tensors()
     device_clock.stamp_if_running()
     _native.enter_stage(_State.stage, total)
 
