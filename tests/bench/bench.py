@@ -5,6 +5,7 @@ import sys
 import tempfile
 
 import agent
+import gpu_steps
 import launcher
 import reports
 import verdicts
@@ -13,6 +14,8 @@ from measure import Skipped
 BENCHMARKS = {
     "api": agent.api,
     "hooks": agent.hooks,
+    "gpu-ddp": gpu_steps.ddp,
+    "gpu-fsdp": gpu_steps.fsdp,
     "window": agent.window,
     "cupti": agent.cupti,
     "start-up": launcher.start_up,

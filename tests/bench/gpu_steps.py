@@ -107,7 +107,7 @@ def measure(name, kind, rounds, steps):
         f"{100 * cpu_us / STEP_US:.2f}% of 100 ms (target 0.5%); "
         f"{added('median_us')[0]:.0f} us to the median step; "
         f"{calls:.1f} ± {calls_margin:.1f} CUDA calls to its {without('calls'):.0f}; "
-        f"taking turns, the steps lasted {without('step_ms'):.0f} ms",
+        f"profrun saw steps of {without('step_ms'):.0f} ms",
         flush=True,
     )
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build"
+BUILD = Path(os.environ.get("PROFRUN_BUILD", ROOT / "build"))
 PROFRUN = BUILD / "bin/profrun"
 PROGRAMS = Path(__file__).with_name("programs")
 SHARED = ROOT.parent / "shared"

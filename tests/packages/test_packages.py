@@ -59,6 +59,7 @@ def test_pip_builds_it_from_the_repository(space):
     # pip builds in a new folder each time. With the layout and the flags of build/, ccache has
     # the objects of earlier runs, and those of build/ that do not use fmt.
     env = {
+        "CXX": "c++",
         "CCACHE_BASEDIR": space.path,
         "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache"),
         "CMAKE_GENERATOR": "Unix Makefiles",

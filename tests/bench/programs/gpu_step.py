@@ -8,6 +8,7 @@ import gc
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import hook_clock
@@ -21,13 +22,13 @@ from gpu_work import RANK, cuda_calls, occupy
 
 # FSDP2 gathers each for both passes and reduces it once; the root adds two collectives.
 SHARDED_LAYERS = 66
-COLLECTIVES = ("ncclAllReduce", "ncclAllGather", "ncclReduceScatter")
 # profrun hooks these at the first step on a GPU, and torch calls them deep inside the passes.
 HOOKED = (
     (dist.ProcessGroup, "_allgather_base"),
     (dist.ProcessGroup, "_reduce_scatter_base"),
     (torch.cuda.Event, "wait"),
 )
+STEP_MS = 100
 CHECKED_STEP = 3
 kind, steps, turn = sys.argv[1], int(sys.argv[2]), sys.argv[3]
 
@@ -37,6 +38,12 @@ class Optimizer(torch.optim.Optimizer):
 
     def step(self):
         pass
+
+
+def elapsed_time(self, end):
+    """profrun times more waits in longer steps. Taking turns makes them long, and so does FSDP2 on
+    a slow processor, so the device's clock is slowed until a step lasts STEP_MS on it."""
+    return torch._C._CudaEventBase.elapsed_time(self, end) * clock_rate
 
 
 def make_model():
@@ -65,7 +72,7 @@ def train_step():
     hook_clock.switch(True)
     next(batches)
     hook_clock.switch(False)
-    occupy(100)
+    occupy(STEP_MS)
     batch = zeros.clone()
     batch.register_hook(on_last_gradient)
     output = model(batch).view(-1)
@@ -81,14 +88,20 @@ def train_step():
 
 
 def reading():
-    return hook_clock.total_ns / 1e3, cuda_calls(""), cuda_calls(*COLLECTIVES)
+    collectives = dist.group.WORLD._get_sequence_number_for_group()
+    return hook_clock.total_ns / 1e3, cuda_calls(""), collectives
 
 
 cores = sorted(os.sched_getaffinity(0))
 os.sched_setaffinity(0, {cores[RANK % len(cores)]})
 for owner, name in (*HOOKED, (FSDPState, "_root_post_backward_final_callback")):
     hook_clock.set_during(owner, name, runs=False)
+torch.cuda.Event.elapsed_time, clock_rate = elapsed_time, 1.0
 torch.cuda.set_device(RANK)
+if kind == "fsdp":
+    # FSDP2 has no Work to wait for, so this only stops NCCL's watchdog, whose thousands of CUDA
+    # calls come at times of their own.
+    os.environ["TORCH_NCCL_BLOCKING_WAIT"] = "1"
 dist.init_process_group("nccl")
 model, zeros = make_model(), torch.zeros(8, 8, device="cuda", requires_grad=True)
 parameters = list(model.parameters())
@@ -100,7 +113,7 @@ own_turns, other_turns = (os.open(f"{each}-{RANK}.fifo", os.O_RDWR) for each in 
 if turn == "first":
     os.write(own_turns, b".")
 
-rows = []
+rows, last_began = [], time.perf_counter()
 for step in range(steps):
     if step == CHECKED_STEP - 1:
         for owner, name in HOOKED:
@@ -108,6 +121,8 @@ for step in range(steps):
         hook_clock.run_in_collectors_callbacks()
         gc.freeze()
     os.read(own_turns, 1)
+    began = time.perf_counter()
+    clock_rate, last_began = min(1, STEP_MS / 1e3 / (began - last_began)), began
     hook_clock.check(step == CHECKED_STEP)
     before = reading()
     train_step()

@@ -8,7 +8,6 @@ import gc
 import sys
 import threading
 import time
-from pathlib import Path
 
 
 class _Thread(threading.local):
@@ -27,12 +26,12 @@ def switch(runs):
     """For this thread. Gives whether the clock ran before."""
     global total_ns
     thread = _thread
-    ran = thread.runs
-    if ran != runs:
+    ran, thread.runs = thread.runs, runs
+    if ran and not runs:
         now = time.thread_time_ns()
-        if ran:
-            total_ns += now - thread.since_ns
-        thread.runs, thread.since_ns = runs, now
+        total_ns += now - thread.since_ns
+    elif runs and not ran:
+        thread.since_ns = time.thread_time_ns()
     return ran
 
 
@@ -65,10 +64,9 @@ def run_in_collectors_callbacks():
 
 
 def _note_if_missed(frame, event, _):
-    if event == "call" and not _thread.runs:
-        path = Path(frame.f_code.co_filename)
-        if path.parent.name == "profrun" or "python/profrun/" in str(path):
-            missed.add(f"{path.name}:{frame.f_code.co_name}")
+    module = frame.f_globals.get("__name__", "")
+    if event == "call" and not _thread.runs and module.startswith("profrun"):
+        missed.add(f"{module}.{frame.f_code.co_name}")
 
 
 def check(is_on):
