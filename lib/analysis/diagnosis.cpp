@@ -44,9 +44,10 @@ std::vector<GpuCapture> captures_in(const run::Run& run, const JobProfile& job,
       if (gpu == nullptr) continue;
       GpuCapture& capture = captures.emplace_back(GpuCapture{number, gpu});
       capture.is_ours = true;
+      capture.has_peers = run.ranks.size() > 1 || run.world_size > 1;
       if (job.steady_steps == 0 || window.end() == window.start()) continue;
-      capture.undisturbed =
-          Seconds(job.step_time * static_cast<double>(window.end() - window.start()));
+      const int64_t steps = gpu->later.steps > 0 ? gpu->later.steps : window.end() - window.start();
+      capture.undisturbed = Seconds(job.step_time * static_cast<double>(steps));
     }
   }
   return captures;

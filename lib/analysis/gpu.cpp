@@ -15,9 +15,9 @@ using trace::Span;
 using Work = std::vector<const Span*>;
 
 template <typename Predicate>
-Nanos covered(const Work& work, const Predicate& counts) {
+Nanos covered(const Work& work, Nanos from, const Predicate& counts) {
   Nanos total{};
-  Nanos reached = Nanos::min();
+  Nanos reached = from;
   for (const Span* span : work) {
     if (span->end() <= reached || !counts(*span)) continue;
     total += span->end() - std::max(span->start, reached);
@@ -26,16 +26,19 @@ Nanos covered(const Work& work, const Predicate& counts) {
   return total;
 }
 
-GpuTotals totals_of(const Work& work, const std::vector<bool>& collective) {
+/// Of the time since `start`, which by default is that of the first work.
+GpuTotals totals_of(const Work& work, const std::vector<bool>& collective,
+                    std::optional<Nanos> start = std::nullopt) {
+  const Nanos from = start.value_or(work.front()->start);
   const auto is_kernel = [](const Span& span) { return span.kind == Kind::kernel; };
-  GpuTotals totals{
-      .events = static_cast<int64_t>(work.size()),
-      .span = std::ranges::max(work, {}, &Span::end)->end() - work.front()->start,
-      .busy = covered(work, [](const Span&) { return true; }),
-      .compute = covered(work, [&](const Span& s) { return is_kernel(s) && !collective[s.name]; }),
-      .communication =
-          covered(work, [&](const Span& s) { return is_kernel(s) && collective[s.name]; })};
-  totals.exposed_communication = covered(work, is_kernel) - totals.compute;
+  const auto computes = [&](const Span& span) { return is_kernel(span) && !collective[span.name]; };
+  const auto talks = [&](const Span& span) { return is_kernel(span) && collective[span.name]; };
+  GpuTotals totals{.events = static_cast<int64_t>(work.size()),
+                   .span = std::ranges::max(work, {}, &Span::end)->end() - from,
+                   .busy = covered(work, from, [](const Span&) { return true; }),
+                   .compute = covered(work, from, computes),
+                   .communication = covered(work, from, talks)};
+  totals.exposed_communication = covered(work, from, is_kernel) - totals.compute;
   return totals;
 }
 
@@ -78,6 +81,44 @@ std::vector<WorkRow> by_enclosing(const trace::Trace& trace, const Work& work,
     sums.add(node != nullptr ? node->span->name : 0, *span);
   }
   return sums.table(trace.names, otherwise);
+}
+
+std::map<int, Work> by_device(const Work& work) {
+  std::map<int, Work> devices;
+  for (const Span* span : work) devices[span->device].push_back(span);
+  return devices;
+}
+
+LaterSteps later_steps(const trace::Trace& trace, const Work& work, const Launches& launches,
+                       const std::vector<bool>& collective, const std::vector<Gap>& all_gaps) {
+  int64_t steps = 0;
+  Nanos first_step_end = Nanos::max();
+  for (const Span& span : trace.spans) {
+    if (span.kind != Kind::step) continue;
+    ++steps;
+    first_step_end = std::min(first_step_end, span.end());
+  }
+  if (steps < 2) return {};
+
+  const Nanos origin = work.front()->start;
+  Nanos from = origin;
+  for (const Span* span : work) {
+    const Span* launch = launches.of(*span);
+    if ((launch != nullptr ? launch : span)->start < first_step_end) {
+      from = std::max(from, span->end());
+    }
+  }
+  Work rest;
+  std::ranges::copy_if(work, std::back_inserter(rest),
+                       [&](const Span* span) { return span->end() > from; });
+  if (rest.empty()) return {};
+
+  LaterSteps later{steps - 1, totals_of(rest, collective, from), all_gaps};
+  std::erase_if(later.gaps, [&](const Gap& gap) { return origin + gap.start < from; });
+  if (later.gaps.empty() && !all_gaps.empty()) {
+    later.gaps = longest_gaps(trace, by_device(rest), launches, origin);
+  }
+  return later;
 }
 
 }  // namespace
@@ -126,11 +167,11 @@ std::optional<GpuBreakdown> gpu_breakdown(const trace::Trace& trace, const Launc
     return std::tuple(!row.name.starts_with(trace::step_prefix), row.name.size(), row.name);
   });
 
-  std::map<int, Work> by_device;
-  for (const Span* span : work) by_device[span->device].push_back(span);
-  for (const auto& [device, own] : by_device)
+  const std::map<int, Work> devices = by_device(work);
+  for (const auto& [device, own] : devices)
     gpu.devices.push_back({device, totals_of(own, collective)});
-  gpu.gaps = longest_gaps(trace, by_device, launches, work.front()->start);
+  gpu.gaps = longest_gaps(trace, devices, launches, work.front()->start);
+  gpu.later = later_steps(trace, work, launches, collective, gpu.gaps);
   return gpu;
 }
 

@@ -42,6 +42,14 @@ struct Gap {
   std::string host;  ///< What the host was doing; empty if the trace does not say.
 };
 
+/// A trace from where the work of its first step ends. Ranks' profilers start at different moments,
+/// and in the first step the early ones wait for the late ones.
+struct LaterSteps {
+  int64_t steps = 0;  ///< Zero if the trace marks fewer than two, and then the rest is empty.
+  GpuTotals totals;
+  std::vector<Gap> gaps;  ///< Those of the longest that lie here.
+};
+
 /// Tables are sorted by total time, but for `steps`.
 struct GpuBreakdown {
   GpuTotals totals;  ///< With all devices on one timeline.
@@ -52,6 +60,7 @@ struct GpuBreakdown {
   std::vector<WorkRow> ranges;    ///< By the innermost range around the launch.
   std::vector<WorkRow> overhead;  ///< Lazy loading, and CUPTI's own work.
   std::vector<Gap> gaps;          ///< The longest.
+  LaterSteps later;
 };
 
 /// None if the trace has no device work.

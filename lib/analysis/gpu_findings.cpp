@@ -23,9 +23,12 @@ struct Use {
   double exposed_cost = 0;
   bool communicates = false;
   bool has_our_overhead = false;
+  bool lacks_first_step = false;
 
   void add(const GpuCapture& capture) {
-    const GpuTotals& totals = capture.gpu->totals;
+    const LaterSteps& later = capture.gpu->later;
+    const GpuTotals& totals = later.steps > 0 ? later.totals : capture.gpu->totals;
+    lacks_first_step = lacks_first_step || later.steps > 0;
     span += Seconds(totals.span).count();
     busy += Seconds(totals.busy).count();
     exposed += Seconds(totals.exposed_communication).count();
@@ -33,7 +36,7 @@ struct Use {
         std::min<Seconds>(capture.undisturbed.value_or(totals.span), totals.span).count();
     communicates = communicates || totals.communication > Nanos{};
     has_our_overhead = has_our_overhead || (capture.is_ours && !capture.undisturbed);
-    for (const Gap& gap : capture.gpu->gaps) {
+    for (const Gap& gap : later.steps > 0 ? later.gaps : capture.gpu->gaps) {
       if (longest_gap == nullptr || gap.duration > longest_gap->duration) longest_gap = &gap;
     }
   }
@@ -56,6 +59,7 @@ std::vector<Use> uses_of(const std::vector<GpuCapture>& captures, const Findings
   std::vector<Use> uses;
   for (const GpuCapture& capture : captures) {
     if (capture.gpu->totals.span <= Nanos{}) continue;
+    if (capture.has_peers && capture.gpu->later.steps == 0) continue;
     const auto same = std::ranges::find(uses, capture.rank, &Use::rank);
     (capture.rank && same != uses.end() ? *same : uses.emplace_back(Use{capture.rank}))
         .add(capture);
@@ -84,8 +88,9 @@ std::string where(const Use& use) { return use.rank ? fmt::format(" on rank {}",
 
 /// The evidence for a cost, which may be more or less than the share of the window.
 std::string part_text(const Use& use, double part, double cost) {
-  std::string text = fmt::format("{} of the {} captured{}", duration_text(part),
-                                 duration_text(use.span), where(use));
+  std::string text =
+      fmt::format("{} of the {} captured{}{}", duration_text(part), duration_text(use.span),
+                  use.lacks_first_step ? " after the first step" : "", where(use));
   if (std::abs(part / use.span - cost) < 0.02) return text;
   return fmt::format("{} ({}, before allowing for the capture's overhead and for other causes)",
                      text, percent_text(part / use.span));

@@ -12,13 +12,15 @@ namespace profrun::analysis {
 struct GpuCapture {
   std::optional<int> rank;
   const GpuBreakdown* gpu;
-  /// How long its steps would have taken without the capture, if that is known.
+  /// How long its steps would have taken without the capture, if that is known. Where the trace has
+  /// later steps, it is of those alone.
   std::optional<protocol::Seconds> undisturbed;
-  bool is_ours = false;  ///< Rather than a trace that the user brought.
+  bool is_ours = false;    ///< Rather than a trace that the user brought.
+  bool has_peers = false;  ///< Known to be one of several ranks.
 };
 
 /// `exposed-communication`, `gpu-idle` and `straggler`, less what `known` causes already account
-/// for.
+/// for. A trace's first step is no evidence.
 Findings gpu_findings(const std::vector<GpuCapture>& captures, const Findings& known);
 
 }  // namespace profrun::analysis

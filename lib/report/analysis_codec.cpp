@@ -21,8 +21,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuTotals, events, span, busy, compute, commu
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceTotals, device, totals)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkRow, name, calls, total, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gap, device, start, duration, host)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaterSteps, steps, totals, gaps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuBreakdown, totals, devices, kernels, copies, steps, ranges,
-                                   overhead, gaps)
+                                   overhead, gaps, later)
 
 }  // namespace profrun::analysis
 
