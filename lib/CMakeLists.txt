@@ -73,10 +73,10 @@ profrun_library(report
   PRIVATE ${json} ${PROFRUN_FMT})
 
 profrun_library(launch
-  SOURCES archive.cpp blame.cpp children.cpp console.cpp control.cpp deaths.cpp early_exit.cpp
-          environment.cpp family.cpp guardian.cpp hang_guard.cpp intake.cpp loop.cpp orders.cpp
-          publisher.cpp relay.cpp signals.cpp spawn.cpp stack_collector.cpp stack_report.cpp
-          supervisor.cpp watchdog.cpp
+  SOURCES archive.cpp attempts.cpp blame.cpp children.cpp console.cpp control.cpp deaths.cpp
+          early_exit.cpp environment.cpp family.cpp flight_record.cpp guardian.cpp hang_guard.cpp
+          intake.cpp loop.cpp orders.cpp publisher.cpp relay.cpp signals.cpp spawn.cpp
+          stack_collector.cpp stack_report.cpp supervisor.cpp wait_graph.cpp watchdog.cpp
   PUBLIC profrun_run profrun_window profrun_protocol profrun_sys
   PRIVATE ${json} ${PROFRUN_FMT} Boost::headers Boost::filesystem)
 

@@ -1,5 +1,7 @@
 #include "agent/recorder.hpp"
 
+#include <unistd.h>
+
 namespace profrun::agent {
 namespace {
 
@@ -21,11 +23,20 @@ std::unique_ptr<sys::SharedMemory> map_control_page(const protocol::Scratch& scr
 
 Recorder::Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework)
     : equipment_{read_settings(outbox.scratch()), outbox, timeline, framework, {}},
-      control_(map_control_page(outbox.scratch())) {}
+      control_(map_control_page(outbox.scratch())),
+      pid_(::getpid()) {}
+
+ControlPage* Recorder::page() const {
+  return control_ ? static_cast<ControlPage*>(control_->data()) : nullptr;
+}
 
 void Recorder::set_rank(int rank) {
   if (std::exchange(rank_, rank) == rank) return;
-  orders_seen_ = 0;
+  if (control_) {
+    page()->leave(pid_);
+    // A rank that is started again does not repeat the windows of its earlier attempts.
+    orders_seen_ = page()->served(rank);
+  }
   rearm();
 }
 
@@ -38,12 +49,12 @@ void Recorder::rearm() {
 
 bool Recorder::is_selected() const { return rank_ && settings().ranks.contains(*rank_); }
 
+bool Recorder::is_capturing_graph() { return equipment_.framework.is_capturing_graph(); }
+
 void Recorder::take_orders(window::Step step) {
   if (!control_ || !rank_) return;
-  auto& page = *static_cast<ControlPage*>(control_->data());
-  if (last_begun_ && step < *last_begun_) page.rewind();
   last_begun_ = step;
-  for (const protocol::Order& order : page.begin_step(step, orders_seen_)) {
+  for (const protocol::Order& order : page()->begin_step(step, orders_seen_, {*rank_, pid_})) {
     if (!order.ranks.contains(*rank_)) continue;
     if (order.start) {
       window_.request({*order.start, order.end});
@@ -64,8 +75,8 @@ bool Recorder::before_step(window::Step step, bool step_is_over) {
 bool Recorder::follow_window(window::Step step, bool step_is_over) {
   bool acted = false;
   for (;;) {
-    // Both edges synchronize the GPU, so they wait while a graph is being recorded.
-    if (!window_.has_edge_before(step) || equipment_.framework.is_capturing_graph()) return acted;
+    // An edge may synchronize the GPU, or have Nsight do so, and waits while a graph is recorded.
+    if (!window_.has_edge_before(step) || is_capturing_graph()) return acted;
     if (window_.before_step(step) == Edge::close) {
       close();
     } else if (disabled_) {
@@ -82,8 +93,9 @@ bool Recorder::follow_window(window::Step step, bool step_is_over) {
 bool Recorder::after_step(window::Step step, Interval interval) {
   if (session_) session_->after_step(step, interval);
   equipment_.timeline.end_step();
+  if (control_ && rank_ && !window_.has_requests()) page()->set_served(*rank_, orders_seen_);
   const auto& plan = window_.open();
-  if (plan && plan->ends_by(step + 1) && equipment_.framework.is_capturing_graph()) return false;
+  if (plan && plan->ends_by(step + 1) && is_capturing_graph()) return false;
   if (window_.after_step(step) != Edge::close) return false;
   close();
   return true;
@@ -104,7 +116,7 @@ bool Recorder::start(window::Step step) {
 
 bool Recorder::stop() {
   if (!window_.busy() && is_selected()) note("stop_profile() was ignored: no window is open");
-  if (window_.open() && last_begun_ && equipment_.framework.is_capturing_graph()) {
+  if (window_.open() && last_begun_ && is_capturing_graph()) {
     window_.stop_at(*last_begun_ + 1);
     return false;
   }

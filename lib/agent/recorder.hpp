@@ -38,6 +38,8 @@ class Recorder {
 
  private:
   [[nodiscard]] bool is_selected() const;
+  [[nodiscard]] protocol::ControlPage* page() const;
+  bool is_capturing_graph();
   void take_orders(window::Step step);
   bool follow_window(window::Step step, bool step_is_over);
   void close(const std::string& why = "");
@@ -45,6 +47,7 @@ class Recorder {
 
   Equipment equipment_;
   std::unique_ptr<sys::SharedMemory> control_;
+  int32_t pid_;
   uint16_t orders_seen_ = 0;
   std::optional<int> rank_;
   window::Window window_;

@@ -78,15 +78,6 @@ void Blame::on_step(int rank) {
   });
 }
 
-bool Blame::ranks_are_done() const {
-  bool any = false;
-  for (const auto& [pid, suspect] : suspects_) {
-    if (suspect.is_rank && (!suspect.died || suspect.has_failed())) return false;
-    any = any || suspect.is_rank;
-  }
-  return any;
-}
-
 std::map<int, std::string> Blame::conditions() const {
   std::map<int, std::string> all;
   for (const auto& [pid, suspect] : suspects_) {

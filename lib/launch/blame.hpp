@@ -24,8 +24,6 @@ class Blame {
   /// From now on processes die because they were told to: by the user if a signal is given.
   void on_stop(run::Time now, std::optional<int> users_signal);
 
-  /// Whether there were ranks, and all have exited in good order.
-  [[nodiscard]] bool ranks_are_done() const;
   /// For each rank that cannot take another step, why not.
   [[nodiscard]] std::map<int, std::string> conditions() const;
   /// If the rank has raised one, and has neither exited nor stepped on.

@@ -28,12 +28,13 @@ std::optional<int> kept_status(int process) {
 
 }  // namespace
 
-void Deaths::watch(pid_t pid) {
+bool Deaths::watch(pid_t pid) {
   constexpr long pidfd_open = 434;
   sys::Fd process(static_cast<int>(::syscall(pidfd_open, pid, 0)));
-  if (!process || !family::includes(pid)) return;
+  if (!process || !family::includes(pid)) return false;
   Watched& watched = watched_[pid] = {std::move(process)};
   watched.watch = {loop_, watched.process.get(), [this, pid] { on_death(pid); }};
+  return true;
 }
 
 void Deaths::poll() {

@@ -19,8 +19,8 @@ class Deaths {
 
   Deaths(Loop& loop, Handler handler) : loop_(loop), handler_(std::move(handler)) {}
 
-  /// Does nothing for a process that is not our descendant, or on a kernel before 5.3.
-  void watch(pid_t pid);
+  /// Gives false for a process that is not our descendant, and on a kernel before 5.3.
+  bool watch(pid_t pid);
   /// For those that have died since the loop last ran.
   void poll();
 

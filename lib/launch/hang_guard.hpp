@@ -19,14 +19,24 @@ class HangGuard {
 
   Watchdog& watchdog() { return watchdog_; }
 
-  /// Gives the job's ending once, when it has hung and must be stopped.
+  /// Gives the job's ending once, when it has hung and must be stopped. Empty the pipes before
+  /// each call.
   std::optional<run::Ending> tick(bool job_is_stopping);
   /// Calls back with the text, a little later.
   void describe(const std::function<void(std::string)>& reply);
   void finish() { log_writer_.drain(std::chrono::seconds(5)); }
 
  private:
-  void raise(const Stacks& stacks, bool is_hang, Watchdog::Duration silence);
+  /// An alarm for which the ranks have been asked. What they sent meanwhile may yet refute it.
+  struct Suspicion {
+    Watchdog::Alarm alarm;
+    Watchdog::Duration when;
+    RankDumps dumps;
+  };
+
+  /// Gives the job's ending if it is a hang.
+  std::optional<run::Ending> raise(const Suspicion& suspicion);
+  [[nodiscard]] Diagnosis diagnosis_of(const RankDumps& dumps) const;
   /// Also appends it to the log.
   std::string text_of(const Diagnosis& diagnosis, const std::string& prefix);
 
@@ -36,7 +46,7 @@ class HangGuard {
   Console& console_;
   Watchdog watchdog_;
   StackCollector collector_;
-  std::optional<run::Ending> ending_;
+  std::optional<Suspicion> suspicion_;
   sys::Worker log_writer_;
 };
 

@@ -30,14 +30,6 @@ bool intersect(const RankSet& one, const RankSet& other) {
 
 }  // namespace
 
-bool Orders::is_pending(const Order& order) const {
-  // Once a rank has finished the first step, its window is in the run.
-  return std::ranges::none_of(run_.ranks, [&](const auto& rank) {
-    const run::StageStats* fit = rank.second.stage(protocol::Stage::fit);
-    return order.ranks.contains(rank.first) && fit != nullptr && fit->last_step >= order.start;
-  });
-}
-
 bool Orders::is_busy(const RankSet& ranks) const {
   const auto is_capturing = [&](const auto& entry) {
     const auto& [number, rank] = entry;
@@ -47,28 +39,30 @@ bool Orders::is_busy(const RankSet& ranks) const {
            rank.windows.back().is_open() && !rank.windows.back().abandoned;
   };
   return std::ranges::any_of(run_.ranks, is_capturing) ||
-         std::ranges::any_of(starts_, [&](const Order& order) {
-           return is_pending(order) && intersect(order.ranks, ranks);
-         });
+         std::ranges::any_of(
+             pending_, [&](const Pending& each) { return intersect(each.order.ranks, ranks); });
 }
 
 Orders::Outcome Orders::start(const Request& request) {
   const protocol::Settings& settings = run_.header.settings;
   const RankSet ranks = request.ranks ? RankSet::parse(*request.ranks) : settings.ranks;
-  std::erase_if(starts_, [&](const Order& order) { return !is_pending(order); });
   if (is_busy(ranks))
     return {std::nullopt, "start was ignored: a window is already open or pending"};
 
   const int64_t delay = request.delay_iterations.value_or(settings.delay_iterations);
   auto max_steps = request.max_iterations ? request.max_iterations : settings.max_iterations;
   if (max_steps == 0) max_steps.reset();
+  // The next step is the first "next".
+  return publish_start(ranks, std::max<int64_t>(delay - 1, 0), max_steps);
+}
+
+Orders::Outcome Orders::publish_start(const RankSet& ranks, int64_t skipped,
+                                      std::optional<int64_t> max_steps) {
   const Order order = page_.publish([&](int64_t next_step) {
-    // The next step is the first "next".
-    const window::Plan plan =
-        window::on_demand(next_step, std::max<int64_t>(delay - 1, 0), max_steps);
+    const window::Plan plan = window::on_demand(next_step, skipped, max_steps);
     return Order{plan.start, plan.end, ranks};
   });
-  starts_.push_back(order);
+  pending_.push_back({order, order.start.value_or(0) - skipped});
   const bool is_known =
       run_.ranks.empty() ||
       std::ranges::any_of(run_.ranks, [&](const auto& rank) { return ranks.contains(rank.first); });
@@ -81,41 +75,75 @@ Orders::Outcome Orders::stop(const RankSet& ranks) {
   const Order order =
       page_.publish([&](int64_t next_step) { return Order{std::nullopt, next_step, ranks}; });
   bool cancelled = false;
-  std::erase_if(starts_, [&](const Order& start) {
-    if (!intersect(start.ranks, ranks)) return false;
-    cancelled = cancelled || start.start >= order.end;
+  std::erase_if(pending_, [&](const Pending& each) {
+    if (!intersect(each.order.ranks, ranks)) return false;
+    cancelled = cancelled || each.order.start >= order.end;
     return true;
   });
   for (const auto& [number, rank] : run_.ranks) {
-    if (ranks.contains(number)) stopped_windows_[number] = rank.windows.size();
+    if (ranks.contains(number)) forget_open_window(number);
   }
   return {order, cancelled ? "the pending window was cancelled"
                            : fmt::format("capture ends before step {}", order.end.value_or(0))};
 }
 
-void Orders::on_pipe_step(int64_t step, bool started_over) {
-  if (started_over) page_.rewind();
-  page_.advance(step);
+void Orders::forget_open_window(int rank) {
+  if (run_.ranks.contains(rank)) stopped_windows_[rank] = run_.ranks.at(rank).windows.size();
 }
 
-std::optional<Request> Orders::overtaken_by(int64_t step) {
-  const int64_t before = std::exchange(furthest_, std::max(furthest_, step));
-  const auto order = std::ranges::find_if(starts_, [&](const Order& each) {
-    return each.start > before && each.end && each.end <= step;
+void Orders::on_step(const run::FoldedStep& step, bool has_agents) {
+  if (!step.event.agent && has_agents) return;
+  if (!step.event.agent) page_.move_to(step.number, {.rank = step.rank});
+  has_new_steps_ = true;
+  for (Pending& each : pending_) {
+    // Steps on the pipe may count in strides that no short window would ever meet.
+    each.is_overtaken =
+        each.is_overtaken || (step.event.agent && each.order.ranks.contains(step.rank) &&
+                              each.order.end && *each.order.end <= step.number);
+  }
+  std::erase_if(pending_, [&](const Pending& each) {
+    return !each.is_overtaken && each.order.ranks.contains(step.rank) &&
+           each.order.start <= step.number;
   });
-  if (order == starts_.end()) return std::nullopt;
-  Request request{.ranks = order->ranks.text(),
-                  .delay_iterations = 0,
-                  .max_iterations = order->end.value_or(0) - order->start.value_or(0)};
-  starts_.erase(order);
-  return request;
+}
+
+void Orders::on_attempt_end(int rank, pid_t pid) {
+  page_.leave(pid);
+  forget_open_window(rank);
+}
+
+std::vector<Orders::Outcome> Orders::follow_job() {
+  if (!std::exchange(has_new_steps_, false) || pending_.empty()) return {};
+  const int64_t next_step = page_.next_step();
+  // Between two attempts no rank is anywhere.
+  if (next_step == 0) return {};
+  std::vector<Outcome> outcomes;
+  for (Pending& each : std::exchange(pending_, {})) {
+    if (!each.is_overtaken && next_step >= each.reached) {
+      each.reached = next_step;
+      pending_.push_back(std::move(each));
+      continue;
+    }
+    const Order& old = each.order;
+    const int64_t start = old.start.value_or(0);
+    const auto length = old.end ? std::optional(*old.end - start) : std::nullopt;
+    if (each.is_overtaken) {
+      outcomes.push_back(publish_start(old.ranks, 0, length));
+      outcomes.back().message.insert(0, "the job resumed beyond the pending window; ");
+      continue;
+    }
+    const auto cancel = [&](int64_t) { return Order{std::nullopt, start, old.ranks}; };
+    outcomes.push_back({page_.publish(cancel), ""});
+    outcomes.push_back(
+        publish_start(old.ranks, std::max<int64_t>(start - each.reached, 0), length));
+    outcomes.back().message.insert(0, "the job's steps went back while a window was pending; ");
+  }
+  return outcomes;
 }
 
 std::string Orders::pending_text() const {
   std::string text;
-  for (const Order& order : starts_) {
-    if (is_pending(order)) text += "pending: " + describe(order) + "\n";
-  }
+  for (const Pending& each : pending_) text += "pending: " + describe(each.order) + "\n";
   return text;
 }
 

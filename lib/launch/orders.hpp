@@ -1,11 +1,15 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "launch/control.hpp"
 #include "protocol/control_page.hpp"
+#include "run/observer.hpp"
 #include "run/run.hpp"
 
 namespace profrun::launch {
@@ -23,25 +27,38 @@ class Orders {
   /// What a request leaves out comes from the run's own options.
   Outcome start(const Request& request);
   Outcome stop(const protocol::RankSet& ranks);
-  /// For a rank without an agent, which cannot say itself how far it is.
-  void on_pipe_step(int64_t step, bool started_over);
 
-  /// Call on each training step. If the job has resumed beyond a pending window, gives the request
-  /// for one like it.
-  std::optional<Request> overtaken_by(int64_t step);
+  /// Call on each training step. A rank without an agent cannot say itself how far it is.
+  void on_step(const run::FoldedStep& step, bool has_agents);
+  /// The rank's process has ended, and with it any window that it had open.
+  void on_attempt_end(int rank, pid_t pid);
+
+  /// Orders pending windows again if the job's steps have gone back, or have jumped beyond them.
+  /// The orders are to be recorded, and the messages that are not empty to be shown.
+  std::vector<Outcome> follow_job();
 
   /// The windows that have been ordered and have not begun, a line each.
   [[nodiscard]] std::string pending_text() const;
 
  private:
-  [[nodiscard]] bool is_pending(const protocol::Order& order) const;
+  /// A window whose first step no rank has finished.
+  struct Pending {
+    protocol::Order order;
+    int64_t reached = 0;  ///< The job's next step, when it was last looked at.
+    bool is_overtaken = false;
+  };
+
   [[nodiscard]] bool is_busy(const protocol::RankSet& ranks) const;
+  /// The window opens `skipped` steps after the next one.
+  Outcome publish_start(const protocol::RankSet& ranks, int64_t skipped,
+                        std::optional<int64_t> max_steps);
+  void forget_open_window(int rank);
 
   const run::Run& run_;
   protocol::ControlPage& page_;
-  std::vector<protocol::Order> starts_;
-  int64_t furthest_ = -1;
-  std::map<int, size_t> stopped_windows_;  ///< How many of a rank's windows a stop has covered.
+  std::vector<Pending> pending_;
+  bool has_new_steps_ = false;
+  std::map<int, size_t> stopped_windows_;  ///< How many of a rank's windows are known to end.
 };
 
 }  // namespace profrun::launch

@@ -17,6 +17,10 @@ namespace profrun::launch {
 
 using namespace std::chrono_literals;
 
+constexpr auto patience_before_signal = 1s;
+constexpr auto patience_for_stacks = 1500ms;
+constexpr auto patience_for_driver = 5s;
+
 StackCollector::StackCollector(std::filesystem::path folder) : folder_(std::move(folder)) {
   std::filesystem::create_directory(folder_);
 }
@@ -33,6 +37,8 @@ void StackCollector::request(Handler handler) {
     std::istringstream who(sys::read_file(path).value_or(""));
     who >> asked.rank >> asked.helper_thread >> asked.signal >> asked.training_thread;
     asked.dump = path.replace_extension(".dump");
+    asked.flight_record = path.replace_extension(".flight");
+    ::unlink(asked.flight_record.c_str());
     // Opening fails if the process is gone.
     const sys::Fd ask = sys::try_open_fd(path.replace_extension(".ask"), O_WRONLY | O_NONBLOCK);
     if (who && ask && ::truncate(asked.dump.c_str(), 0) == 0 && ::write(ask.get(), "?", 1) == 1) {
@@ -44,22 +50,33 @@ void StackCollector::request(Handler handler) {
 void StackCollector::tick() {
   if (handlers_.empty()) return;
   const auto waited = sys::monotonic_now() - asked_at_;
-  const bool time_to_signal = waited > 1s && !std::exchange(signalled_, true);
-  Stacks stacks;
-  bool all_answered = true;
+  const bool time_to_signal = waited > patience_before_signal && !std::exchange(signalled_, true);
+  bool is_over = true;
   for (const Asked& asked : asked_) {
-    const std::string dump = sys::read_file(asked.dump).value_or("");
-    if (auto frames = parse_stack(dump, asked.training_thread); !frames.empty()) {
-      stacks[asked.rank] = std::move(frames);
-    }
-    if (dump.ends_with("end\n")) continue;
-    all_answered = false;
-    if (time_to_signal && asked.signal >= SIGRTMIN && family::includes(asked.pid)) {
+    if (::access(asked.flight_record.c_str(), F_OK) == 0) continue;
+    const bool has_stacks = sys::read_file(asked.dump).value_or("").ends_with("end\n");
+    is_over = is_over && waited >= (has_stacks ? patience_for_driver : patience_for_stacks);
+    if (!has_stacks && time_to_signal && asked.signal >= SIGRTMIN && family::includes(asked.pid)) {
       ::syscall(SYS_tgkill, asked.pid, asked.helper_thread, asked.signal);
     }
   }
-  if (!all_answered && waited < 1500ms) return;
-  for (const Handler& handler : std::exchange(handlers_, {})) handler(stacks);
+  if (!is_over) return;
+  const RankDumps dumps = read_answers();
+  for (const Handler& handler : std::exchange(handlers_, {})) handler(dumps);
+}
+
+RankDumps StackCollector::read_answers() const {
+  RankDumps dumps;
+  for (const Asked& asked : asked_) {
+    const std::string dump = sys::read_file(asked.dump).value_or("");
+    if (auto frames = parse_stack(dump, asked.training_thread); !frames.empty()) {
+      dumps.stacks[asked.rank] = std::move(frames);
+    }
+    if (auto text = sys::read_file(asked.flight_record)) {
+      dumps.flight_records[asked.rank] = std::move(*text);
+    }
+  }
+  return dumps;
 }
 
 }  // namespace profrun::launch

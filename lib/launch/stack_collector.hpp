@@ -11,14 +11,23 @@
 
 namespace profrun::launch {
 
-/// Gets the ranks' Python stacks, without holding the loop up.
+/// What the ranks have answered, by rank.
+struct RankDumps {
+  Stacks stacks;
+  std::map<int, std::string> flight_records;
+};
+
+/// Gets the ranks' Python stacks and flight records, without holding the loop up.
 ///
 /// Each Python rank has a thread that waits on stacks/<pid>.ask, and writes to <pid>.dump. If C
 /// code holds the interpreter's lock, that thread cannot run; but then no stack can change either,
 /// so it is safe to dump them from a signal handler. <pid>.who names the thread and the signal.
+///
+/// After its stacks, a rank sends the times of the steps that its GPU has finished down the pipe,
+/// and then writes <pid>.flight. Both ask the driver, which may never answer.
 class StackCollector {
  public:
-  using Handler = std::function<void(const Stacks&)>;
+  using Handler = std::function<void(const RankDumps&)>;
 
   explicit StackCollector(std::filesystem::path folder);
 
@@ -28,12 +37,15 @@ class StackCollector {
  private:
   struct Asked {
     std::filesystem::path dump;
+    std::filesystem::path flight_record;
     pid_t pid = 0;
     int rank = 0;
     pid_t helper_thread = 0;
     int signal = 0;
     uint64_t training_thread = 0;
   };
+
+  [[nodiscard]] RankDumps read_answers() const;
 
   std::filesystem::path folder_;
   std::vector<Handler> handlers_;

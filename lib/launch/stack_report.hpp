@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "launch/wait_graph.hpp"
 #include "run/run.hpp"
 
 namespace profrun::launch {
@@ -24,6 +25,7 @@ std::vector<Frame> parse_stack(const std::string& dump, uint64_t thread);
 
 struct Diagnosis {
   std::vector<std::string> lines;  ///< Equal stacks once, with their ranks.
+  std::vector<std::string> waits;  ///< Who waits for whom, as the flight recorder has it.
   std::optional<int> odd_rank;
   std::string conclusion;  ///< Names the odd rank and its line, if there is one.
   /// Of the odd rank, or else of the first. With these, one launcher's view is set against
@@ -37,6 +39,7 @@ using Conditions = std::map<int, std::string>;
 /// This one does so only if the others wait for it: the rank may simply be done.
 inline constexpr const char* has_exited = "has exited";
 
-Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& conditions = {});
+Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& conditions = {},
+                   const WaitGraph& graph = {});
 
 }  // namespace profrun::launch

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "launch/archive.hpp"
+#include "launch/attempts.hpp"
 #include "launch/blame.hpp"
 #include "launch/children.hpp"
 #include "launch/deaths.hpp"
@@ -84,6 +85,7 @@ class Supervisor : run::Observer {
   std::chrono::milliseconds tick() {
     taken_ = 0;
     drain();
+    follow_orders();
     relay_.tick();
     if (children_.tick())
       console_.say("the job did not end within --shutdown-timeout, and is killed");
@@ -108,6 +110,13 @@ class Supervisor : run::Observer {
     watch_pipes(fold_.times_arrivals());
     // In a flood, a pause would let the pipes fill.
     return taken_ >= 32768 ? 0ms : 10ms;
+  }
+
+  void follow_orders() {
+    for (const Orders::Outcome& outcome : orders_.follow_job()) {
+      if (outcome.order) given_.intake.add(*outcome.order, sink_);
+      if (!outcome.message.empty()) console_.say(outcome.message);
+    }
   }
 
   bool drain() {
@@ -173,10 +182,18 @@ class Supervisor : run::Observer {
 
   void on_death(pid_t pid, std::optional<int> wait_status) {
     blame_.on_death(pid, wait_status, wall_time());
-    // What the command does after training, such as an upload, is no hang.
-    if (!blame_.ranks_are_done()) return;
+    // Its last steps must not start the watchdog's clock again.
     drain();
-    hang_guard_.watchdog().rest();
+    end_attempt(attempts_.on_death(pid), pid);
+  }
+
+  void end_attempt(std::optional<int> rank, pid_t pid) {
+    if (!rank) return;
+    orders_.on_attempt_end(*rank, pid);
+    // A launcher below us needs time to stop the other ranks.
+    on_activity();
+    // What follows is no hang: a restart, the command's next program, or an upload.
+    if (!attempts_.any_runs()) hang_guard_.watchdog().start_over();
   }
 
   void on_guardian_killed() {
@@ -235,23 +252,23 @@ class Supervisor : run::Observer {
     const auto pid = static_cast<pid_t>(hello.pid);
     children_.add_agent(pid);
     blame_.on_hello(pid, rank);
-    if (!children_.has(pid)) deaths_.watch(pid);
+    attempts_.begin(rank, pid, children_.has(pid) || deaths_.watch(pid));
     given_.reporter.on_hello(rank, hello);
   }
 
   void on_step(const run::FoldedStep& step) override {
-    if (!step.event.agent && step.event.stage == protocol::Stage::fit && !has_agents_) {
-      orders_.on_pipe_step(step.number, step.is_first && step.pass > 0);
-    }
-    if (step.event.agent && step.event.stage == protocol::Stage::fit) {
-      if (const auto again = orders_.overtaken_by(step.number)) {
-        console_.say("the job resumed beyond the pending window; " + orders_.start(*again).message);
-      }
-    }
+    if (step.event.stage == protocol::Stage::fit) orders_.on_step(step, has_agents_);
     hang_guard_.watchdog().on_step(sys::monotonic_now(), step.event.duration.value_or(0s),
                                    step.is_first);
     blame_.on_step(step.rank);
     given_.reporter.on_step(step);
+  }
+
+  void on_device_time(const run::DeviceTimedStep& step) override {
+    if (const auto& duration = step.time.duration) {
+      hang_guard_.watchdog().on_device_step(sys::monotonic_now() - step.time.ago, *duration);
+    }
+    given_.reporter.on_device_time(step);
   }
 
   void on_activity() override { hang_guard_.watchdog().on_activity(sys::monotonic_now()); }
@@ -262,13 +279,11 @@ class Supervisor : run::Observer {
     given_.reporter.on_exit(rank, exit);
     if (!exit.error.empty() && children_.has(static_cast<pid_t>(exit.pid))) children_.spare(rank);
     on_activity();
+    const auto pid = static_cast<pid_t>(exit.pid);
+    end_attempt(attempts_.on_exit_report(pid), pid);
   }
 
   void on_late(const run::LateMetrics& late) override { given_.reporter.on_late(late); }
-
-  void on_device_time(const run::DeviceTimedStep& step) override {
-    given_.reporter.on_device_time(step);
-  }
 
   void on_replaced(int rank, protocol::Stage stage) override {
     given_.reporter.on_replaced(rank, stage);
@@ -310,6 +325,7 @@ class Supervisor : run::Observer {
   run::Fold fold_{run_, *this};
   Orders orders_{run_, *static_cast<ControlPage*>(page_.data())};
   EarlyExit early_exit_{run_};
+  Attempts attempts_;
   Blame blame_;
   Deaths deaths_{loop_, [this](pid_t pid, std::optional<int> status) { on_death(pid, status); }};
   HangGuard hang_guard_{given_.job, given_.claim.directory, run_, blame_, console_};

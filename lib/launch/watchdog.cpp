@@ -13,27 +13,51 @@ constexpr int pauses_in_a_stall = 3;
 
 }  // namespace
 
+void Watchdog::Pace::add(Duration step_time, bool is_first) {
+  usual = is_first || is_warming_up ? step_time : 0.9 * usual + 0.1 * step_time;
+  is_warming_up = is_first;
+}
+
 void Watchdog::on_step(Duration now, Duration step_time, bool is_first) {
-  // A running mean over about ten steps. A first step, with its warm-up, serves only until the
-  // next.
-  const bool starts_mean = is_first || follows_first_;
-  usual_step_ = starts_mean ? step_time : 0.9 * usual_step_ + 0.1 * step_time;
-  follows_first_ = is_first;
-  longest_silence_ = std::max(longest_silence_, silence(now));
-  last_ = now;
+  host_pace_.add(step_time, is_first);
+  if (is_first) device_pace_.reset();
+  last_step_ = now;
+  on_progress(now);
+}
+
+void Watchdog::on_device_step(Duration ended, Duration step_time) {
+  if (!last_) return;
+  const bool is_first = !device_pace_;
+  if (!device_pace_) device_pace_.emplace();
+  device_pace_->add(step_time, is_first);
+  on_progress(ended);
+}
+
+void Watchdog::on_progress(Duration when) {
+  longest_silence_ = std::max(longest_silence_, silence(when));
+  last_ = std::max(when, last_.value_or(when));
 }
 
 void Watchdog::on_activity(Duration now) {
   if (last_) last_ = now;
 }
 
-Watchdog::Alarm Watchdog::check(Duration now) {
+Watchdog::Duration Watchdog::limit() const {
   // A pause that the job has come back from, such as for a checkpoint, is usual too.
-  const Duration limit = hang_timeout_.value_or(std::max(
-      {shortest_stall, steps_in_a_stall * usual_step_, pauses_in_a_stall * longest_silence_}));
-  if (raised_ || silence(now) <= limit) return Alarm::none;
+  return hang_timeout_.value_or(
+      std::max({shortest_stall, steps_in_a_stall * device_pace_.value_or(host_pace_).usual,
+                pauses_in_a_stall * longest_silence_}));
+}
+
+Watchdog::Alarm Watchdog::check(Duration now) {
+  if (raised_ || silence(now) <= limit()) return Alarm::none;
   raised_ = true;
   return hang_timeout_ ? Alarm::hang : Alarm::stall;
+}
+
+bool Watchdog::confirm(Duration then) {
+  raised_ = silence(then) > limit();
+  return raised_;
 }
 
 }  // namespace profrun::launch

@@ -5,7 +5,7 @@
 
 namespace profrun::launch {
 
-/// Decides when a job has been silent for too long. Its clock starts at the first step.
+/// Decides when a job has been silent for too long. Its clock starts at an attempt's first step.
 class Watchdog {
  public:
   using Duration = std::chrono::duration<double>;
@@ -14,21 +14,43 @@ class Watchdog {
   explicit Watchdog(std::optional<Duration> hang_timeout) : hang_timeout_(hang_timeout) {}
 
   void on_step(Duration now, Duration step_time, bool is_first);
+  /// A GPU ended a step at `ended`, which may be long before word of it came.
+  void on_device_step(Duration ended, Duration step_time);
   /// Any other sign of life.
   void on_activity(Duration now);
-  /// The clock stops until the next step.
-  void rest() { last_.reset(); }
+  /// The ranks' processes have ended. Whatever steps next starts up as the first attempt did.
+  void start_over() { *this = Watchdog(hang_timeout_); }
+
   /// Gives an alarm once at most: a hang if there is a timeout, and otherwise a stall.
   [[nodiscard]] Alarm check(Duration now);
+  /// Whether the alarm that check() gave at `then` stands, with all that has been heard since. If
+  /// it does not, check() may give another.
+  [[nodiscard]] bool confirm(Duration then);
 
   [[nodiscard]] Duration silence(Duration now) const { return now - last_.value_or(now); }
+  /// Unlike the silence, no other sign of life ends it.
+  [[nodiscard]] Duration since_last_step(Duration now) const { return now - last_step_; }
 
  private:
+  /// A running mean over about ten steps.
+  struct Pace {
+    Duration usual{};
+    bool is_warming_up = true;
+
+    /// A first step, with its warm-up, serves only until the next.
+    void add(Duration step_time, bool is_first);
+  };
+
+  [[nodiscard]] Duration limit() const;
+  void on_progress(Duration when);
+
   std::optional<Duration> hang_timeout_;
   std::optional<Duration> last_;
-  Duration usual_step_{};
+  Duration last_step_{};
+  Pace host_pace_;
+  /// Where there is one, the host's pace is only that at which it launches work.
+  std::optional<Pace> device_pace_;
   Duration longest_silence_{};
-  bool follows_first_ = false;
   bool raised_ = false;
 };
 

@@ -12,8 +12,8 @@ std::optional<int64_t> if_set(int64_t step) {
 
 }  // namespace
 
-uint16_t ControlPage::advance(int64_t step) {
-  const uint64_t next = static_cast<uint64_t>(step + 1) & step_mask;
+uint16_t ControlPage::raise_next_step(int64_t step) {
+  const uint64_t next = static_cast<uint64_t>(step) & step_mask;
   uint64_t word = word_.load();
   while ((word & step_mask) < next &&
          !word_.compare_exchange_weak(word, (word & ~step_mask) | next)) {
@@ -21,8 +21,15 @@ uint16_t ControlPage::advance(int64_t step) {
   return static_cast<uint16_t>(word >> step_bits);
 }
 
-std::vector<Order> ControlPage::begin_step(int64_t step, uint16_t& seen) {
-  const uint16_t published = advance(step);
+uint16_t ControlPage::move_to(int64_t step, RankProcess process) {
+  RankState& state = ranks_[index_of(process.rank)];
+  state.pid.store(process.pid, std::memory_order_relaxed);
+  state.next_step = step + 1;
+  return raise_next_step(step + 1);
+}
+
+std::vector<Order> ControlPage::begin_step(int64_t step, uint16_t& seen, RankProcess process) {
+  const uint16_t published = move_to(step, process);
   // The slot after the newest may be in the middle of a write.
   const auto readable = static_cast<uint16_t>(slots_.size() - 1);
   if (static_cast<uint16_t>(published - seen) > readable) seen = published - readable;
@@ -34,11 +41,28 @@ std::vector<Order> ControlPage::begin_step(int64_t step, uint16_t& seen) {
   return orders;
 }
 
-void ControlPage::rewind() { word_.fetch_and(~step_mask); }
+void ControlPage::leave(int32_t pid) {
+  for (RankState& state : ranks_) {
+    if (state.pid == pid) state.next_step = 0;
+  }
+}
 
-int64_t ControlPage::next_step() const { return static_cast<int64_t>(word_.load() & step_mask); }
+void ControlPage::set_served(int rank, uint16_t orders) {
+  ranks_[index_of(rank)].served.store(orders, std::memory_order_relaxed);
+}
+
+uint16_t ControlPage::served(int rank) const { return ranks_[index_of(rank)].served; }
+
+int64_t ControlPage::next_step() const {
+  int64_t next = 0;
+  for (const RankState& state : ranks_) next = std::max(next, state.next_step.load());
+  return next;
+}
 
 Order ControlPage::publish(const std::function<Order(int64_t)>& make) {
+  // A rank that begins a step meanwhile is either found by the search, or raises the word itself.
+  word_.fetch_and(~step_mask);
+  raise_next_step(next_step());
   for (uint64_t word = word_.load();;) {
     Order order = make(static_cast<int64_t>(word & step_mask));
     const std::string ranks = order.ranks.text();

@@ -18,23 +18,37 @@ struct Order {
   RankSet ranks;
 };
 
+/// A rank, and the process that is this rank now. The pid is 0 for one without an agent.
+struct RankProcess {
+  int rank = 0;
+  int32_t pid = 0;
+};
+
 /// Carries orders from the launcher to its agents, in a zero-filled file that all of them map.
 ///
 /// One atomic word holds both the number of orders and the furthest step that any rank has begun.
 /// An order is published only if that step has not moved since the order was made. So no rank can
 /// begin the order's first step without seeing it, and none ever waits.
+///
+/// Ranks only raise that step. When a job restarts they go back, each at its own moment, so each
+/// also keeps its own step here, and the furthest is found anew for every order.
 class ControlPage {
  public:
   static constexpr size_t max_rank_text = 1000;
 
   /// Says that a rank begins `step`, and gives the orders after the first `seen`, which it updates.
-  std::vector<Order> begin_step(int64_t step, uint16_t& seen);
+  std::vector<Order> begin_step(int64_t step, uint16_t& seen, RankProcess process = {});
   /// The first half of that alone. Gives the number of orders so far.
-  uint16_t advance(int64_t step);
-  /// Forgets how far the ranks were, when step numbers start over.
-  void rewind();
+  uint16_t move_to(int64_t step, RankProcess process);
+  /// The process's steps no longer count for next_step().
+  void leave(int32_t pid);
 
-  /// The first step that no rank has begun.
+  /// Says that none of the first `orders` has a window still to open on this rank.
+  void set_served(int rank, uint16_t orders);
+  /// Where a process that takes the rank over starts to read the orders.
+  [[nodiscard]] uint16_t served(int rank) const;
+
+  /// The step after the furthest that a rank is in now.
   [[nodiscard]] int64_t next_step() const;
   /// Publishes the order that `make` gives for next_step(). Only one process may do this.
   Order publish(const std::function<Order(int64_t next_step)>& make);
@@ -45,11 +59,22 @@ class ControlPage {
     int64_t end;
     std::array<char, max_rank_text + 1> ranks;
   };
+  struct RankState {
+    std::atomic<int64_t> next_step;
+    std::atomic<int32_t> pid;
+    std::atomic<uint16_t> served;
+  };
   static constexpr unsigned step_bits = 48;
   static constexpr uint64_t step_mask = (uint64_t{1} << step_bits) - 1;
+  /// A launcher's ranks are consecutive, so up to this many have an entry each.
+  static constexpr size_t max_ranks = 1024;
+  static size_t index_of(int rank) { return static_cast<size_t>(rank) % max_ranks; }
+  /// Gives the number of orders so far.
+  uint16_t raise_next_step(int64_t step);
 
   std::atomic<uint64_t> word_;
   std::array<Slot, 16> slots_;
+  std::array<RankState, max_ranks> ranks_;
 };
 
 }  // namespace profrun::protocol

@@ -43,8 +43,9 @@ class Window {
 
   /// The plan of the open window.
   [[nodiscard]] const std::optional<Plan>& open() const { return open_; }
-  /// Whether a window is open, or requested and not yet open.
-  [[nodiscard]] bool busy() const { return open_ || !requested_.empty(); }
+  /// Whether a window is requested and not yet open.
+  [[nodiscard]] bool has_requests() const { return !requested_.empty(); }
+  [[nodiscard]] bool busy() const { return open_ || has_requests(); }
 
  private:
   [[nodiscard]] const Plan* due(Step step) const;

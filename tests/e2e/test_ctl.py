@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import spans, steps_in, wait_until
+from harness import PYTHON, spans, steps_in, wait_until
 
 DDP = """
     import os, time, torch, toy
@@ -120,3 +120,97 @@ def test_a_start_before_a_resumed_jobs_first_step_is_not_lost(space):
     ((start, end, _),) = job.wait().windows()
     assert f"resumed beyond the pending window; capturing steps {start}-{end - 1}" in job.err
     assert (start > 50, end - start) == (True, 2)
+
+
+# Each word of the command line is a lap, FIRST:END. A lap waits for a file before it begins and
+# after each step that $PAUSES lists, so every order of a test meets the ranks at a known step.
+LAPS = """
+    import gates, os, profrun, sys
+    from profrun import _native
+    def pause(name):
+        if name in os.environ["PAUSES"].split():
+            gates.announce(f"at-{name}-{gates.RANK}"); gates.wait_for(f"past-{name}-{gates.RANK}")
+    for lap in sys.argv[1:]:
+        pause(lap)
+        first, end = map(int, lap.split(":"))
+        _native.set_step(first)
+        for step in range(first, end):
+            _native.begin_step(); pause(f"{lap}@{step}"); _native.end_step(False)
+"""
+
+
+class Laps:
+    def __init__(self, space, options, commands, pauses):
+        self.space = space
+        line = "; ".join(f"{PYTHON} {space.script(LAPS)} {laps}" for laps in commands)
+        self.job = space.start(*options.split(), "--", "sh", "-c", line, env={"PAUSES": pauses})
+
+    def reach(self, pause, rank=0):
+        self.space.wait_for(f"at-{pause}-{rank}")
+
+    def leave(self, pause, rank=0):
+        self.space.touch(f"past-{pause}-{rank}")
+
+    def start(self, more=""):
+        return self.space.run(f"ctl start --max-iterations 2 {more}").out
+
+    def captured(self, rank=0):
+        return [(start, end) for start, end, _ in self.job.wait().windows(rank)]
+
+
+GOING_BACK = pytest.mark.parametrize(
+    "commands", [["0:90", "20:99"], ["0:90 20:99"]], ids=["attempts", "laps"]
+)
+
+
+@GOING_BACK
+def test_after_going_back_a_start_opens_at_the_next_step(space, commands):
+    laps = Laps(space, "", commands, "0:90@50 20:99@25")
+    laps.reach("0:90@50")
+    assert laps.start() == "capturing steps 51-52 on rank 0\n"
+    laps.leave("0:90@50")
+    laps.reach("20:99@25")
+    assert "pending" not in space.run("ctl status").out
+    assert laps.start() == "capturing steps 26-27 on rank 0\n"
+    laps.leave("20:99@25")
+    assert laps.captured() == [(51, 53), (26, 28)]
+
+
+@GOING_BACK
+def test_a_start_between_two_fits_opens_early_in_the_second(space, commands):
+    laps = Laps(space, "", commands, "20:99 20:99@22")
+    laps.reach("20:99")
+    assert laps.start().startswith("capturing steps")
+    assert "pending" in space.run("ctl status").out
+    laps.leave("20:99")
+    laps.reach("20:99@22")
+    wait_until(lambda: "; capturing steps" in laps.job.err)
+    laps.leave("20:99@22")
+    [(start, end)] = laps.captured()
+    assert (start in (21, 22, 23), end - start) == (True, 2)
+    assert f"; capturing steps {start}-{end - 1}" in laps.job.err
+
+
+def test_a_pending_window_outlives_the_process_that_saw_its_order(space):
+    laps = Laps(space, "", ["0:50", "50:99"], "0:50@40")
+    laps.reach("0:50@40")
+    assert laps.start("--delay-iterations 20") == "capturing steps 60-61 on rank 0\n"
+    laps.leave("0:50@40")
+    assert laps.captured() == [(60, 62)]
+
+
+@GOING_BACK
+def test_a_rank_that_goes_back_late_does_not_hide_how_far_its_peer_is(space, commands):
+    pauses = "0:90@89 20:99@20 20:99@40"
+    laps = Laps(space, "-n 2 --ranks 0,1", commands, pauses)
+    laps.reach("0:90@89", rank=1)
+    for pause in pauses.split()[:2]:
+        laps.leave(pause, rank=0)
+    laps.reach("20:99@40", rank=0)
+    laps.leave("0:90@89", rank=1)
+    laps.reach("20:99@20", rank=1)
+    assert laps.start() == "capturing steps 41-42 on ranks 0,1\n"
+    for rank in (0, 1):
+        for pause in pauses.split():
+            laps.leave(pause, rank)
+    assert [laps.captured(rank) for rank in (0, 1)] == [[(41, 43)]] * 2

@@ -380,3 +380,95 @@ def test_a_rank_that_is_done_is_not_blamed_for_anothers_hang(space):
     job = space.run("-n 2 --hang-timeout 3", code=code, status=124)
     assert failure_of(job) == (1, "hang")
     assert "rank 0, at step 1: has exited" in job.err
+
+
+SLOW_RESTART = """
+    import gates, os, time
+    attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+    if attempt == 1: time.sleep(6)
+    gates.announce(f"up-{{attempt}}-{{gates.RANK}}"); gates.wait_for(f"up-{{attempt}}-{{1 - gates.RANK}}")
+    for _ in range(4): {step}
+    gates.announce(f"on-{{attempt}}-{{gates.RANK}}"); gates.wait_for(f"on-{{attempt}}-{{1 - gates.RANK}}")
+    assert (attempt, gates.RANK) != (0, 1)
+    if attempt == 0 or os.environ.get("HANG"): time.sleep(100)
+"""
+STEPS = {
+    "agent": "import profrun; profrun.step()",
+    "pipe": """open(os.environ["PROFRUN_PIPE"], "w").write('{"event":"step","rank":%d}\\n' % gates.RANK)""",
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize(("hang", "status"), [("", 0), ("1", 124)], ids=["healthy", "hung"])
+def test_the_watchdog_rests_while_torchrun_restarts_its_workers(space, step, hang, status):
+    script = space.script(SLOW_RESTART.format(step=STEPS[step]))
+    command = [*TORCHRUN, "--max-restarts", "1", script]
+    job = space.run("--hang-timeout", "4", "--", *command, env={"HANG": hang}, status=status)
+    assert [job.fit(rank)["steps"] for rank in (0, 1)] == [8, 8]
+
+
+def test_the_watchdog_rests_between_two_programs_even_if_the_first_failed(space):
+    script = space.script("import profrun, time; profrun.step(); time.sleep(0.2); 1 / 0")
+    command = f"python {script}; sleep 4; python {script}; true"
+    assert space.run("--hang-timeout", "2", "--", "sh", "-c", command).fit()["steps"] == 2
+
+
+def test_a_job_is_ended_if_one_rank_has_died_and_the_other_hangs(space):
+    code = """
+        import gates, os, profrun, time
+        gates.announce(f"ready-{gates.RANK}"); gates.wait_for(f"ready-{1 - gates.RANK}")
+        profrun.step()
+        os.kill(os.getpid(), 9) if gates.RANK == 1 else time.sleep(100)
+    """
+    command = f"python {space.script(code)}; true"
+    job = space.run("-n", "2", "--hang-timeout", "3", "--", "sh", "-c", command, status=124)
+    assert job.summary["failure"]["reason"] == "hang"
+
+
+GLOO_HANG = """
+    import gates, profrun, time, torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    rank, x = gates.RANK, torch.zeros(4)
+    left, right = dist.new_group([0, 1]), dist.new_group([1, 2])
+    def wait(work):
+        while not work.is_completed(): time.sleep(0.01)
+    for step in range(3):
+        dist.all_reduce(x); profrun.step()
+        if rank > 0: (dist.send if rank == 2 else dist.recv)(x, 3 - rank)
+    {}
+    time.sleep(100)
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "culprit", "evidence"),
+    [
+        (
+            "if rank < 2: wait(dist.all_reduce(x, group=(left, right)[rank], async_op=True))",
+            2,
+            ["rank 0 waits for rank 1 in gloo:all_reduce", "rank 1 waits for rank 2 in gloo:all"],
+        ),
+        (
+            "if rank < 2: wait(dist.all_reduce(x, async_op=True))",
+            2,
+            ["ranks 0,1 wait for rank 2 in gloo:all_reduce"],
+        ),
+        (
+            "if rank < 2: dist.recv(x, 2) if rank else wait(dist.all_reduce(x, group=left, async_op=True))",
+            2,
+            ["rank 0 waits for rank 1 in gloo:all_reduce"],
+        ),
+        (
+            "dist.barrier(left) if rank == 1 else dist.all_reduce(x)",
+            1,
+            ["ranks 0,2 wait for rank 1 in gloo:all", "rank 1 waits for rank 0 in gloo:barrier"],
+        ),
+    ],
+    ids=["a chain", "uneven sends", "through a recv", "a deadlock"],
+)
+def test_gloos_flight_recorder_says_who_waits_for_whom(space, fault, culprit, evidence):
+    job = space.run("-n 3 --hang-timeout 4", code=GLOO_HANG.format(fault), status=124)
+    assert failure_of(job) == (culprit, "hang")
+    assert f"rank {culprit} is the odd one out" in last_words(job)
+    details = "\n".join(job.summary["failure"]["details"])
+    assert [line for line in evidence if line not in details] == []

@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "launch/stack_report.hpp"
 #include "launch/watchdog.hpp"
 #include "support.hpp"
@@ -26,6 +28,40 @@ TEST(Watchdog, AStallIsFarBeyondTheUsualStepButNotBeyondTheFirst) {
   EXPECT_EQ(watchdog.check(143s), Alarm::stall);
 }
 
+TEST(Watchdog, ANewAttemptStartsUpUnwatchedAndMayRingAgain) {
+  Watchdog watchdog(std::nullopt);
+  watchdog.on_step(1s, 1s, true);
+  EXPECT_EQ(watchdog.check(30s), Alarm::stall);
+  watchdog.start_over();
+  watchdog.on_device_step(31s, 1s);
+  EXPECT_EQ(watchdog.check(1h), Alarm::none);
+  watchdog.on_step(1h, 1s, true);
+  EXPECT_EQ(watchdog.check(1h + 21s), Alarm::stall);
+}
+
+TEST(Watchdog, AnAlarmFallsIfTheGpuHasFinishedAStepInTime) {
+  Watchdog watchdog(5s);
+  watchdog.on_step(0s, 1ms, true);
+  EXPECT_EQ(watchdog.check(6s), Alarm::hang);
+  watchdog.on_device_step(4s, 2s);
+  EXPECT_FALSE(watchdog.confirm(6s));
+  EXPECT_EQ(watchdog.check(9s), Alarm::none);
+  EXPECT_EQ(watchdog.check(10s), Alarm::hang);
+  // Another rank's word of an older step changes nothing.
+  watchdog.on_device_step(3s, 2s);
+  EXPECT_TRUE(watchdog.confirm(10s));
+  EXPECT_EQ(watchdog.silence(10s), 6s);
+}
+
+TEST(Watchdog, TheUsualStepIsTheDevicesWhereThereIsOne) {
+  Watchdog watchdog(std::nullopt);
+  watchdog.on_step(0s, 1ms, true);
+  watchdog.on_device_step(2s, 2s);
+  watchdog.on_step(2s, 1ms, false);
+  EXPECT_EQ(watchdog.check(41s), Alarm::none);
+  EXPECT_EQ(watchdog.check(43s), Alarm::stall);
+}
+
 TEST(Stacks, OnlyTheTrainingThreadCountsAndOurFramesDoNot) {
   const std::string dump =
       "Current thread 0x00000000000000aa (most recent call first):\n  File \"other.py\", line 1 in "
@@ -52,6 +88,112 @@ TEST(Stacks, ARankThatHasExitedIsTheOddOneIfTheOthersWaitForIt) {
   const Stacks stacks = {{0, {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}}}};
   EXPECT_EQ(diagnose(stacks, run, {{1, has_exited}}).conclusion,
             "rank 1 is the odd one out, as it has exited");
+}
+
+/// An entry of a dump. The group "all" has ranks 0 to 2, and "pair" has ranks 1 and 2.
+struct Entry {
+  std::string title;
+  int64_t number;
+  bool is_done = false;
+  std::string group = "all";
+};
+
+WaitGraph graph_of(const std::map<int, std::vector<Entry>>& ranks) {
+  std::map<int, FlightRecord> records;
+  for (const auto& [rank, entries] : ranks) {
+    nlohmann::json dump;
+    for (const Entry& entry : entries) {
+      const bool is_p2p = entry.title.find(' ') != std::string::npos;
+      const bool is_completed = entry.is_done && entry.title.starts_with("nccl");
+      dump["entries"].push_back({{"profiling_name", entry.title},
+                                 {"process_group", {entry.group, ""}},
+                                 {"collective_seq_id", entry.number},
+                                 {"is_p2p", is_p2p || entry.title == "nccl:coalesced"},
+                                 {"state", is_completed ? "completed" : "scheduled"},
+                                 {"retired", entry.is_done}});
+    }
+    const std::string text = "{\"all\": [0, 1, 2], \"pair\": [1, 2]}\n" + dump.dump();
+    records[rank] = parse_flight_record(text).value_or(FlightRecord{});
+  }
+  return wait_graph(records);
+}
+
+const Entry finished{"nccl:all_reduce", 1, true};
+const Entry next{"nccl:all_reduce", 2};
+
+TEST(WaitGraph, AChainOfGroupsLeadsToItsRoot) {
+  const WaitGraph graph = graph_of({{0, {finished, next}},
+                                    {1, {finished, {"nccl:all_gather", 1, false, "pair"}}},
+                                    {2, {finished}}});
+  EXPECT_EQ(graph.roots, std::set{2});
+  EXPECT_TRUE(graph.is_blocked(0) && graph.is_blocked(1));
+}
+
+TEST(WaitGraph, HowFarTheHostsRanAheadIsNoEvidence) {
+  EXPECT_TRUE(
+      graph_of({{0, {next, {"nccl:all_reduce", 3}}}, {1, {next}}, {2, {next}}}).roots.empty());
+}
+
+TEST(WaitGraph, AReceiveWaitsForItsPeerWithinTheGroup) {
+  const WaitGraph graph =
+      graph_of({{0, {finished}}, {1, {{"nccl:recv 0<-1", 0, false, "pair"}}}, {2, {finished}}});
+  EXPECT_EQ(graph.roots, std::set{2});
+}
+
+TEST(WaitGraph, ThePartsOfAFinishedBatchAreNotPending) {
+  const WaitGraph graph =
+      graph_of({{0, {finished, next}},
+                {1, {finished, {"nccl:send 1->0", 1}, {"nccl:coalesced", 1, true}}},
+                {2, {finished, next}}});
+  EXPECT_EQ(graph.pending, (std::set{0, 2}));
+  EXPECT_EQ(graph.roots, std::set{1});
+}
+
+TEST(WaitGraph, SendsThatGlooHasCountedDoNotHideAnAbsentRank) {
+  const Entry waiting{"gloo:all_reduce", 2};
+  const WaitGraph graph = graph_of(
+      {{0, {waiting}}, {1, {{"gloo:all_reduce", 9}}}, {2, {{"gloo:all_reduce", 8, true}}}});
+  EXPECT_EQ(graph.roots, std::set{2});
+}
+
+TEST(WaitGraph, InADeadlockOfTwoTheUnusualCallStandsOut) {
+  const Entry usual{"nccl:all_reduce", 1, true, "pair"};
+  const Entry again{"nccl:all_reduce", 2, false, "pair"};
+  const Entry barrier{"nccl:all_reduce_barrier", 2, false, "pair"};
+  EXPECT_EQ(graph_of({{1, {usual, again}}, {2, {usual, barrier}}}).roots, std::set{2});
+  EXPECT_TRUE(graph_of({{1, {again}}, {2, {barrier}}}).roots.empty());
+}
+
+TEST(WaitGraph, ARankWithoutARecordIsARootOnlyIfNoOtherIs) {
+  EXPECT_EQ(graph_of({{0, {finished, next}}, {1, {finished}}}).roots, std::set{1});
+  const WaitGraph graph = graph_of({{0, {finished, next}}, {1, {finished, next}}});
+  EXPECT_EQ(graph.roots, std::set{2});
+  EXPECT_TRUE(graph.waits.empty());
+}
+
+TEST(FlightRecord, OneThatIsEmptyOrDamagedIsNone) {
+  for (const char* text : {"", "{}\n{}", "{\"0\": [0]}\n{\"entries\": [{}]}", "{}\n{\"entr"}) {
+    EXPECT_FALSE(parse_flight_record(text)) << text;
+  }
+}
+
+TEST(Stacks, TheFlightRecorderTellsRanksOnTheSameLineApart) {
+  const std::vector<Frame> item = {{"t.py", 5, "f"}};
+  const Diagnosis diagnosis =
+      diagnose({{0, item}, {1, item}, {2, item}}, {}, {},
+               graph_of({{0, {finished, next}}, {1, {finished}}, {2, {finished, next}}}));
+  EXPECT_EQ(diagnosis.odd_rank, 1);
+  EXPECT_FALSE(diagnosis.waits_for_others);
+  EXPECT_EQ(diagnosis.waits,
+            std::vector<std::string>{
+                "ranks 0,2 wait for rank 1 in nccl:all_reduce of process group all"});
+}
+
+TEST(Stacks, OfTwoAwaitedRanksInDifferentPlacesBothAreNamed) {
+  const Diagnosis diagnosis =
+      diagnose({{0, {{"t.py", 5, "f"}}}, {1, {{"t.py", 6, "f"}}}, {2, {{"t.py", 7, "f"}}}}, {}, {},
+               graph_of({{0, {finished, next}}, {1, {finished}}, {2, {finished}}}));
+  EXPECT_EQ(diagnosis.conclusion, "the others wait for ranks 1,2; rank 1 is at t.py:6 in f");
 }
 
 }  // namespace

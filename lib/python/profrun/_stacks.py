@@ -6,6 +6,7 @@ A thread of our own does it, so no system call of the program's is ever interrup
 from __future__ import annotations
 
 import _thread
+import contextlib
 import faulthandler
 import fcntl
 import os
@@ -13,7 +14,8 @@ import signal
 import warnings
 from types import BuiltinFunctionType
 
-from profrun import _native
+from profrun import _flight_recorder, _native
+from profrun._device_clock import device_clock
 
 # For when C code holds the interpreter's lock, and our thread cannot run. It goes to that thread alone.
 _SIGNAL = signal.SIGRTMAX - 3
@@ -24,6 +26,7 @@ class _State:
     rank = 0
     training_thread = 0
     own_thread = 0
+    is_asking_driver = False
 
 
 def _path(suffix: str) -> str:
@@ -47,6 +50,21 @@ def _introduce() -> None:
     os.replace(_path("new"), _path("who"))
 
 
+def _ask_driver() -> None:
+    """Send the GPU's progress and the flight record. The launcher does without what fails."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, {_SIGNAL})
+    record = b""
+    with contextlib.suppress(Exception):
+        device_clock.poll_while_blocked()
+    with contextlib.suppress(Exception):
+        record = _flight_recorder.dump()
+    _State.is_asking_driver = False
+    with contextlib.suppress(OSError):
+        with open(_path("unfinished"), "wb") as file:
+            file.write(record)
+        os.replace(_path("unfinished"), _path("flight"))
+
+
 def _serve(requests: int, dump: int, started: _thread.LockType) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {_SIGNAL})
     _State.own_thread = _thread.get_native_id()
@@ -55,8 +73,12 @@ def _serve(requests: int, dump: int, started: _thread.LockType) -> None:
         while os.read(requests, 64):
             faulthandler.dump_traceback(dump)
             os.write(dump, b"end\n")
-    except OSError:
-        # The program has closed all its descriptors.
+            # On another thread, so that a wedged driver does not keep back later stacks.
+            if not _State.is_asking_driver:
+                _State.is_asking_driver = True
+                _thread.start_new_thread(_ask_driver, ())
+    except (OSError, RuntimeError):
+        # The program has closed all its descriptors, or is exiting.
         return
 
 
@@ -86,7 +108,7 @@ def offer(rank: int) -> None:
     _State.rank, _State.training_thread = rank, _thread.get_ident()
     try:
         if _State.serving_in != os.getpid():
-            _State.serving_in = os.getpid()
+            _State.serving_in, _State.is_asking_driver = os.getpid(), False
             _start()
         _introduce()
     except (OSError, RuntimeError) as error:
