@@ -128,7 +128,8 @@ void CuptiRecorder::enable(CUpti_ActivityKind kind) {
 void CuptiRecorder::disable(CUpti_ActivityKind kind) {
   const std::lock_guard lock(mutex_);
   enabled_.erase(kind);
-  if (enabled_.empty()) tracer() = nullptr;
+  // Work that was queued while tracing still gets its record.
+  if (enabled_.empty() && unwritten_.empty()) tracer() = nullptr;
 }
 
 size_t CuptiRecorder::enabled_kinds() {
@@ -151,8 +152,10 @@ void CuptiRecorder::flush(bool is_forced) {
   if (is_forced) {
     for (const OperationPtr& unfinished : std::exchange(unwritten_, {})) write(*unfinished, {}, {});
     write_quirks();
-    retire_buffer();
   }
+  // Any flush hands over a buffer that is not full, once all of its records are complete.
+  if (unwritten_.empty()) retire_buffer();
+  if (enabled_.empty() && unwritten_.empty()) tracer() = nullptr;
   deliver_full();
 }
 

@@ -47,7 +47,8 @@ class CuptiRecorder : public Tracer {
   [[nodiscard]] size_t enabled_kinds();
   void set_muted(bool is_driver, uint32_t id, bool is_muted);
 
-  /// Never waits for the device. Only a forced flush gives up a buffer that is not full.
+  /// Never waits for the device. While work is unfinished, only a forced flush gives up the
+  /// last buffer.
   void flush(bool is_forced);
   size_t take_dropped();
 
