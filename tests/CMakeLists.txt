@@ -38,4 +38,7 @@ if(PROFRUN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8 AND NOT P
   add_subdirectory(sim)
   add_executable(nvtx_client e2e/programs/nvtx_client.cpp)
   target_link_libraries(nvtx_client PRIVATE sim_device -Wl,--no-as-needed sim_driver sim_cupti)
+  add_executable(capturing_client e2e/programs/capturing_client.cpp)
+  target_link_libraries(capturing_client PRIVATE
+    profrun::profrun sim_device -Wl,--no-as-needed sim_driver sim_runtime sim_cupti)
 endif()

@@ -24,6 +24,17 @@ std::string torch_options(const protocol::Settings& settings) {
          (settings.profile_memory ? "profile_memory" : "");
 }
 
+/// Kineto keeps CUPTI once torch.profiler has run, and then only torch.profiler can see the GPU.
+void start_cupti_or_torch(StartedBackend& started, capture::Framework& framework) {
+  try {
+    started.backend = capture::start_cupti(framework);
+  } catch (const capture::CuptiTaken& error) {
+    if (!framework.has_torch() || capture::nsight_tool()) throw;
+    started = {.kind = Backend::torch,
+               .reason = std::string("the cupti backend could not start: ") + error.what()};
+  }
+}
+
 }  // namespace
 
 StartedBackend start_backend(const protocol::Settings& settings, capture::Framework& framework,
@@ -31,12 +42,11 @@ StartedBackend start_backend(const protocol::Settings& settings, capture::Framew
   StartedBackend started{.kind = settings.backend};
   try {
     started = choose(settings.backend, framework);
+    if (started.kind == Backend::cupti) start_cupti_or_torch(started, framework);
     if (started.kind == Backend::torch) {
       started.backend = capture::start_torch(framework, torch_options(settings), torch_trace);
     } else if (started.kind == Backend::cuda) {
       started.backend = capture::start_cuda(framework, settings.record_shapes);
-    } else if (started.kind == Backend::cupti) {
-      started.backend = capture::start_cupti(framework);
     }
     return started;
   } catch (const std::exception& error) {

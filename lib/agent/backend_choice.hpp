@@ -16,7 +16,8 @@ struct StartedBackend {
   bool retry = false;  ///< Another may start at a later step.
 };
 
-/// Starts the backend that the settings ask for, or else falls back on `host`.
+/// Starts the backend that the settings ask for, or else falls back: on `torch` if that has CUPTI,
+/// and otherwise on `host`.
 StartedBackend start_backend(const protocol::Settings& settings, capture::Framework& framework,
                              const std::filesystem::path& torch_trace);
 

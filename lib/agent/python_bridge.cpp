@@ -58,6 +58,13 @@ void PythonBridge::offer_stacks(int rank) { ask_if_possible("offer_stacks", std:
 bool PythonBridge::has_torch() { return ask_if_possible("has_torch") == "True"; }
 bool PythonBridge::is_profiling() { return ask_if_possible("is_profiling") == "True"; }
 bool PythonBridge::is_capturing_graph() { return ask_if_possible("is_capturing_graph") == "True"; }
+bool PythonBridge::sees_graph_captures() { return ask_if_possible("sees_captures") == "True"; }
+
+std::optional<int> PythonBridge::cuda_device() {
+  const auto index = protocol::parse_whole(ask_if_possible("cuda_device"));
+  return index ? std::optional(static_cast<int>(*index)) : std::nullopt;
+}
+
 void PythonBridge::start_torch(const std::string& options) { ask("start_torch", options); }
 void PythonBridge::stop_torch(const std::filesystem::path& trace) { ask("stop_torch", trace); }
 void PythonBridge::start_nvtx(bool shapes) { ask("start_nvtx", shapes ? "record_shapes" : ""); }

@@ -27,6 +27,8 @@ class PythonBridge : public capture::Framework {
   bool has_torch() override;
   bool is_profiling() override;
   bool is_capturing_graph() override;
+  bool sees_graph_captures() override;
+  std::optional<int> cuda_device() override;
   void start_torch(const std::string& options) override;
   void stop_torch(const std::filesystem::path& trace) override;
   void start_nvtx(bool record_shapes) override;

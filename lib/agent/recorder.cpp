@@ -49,7 +49,7 @@ void Recorder::rearm() {
 
 bool Recorder::is_selected() const { return rank_ && settings().ranks.contains(*rank_); }
 
-bool Recorder::is_capturing_graph() { return equipment_.framework.is_capturing_graph(); }
+bool Recorder::is_capturing_graph() { return capture::is_capturing_graph(equipment_.framework); }
 
 void Recorder::take_orders(window::Step step) {
   if (!control_ || !rank_) return;
@@ -140,6 +140,7 @@ bool Recorder::make_way() {
 void Recorder::shutdown() {
   close("the job ended inside the window");
   window_ = window::Window();
+  capture::notice_exit();
   equipment_.saver.drain(std::chrono::seconds(120));
 }
 

@@ -83,7 +83,7 @@ bool Session::before_step(window::Step step) {
   // A framework may say only now at which step it resumes.
   if (!last_step_ && step != missed_step_) update_.start = step;
   if (started_.backend) started_.backend->next_step();
-  if (!started_.retry) return false;
+  if (!started_.retry || capture::is_capturing_graph(equipment_.framework)) return false;
   StartedBackend again = start();
   if (!again.backend) {
     started_.retry = again.retry;

@@ -22,6 +22,10 @@ class Framework {
   virtual bool is_profiling() = 0;
   /// Whether a CUDA graph is being recorded, which any synchronization would break.
   virtual bool is_capturing_graph() = 0;
+  /// Whether is_capturing_graph() would know of any such recording. In a native program it cannot.
+  virtual bool sees_graph_captures() = 0;
+  /// The ordinal of the job's CUDA device, if the framework has one.
+  virtual std::optional<int> cuda_device() = 0;
   virtual void start_torch(const std::string& options) = 0;
   virtual void stop_torch(const std::filesystem::path& trace) = 0;
   virtual void start_nvtx(bool record_shapes) = 0;
@@ -53,17 +57,29 @@ struct NotReady : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The cupti backend cannot start, because the process's CUPTI is not ours to use.
+struct CuptiTaken : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// `options` names torch.profiler's arguments to turn on, between spaces.
 std::unique_ptr<Backend> start_torch(Framework& framework, const std::string& options,
                                      const std::filesystem::path& trace);
 std::unique_ptr<Backend> start_cuda(Framework& framework, bool record_shapes);
 std::unique_ptr<Backend> start_cupti(Framework& framework);
 
+/// The process is exiting, so no graph that is being recorded will ever run. A closed window that
+/// still waits for its records may now synchronize.
+void notice_exit();
+
 /// False in a build without the CUDA Toolkit.
 bool has_cuda_backends();
 
 /// Asks the driver, if the process has loaded it. Initializes nothing.
 bool has_cuda_context();
+
+/// Whether the framework or the driver knows of a CUDA graph that is being recorded.
+bool is_capturing_graph(Framework& framework);
 
 /// "nsys" or "ncu", if one of them runs this process.
 std::optional<std::string> nsight_tool();

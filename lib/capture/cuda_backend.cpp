@@ -28,14 +28,15 @@ void call_runtime(const sys::Library& runtime, const char* name) {
 /// The profiler switch of the process: in cudart if that is mapped, else in the driver.
 class ProfilerSwitch {
  public:
-  ProfilerSwitch() : driver_(Driver::with_context()), runtime_(sys::Library::mapped("libcudart")) {
+  explicit ProfilerSwitch(std::optional<int> device)
+      : driver_(Driver::with_context(device)), runtime_(sys::Library::mapped("libcudart")) {
     // Where a driver is installed, cudart would create a context. Where none is, it can do no
     // harm, and its error names the cause better than we could.
     if (!driver_ && (!runtime_ || sys::Library::load("libcuda.so.1"))) throw NotReady(no_context);
   }
 
-  void synchronize() const {
-    if (driver_) driver_->synchronize();
+  void synchronize(Framework& framework) const {
+    if (driver_) synchronize_if_harmless(*driver_, framework);
   }
   void start() const { flip("cudaProfilerStart", &Driver::start_profiler); }
   void stop() const { flip("cudaProfilerStop", &Driver::stop_profiler); }
@@ -67,11 +68,12 @@ class CudaBackend : public Backend {
   }
 
   void next_step() override {
-    if (waiting_) try_to_start();
+    if (waiting_ && !is_capturing_graph(framework_)) try_to_start();
   }
 
   void stop() override {
-    if (profiler_) attempt("the GPU could not be synchronized", [&] { profiler_->synchronize(); });
+    if (profiler_)
+      attempt("the GPU could not be synchronized", [&] { profiler_->synchronize(framework_); });
     if (emitting_) attempt("emit_nvtx did not stop", [&] { framework_.stop_nvtx(); });
     nvtx::pop_own();
     if (profiler_) profiler_->stop();
@@ -92,8 +94,8 @@ class CudaBackend : public Backend {
   void try_to_start() {
     waiting_ = false;
     try {
-      ProfilerSwitch profiler;
-      profiler.synchronize();
+      ProfilerSwitch profiler(framework_.cuda_device());
+      profiler.synchronize(framework_);
       profiler.start();
       profiler_ = std::move(profiler);
     } catch (const std::runtime_error& error) {

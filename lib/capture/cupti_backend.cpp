@@ -1,7 +1,10 @@
 // A window of CUPTI's Activity API.
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <thread>
+#include <utility>
 
 #include "capture/backend.hpp"
 #include "capture/cupti_buffers.hpp"
@@ -20,6 +23,10 @@ constexpr std::array activity_kinds = {
     CUPTI_ACTIVITY_KIND_MEMCPY2,           CUPTI_ACTIVITY_KIND_MEMSET,
     CUPTI_ACTIVITY_KIND_RUNTIME,           CUPTI_ACTIVITY_KIND_DRIVER,
     CUPTI_ACTIVITY_KIND_OVERHEAD};
+
+/// Less than the next window waits for this one to let go of CUPTI.
+constexpr std::chrono::seconds patience_for_gpu{8};
+std::atomic<bool> is_exiting = false;
 
 uint64_t CUPTIAPI wall_clock() { return static_cast<uint64_t>(sys::wall_now().count()); }
 void CUPTIAPI ignore_callback(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}
@@ -56,9 +63,11 @@ bool launched_without_kernels(const Batch& batch) {
 
 class CuptiBackend : public Backend {
  public:
-  explicit CuptiBackend(Driver driver)
-      : driver_(std::move(driver)), cupti_(Cupti::get(driver_.major_version())) {
-    driver_.synchronize();
+  CuptiBackend(Driver driver, Framework& framework)
+      : driver_(std::move(driver)),
+        framework_(framework),
+        cupti_(Cupti::get(driver_.major_version())) {
+    synchronize_if_harmless(driver_, framework_);
     // Subscribing claims CUPTI. If another client has it, nothing else may be touched.
     cupti_.check(cupti_.subscribe(&subscriber_, ignore_callback, nullptr), "cuptiSubscribe");
     try {
@@ -73,7 +82,7 @@ class CuptiBackend : public Backend {
 
   void stop() override {
     try {
-      driver_.synchronize();
+      is_gpu_behind_ = !synchronize_if_harmless(driver_, framework_);
     } catch (...) {
       disable();
       throw;
@@ -83,6 +92,7 @@ class CuptiBackend : public Backend {
 
   // The flush hands buffers to the calling thread, which is why it is not part of stop().
   void collect(Harvest& harvest) override {
+    const bool has_given_up = is_gpu_behind_ && !wait_for_records();
     const CUptiResult flushed = cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     size_t dropped = 0;
     cupti_.dropped_records(nullptr, 0, &dropped);
@@ -95,6 +105,11 @@ class CuptiBackend : public Backend {
       harvest.notes.emplace_back(
           "CUPTI recorded launches but no kernels, so GPU time is missing, not zero; another "
           "profiler may have used CUPTI earlier in this process");
+    }
+    if (has_given_up && batch.unusable > 0) {
+      harvest.notes.push_back("the GPU had not finished the window's work " +
+                              std::to_string(patience_for_gpu.count()) +
+                              " s after it closed, so the last records are dropped");
     }
     harvest.dropped += static_cast<int64_t>(dropped) + batch.unusable;
     for (trace::Span& span : batch.spans) span.start -= harvest.trace.base;
@@ -127,6 +142,28 @@ class CuptiBackend : public Backend {
     for (const CUpti_CallbackId id : muted_driver_calls) cupti_.enable_driver_call(id, 0);
   }
 
+  /// Waits for the GPU without calling CUDA, until the exit: a flush that is not forced hands over
+  /// only those buffers whose records are all complete.
+  [[nodiscard]] bool wait_for_records() const {
+    const Nanos deadline = sys::monotonic_now() + patience_for_gpu;
+    bool has_synchronized = false;
+    while (cupti_.flush(0) == CUPTI_SUCCESS && cupti_buffers::are_any_lent()) {
+      if (is_exiting && !std::exchange(has_synchronized, true) && synchronize_at_exit()) break;
+      if (sys::monotonic_now() > deadline) return false;
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool synchronize_at_exit() const {
+    try {
+      return driver_.synchronize();
+    } catch (const std::runtime_error&) {
+      // CUPTI must still be flushed and released.
+      return false;
+    }
+  }
+
   void disable() {
     for (const CUpti_ActivityKind kind : enabled_) cupti_.disable(kind);
     enabled_.clear();
@@ -146,22 +183,26 @@ class CuptiBackend : public Backend {
   }
 
   Driver driver_;
+  Framework& framework_;
   const Cupti& cupti_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   CUpti_ActivityThreadIdType earlier_thread_ids_ = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
   std::vector<CUpti_ActivityKind> enabled_;
   bool on_our_clock_ = false;
+  bool is_gpu_behind_ = false;  ///< It may still be running work of the closed window.
   ClockPair opened_{};
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> start_cupti(Framework& framework) {
-  auto driver = Driver::with_context();
+  auto driver = Driver::with_context(framework.cuda_device());
   if (!driver) throw NotReady(no_context);
   // Recent versions of torch.profiler use CUPTI without subscribing to it.
   if (framework.is_profiling()) throw NotReady("the program is running its own profiler");
-  return std::make_unique<CuptiBackend>(std::move(*driver));
+  return std::make_unique<CuptiBackend>(std::move(*driver), framework);
 }
+
+void notice_exit() { is_exiting = true; }
 
 }  // namespace profrun::capture

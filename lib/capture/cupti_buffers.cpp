@@ -78,6 +78,8 @@ void open(const Cupti& cupti) {
   cupti.check(cupti.register_buffers(lend, take_back), "cuptiActivityRegisterCallbacks");
 }
 
+bool are_any_lent() { return store().lent > 0; }
+
 Batch close() {
   const std::lock_guard lock(store().mutex);
   Batch all = std::exchange(store().kept, std::nullopt).value_or(Batch{});

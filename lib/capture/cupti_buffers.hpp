@@ -8,6 +8,9 @@ namespace profrun::capture::cupti_buffers {
 /// Registers the callbacks, and begins to keep records.
 void open(const Cupti& cupti);
 
+/// Whether CUPTI still holds a buffer, and so may have records to come.
+bool are_any_lent();
+
 /// All records since open(); `unusable` includes those over the cap. Later ones are discarded.
 Batch close();
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "capture/backend.hpp"
 #include "capture/cupti_search.hpp"
 #include "sys/process.hpp"
 
@@ -26,7 +27,7 @@ sys::Library find_library(int driver_major) {
   // A second copy beside one that is already mapped would collide with it.
   if (auto mapped = sys::Library::mapped("libcupti")) return *mapped;
   if (sys::Library::mapped("libtorch_cuda")) {
-    throw std::runtime_error("this torch has its own copy of CUPTI built in; use --backend torch");
+    throw CuptiTaken("this torch has its own copy of CUPTI built in");
   }
   if (const auto path = sys::environment(cupti_variable)) {
     if (auto chosen = sys::Library::load(*path)) return *chosen;
@@ -86,10 +87,9 @@ void Cupti::check(CUptiResult result, const char* call) const {
     message += std::string(" (") + name + ")";
   }
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
-    message += ": another tool, such as nsys, ncu or torch.profiler, holds CUPTI";
-  } else if (result == CUPTI_ERROR_NOT_INITIALIZED) {
-    message += ": this CUPTI does not suit the driver";
+    throw CuptiTaken(message + ": another tool, such as nsys, ncu or torch.profiler, holds CUPTI");
   }
+  if (result == CUPTI_ERROR_NOT_INITIALIZED) message += ": this CUPTI does not suit the driver";
   throw std::runtime_error(message);
 }
 

@@ -1,6 +1,7 @@
 #include "capture/driver.hpp"
 
-#include "capture/backend.hpp"
+#include <algorithm>
+
 #include "capture/nvml.hpp"
 
 namespace profrun::capture {
@@ -26,11 +27,16 @@ Driver::Driver(const sys::Library& library) : library_(library) {
   library.require("cuDevicePrimaryCtxGetState", primary_state_);
 }
 
-std::optional<Driver> Driver::with_context() {
+std::optional<Driver> Driver::with_context(std::optional<int> device) {
   const auto library = sys::Library::mapped("libcuda.so");
   if (!library) return std::nullopt;
   Driver driver(*library);
-  if (driver.current() == nullptr && driver.active_devices().empty()) return std::nullopt;
+  const std::vector<CUdevice> active = driver.active_devices();
+  if (driver.current() == nullptr && active.empty()) return std::nullopt;
+  if (CUdevice handle = 0; device && driver.device_at_(&handle, *device) == CUDA_SUCCESS &&
+                           std::ranges::count(active, handle) > 0) {
+    driver.job_device_ = handle;
+  }
   return driver;
 }
 
@@ -71,14 +77,28 @@ void Driver::in_primary_context(CUdevice device, const std::function<void()>& wo
   if (failure) std::rethrow_exception(failure);
 }
 
-void Driver::synchronize() const {
+bool Driver::synchronize() const {
   const auto wait = [&] { call<CUresult()>(library_, "cuCtxSynchronize"); };
+  if (job_device_) {
+    in_primary_context(*job_device_, wait);
+    return active_devices().size() == 1;
+  }
   // The current context need not be a primary one.
   if (current() != nullptr) wait();
   for (const CUdevice device : active_devices()) in_primary_context(device, wait);
+  return true;
+}
+
+bool Driver::is_capturing_blocking_stream() const {
+  CUresult (*is_capturing)(CUstream, CUstreamCaptureStatus*) = nullptr;
+  if (current() == nullptr || !library_.find("cuStreamIsCapturing", is_capturing)) return false;
+  // cuda.h promises that this error leaves the capture valid.
+  CUstreamCaptureStatus status{};
+  return is_capturing(CU_STREAM_LEGACY, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
 void Driver::in_context(const std::function<void()>& work) const {
+  if (job_device_) return in_primary_context(*job_device_, work);
   if (current() != nullptr) return work();
   const std::vector<CUdevice> devices = active_devices();
   if (devices.empty()) throw std::runtime_error(no_context);
@@ -124,5 +144,15 @@ std::optional<std::string> device_uuid(std::optional<int> ordinal) {
 bool has_cuda_backends() { return true; }
 
 bool has_cuda_context() { return Driver::with_context().has_value(); }
+
+bool is_capturing_graph(Framework& framework) {
+  if (framework.sees_graph_captures()) return framework.is_capturing_graph();
+  const auto driver = Driver::with_context();
+  return driver && driver->is_capturing_blocking_stream();
+}
+
+bool synchronize_if_harmless(const Driver& driver, Framework& framework) {
+  return framework.sees_graph_captures() && !framework.is_capturing_graph() && driver.synchronize();
+}
 
 }  // namespace profrun::capture

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/backend.hpp"
 #include "sys/library.hpp"
 
 namespace profrun::capture {
@@ -18,12 +19,16 @@ inline constexpr const char* no_context = "the process has no CUDA context";
 /// that behind a program's back takes memory on the wrong GPU, and can deadlock NCCL.
 class Driver {
  public:
-  /// Only if the process has a context.
-  static std::optional<Driver> with_context();
+  /// Only if the process has a context. Given the job's device, it calls CUDA on no other.
+  static std::optional<Driver> with_context(std::optional<int> device = std::nullopt);
 
-  /// Waits for all work in every active context.
-  void synchronize() const;
-  /// Runs `work` with a context current on this thread.
+  /// Waits for all work on the job's device, or else in every active context. Gives whether that
+  /// was all of the process's work. It invalidates any stream capture there, in whatever mode.
+  [[nodiscard]] bool synchronize() const;
+  /// Whether a blocking stream of this thread's context is being captured. CUDA has no harmless way
+  /// to ask about other streams without their handles.
+  [[nodiscard]] bool is_capturing_blocking_stream() const;
+  /// Runs `work` in the context of the job's device, or else of this thread, or else any.
   void in_context(const std::function<void()>& work) const;
   void start_profiler() const;
   void stop_profiler() const;
@@ -40,10 +45,15 @@ class Driver {
   void in_primary_context(CUdevice device, const std::function<void()>& work) const;
 
   sys::Library library_;
+  std::optional<CUdevice> job_device_;
   decltype(&cuCtxGetCurrent) get_current_ = nullptr;
   decltype(&cuDeviceGetCount) device_count_ = nullptr;
   decltype(&cuDeviceGet) device_at_ = nullptr;
   decltype(&cuDevicePrimaryCtxGetState) primary_state_ = nullptr;
 };
+
+/// Synchronizes only where it is known that no graph is being recorded, and so never in a native
+/// program. Gives whether all of the process's GPU work is done.
+bool synchronize_if_harmless(const Driver& driver, Framework& framework);
 
 }  // namespace profrun::capture

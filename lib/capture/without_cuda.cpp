@@ -13,9 +13,11 @@ constexpr const char* lacking = "this profrun was built without the CUDA Toolkit
 
 std::unique_ptr<Backend> start_cuda(Framework&, bool) { throw std::runtime_error(lacking); }
 std::unique_ptr<Backend> start_cupti(Framework&) { throw std::runtime_error(lacking); }
+void notice_exit() {}
 std::optional<std::string> device_uuid(std::optional<int>) { return std::nullopt; }
 bool has_cuda_backends() { return false; }
 bool has_cuda_context() { return false; }
+bool is_capturing_graph(Framework& framework) { return framework.is_capturing_graph(); }
 
 namespace nvtx {
 

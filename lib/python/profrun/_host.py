@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from profrun import _device, _interrupts, _lifetime, _profilers, _stacks
+from profrun import _interrupts, _job_device, _lifetime, _profilers, _stacks
 
 
 def _distributed() -> Any:
@@ -41,12 +41,20 @@ def _world_size() -> int | str:
     return "" if distributed is None else int(distributed.get_world_size())
 
 
+def _sees_captures() -> bool:
+    """Only torch tells us of its CUDA graphs. These other libraries record them too."""
+    others = ("cupy", "jax", "tensorflow", "warp", "cuda.bindings")
+    return not any(name in sys.modules for name in others) or _job_device.find() is not None
+
+
 _ANSWERS: dict[str, Callable[[str], object]] = {
     "rank": lambda _: _rank(),
     "world_size": lambda _: _world_size(),
     "offer_stacks": lambda rank: _stacks.offer(int(rank)),
     "has_torch": lambda _: hasattr(sys.modules.get("torch"), "profiler"),
-    "is_capturing_graph": lambda _: _device.is_capturing_graph(),
+    "is_capturing_graph": lambda _: _job_device.is_capturing_graph(),
+    "sees_captures": lambda _: _sees_captures(),
+    "cuda_device": lambda _: _job_device.find(),
     "is_profiling": lambda _: _profilers.is_program_profiling(),
     "start_torch": lambda options: _profilers.start_torch(options.split()),
     "stop_torch": _profilers.stop_torch,

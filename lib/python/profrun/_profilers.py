@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from profrun import _native
+from profrun import _job_device, _native
 from profrun._adapter import RAISED, Adapter
 
 adapter = Adapter("torch.profiler")
@@ -68,7 +68,8 @@ def is_program_profiling() -> bool:
 def _acting() -> Iterator[Any]:
     _State.acting = True
     try:
-        with warnings.catch_warnings():
+        # torch's profilers synchronize the current device.
+        with warnings.catch_warnings(), _job_device.made_current():
             warnings.simplefilter("ignore")
             yield sys.modules["torch"]
     finally:
@@ -77,6 +78,8 @@ def _acting() -> Iterator[Any]:
 
 def _is_in_use(torch: Any, device: str) -> bool:
     # Profiling a device that the program has not touched would create a context on it.
+    if device == "cuda":
+        return _job_device.find() is not None
     module = getattr(torch, device, None)
     return module is not None and bool(module.is_initialized())
 
@@ -90,6 +93,9 @@ def start_torch(options: list[str]) -> None:
         with _acting() as torch:
             kinds = torch.profiler.ProfilerActivity
             devices = [name for name in ("CUDA", "XPU") if _is_in_use(torch, name.lower())]
+            if "CUDA" in devices:
+                # The GPU may be many steps behind, and the trace is to begin with this one.
+                torch.cuda.synchronize()
             profiler = torch.profiler.profile(
                 activities=[kinds.CPU, *(getattr(kinds, name) for name in devices)],
                 **dict.fromkeys(options, True),

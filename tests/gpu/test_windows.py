@@ -1,0 +1,83 @@
+"""What a window does to the job's devices, and which backend it falls back on."""
+
+import json
+
+import pytest
+
+from harness import spans
+
+ON_ANOTHER_DEVICE = """
+    import torch
+    from gpu_work import contexts, save_truth
+    model, x = torch.nn.Linear(64, 64).to("cuda:1"), torch.zeros(8, 64, device="cuda:1")
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in torch.utils.data.DataLoader(range(8)):
+        model(x).sum().backward()
+        optimizer.step()
+    save_truth(contexts=contexts(), current=torch.cuda.current_device())
+"""
+
+
+@pytest.mark.parametrize("backend", ["torch", "cupti", "cuda"])
+@pytest.mark.parametrize("start", [0, 3])
+def test_a_window_makes_no_context_on_the_threads_current_device(gpu, backend, start):
+    gpu.need_devices(2)
+    job = gpu.run(f"--start {start} --end 6 --backend {backend}", code=ON_ANOTHER_DEVICE)
+    assert job.windows() == [(start, 6, backend)]
+    assert gpu.truth() == {"contexts": [1], "current": 0}
+
+
+def test_a_window_does_not_wait_for_another_device(gpu):
+    gpu.need_devices(2)
+    gpu.need_simulation("can be left with a kernel that never ends")
+    code = "\n    import gpu_work; gpu_work.occupy(1_000_000)" + ON_ANOTHER_DEVICE
+    job = gpu.run("--start 3 --end 6 --backend cupti", code=code)
+    assert [each["device"] for each in job.rank()["windows"][0]["gpu"]["devices"]] == [1]
+
+
+def test_cupti_falls_back_on_torch_once_the_programs_profiler_has_run(gpu):
+    code = """
+        import profrun, torch
+        from gpu_work import occupy
+        occupy(1)
+        with torch.profiler.profile(): occupy(1)
+        for _ in range(8): occupy(10); profrun.step()
+    """
+    job = gpu.run("--start 3 --end 6 --backend cupti", code=code)
+    assert job.windows() == [(3, 6, "torch")]
+    assert len(spans(job.trace(), "kernel")) == 3
+    assert "the cupti backend could not start" in job.report()
+    assert "holds CUPTI" in job.report()
+
+
+@pytest.mark.parametrize("backend", ["torch", "cupti"])
+def test_a_late_profiler_is_in_a_traces_totals_and_in_no_finding(gpu, backend):
+    gpu.need_simulation("can delay a rank's CUPTI")
+    job = gpu.run(
+        f"--start 10 --end 20 --ranks 0,1 --backend {backend}",
+        "train.py steps=30 parallel=ddp forward=30 backward=60",
+        ranks=2,
+        env={"SIM_ATTACH_MS": 600},
+    )
+    assert job.rank(0)["windows"][0]["gpu"]["exposed_communication_us"] > 300e3
+    of_traces = json.loads(gpu.space.run("report", job.directory / "traces", "--json").out)
+    causes = {each["cause"] for each in job.summary["findings"] + of_traces["findings"]}
+    assert causes & {"straggler", "exposed-communication", "gpu-idle"} == set()
+
+
+def test_capture_slow_opens_at_a_step_that_the_host_has_not_begun(gpu):
+    code = """
+        import profrun, torch
+        from gpu_work import occupy
+        loss, marks = torch.zeros((), device="cuda"), []
+        for step in range(90):
+            occupy(10 if step < 30 else 40)
+            marks.append(torch.cuda.Event()); marks[-1].record()
+            if step >= 10: marks[-10].synchronize()
+            profrun.step(loss=loss)
+    """
+    job = gpu.run("--capture-slow 2 --max-iterations 3", code=code)
+    [(start, end, _)] = job.windows()
+    assert (start > 40, end - start) == (True, 3)
+    assert f"capturing steps {start}-{end - 1}" in job.err
+    assert len(spans(job.trace(), "kernel")) >= 3
