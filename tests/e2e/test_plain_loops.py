@@ -327,6 +327,21 @@ def test_without_a_loader_evaluation_runs_from_eval_to_train(space):
     assert run_loop(space, "", loop)[0].fit()["evaluation_ms"] >= 400
 
 
+def test_beside_a_loader_evaluation_that_fetches_nothing_runs_from_eval_to_train(space):
+    loop = """
+        def evaluate(): model.eval(); time.sleep(0.2); model.train()
+        for epoch in range(2):
+            for index, (batch,) in enumerate(loader(5)):
+                update(batch, len(losses))
+                if index == 2: evaluate()
+            if epoch == 0: evaluate()
+    """
+    job, _ = run_loop(space, "--start 3 --end 6", loop)
+    assert (job.fit()["steps"], job.fit()["consumed_samples"]) == (10, 20)
+    assert job.fit()["evaluation_ms"] >= 600
+    assert worked_steps(job.trace()) == [3, 4, 5]
+
+
 DISTRIBUTED = {
     "DDP": "model = torch.nn.parallel.DistributedDataParallel(model)",
     "DDP with buffers": """

@@ -153,9 +153,10 @@ class Tracker:
         # Done on every step, it is a part of the step.
         is_routine = self._steps - self._evaluated_at <= 1
         self._evaluated_at = self._steps
-        is_between_steps = (
-            bool(self._updates) and self._is_complete() if has_loader else not self.has_updated
-        )
+        if self._updates:
+            is_between_steps = has_loader and self._is_complete()
+        else:
+            is_between_steps = not self.has_updated and not self._fetched
         self._has_marked_evaluation = is_between_steps and not is_routine
         if self._has_marked_evaluation:
             self.evaluated = id(module)
@@ -167,9 +168,10 @@ class Tracker:
         device_clock.stamp_if_running()
         if self.feeds.has_loader:
             self.feeds.on_train_mode()
-            if not self._has_marked_evaluation or not self._updates:
+            if not self._has_marked_evaluation:
                 return
-            self.end_step(at_mark=True)
+            if self._updates:
+                self.end_step(at_mark=True)
         _native.claim_evaluation()
 
     def on_zero_grad(self, holder: Any, *args: Any, **kwargs: Any) -> None:
