@@ -28,7 +28,7 @@ void Watchdog::on_step(Duration now, Duration step_time, bool is_first) {
 void Watchdog::on_device_step(Duration ended, Duration step_time) {
   if (!last_) return;
   const bool is_first = !device_pace_;
-  if (!device_pace_) device_pace_.emplace();
+  if (!device_pace_) device_pace_ = Pace{};
   device_pace_->add(step_time, is_first);
   on_progress(ended);
 }
