@@ -27,11 +27,12 @@ def test_there_is_a_cool_down_and_a_cap(space):
 
 def test_an_agent_captures_the_slow_steps(space):
     code = """
-        import pathlib, time, profrun
+        import pathlib, statistics, time, profrun
+        fast = []
         for _ in range(20):
-            profrun.step()
+            began = time.perf_counter(); profrun.step(); fast.append(time.perf_counter() - began)
         while not list(pathlib.Path("profrun-out/latest").glob("traces/*.gz")):
-            time.sleep(0.05)
+            time.sleep(max(0.05, 3000 * statistics.median(fast)))
             profrun.step()
     """
     job = space.run("--capture-slow 1000 --log-interval 0", code=code)
