@@ -23,7 +23,7 @@ def copy_tests(tests):
 
 def build_cuda_example(kit, host_compiler):
     options = ["-cudart", "shared", "-arch", "all-major", "-ccbin", host_compiler]
-    options += ["-Xcompiler", "-static-libstdc++,-static-libgcc"]
+    options += ["-Xcompiler", "-static-libstdc++,-static-libgcc", "-ldl"]
     source = kit / "share/profrun/examples/descent.cu"
     subprocess.run(["nvcc", *options, source, "-o", kit / "tests/descent"], check=True)
 
