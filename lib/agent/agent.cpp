@@ -34,6 +34,15 @@ bool is_held_by_ancestor(const protocol::Scratch& scratch, int rank) {
   return false;
 }
 
+/// The program's first own training step replaces those that were detected before it.
+DeviceClock::End end_of_step(Agent::Ending ending, bool was_timed, Stage stage, bool is_first_own,
+                             int64_t automatic_steps) {
+  const int64_t replaced = is_first_own && stage == Stage::fit ? automatic_steps : 0;
+  return {.at_mark = ending == Agent::Ending::at_mark,
+          .includes_previous = replaced == 1,
+          .has_known_start = was_timed && replaced <= 1};
+}
+
 }  // namespace
 
 Agent::Agent(const std::filesystem::path& pipe) : outbox_(pipe) {}
@@ -123,10 +132,8 @@ void Agent::end_step(Ending ending) {
   if (identity_.rank != guessed_rank) step_began_.reset();
   if (stage == Stage::fit && !step_began_) begin(true);
 
-  const int64_t replaced = first_own && stage == Stage::fit ? automatic_steps_ : 0;
-  auto [step, ended] = meter_.take({.at_mark = ending == Ending::at_mark,
-                                    .includes_previous = replaced == 1,
-                                    .has_known_start = was_timed && replaced <= 1});
+  auto [step, ended] =
+      meter_.take(end_of_step(ending, was_timed, stage, first_own, automatic_steps_));
   if (!was_timed) step.duration.reset();
   if (step.agent) step.agent->automatic = !own;
   if (stage != Stage::fit) return send(std::move(step));

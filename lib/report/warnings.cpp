@@ -36,6 +36,21 @@ std::optional<std::string> absent_ranks(const run::Run& run) {
                      absent.back() + 1, run.header.spawned_ranks ? "use" : "add");
 }
 
+void add_losses(Grouped& grouped, int number, const run::Rank& rank) {
+  if (const run::StageStats* fit = rank.stage(Stage::fit);
+      fit != nullptr && fit->untimed_steps > 0) {
+    grouped.add(fmt::format("the GPU's time is missing for {}, which no time includes",
+                            sys::counted(fit->untimed_steps, "step")),
+                number);
+  }
+  if (const int64_t lines = rank.rejected_lines(); lines > 0) {
+    grouped.add(sys::counted(lines, "bad line") + " on the pipe", number);
+  }
+  if (rank.dropped_events > 0) {
+    grouped.add(sys::counted(rank.dropped_events, "event") + " could not be delivered", number);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> window_remarks(const run::Run& run, const run::Window& window,
@@ -94,18 +109,7 @@ std::vector<std::string> warnings(const Assessment& assessment) {
         run.has_steps()) {
       grouped.add(why_not_captured(run, number), number);
     }
-    if (const run::StageStats* fit = rank.stage(Stage::fit);
-        fit != nullptr && fit->untimed_steps > 0) {
-      grouped.add(fmt::format("the GPU's time is missing for {}, which no time includes",
-                              sys::counted(fit->untimed_steps, "step")),
-                  number);
-    }
-    if (const int64_t lines = rank.rejected_lines(); lines > 0) {
-      grouped.add(sys::counted(lines, "bad line") + " on the pipe", number);
-    }
-    if (rank.dropped_events > 0) {
-      grouped.add(sys::counted(rank.dropped_events, "event") + " could not be delivered", number);
-    }
+    add_losses(grouped, number, rank);
   }
   std::vector<std::string> lines = grouped.lines("{}: {}");
   if (const auto absent = absent_ranks(run); absent && run.ending) lines.push_back(*absent);
