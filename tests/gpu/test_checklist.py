@@ -157,5 +157,10 @@ def test_the_cuda_example(gpu):
     env["LD_LIBRARY_PATH"] = f"{runtime.parent}:{os.environ.get('LD_LIBRARY_PATH', runtime.parent)}"
     if "not found" in gpu.space.plain("ldd", program, env=env).stdout:
         pytest.skip(f"the example was built for another CUDA than torch's {runtime.name}")
-    job = gpu.space.run(*WINDOW.split(), "--step-range", "iteration", "--", program, env=env)
+    command = [program]
+    if gpu.machine.is_simulated:
+        # Its runtime loads neither the driver nor the functions that do nothing; torch does both.
+        preload = f"{runtime.parent}/libcuda.so.1:{runtime.parent}/generated/libsim_unmodelled.so"
+        command = ["env", f"LD_PRELOAD={preload}", program]
+    job = gpu.space.run(*WINDOW.split(), "--step-range", "iteration", "--", *command, env=env)
     assert [row["calls"] for row in kernels(job, "cupti").values()] == [10, 10]
