@@ -37,14 +37,15 @@ else()
   set(cuda_sources without_cuda.cpp)
 endif()
 profrun_library(capture
-  SOURCES cupti_search.cpp nsight.cpp nvml.cpp probe.cpp torch_backend.cpp ${cuda_sources}
+  SOURCES cupti_search.cpp nsight.cpp nvml.cpp probe.cpp torch_backend.cpp torch_runtime.cpp
+          ${cuda_sources}
   PUBLIC profrun_trace profrun_sys
   PRIVATE ${cuda_headers})
 
 profrun_library(agent
   SOURCES agent.cpp backend_choice.cpp device_clock.cpp device_monitor.cpp ledger.cpp meter.cpp
           nvtx_ranges.cpp outbox.cpp processor.cpp python_bridge.cpp ranges.cpp recorder.cpp session.cpp
-          step_clock.cpp timeline.cpp
+          step_clock.cpp timeline.cpp training_stream.cpp
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 
 profrun_library(run

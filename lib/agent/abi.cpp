@@ -2,6 +2,8 @@
 
 #include <profrun.h>
 
+#include <bit>
+
 #include "agent/instance.hpp"
 #include "agent/private.h"
 
@@ -10,6 +12,7 @@ using profrun::agent::current;
 using profrun::agent::instance;
 using profrun::agent::Ledger;
 using profrun::agent::Slot;
+using profrun::agent::TrainingStream;
 using profrun::agent::with_agent;
 using profrun::protocol::Metric;
 using profrun::protocol::TimerKind;
@@ -20,6 +23,8 @@ std::optional<int64_t> if_known(int64_t number) {
   return number >= 0 && number < profrun::protocol::step_limit ? std::optional(number)
                                                                : std::nullopt;
 }
+
+void* at_address(uintptr_t address) { return std::bit_cast<void*>(address); }
 
 /// Null beyond the limit on names.
 Ledger::Range* entry_of(profrun_private_range& range, Agent& agent) {
@@ -139,29 +144,61 @@ void profrun_private_phase_pop(int slot) {
   with_agent([&](Agent& agent) { agent.meter().pop_phase(static_cast<Slot>(slot)); });
 }
 
-void profrun_private_use_device(int ordinal) {
-  with_agent([&](Agent& agent) { agent.device_monitor().use_device(ordinal); });
-}
-
-int64_t profrun_private_stamp(int is_recorded) {
-  int64_t stamp = -1;
-  with_agent([&](Agent& agent) { stamp = agent.meter().stamp(is_recorded != 0); });
-  return stamp;
-}
-
-void profrun_private_resolve_stamp(int64_t stamp, int64_t nanoseconds_since_previous) {
-  const std::chrono::nanoseconds time(nanoseconds_since_previous);
+int profrun_private_use_device(int ordinal, uintptr_t current_stream) {
+  auto outcome = TrainingStream::Outcome::failed;
   with_agent([&](Agent& agent) {
-    agent.meter().resolve_stamp(stamp, time.count() >= 0 ? std::optional(time) : std::nullopt);
+    agent.device_monitor().use_device(ordinal);
+    outcome = agent.training_stream().use(ordinal, at_address(current_stream));
   });
+  return static_cast<int>(outcome);
 }
 
-void profrun_private_note_device_lag() {
-  with_agent([](Agent& agent) { agent.meter().note_device_lag(); });
+void profrun_private_set_capturing(int is_capturing) {
+  with_agent([&](Agent& agent) { agent.training_stream().set_capturing(is_capturing != 0); });
 }
 
-void profrun_private_abandon_stamps() {
-  with_agent([](Agent& agent) { agent.meter().abandon_stamps(); });
+int profrun_private_stamp(uintptr_t current_stream, int kind) {
+  auto outcome = TrainingStream::Outcome::failed;
+  with_agent([&](Agent& agent) {
+    outcome = agent.training_stream().stamp(at_address(current_stream),
+                                            static_cast<TrainingStream::Stamp>(kind));
+  });
+  return static_cast<int>(outcome);
+}
+
+int profrun_private_poll_device(uintptr_t current_stream) {
+  auto outcome = TrainingStream::Outcome::failed;
+  with_agent(
+      [&](Agent& agent) { outcome = agent.training_stream().poll(at_address(current_stream)); });
+  return static_cast<int>(outcome);
+}
+
+int64_t profrun_private_pending_on_device() {
+  int64_t pending = 0;
+  with_agent([&](Agent& agent) { pending = agent.training_stream().pending(); });
+  return pending;
+}
+
+void profrun_private_give_up_on_device() {
+  with_agent([](Agent& agent) { agent.training_stream().give_up(); });
+}
+
+int64_t profrun_private_copy_scalar(uintptr_t current_stream, uintptr_t scalar, int type) {
+  std::optional<int64_t> copy;
+  with_agent([&](Agent& agent) {
+    copy = agent.training_stream().copy(at_address(current_stream), at_address(scalar),
+                                        static_cast<TrainingStream::Type>(type));
+  });
+  return copy.value_or(-1);
+}
+
+void profrun_private_log_copies(const char* name, const int64_t* copies, size_t count,
+                                double addend, int automatic) {
+  with_agent([&](Agent& agent) {
+    std::vector<TrainingStream::Term> terms;
+    for (size_t i = 0; i + 1 < count; i += 2) terms.push_back({copies[i], copies[i + 1]});
+    agent.training_stream().log(name, std::move(terms), addend, automatic != 0);
+  });
 }
 
 int64_t profrun_private_budget_waits(int64_t timed, int missed_some) {

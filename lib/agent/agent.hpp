@@ -10,6 +10,7 @@
 #include "agent/python_bridge.hpp"
 #include "agent/ranges.hpp"
 #include "agent/recorder.hpp"
+#include "agent/training_stream.hpp"
 #include "sys/clock.hpp"
 
 namespace profrun::agent {
@@ -29,6 +30,7 @@ class Agent {
 
   Meter& meter() { return meter_; }
   DeviceMonitor& device_monitor() { return device_; }
+  TrainingStream& training_stream() { return training_stream_; }
   Ranges& ranges() { return ranges_; }
   NvtxRanges& nvtx() { return nvtx_; }
   /// Held by all the methods below, also while they call into Python.
@@ -72,6 +74,7 @@ class Agent {
   Ranges ranges_{meter_, timeline_};
   Recorder recorder_{outbox_, timeline_, python_};
   DeviceMonitor device_{outbox_};
+  TrainingStream training_stream_{meter_, [this](const std::string& text) { note({text}); }};
   NvtxRanges nvtx_{settings().step_range,
                    meter_,
                    {[this] { begin_step(); }, [this] { end_step(Ending::own_range); }}};

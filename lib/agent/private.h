@@ -59,12 +59,20 @@ void profrun_private_mark(void);
 void profrun_private_set_skipped(void);
 void profrun_private_add_samples(int64_t count);
 
-/* The GPU's clock: see agent::DeviceClock. Negative nanoseconds stand for "unknown". */
-void profrun_private_use_device(int ordinal);
-int64_t profrun_private_stamp(int is_recorded);
-void profrun_private_resolve_stamp(int64_t stamp, int64_t nanoseconds_since_previous);
-void profrun_private_note_device_lag(void);
-void profrun_private_abandon_stamps(void);
+/* See agent::TrainingStream, whose enums number the outcomes, kinds and types. Streams and scalars
+ * are given by their addresses. CUDA may hold these calls up, so they are made without Python's
+ * lock. */
+int profrun_private_use_device(int ordinal, uintptr_t current_stream);
+void profrun_private_set_capturing(int is_capturing);
+int profrun_private_stamp(uintptr_t current_stream, int kind);
+int profrun_private_poll_device(uintptr_t current_stream);
+int64_t profrun_private_pending_on_device(void);
+void profrun_private_give_up_on_device(void);
+/* Negative if it cannot be copied. */
+int64_t profrun_private_copy_scalar(uintptr_t current_stream, uintptr_t scalar, int type);
+/* `copies` holds a pair for each term: a value, and its divisor or a negative number. */
+void profrun_private_log_copies(const char* name, const int64_t* copies, size_t count,
+                                double addend, int automatic);
 int64_t profrun_private_budget_waits(int64_t timed, int missed_some);
 
 /* Steps. A negative number stands for "unknown", and stages are numbered as in protocol::Stage. */

@@ -14,7 +14,22 @@ namespace {
 
 PyObject* host = nullptr;
 
-enum class Locking { none, steps };
+/// `cuda` lets go of the interpreter's lock, since CUDA may hold the call up.
+enum class Locking { none, steps, cuda };
+
+class WithoutInterpreterLock {
+ public:
+  explicit WithoutInterpreterLock(bool lets_go = true)
+      : state_(lets_go ? PyEval_SaveThread() : nullptr) {}
+  WithoutInterpreterLock(const WithoutInterpreterLock&) = delete;
+  WithoutInterpreterLock& operator=(const WithoutInterpreterLock&) = delete;
+  ~WithoutInterpreterLock() {
+    if (state_ != nullptr) PyEval_RestoreThread(state_);
+  }
+
+ private:
+  PyThreadState* state_;
+};
 
 template <typename Result, typename... Numbers>
 PyObject* call_with(Result (*function)(Numbers...), PyObject* const* arguments, Py_ssize_t count,
@@ -30,13 +45,17 @@ PyObject* call_with(Result (*function)(Numbers...), PyObject* const* arguments, 
       },
       numbers);
   if (PyErr_Occurred() != nullptr) return nullptr;
+  const auto call = [&] {
+    const WithoutInterpreterLock unlocked(locking == Locking::cuda);
+    return std::apply(function, numbers);
+  };
   if constexpr (!std::is_void_v<Result>) {
-    return PyLong_FromLongLong(std::apply(function, numbers));
+    return PyLong_FromLongLong(call());
   } else if (locking == Locking::steps) {
     const StepsLock lock;
-    std::apply(function, numbers);
+    call();
   } else {
-    std::apply(function, numbers);
+    call();
   }
   Py_RETURN_NONE;
 }
@@ -86,6 +105,25 @@ PyObject* deliver(PyObject*, PyObject* arguments) {
   int automatic = 0;
   if (PyArg_ParseTuple(arguments, "Lzdp", &ticket, &name, &value, &automatic) == 0) return nullptr;
   profrun_private_deliver(ticket, name, value, automatic);
+  Py_RETURN_NONE;
+}
+
+PyObject* log_copies(PyObject*, PyObject* arguments) {
+  PyObject* text = nullptr;
+  const char* copies = nullptr;
+  Py_ssize_t bytes = 0;
+  double addend = 0;
+  int automatic = 0;
+  if (PyArg_ParseTuple(arguments, "Uy#dp", &text, &copies, &bytes, &addend, &automatic) == 0)
+    return nullptr;
+  const Owned encoded_name(encoded(text));
+  if (!encoded_name) return nullptr;
+  const char* name = PyBytes_AsString(encoded_name.get());
+  {
+    const WithoutInterpreterLock unlocked;
+    profrun_private_log_copies(name, reinterpret_cast<const int64_t*>(copies),
+                               static_cast<size_t>(bytes) / sizeof(int64_t), addend, automatic);
+  }
   Py_RETURN_NONE;
 }
 
@@ -151,43 +189,48 @@ PyObject* connect(PyObject*, PyObject* function) {
 PyMODINIT_FUNC PyInit__native() {
   using namespace profrun::native;
   constexpr Locking steps = Locking::steps;
-  static PyMethodDef methods[] = {{"log", as_method(profrun::native::log), METH_FASTCALL, nullptr},
-                                  {"log_floats", log_floats, METH_O, nullptr},
-                                  {"deliver", deliver, METH_VARARGS, nullptr},
-                                  {"note", note, METH_VARARGS, nullptr},
-                                  {"report_failure", report_failure, METH_VARARGS, nullptr},
-                                  {"connect", connect, METH_O, nullptr},
-                                  {"leak", leak, METH_O, nullptr},
-                                  method<profrun_private_active>("active"),
-                                  method<profrun_private_wants_nvtx>("wants_nvtx"),
-                                  method<profrun_private_defer>("defer"),
-                                  method<profrun_private_phase_push>("phase_push"),
-                                  method<profrun_private_phase_pop>("phase_pop"),
-                                  method<profrun_private_use_device>("use_device"),
-                                  method<profrun_private_stamp>("stamp"),
-                                  method<profrun_private_resolve_stamp>("resolve_stamp"),
-                                  method<profrun_private_note_device_lag>("note_device_lag"),
-                                  method<profrun_private_abandon_stamps>("abandon_stamps"),
-                                  method<profrun_private_budget_waits>("budget_waits"),
+  constexpr Locking cuda = Locking::cuda;
+  static PyMethodDef methods[] = {
+      {"log", as_method(profrun::native::log), METH_FASTCALL, nullptr},
+      {"log_floats", log_floats, METH_O, nullptr},
+      {"deliver", deliver, METH_VARARGS, nullptr},
+      {"note", note, METH_VARARGS, nullptr},
+      {"report_failure", report_failure, METH_VARARGS, nullptr},
+      {"connect", connect, METH_O, nullptr},
+      {"leak", leak, METH_O, nullptr},
+      {"log_copies", log_copies, METH_VARARGS, nullptr},
+      method<profrun_private_pending_on_device>("pending_on_device"),
+      method<profrun_private_use_device, cuda>("use_device"),
+      method<profrun_private_set_capturing, cuda>("set_capturing"),
+      method<profrun_private_stamp, cuda>("stamp"),
+      method<profrun_private_poll_device, cuda>("poll_device"),
+      method<profrun_private_give_up_on_device, cuda>("give_up_on_device"),
+      method<profrun_private_copy_scalar, cuda>("copy_scalar"),
+      method<profrun_private_active>("active"),
+      method<profrun_private_wants_nvtx>("wants_nvtx"),
+      method<profrun_private_defer>("defer"),
+      method<profrun_private_phase_push>("phase_push"),
+      method<profrun_private_phase_pop>("phase_pop"),
+      method<profrun_private_budget_waits>("budget_waits"),
 
-                                  method<profrun_private_claim_forward>("claim_forward"),
-                                  method<profrun_private_claim_evaluation>("claim_evaluation"),
-                                  method<profrun_private_mark>("mark"),
-                                  method<profrun_private_set_skipped>("set_skipped"),
-                                  method<profrun_private_add_samples>("add_samples"),
-                                  method<profrun_private_set_progress>("set_progress"),
-                                  method<profrun_private_enter_stage>("enter_stage"),
-                                  method<profrun_private_leave_stage>("leave_stage"),
-                                  method<profrun_step, steps>("step"),
-                                  method<profrun_start_profile, steps>("start_profile"),
-                                  method<profrun_stop_profile, steps>("stop_profile"),
-                                  method<profrun_private_begin_step, steps>("begin_step"),
-                                  method<profrun_private_restart_step, steps>("restart_step"),
-                                  method<profrun_private_end_step, steps>("end_step"),
-                                  method<profrun_private_set_step, steps>("set_step"),
-                                  method<profrun_private_make_way, steps>("make_way"),
-                                  method<profrun_private_shutdown, steps>("shutdown"),
-                                  {}};
+      method<profrun_private_claim_forward>("claim_forward"),
+      method<profrun_private_claim_evaluation>("claim_evaluation"),
+      method<profrun_private_mark>("mark"),
+      method<profrun_private_set_skipped>("set_skipped"),
+      method<profrun_private_add_samples>("add_samples"),
+      method<profrun_private_set_progress>("set_progress"),
+      method<profrun_private_enter_stage>("enter_stage"),
+      method<profrun_private_leave_stage>("leave_stage"),
+      method<profrun_step, steps>("step"),
+      method<profrun_start_profile, steps>("start_profile"),
+      method<profrun_stop_profile, steps>("stop_profile"),
+      method<profrun_private_begin_step, steps>("begin_step"),
+      method<profrun_private_restart_step, steps>("restart_step"),
+      method<profrun_private_end_step, steps>("end_step"),
+      method<profrun_private_set_step, steps>("set_step"),
+      method<profrun_private_make_way, steps>("make_way"),
+      method<profrun_private_shutdown, steps>("shutdown"),
+      {}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "profrun._native", nullptr, -1, methods};
   PyObject* module = PyModule_Create(&definition);
   const Owned range(module != nullptr ? make_range_type() : nullptr);

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from profrun import _interrupts
+from profrun import _interrupts, _native
 
 R = TypeVar("R")
 
@@ -19,7 +19,7 @@ R = TypeVar("R")
 index: int | None = None
 #: How many graphs torch is recording, on any thread.
 captures = 0
-#: Held while we ask about events. Asking during a capture spoils it, even from another thread.
+#: Held while Python asks about events. Asking during a capture spoils it, even from another thread.
 querying = _thread.allocate_lock()
 
 
@@ -63,6 +63,7 @@ def is_capturing_graph() -> bool:
 def begin_capture() -> None:
     global captures
     captures += 1
+    _native.set_capturing(True)
     if querying.acquire(timeout=1):
         querying.release()
 
@@ -70,6 +71,7 @@ def begin_capture() -> None:
 def end_capture() -> None:
     global captures
     captures = max(captures - 1, 0)
+    _native.set_capturing(captures > 0)
 
 
 def forget() -> None:

@@ -1,4 +1,5 @@
-"""Reads scalars from a device without waiting for it."""
+"""Reads scalars through torch without waiting, where the agent cannot copy them itself: those of
+another device, stream or type."""
 
 from __future__ import annotations
 
@@ -7,7 +8,6 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from profrun import _device, _native
-from profrun._device_clock import device_clock
 from profrun._warnings import warn_of, warn_once
 
 _SLOTS = 4096
@@ -50,15 +50,8 @@ class DeviceReader:
         if slot is None:
             warn_once("the device is far behind the host, so some values on it were not read")
             return
-        slot.memory.copy_(tensor.reshape(()), non_blocking=True)
-        if (
-            device_clock.runs
-            and device.index == _device.index
-            and device_clock.is_on_training_stream()
-        ):
-            slot.event.record(device_clock.stream)
-        else:
-            slot.event.record(getattr(sys.modules["torch"], device.type).current_stream(device))
+        slot.memory.copy_(tensor.detach().reshape(()), non_blocking=True)
+        slot.event.record(getattr(sys.modules["torch"], device.type).current_stream(device))
         self.pending.append(_Read(slot, _native.defer(), name, automatic))
 
     def _take_slot(self, device: Any, dtype: Any) -> _Slot | None:

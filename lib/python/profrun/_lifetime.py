@@ -55,20 +55,23 @@ def _start_afresh() -> None:
 
 def _await_device() -> None:
     """Wait for the last times and values: not for good, since the device may have hung."""
+    # Values are read with the stamp that follows them.
+    if _native.pending_on_device():
+        device_clock.try_stamp()
     began = progressed = time.monotonic()
-    pending = device_clock.pending + len(device_reader.pending)
+    pending = _native.pending_on_device() + len(device_reader.pending)
     while pending:
         device_clock.poll()
         device_reader.poll()
         now, before = time.monotonic(), pending
-        pending = device_clock.pending + len(device_reader.pending)
+        pending = _native.pending_on_device() + len(device_reader.pending)
         progressed = now if pending < before else progressed
         if now - progressed > _LONGEST_STANDSTILL or now - began > _LONGEST_WAIT:
             break
         time.sleep(0.001)
     device_reader.give_up()
     device_clock.forget()
-    _native.abandon_stamps()
+    _native.give_up_on_device()
 
 
 def _finish() -> None:

@@ -7,10 +7,13 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from profrun import _parameters, _values
+from profrun import _native, _parameters, _values
+from profrun._device_clock import device_clock, term
+from profrun._numbers import UNKNOWN
 from profrun._warnings import warn_of
 
 _MAX_OPTIMIZERS = 16
+_MAX_COPIED_BYTES = 1024 * len(term(0, 0))
 
 
 @dataclass(slots=True)
@@ -34,6 +37,8 @@ class Losses:
         self.has_been_read = False
         #: A float, or a tensor on a device: the sum of what was given to backward().
         self._sum: Any = None
+        #: The further terms of that sum, which the agent has copied from the GPU.
+        self._copies = b""
         self.scale: Any = None
         self._closure_has_run = False
         self._names: list[_Names] = []
@@ -46,7 +51,7 @@ class Losses:
 
     def end_closure(self) -> None:
         """L-BFGS runs its closure many times. The step's loss is that of the first."""
-        self._closure_has_run = self._sum is not None
+        self._closure_has_run = self.is_pending
 
     def add(self, tensors: list[Any]) -> None:
         if self._closure_has_run:
@@ -62,23 +67,37 @@ class Losses:
             return
         if not isinstance(loss, float):
             # A copy: the program may reduce its own in place, and a graph overwrites its outputs.
-            loss = loss.to(sys.modules["torch"].float32, copy=True).reshape(())
+            if self._has_agent_copy(loss):
+                return
+            loss = loss.detach().to(sys.modules["torch"].float32, copy=True).reshape(())
         if self.scale is not None:
             loss = loss / _values.local_scalar(self.scale.reshape(()))
         self._sum = loss if self._sum is None else self._sum + loss
 
+    def _has_agent_copy(self, loss: Any) -> bool:
+        # A loop that never steps must not pile terms up.
+        copy = device_clock.copy(loss) if len(self._copies) < _MAX_COPIED_BYTES else UNKNOWN
+        if copy == UNKNOWN:
+            return False
+        divisor = UNKNOWN if self.scale is None else device_clock.copy(self.scale)
+        if divisor == UNKNOWN and self.scale is not None:
+            return False
+        self._copies += term(copy, divisor)
+        return True
+
     @property
     def is_pending(self) -> bool:
-        return self._sum is not None
+        return self._sum is not None or bool(self._copies)
 
     def take(self) -> Any:
-        """Give the sum so far, and start a new one."""
+        """Give the sum so far, without the terms that the agent has, and start a new one."""
+        self._copies = b""
         loss, self._sum, self.scale, self._closure_has_run = self._sum, None, None, False
         return loss
 
     def discard(self) -> None:
         if not self._closure_has_run:
-            self._sum = None
+            self._sum, self._copies = None, b""
 
     def forget_names(self) -> None:
         self._names.clear()
@@ -108,18 +127,24 @@ class Losses:
 
     def log(self, optimizer: Any) -> None:
         """After `optimizer` has stepped."""
+        has_loss, copies = self.is_pending, self._copies
         loss = self.take()
         suffix = self._suffixes.get(id(optimizer))
         if suffix is None:
-            if self._suffixes and loss is None:
+            if self._suffixes and not has_loss:
                 return
-            if (suffix := self._find_suffix(optimizer, loss is not None)) is None:
+            if (suffix := self._find_suffix(optimizer, has_loss)) is None:
                 return
             self._suffixes[id(optimizer)] = suffix
         if groups := getattr(optimizer, "param_groups", None):
             _values.log("lr" + suffix, groups[0].get("lr"), True)
-        _values.log("loss" + suffix, loss, True)
-        self.has_been_read = loss is not None
+        if not copies:
+            _values.log("loss" + suffix, loss, True)
+        elif loss is None or isinstance(loss, float):
+            _native.log_copies("loss" + suffix, copies, loss or 0.0, True)
+        elif (copy := device_clock.copy(loss)) != UNKNOWN:
+            _native.log_copies("loss" + suffix, copies + term(copy, UNKNOWN), 0.0, True)
+        self.has_been_read = has_loss
 
 
 losses = Losses()

@@ -55,7 +55,7 @@ def _ask_driver() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {_SIGNAL})
     record = b""
     with contextlib.suppress(Exception):
-        device_clock.poll_while_blocked()
+        device_clock.poll()
     with contextlib.suppress(Exception):
         record = _flight_recorder.dump()
     _State.is_asking_driver = False

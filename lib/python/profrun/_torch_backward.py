@@ -8,7 +8,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
-from profrun import _device, _native, _torch_graphs
+from profrun import _native, _torch_graphs
 from profrun._device_clock import device_clock
 from profrun._losses import losses
 from profrun._numbers import BACKWARD, WAIT
@@ -59,15 +59,13 @@ def before_backward(
         return None
     roots = tensors if isinstance(tensors, (list, tuple)) else (tensors,)
     roots = [root for root in roots if isinstance(root, torch.Tensor) and root.requires_grad]
-    if _device.is_capturing_graph():
+    if not device_clock.is_settled and roots and roots[0].is_cuda:
+        device_clock.use(roots[0].device, is_of_loss=True)
+    if not device_clock.stamp_training():
         _torch_graphs.record_backward(roots if grad_tensors is None else [])
         return None
     state.in_backward = True
     state.thread = get_ident()
-    if roots and roots[0].is_cuda:
-        device_clock.use(roots[0].device, is_of_loss=True)
-    if device_clock.runs:
-        device_clock.stamp()
     if not order.is_known:
         order.on_backward()
     tracker.before_backward()

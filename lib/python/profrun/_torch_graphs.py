@@ -71,12 +71,9 @@ def _after_capture(graph: Any, result: Any) -> None:
 
 def _before_replay(graph: Any) -> _Recording | None:
     recording = _recordings.get(graph)
-    if recording is None or _device.is_capturing_graph():
+    if recording is None or not device_clock.stamp_training():
         return None
     state.thread = get_ident()
-    if device_clock.runs:
-        device_clock.follow_stream()
-        device_clock.stamp()
     if recording.has_backward:
         tracker.before_backward()
     if recording.updates:

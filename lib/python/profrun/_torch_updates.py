@@ -8,7 +8,7 @@ from threading import get_ident
 from types import FunctionType
 from typing import Any
 
-from profrun import _compiler, _device, _native, _parameters, _torch_graphs
+from profrun import _compiler, _native, _parameters, _torch_graphs
 from profrun._adapter import RAISED
 from profrun._device_clock import device_clock
 from profrun._losses import losses
@@ -25,16 +25,15 @@ def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     if state.update_depth > 1:
         tracker.on_inner_update(optimizer)
         return optimizer
-    state.update_is_recorded = _device.is_capturing_graph()
-    if state.update_is_recorded:
-        return optimizer
+    state.update_is_recorded = False
     if not state.in_backward:
-        state.thread = get_ident()
-        if device_clock.runs:
-            device_clock.follow_stream()
-            device_clock.stamp()
-        elif torch.cuda.is_initialized() and (device := _parameters.device_of(optimizer)):
+        is_new_to_cuda = not device_clock.runs and torch.cuda.is_initialized()
+        if is_new_to_cuda and (device := _parameters.device_of(optimizer)) is not None:
             device_clock.use(device)
+        if not device_clock.stamp_training():
+            state.update_is_recorded = True
+            return optimizer
+        state.thread = get_ident()
         tracker.before_update(optimizer)
     _native.phase_push(OPTIMIZER)
     return optimizer

@@ -87,28 +87,36 @@ def _before_stream_waits(event: Any, stream: Any = None) -> bool:
         return False
     if stream is None:
         return device_clock.is_on_training_stream() and _begin()
-    return stream.stream_id == device_clock.stream.stream_id and _begin()
+    return getattr(stream, "cuda_stream", None) == device_clock.stream and _begin()
 
 
 def _patch_method(owner: type, name: str, before: Before, is_budgeted: bool = True) -> None:
-    method = getattr(owner, name, None)
-    if method is None:
+    if name not in vars(owner):
         return
+    original, method = vars(owner)[name], getattr(owner, name)
 
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         return method(self, *args, **kwargs)
 
     timed = adapter.wrap(_named(call, name), before, _end)
 
-    # This runs hundreds of times in a step that has spent its budget, and must cost almost nothing.
+    # Once a step has spent its budget, hundreds of calls may follow. So the hook leaves until the next.
     def within_budget(self: Any, *args: Any, **kwargs: Any) -> Any:
         if _compiler.is_tracing() or device_clock.wait_budget > 0:
             return timed(self, *args, **kwargs)
         device_clock.missed_waits = True
+        # The program may have put a patch of its own around ours.
+        if vars(owner).get(name) is hook:
+            setattr(owner, name, original)
+            device_clock.on_step_end.append(come_back)
         return method(self, *args, **kwargs)
 
-    hook = _named(within_budget, name) if is_budgeted else timed
-    setattr(owner, name, functools.wraps(method)(hook))
+    def come_back() -> None:
+        if vars(owner).get(name) is original:
+            setattr(owner, name, hook)
+
+    hook = functools.wraps(method)(_named(within_budget, name) if is_budgeted else timed)
+    setattr(owner, name, hook)
 
 
 def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:

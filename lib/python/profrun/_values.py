@@ -6,15 +6,19 @@ import sys
 from typing import Any
 
 from profrun import _native
-from profrun._device_clock import device_clock
+from profrun._device_clock import device_clock, term
 from profrun._device_reader import device_reader
+from profrun._numbers import UNKNOWN
 from profrun._warnings import warn_of
 
 
 def local_scalar(tensor: Any) -> Any:
-    """A one-element tensor as a float if it is on the CPU, or else detached. None if unreadable."""
-    if type(tensor) is sys.modules["torch"].Tensor and tensor.is_cpu:
-        return float(tensor.item()) if tensor.numel() == 1 else None
+    """A one-element tensor as a float if it is on the CPU, or else as a tensor. None if unreadable."""
+    if type(tensor) is sys.modules["torch"].Tensor:
+        if tensor.is_cpu:
+            return float(tensor.item()) if tensor.numel() == 1 else None
+        if tensor.is_cuda:
+            return tensor if tensor.numel() == 1 else None
     if hasattr(tensor, "placements"):
         # Reading any other DTensor would start a collective.
         if not all(placement.is_replicate() for placement in tensor.placements):
@@ -48,7 +52,10 @@ def _log_tensor(name: str, tensor: Any, automatic: bool) -> None:
     else:
         if not device_clock.runs:
             device_clock.use(scalar.device)
-        device_reader.read(name, scalar, automatic)
+        if (copy := device_clock.copy(scalar)) != UNKNOWN:
+            _native.log_copies(name, term(copy, UNKNOWN), 0.0, automatic)
+        else:
+            device_reader.read(name, scalar, automatic)
 
 
 class _Holder:

@@ -8,7 +8,6 @@ import gc
 import json
 import os
 import sys
-import time
 from pathlib import Path
 
 import hook_clock
@@ -28,6 +27,12 @@ HOOKED = (
     (dist.ProcessGroup, "_reduce_scatter_base"),
     (torch.cuda.Event, "wait"),
 )
+# The clock is started in their callers, since profrun swaps its hooks in and out.
+CALLERS = (
+    (dist, "all_gather_into_tensor"),
+    (dist, "reduce_scatter_tensor"),
+    (torch.cuda.Stream, "wait_event"),
+)
 STEP_MS = 100
 CHECKED_STEP = 3
 kind, steps, turn = sys.argv[1], int(sys.argv[2]), sys.argv[3]
@@ -38,12 +43,6 @@ class Optimizer(torch.optim.Optimizer):
 
     def step(self):
         pass
-
-
-def elapsed_time(self, end):
-    """profrun times more waits in longer steps. Taking turns makes them long, and so does FSDP2 on
-    a slow processor, so the device's clock is slowed until a step lasts STEP_MS on it."""
-    return torch._C._CudaEventBase.elapsed_time(self, end) * clock_rate
 
 
 def make_model():
@@ -96,7 +95,6 @@ cores = sorted(os.sched_getaffinity(0))
 os.sched_setaffinity(0, {cores[RANK % len(cores)]})
 for owner, name in (*HOOKED, (FSDPState, "_root_post_backward_final_callback")):
     hook_clock.set_during(owner, name, runs=False)
-torch.cuda.Event.elapsed_time, clock_rate = elapsed_time, 1.0
 torch.cuda.set_device(RANK)
 if kind == "fsdp":
     # FSDP2 has no Work to wait for, so this only stops NCCL's watchdog, whose thousands of CUDA
@@ -113,16 +111,14 @@ own_turns, other_turns = (os.open(f"{each}-{RANK}.fifo", os.O_RDWR) for each in 
 if turn == "first":
     os.write(own_turns, b".")
 
-rows, last_began = [], time.perf_counter()
+rows = []
 for step in range(steps):
     if step == CHECKED_STEP - 1:
-        for owner, name in HOOKED:
+        for owner, name in CALLERS:
             hook_clock.set_during(owner, name, runs=True)
         hook_clock.run_in_collectors_callbacks()
         gc.freeze()
     os.read(own_turns, 1)
-    began = time.perf_counter()
-    clock_rate, last_began = min(1, STEP_MS / 1e3 / (began - last_began)), began
     hook_clock.check(step == CHECKED_STEP)
     before = reading()
     train_step()

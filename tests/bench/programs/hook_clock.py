@@ -36,18 +36,16 @@ def switch(runs):
 
 
 def set_during(owner, name, runs):
-    """Run or stop the clock during a method, around any hooks that it has by now."""
+    """Run or stop the clock during a function, around any hooks that it has by now."""
     method = getattr(owner, name)
 
-    def switching(self, *args, **kwargs):
+    def switching(*args, **kwargs):
         ran = switch(runs)
         try:
-            return method(self, *args, **kwargs)
+            return method(*args, **kwargs)
         finally:
             switch(ran)
 
-    # pybind11 takes a caller of another name for a subclass that overrides the method.
-    switching.__code__ = switching.__code__.replace(co_name=name)
     setattr(owner, name, switching)
 
 

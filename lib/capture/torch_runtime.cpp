@@ -1,0 +1,99 @@
+#include "capture/torch_runtime.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <string>
+
+#include "sys/library.hpp"
+
+namespace profrun::capture {
+namespace {
+
+constexpr int not_ready = 600;
+constexpr int device_to_host = 2;
+
+}  // namespace
+
+TorchRuntime::TorchRuntime() {
+  // A search in this library goes on in those that it links, and so never finds another's copy.
+  std::string prefix = "cuda";
+  auto torch = sys::Library::mapped("libc10_cuda");
+  if (!torch) {
+    prefix = "hip";
+    torch = sys::Library::mapped("libc10_hip");
+  }
+  if (!torch) throw std::runtime_error("torch has no libc10_cuda");
+  const auto require = [&](const char* name, auto& function) {
+    torch->require((prefix + name).c_str(), function);
+  };
+  require("GetDevice", get_device_);
+  require("GetLastError", get_last_error_);
+  require("StreamIsCapturing", stream_is_capturing_);
+  require("EventCreateWithFlags", event_create_);
+  require("EventRecord", event_record_);
+  require("EventQuery", event_query_);
+  require("EventElapsedTime", event_elapsed_time_);
+  require("HostAlloc", host_alloc_);
+  require("MemcpyAsync", memcpy_async_);
+}
+
+void TorchRuntime::check(int error, const char* function) const {
+  if (error == 0) return;
+  get_last_error_();
+  throw std::runtime_error(std::string(function) + " failed with CUDA error " +
+                           std::to_string(error));
+}
+
+int TorchRuntime::current_device() const {
+  int device = 0;
+  check(get_device_(&device), "cudaGetDevice");
+  return device;
+}
+
+bool TorchRuntime::is_capturing(Stream stream) const {
+  int status = 0;
+  if (stream_is_capturing_(stream, &status) == 0) return status != 0;
+  get_last_error_();
+  return true;
+}
+
+TorchRuntime::Event TorchRuntime::create_event() const {
+  Event event = nullptr;
+  check(event_create_(&event, 0), "cudaEventCreateWithFlags");
+  return event;
+}
+
+void TorchRuntime::record(Event event, Stream stream) const {
+  check(event_record_(event, stream), "cudaEventRecord");
+}
+
+bool TorchRuntime::is_done(Event event) const {
+  const int error = event_query_(event);
+  if (error == not_ready) {
+    get_last_error_();
+    return false;
+  }
+  check(error, "cudaEventQuery");
+  return true;
+}
+
+std::chrono::nanoseconds TorchRuntime::between(Event first, Event second) const {
+  float milliseconds = 0;
+  check(event_elapsed_time_(&milliseconds, first, second), "cudaEventElapsedTime");
+  // Events of two streams may have been reached in the other order.
+  return std::chrono::nanoseconds(std::llround(std::max(milliseconds * 1e6, 0.0)));
+}
+
+void* TorchRuntime::allocate_pinned(size_t bytes) const {
+  void* memory = nullptr;
+  check(host_alloc_(&memory, bytes, 0), "cudaHostAlloc");
+  return memory;
+}
+
+void TorchRuntime::copy_to_pinned(void* target, const void* source, size_t bytes,
+                                  Stream stream) const {
+  check(memcpy_async_(target, source, bytes, device_to_host, stream), "cudaMemcpyAsync");
+}
+
+}  // namespace profrun::capture
