@@ -130,7 +130,8 @@ void Meter::push_phase(Slot slot) {
   const Nanos now = sys::monotonic_now();
   pass_.clock.push(slot, now);
   if (device_) device_->push(slot, now);
-  if (slot == Slot::wait) processor_.begin_wait();
+  // Beside a GPU, only the share of the readings in which the host had no lead counts anyway.
+  if (slot == Slot::wait && !device_) processor_.begin_wait();
 }
 
 void Meter::pop_phase(Slot slot) {

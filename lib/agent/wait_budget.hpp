@@ -34,8 +34,8 @@ class WaitBudget {
   /// A rank that has loaded or saved is late for the first collective that follows.
   static constexpr int64_t first_waits = 2;
   static constexpr int64_t always_affordable = 6;
-  /// A wait takes about 20 microseconds to time, which is 0.1% of this.
-  static constexpr std::chrono::milliseconds step_time_per_wait{20};
+  /// Timing a wait takes up to 40 microseconds, on caches that the model has just emptied.
+  static constexpr std::chrono::milliseconds step_time_per_wait{100};
 
   int64_t waits_ = 0;
   int64_t steps_ = 0;

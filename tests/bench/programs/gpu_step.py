@@ -13,6 +13,7 @@ from pathlib import Path
 import hook_clock
 import torch
 import torch.distributed as dist
+from torch.distributed.distributed_c10d import AllgatherOptions
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.fsdp._fully_shard._fsdp_state import FSDPState
 from torch.utils.data import DataLoader
@@ -27,12 +28,6 @@ HOOKED = (
     (dist.ProcessGroup, "_reduce_scatter_base"),
     (torch.cuda.Event, "wait"),
 )
-# The clock is started in their callers, since profrun swaps its hooks in and out.
-CALLERS = (
-    (dist, "all_gather_into_tensor"),
-    (dist, "reduce_scatter_tensor"),
-    (torch.cuda.Stream, "wait_event"),
-)
 STEP_MS = 100
 CHECKED_STEP = 3
 kind, steps, turn = sys.argv[1], int(sys.argv[2]), sys.argv[3]
@@ -43,6 +38,24 @@ class Optimizer(torch.optim.Optimizer):
 
     def step(self):
         pass
+
+
+def call_collective(group, name, output, source, options):
+    """What torch's functions come down to. Their checks would drown the hooks in noise."""
+    options.asyncOp = False
+    ran = hook_clock.switch(True)
+    getattr(group, name)(output, source, options)
+    hook_clock.switch(ran)
+
+
+def all_gather(output, source, group, async_op):
+    call_collective(group, "_allgather_base", output, source, AllgatherOptions())
+
+
+def reduce_scatter(output, input, group, op, async_op):
+    options = dist.ReduceScatterOptions()
+    options.reduceOp = op
+    call_collective(group, "_reduce_scatter_base", output, input, options)
 
 
 def make_model():
@@ -114,8 +127,9 @@ if turn == "first":
 rows = []
 for step in range(steps):
     if step == CHECKED_STEP - 1:
-        for owner, name in CALLERS:
-            hook_clock.set_during(owner, name, runs=True)
+        # The clock starts in the callers, since profrun swaps its hooks in and out.
+        hook_clock.set_during(torch.cuda.Stream, "wait_event", runs=True)
+        dist.all_gather_into_tensor, dist.reduce_scatter_tensor = all_gather, reduce_scatter
         hook_clock.run_in_collectors_callbacks()
         gc.freeze()
     os.read(own_turns, 1)
