@@ -70,7 +70,12 @@ void TrainingStream::set_capturing(bool is_capturing) {
 TrainingStream::Outcome TrainingStream::stamp(Stream current, Stamp kind) {
   const std::lock_guard lock(mutex_);
   const Outcome outcome = if_safe(current, [&](const TorchRuntime& runtime) {
-    if (kind == Stamp::following) stream_ = current;
+    if (kind == Stamp::following && current != stream_) {
+      // A stamp on the new stream would not show that the copies on the old one are done.
+      if (copies_ > (recorded_.empty() ? finished_copies_ : recorded_.back().copies))
+        record(runtime, false);
+      stream_ = current;
+    }
     // First, so that our own time is not charged to a phase that begins here.
     if (kind != Stamp::optional) read_finished(runtime);
     record(runtime, kind != Stamp::optional);

@@ -89,3 +89,23 @@ def test_a_process_group_written_in_python_keeps_its_meaning(gpu):
             print(type(error).__name__, str(error).splitlines()[0])
     """
     assert gpu.run("", code=code).out == gpu.plain(code=code).stdout != ""
+
+
+def test_values_of_any_type_and_stream_arrive_and_micro_batches_add_up(gpu):
+    code = """
+        import profrun, torch
+        weight = torch.zeros((), device="cuda", requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=0.1)
+        class Loss(torch.autograd.Function):
+            forward = staticmethod(lambda _, weight, value: torch.tensor(value).cuda())
+            backward = staticmethod(lambda _, gradient: (gradient, None))
+        kinds = (torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int64)
+        for _ in range(3):
+            profrun.log(**{str(kind): torch.tensor(3, dtype=kind).cuda() for kind in kinds})
+            with torch.cuda.stream(torch.cuda.Stream()): profrun.log(aside=torch.tensor(3.0).cuda())
+            for value in (1.0, 2.0): Loss.apply(weight, value).backward()
+            optimizer.step()
+    """
+    metrics = gpu.run("", code=code).fit()["metrics"]
+    del metrics["lr"]
+    assert [(each["min"], each["max"]) for each in metrics.values()] == [(3, 3)] * 7
