@@ -15,7 +15,8 @@ endfunction()
 set(json nlohmann_json::nlohmann_json)
 
 profrun_library(sys
-  SOURCES fd.cpp files.cpp library.cpp process.cpp socket.cpp text.cpp ticks.cpp worker.cpp
+  SOURCES fd.cpp files.cpp library.cpp memory.cpp pid_namespace.cpp process.cpp socket.cpp text.cpp
+          ticks.cpp worker.cpp
   PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 profrun_library(window SOURCES window.cpp)
@@ -44,14 +45,14 @@ profrun_library(capture
 
 profrun_library(agent
   SOURCES agent.cpp backend_choice.cpp device_clock.cpp device_monitor.cpp ledger.cpp meter.cpp
-          nvtx_ranges.cpp outbox.cpp processor.cpp python_bridge.cpp ranges.cpp recorder.cpp session.cpp
-          step_clock.cpp timeline.cpp training_stream.cpp
+          nvtx_ranges.cpp outbox.cpp processor.cpp python_bridge.cpp ranges.cpp rank_claim.cpp
+          recorder.cpp session.cpp step_clock.cpp timeline.cpp training_stream.cpp window_memory.cpp
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 
 profrun_library(run
   SOURCES decoder.cpp directory.cpp distribution.cpp entries.cpp fold.cpp journal.cpp leftovers.cpp
-          promises.cpp replay.cpp run.cpp series.cpp slow_trigger.cpp spool.cpp steady_steps.cpp
-          step_anatomy.cpp step_fold.cpp step_times.cpp window_fold.cpp
+          own_stalls.cpp promises.cpp replay.cpp run.cpp secrets.cpp series.cpp slow_trigger.cpp
+          spool.cpp steady_steps.cpp step_anatomy.cpp step_fold.cpp step_times.cpp window_fold.cpp
   PUBLIC profrun_protocol profrun_window profrun_sys
   PRIVATE ${json} ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
 
@@ -76,8 +77,9 @@ profrun_library(report
 profrun_library(launch
   SOURCES archive.cpp attempts.cpp blame.cpp children.cpp console.cpp control.cpp deaths.cpp
           early_exit.cpp environment.cpp family.cpp flight_record.cpp guardian.cpp hang_guard.cpp
-          intake.cpp loop.cpp orders.cpp publisher.cpp relay.cpp signals.cpp spawn.cpp
-          stack_collector.cpp stack_report.cpp supervisor.cpp wait_graph.cpp watchdog.cpp
+          intake.cpp job_signals.cpp loop.cpp orders.cpp process_ids.cpp publisher.cpp relay.cpp
+          scratch_keeper.cpp signals.cpp spare_relay.cpp spawn.cpp stack_collector.cpp stack_report.cpp
+          stand_in.cpp supervisor.cpp terminal.cpp wait_graph.cpp watchdog.cpp
   PUBLIC profrun_run profrun_window profrun_protocol profrun_sys
   PRIVATE ${json} ${PROFRUN_FMT} Boost::headers Boost::filesystem)
 

@@ -7,7 +7,9 @@ pytest.register_assert_rewrite("harness", "installed")
 import without_torch  # noqa: E402
 from harness import Space  # noqa: E402
 
-# A shell starts background jobs with SIGINT ignored, and profrun would rightly pass that on.
+# A shell starts background jobs with SIGINT ignored, and nohup ignores SIGHUP. profrun would rightly
+# pass that on.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

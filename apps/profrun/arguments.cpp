@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <map>
 
 #include <CLI/CLI.hpp>
 
@@ -128,6 +129,25 @@ double positive_number(const std::string& text, bool zero_is_allowed) {
     throw std::invalid_argument(zero_is_allowed ? "it must not be negative" : "it must be above 0");
   }
   return number;
+}
+
+std::chrono::duration<double> duration(const std::string& text, bool zero_is_allowed) {
+  const std::map<std::string, double> units = {{"ms", 1e-3}, {"s", 1},    {"sec", 1},   {"m", 60},
+                                               {"min", 60},  {"h", 3600}, {"d", 86'400}};
+  if (text.empty() || std::isalpha(static_cast<unsigned char>(text.back())) == 0)
+    return std::chrono::duration<double>(positive_number(text, zero_is_allowed));
+  double seconds = 0;
+  for (size_t at = 0; at < text.size();) {
+    const size_t letters = text.find_first_not_of("0123456789.-", at);
+    const size_t end = std::min(text.find_first_of("0123456789", letters), text.size());
+    const auto unit = units.find(text.substr(letters, end - letters));
+    if (unit == units.end())
+      throw std::invalid_argument("that is not a number of seconds, or a time such as 10m or 2h");
+    seconds += unit->second * positive_number(text.substr(at, letters - at), true);
+    at = end;
+  }
+  if (seconds == 0 && !zero_is_allowed) throw std::invalid_argument("it must be above 0");
+  return std::chrono::duration<double>(seconds);
 }
 
 size_t choice(const std::string& text, const std::vector<std::string_view>& choices) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -46,6 +47,8 @@ class Arguments {
 
 int64_t whole_number(const std::string& text, int64_t least, int64_t most = int64_t{1} << 45U);
 double positive_number(const std::string& text, bool zero_is_allowed = false);
+/// Seconds, or with units as in 90s, 10m, 2h, 1d, 500ms and 1h30m.
+std::chrono::duration<double> duration(const std::string& text, bool zero_is_allowed = false);
 /// The index of `text` among `choices`.
 size_t choice(const std::string& text, const std::vector<std::string_view>& choices);
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <set>
+#include <thread>
 
 #include "commands.hpp"
 #include "launch/control.hpp"
@@ -9,6 +10,16 @@
 
 namespace profrun::app {
 namespace {
+
+/// A live launcher may be about to listen, or to put back a socket that was deleted.
+std::optional<std::string> ask_launcher(const std::filesystem::path& journal,
+                                        const run::Header& header, const launch::Request& request) {
+  for (int tries = 1;; ++tries) {
+    auto reply = launch::send_request({header.scratch}, request);
+    if (reply || tries == 40 || !run::is_live(journal)) return reply;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+}
 
 /// Asks each of the run's launchers on this node, and prints their answers.
 void ask(const run::Directory& directory, const launch::Request& request) {
@@ -19,7 +30,7 @@ void ask(const run::Directory& directory, const launch::Request& request) {
     if (!header) continue;
     if (header->host != sys::host_name()) {
       if (run::is_live(journal)) elsewhere = header->host;
-    } else if (const auto reply = launch::send_request({header->scratch}, request)) {
+    } else if (const auto reply = ask_launcher(journal, *header, request)) {
       print(*reply);
       answered = true;
     }

@@ -21,19 +21,32 @@ namespace {
 
 namespace fs = std::filesystem;
 
-int report_run(const run::Directory& directory, OutputFormat::Kind format) {
-  // Held throughout, so that what we write is never older than what a launcher has written.
+/// Gives why the files were left as they are, if the user should know.
+std::optional<std::string> rewrite_reports(const report::Assessment& assessment,
+                                           const run::Directory& directory, ptrdiff_t were_live) {
+  // A launcher waits for this lock at its end, so nothing slow may happen under it.
   const sys::Fd turn = run::take_turn(directory);
+  // One that has ended meanwhile has written newer ones.
+  if (std::ranges::count_if(directory.journals(), run::is_live) < were_live) return std::nullopt;
+  try {
+    run::take_in_leftovers(directory, assessment.run);
+    if (were_live == 0 && report::has_better_reports(directory, assessment.run))
+      return "they hold more than the journal, which has since been cut or damaged";
+    // Without a first entry there is nothing that could improve on the files.
+    if (!assessment.run.header.run_id.empty()) report::write_reports(assessment, directory);
+    return std::nullopt;
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+}
+
+int report_run(const run::Directory& directory, OutputFormat::Kind format) {
+  const ptrdiff_t live = std::ranges::count_if(directory.journals(), run::is_live);
   const run::Run run = run::replay(directory.journals());
   const report::Traces traces = report::gather_traces(run, directory);
   const report::Assessment assessment(run, traces);
-  try {
-    run::take_in_leftovers(directory, run);
-    // Without a first entry there is nothing that could improve on the files.
-    if (!run.header.run_id.empty()) report::write_reports(assessment, directory);
-  } catch (const std::system_error& error) {
-    launch::print_message(std::string("the report files were not rewritten: ") + error.what());
-  }
+  if (const auto why = rewrite_reports(assessment, directory, live))
+    launch::print_message("the report files were not rewritten: " + *why);
   print(format == OutputFormat::json       ? report::summary_json(assessment)
         : format == OutputFormat::markdown ? report::summary_markdown(assessment)
                                            : report::summary_text(assessment));

@@ -24,7 +24,7 @@ int run_command(const Words& words) {
   launch::Job& job = options->job;
 
   // Before the run directory is touched: a typing error must not move an earlier run aside.
-  const std::string& name = job.header.command.front();
+  const std::string& name = job.command.front();
   const auto program = sys::find_program(name);
   const std::string hint = name.ends_with(".py") ? "; did you mean: -- python " + name : "";
   if (!program) return give_up(launch::exit_not_found, name + ": command not found" + hint);
@@ -47,6 +47,11 @@ int run_command(const Words& words) {
   }
 
   const run::Claim claim = run::claim_directory(options->output, job.header);
+  for (const auto& folder : {claim.directory.logs(), claim.directory.traces()}) {
+    if (std::filesystem::is_symlink(folder))
+      launch::print_message(folder.string() +
+                            " is a symbolic link, so nothing will be written there");
+  }
   LiveReporter reporter(options->progress, job.header, claim);
   try {
     return launch::launch(job, claim, reporter);

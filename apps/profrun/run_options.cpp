@@ -1,6 +1,7 @@
 #include "run_options.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <sstream>
@@ -139,12 +140,12 @@ void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions
   arguments.option("--master-port", "PORT",
                    "Its port (default: a free one; 29500 with several nodes)",
                    number(place.master_port, 1, 65535));
-  arguments.option(
-      "--shutdown-timeout", "SECONDS", "Time between SIGTERM and SIGKILL (default 30)",
-      [&](Text text) { job.shutdown_timeout = protocol::Seconds(positive_number(text, true)); });
+  arguments.option("--shutdown-timeout", "SECONDS",
+                   "Time between SIGTERM and SIGKILL (default 30; or as 10m, 2h)",
+                   [&](Text text) { job.shutdown_timeout = duration(text, true); });
   arguments.option("--hang-timeout", "SECONDS",
                    "Show the stacks and stop a job that long without a step",
-                   [&](Text text) { job.hang_timeout = protocol::Seconds(positive_number(text)); });
+                   [&](Text text) { job.hang_timeout = duration(text); });
   arguments.flag("--no-auto", no_auto, "Do not detect steps; the program reports them");
 }
 
@@ -236,6 +237,10 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
   header.host = sys::host_name();
   header.started = std::chrono::floor<run::Time>(sys::wall_now());
   place_job(place, options.job);
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  options.job.secrets = run::Secrets(header.command, environment);
+  options.job.command = std::exchange(header.command, options.job.secrets.masked_command());
   return options;
 }
 

@@ -211,6 +211,10 @@ void profrun_private_claim_forward() {
   with_agent([](Agent& agent) { agent.meter().claim_forward(); });
 }
 
+void profrun_private_claim_optimizer() {
+  with_agent([](Agent& agent) { agent.meter().claim_optimizer(); });
+}
+
 void profrun_private_claim_evaluation() {
   with_agent([](Agent& agent) { agent.meter().claim_evaluation(); });
 }
@@ -261,6 +265,15 @@ void profrun_private_leave_stage() {
 
 void profrun_private_make_way() {
   with_agent([](Agent& agent) { agent.make_way(); });
+}
+
+void profrun_private_cut_window(int cause) {
+  with_agent(
+      [&](Agent& agent) { agent.cut_window(static_cast<profrun::agent::Recorder::Cut>(cause)); });
+}
+
+void profrun_private_set_stalling(int is_stalling) {
+  with_agent([&](Agent& agent) { agent.set_stalling(is_stalling != 0); });
 }
 
 void profrun_private_shutdown() {

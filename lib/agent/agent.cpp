@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "sys/clock.hpp"
+#include "sys/pid_namespace.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::agent {
@@ -14,24 +14,20 @@ using protocol::Stage;
 
 namespace {
 
-std::filesystem::path holder_file(const protocol::Scratch& scratch, int rank) {
-  return scratch.root / ("rank-" + std::to_string(rank));
+std::optional<int64_t> number_in(const char* variable) {
+  return protocol::parse_whole(sys::environment(variable).value_or(""));
 }
 
-void hold(const protocol::Scratch& scratch, int rank) {
-  if (!std::filesystem::exists(scratch.settings())) return;
-  std::ofstream(holder_file(scratch, rank)) << std::to_string(::getpid());
+/// No rank of the job that this process belongs to is as high as this.
+int above_own_job(int rank, std::optional<int64_t> world_size) {
+  int64_t above = std::max<int64_t>(rank + 1, world_size.value_or(0));
+  for (const char* name : {"SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})
+    above = std::max(above, number_in(name).value_or(0));
+  return static_cast<int>(std::min<int64_t>(above, protocol::rank_limit));
 }
 
-/// A program that a rank runs, such as an evaluation, inherits the rank's number.
-bool is_held_by_ancestor(const protocol::Scratch& scratch, int rank) {
-  const auto holder =
-      protocol::parse_whole(sys::read_file(holder_file(scratch, rank)).value_or(""));
-  for (auto above = holder ? sys::parent_of(::getpid()) : std::nullopt; above > 0;
-       above = sys::parent_of(above.value_or(0))) {
-    if (above == holder) return true;
-  }
-  return false;
+int64_t microseconds_now() {
+  return std::chrono::floor<std::chrono::microseconds>(sys::wall_now()).count();
 }
 
 /// The program's first own training step replaces those that were detected before it.
@@ -66,7 +62,7 @@ void Agent::at_edge(const Edge& edge, Nanos before) {
 bool Agent::identify() {
   if (announced_) return true;
   identity_ = PythonBridge::identity();
-  if (identity_.rank && is_held_by_ancestor(outbox_.scratch(), *identity_.rank)) identity_ = {};
+  if (identity_.rank && claim_.is_held_by_ancestor(*identity_.rank)) identity_ = {};
   at_edge([&] {
     if (identity_.rank) recorder_.set_rank(*identity_.rank);
     return false;
@@ -77,13 +73,26 @@ bool Agent::identify() {
 bool Agent::become_rank() {
   if (announced_) return true;
   if (!identify() || !identity_.rank) return false;
-  hold(outbox_.scratch(), *identity_.rank);
-  const auto restarts =
-      protocol::parse_whole(sys::environment("TORCHELASTIC_RESTART_COUNT").value_or(""));
-  outbox_.announce(*identity_.rank,
-                   {::getpid(), identity_.local_ranks, identity_.world_size,
-                    std::min<int64_t>(restarts.value_or(0), INT32_MAX), created_.count()});
-  PythonBridge::offer_stacks(*identity_.rank);
+  const int own_rank = *identity_.rank;
+  const int64_t restarts =
+      std::clamp<int64_t>(number_in("TORCHELASTIC_RESTART_COUNT").value_or(0), 0, INT32_MAX);
+  // After a restart, the process that was this rank may still be on its way out.
+  const int rank =
+      claim_.take(own_rank, restarts > 0 ? protocol::rank_limit
+                                         : above_own_job(own_rank, identity_.world_size));
+  identity_.rank = rank;
+  at_edge([&] {
+    recorder_.set_rank(rank);
+    return false;
+  });
+  outbox_.announce(rank, {::getpid(), identity_.local_ranks, identity_.world_size, restarts,
+                          created_.count(), sys::own_pid_namespace(), rank != own_rank});
+  if (rank != own_rank) {
+    note({"two processes train at once as rank " + std::to_string(own_rank) +
+          ", so the later one is reported as rank " + std::to_string(rank) +
+          "; the progress lines average them, and a profrun for each would keep them apart"});
+  }
+  PythonBridge::offer_stacks(rank);
   announced_ = true;
   return true;
 }
@@ -154,6 +163,10 @@ void Agent::end_step(Ending ending) {
             own ? ended : sys::monotonic_now());
   }
   device_.on_step(ended);
+  if (recorder_.scratch_was_repaired()) {
+    claim_.renew();
+    PythonBridge::offer_stacks(identity_.rank.value_or(0));
+  }
   if (ending == Ending::own && !step_began_) begin(false, ended);
 }
 
@@ -200,6 +213,19 @@ void Agent::make_way() {
   at_edge([&] { return recorder_.make_way(); });
 }
 
+void Agent::cut_window(Recorder::Cut cause) {
+  const std::lock_guard lock(steps_);
+  at_edge([&] {
+    // The next thread to step may then open a window that has had no step yet.
+    if (cause == Recorder::Cut::thread_ended) step_began_.reset();
+    return recorder_.cut(cause);
+  });
+}
+
+void Agent::set_stalling(bool is_stalling) {
+  outbox_.send_anyway(identity_.rank.value_or(0), protocol::Stall{is_stalling, microseconds_now()});
+}
+
 void Agent::shutdown() {
   const std::lock_guard lock(steps_);
   if (meter_.flush() && !announced_ && identify()) {
@@ -213,14 +239,17 @@ void Agent::shutdown() {
     return true;
   });
   if (announced_) report_exit("", "");
+  claim_.release();
 }
 
 void Agent::report_exit(const std::string& error, const std::string& traceback) {
-  const auto now = std::chrono::floor<std::chrono::microseconds>(sys::wall_now());
+  const int64_t now = microseconds_now();
+  const PythonBridge::Identity identity = announced_ ? identity_ : PythonBridge::identity();
   // A loader worker's exception is raised again in its rank.
-  if (const auto rank = announced_ ? identity_.rank : PythonBridge::identity().rank) {
-    outbox_.send_anyway(*rank, protocol::Exit{::getpid(), now.count(), error, traceback});
-  }
+  if (!identity.rank) return;
+  outbox_.send_anyway(*identity.rank,
+                      protocol::Exit{::getpid(), now, error, traceback, sys::own_pid_namespace(),
+                                     identity.local_ranks});
 }
 
 }  // namespace profrun::agent

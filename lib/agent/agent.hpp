@@ -9,6 +9,7 @@
 #include "agent/nvtx_ranges.hpp"
 #include "agent/python_bridge.hpp"
 #include "agent/ranges.hpp"
+#include "agent/rank_claim.hpp"
 #include "agent/recorder.hpp"
 #include "agent/training_stream.hpp"
 #include "sys/clock.hpp"
@@ -51,6 +52,9 @@ class Agent {
   void start_profile();
   void stop_profile();
   void make_way();
+  void cut_window(Recorder::Cut cause);
+  /// For the time in which a window's edge holds the rank up by our own work.
+  void set_stalling(bool is_stalling);
   void disable_capture() { recorder_.disable(); }
   void shutdown();
   /// With an empty error, the exit is an orderly one.
@@ -68,6 +72,7 @@ class Agent {
   void at_edge(const Edge& edge, Nanos before = sys::monotonic_now());
 
   Outbox outbox_;
+  RankClaim claim_{outbox_.scratch().rank_locks()};
   Timeline timeline_;
   PythonBridge python_;
   Meter meter_{outbox_, timeline_};

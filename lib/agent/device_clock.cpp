@@ -114,6 +114,7 @@ void DeviceClock::run(Restart /*restart*/) {
 void DeviceClock::run(Action action) {
   switch (action) {
     case Action::claim_forward: pass_.clock.claim_forward(time_); return;
+    case Action::claim_optimizer: return pass_.clock.claim_optimizer(time_);
     case Action::claim_evaluation: return pass_.clock.claim_evaluation(time_);
     case Action::mark: return pass_.clock.mark(time_);
     case Action::miss_waits: pass_.has_untimed_waits = true; return;

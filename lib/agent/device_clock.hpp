@@ -17,7 +17,15 @@ namespace profrun::agent {
 /// waits here until its stamp is resolved. Time is an argument: this class calls no CUDA.
 class DeviceClock {
  public:
-  enum class Action { claim_forward, claim_evaluation, mark, enter_stage, leave_stage, miss_waits };
+  enum class Action {
+    claim_forward,
+    claim_optimizer,
+    claim_evaluation,
+    mark,
+    enter_stage,
+    leave_stage,
+    miss_waits
+  };
 
   /// How a step ends.
   struct End {

@@ -46,6 +46,8 @@ class Ledger {
   /// Whether so many metrics wait that they should go ahead of their step.
   [[nodiscard]] bool is_full() const;
 
+  void count_dropped() { ++dropped_; }
+
   protocol::Part take();
   /// Undoes take().
   void put_back(protocol::Part part);

@@ -154,6 +154,12 @@ void Meter::claim_forward() {
   if (timeline_.is_open()) timeline_.add(trace::Kind::phase, slot_name(Slot::forward), forward);
 }
 
+void Meter::claim_optimizer() {
+  const std::lock_guard lock(mutex_);
+  pass_.clock.claim_optimizer(sys::monotonic_now());
+  if (device_) device_->add(DeviceClock::Action::claim_optimizer);
+}
+
 void Meter::claim_evaluation() {
   const std::lock_guard lock(mutex_);
   const Nanos now = sys::monotonic_now();
@@ -174,6 +180,11 @@ void Meter::mark() {
 void Meter::set_skipped() {
   const std::lock_guard lock(mutex_);
   pass_.skipped = true;
+}
+
+void Meter::count_dropped() {
+  const std::lock_guard lock(mutex_);
+  ledger_.count_dropped();
 }
 
 void Meter::add_samples(int64_t count) {

@@ -37,9 +37,12 @@ class Meter {
   void push_phase(Slot slot);
   void pop_phase(Slot slot);
   void claim_forward();
+  void claim_optimizer();
   void claim_evaluation();
   void mark();
   void set_skipped();
+  /// Counts an event that could not be recorded.
+  void count_dropped();
   void add_samples(int64_t count);
 
   /// These are DeviceClock's. From the first stamp on, steps are timed on the GPU too.

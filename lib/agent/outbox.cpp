@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <stdexcept>
+#include <thread>
 
 #include "protocol/encoder.hpp"
 #include "sys/clock.hpp"
@@ -17,6 +18,9 @@ namespace {
 constexpr size_t max_held = 256;
 
 sys::Fd open_pipe(const std::filesystem::path& path) {
+  // If $TMPDIR has just been cleaned, the launcher is about to put the pipe back.
+  for (int tries = 0; tries < 20 && !std::filesystem::exists(path); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
   if (!std::filesystem::is_fifo(path)) throw std::runtime_error(path.string() + " is not a FIFO");
   // Read-write, so that a dead launcher cannot raise SIGPIPE in the job.
   return sys::out_of_the_way(sys::open_fd(path, O_RDWR | O_NONBLOCK));

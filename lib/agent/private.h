@@ -54,6 +54,7 @@ void profrun_private_deliver(int64_t ticket, const char* name, double value, int
 void profrun_private_phase_push(int slot);
 void profrun_private_phase_pop(int slot);
 void profrun_private_claim_forward(void);
+void profrun_private_claim_optimizer(void);
 void profrun_private_claim_evaluation(void);
 void profrun_private_mark(void);
 void profrun_private_set_skipped(void);
@@ -84,8 +85,11 @@ void profrun_private_set_progress(int64_t epoch, int64_t total);
 void profrun_private_enter_stage(int stage, int64_t total);
 void profrun_private_leave_stage(void);
 void profrun_private_make_way(void);
+/* Causes are numbered as in agent::Recorder::Cut. */
+void profrun_private_cut_window(int cause);
 void profrun_private_shutdown(void);
 
+void profrun_private_set_stalling(int is_stalling);
 void profrun_private_note(const char* text, int idle);
 void profrun_private_report_failure(const char* error, const char* traceback);
 /* Whether --nvtx-ranges was given. */

@@ -46,7 +46,9 @@ PythonBridge::Identity PythonBridge::identity() {
     const auto number = protocol::parse_whole(text);
     return number > 0 && number <= protocol::rank_limit ? number : std::nullopt;
   };
-  identity.local_ranks = count(sys::environment("LOCAL_WORLD_SIZE").value_or(""));
+  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
+    if (!identity.local_ranks) identity.local_ranks = count(sys::environment(name).value_or(""));
+  }
   identity.world_size = count(ask_if_possible("world_size"));
   if (!identity.world_size)
     identity.world_size = count(sys::environment("WORLD_SIZE").value_or(""));
@@ -69,5 +71,6 @@ void PythonBridge::start_torch(const std::string& options) { ask("start_torch", 
 void PythonBridge::stop_torch(const std::filesystem::path& trace) { ask("stop_torch", trace); }
 void PythonBridge::start_nvtx(bool shapes) { ask("start_nvtx", shapes ? "record_shapes" : ""); }
 void PythonBridge::stop_nvtx() { ask("stop_nvtx"); }
+void PythonBridge::cut_full_window_soon() { ask_if_possible("cut_full_window_soon"); }
 
 }  // namespace profrun::agent

@@ -33,6 +33,7 @@ class PythonBridge : public capture::Framework {
   void stop_torch(const std::filesystem::path& trace) override;
   void start_nvtx(bool record_shapes) override;
   void stop_nvtx() override;
+  void cut_full_window_soon() override;
 };
 
 }  // namespace profrun::agent

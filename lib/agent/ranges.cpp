@@ -1,5 +1,6 @@
 #include "agent/ranges.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -13,11 +14,34 @@ struct OpenRanges {
     int64_t start;
     bool in_nvtx;
   };
-  std::array<Frame, 128> frames;
+  /// Each coroutine of a thread may have one open.
+  static constexpr size_t max_frames = size_t{1} << 16U;
+
+  std::array<Frame, 128> first_frames;
+  Frame* frames;  ///< Those, or for as long as more are open, a block on the heap.
+  size_t capacity;
   size_t depth;
   size_t too_deep;  ///< Pushes beyond the last frame, which are not timed.
   /// By the address of the name, which is usually a literal.
   std::array<Ledger::Range*, 61> recent;
+
+  /// Gives false if there can be no more.
+  bool grow() {
+    if (capacity == max_frames) return false;
+    const bool is_first = capacity == 0;
+    Frame* more = is_first ? first_frames.data() : new Frame[max_frames];
+    std::copy_n(frames, depth, more);
+    frames = more;
+    capacity = is_first ? first_frames.size() : max_frames;
+    return true;
+  }
+
+  void remove_last() {
+    if (--depth > 0 || capacity != max_frames) return;
+    delete[] frames;
+    frames = nullptr;
+    capacity = 0;
+  }
 
   Ledger::Range*& recent_for(const char* name) {
     return recent[reinterpret_cast<uintptr_t>(name) % recent.size()];
@@ -29,7 +53,7 @@ thread_local OpenRanges open_ranges;
 [[gnu::noinline]] OpenRanges& this_threads() { return open_ranges; }
 
 bool try_open(OpenRanges& open, Ledger::Range& range, const sys::Ticks& ticks) {
-  if (open.depth == open.frames.size()) return false;
+  if (open.depth == open.capacity) return false;
   open.frames[open.depth++] = {&range, ticks.now(), false};
   return true;
 }
@@ -53,9 +77,9 @@ void Ranges::push(const char* name) {
 
 void Ranges::push(Ledger::Range* range) {
   OpenRanges& open = this_threads();
-  if (open.depth == open.frames.size()) {
+  if (open.depth == open.capacity && !open.grow()) {
     ++open.too_deep;
-    return;
+    return meter_.count_dropped();
   }
   const bool in_nvtx =
       range != nullptr && timeline_.is_open() && timeline_.begin_range(range->name);
@@ -70,7 +94,7 @@ bool Ranges::try_pop(const Ledger::Range* range) noexcept {
       !frame.range->try_add(ticks_.since(frame.start))) {
     return false;
   }
-  --open.depth;
+  open.remove_last();
   return true;
 }
 
@@ -87,7 +111,7 @@ void Ranges::pop(const Ledger::Range* range) {
   const Nanos time = ticks_.since(frame.start);
   const Nanos now = sys::monotonic_now();
   for (; after < open.depth; ++after) open.frames[after - 1] = open.frames[after];
-  --open.depth;
+  open.remove_last();
 
   if (frame.range == nullptr) return;
   if (frame.in_nvtx) Timeline::end_range();

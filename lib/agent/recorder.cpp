@@ -54,7 +54,8 @@ bool Recorder::is_capturing_graph() { return capture::is_capturing_graph(equipme
 void Recorder::take_orders(window::Step step) {
   if (!control_ || !rank_) return;
   last_begun_ = step;
-  for (const protocol::Order& order : page()->begin_step(step, orders_seen_, {*rank_, pid_})) {
+  for (const protocol::Order& order :
+       page()->begin_step(step, orders_seen_, {*rank_, pid_}, settings().ranks)) {
     if (!order.ranks.contains(*rank_)) continue;
     if (order.start) {
       window_.request({*order.start, order.end});
@@ -96,7 +97,8 @@ bool Recorder::after_step(window::Step step, Interval interval) {
   if (control_ && rank_ && !window_.has_requests()) page()->set_served(*rank_, orders_seen_);
   const auto& plan = window_.open();
   if (plan && plan->ends_by(step + 1) && is_capturing_graph()) return false;
-  if (window_.after_step(step) != Edge::close) return false;
+  if (window_.after_step(step) != Edge::close)
+    return session_ && session_->is_full() && cut(Cut::at_memory_bound);
   close();
   return true;
 }
@@ -137,11 +139,40 @@ bool Recorder::make_way() {
   return collides;
 }
 
+bool Recorder::cut(Cut cause) {
+  const std::optional<window::Plan> plan = window_.open();
+  if (!session_ || !plan || is_capturing_graph()) return false;
+  const std::unique_ptr<Session> session = std::exchange(session_, nullptr);
+  (void)window_.stop();
+  if (cause == Cut::at_memory_bound) {
+    note(
+        "a window was closed early, and kept, so that it would not run the job out of memory; "
+        "capture fewer steps, with --end or --max-iterations");
+    session->cut_short("the window was cut short at the bound on its memory");
+  } else if (session->has_steps() || called_for_) {
+    session->cut_short("the window was cut short because the thread that opened it ended");
+  } else {
+    session->discard();
+    window_.request(*plan);
+    note("a window lacks the start of its first step: the thread that had opened it ended");
+  }
+  return true;
+}
+
+bool Recorder::scratch_was_repaired() {
+  const uint32_t repairs = control_ ? page()->repairs() : 0;
+  return std::exchange(repairs_seen_, repairs) != repairs;
+}
+
 void Recorder::shutdown() {
   close("the job ended inside the window");
   window_ = window::Window();
   capture::notice_exit();
-  equipment_.saver.drain(std::chrono::seconds(120));
+  if (equipment_.saver.drain(std::chrono::seconds(10))) return;
+  const std::string place = equipment_.outbox.scratch().root.string();
+  note("the rank's exit is waiting for a window's trace to be written to " + place);
+  if (!equipment_.saver.drain(std::chrono::seconds(110)))
+    note("writing a window's trace to " + place + " stalled for two minutes, and was given up");
 }
 
 void Recorder::close(const std::string& why) {

@@ -14,6 +14,11 @@ namespace profrun::agent {
 /// Methods that give a bool say whether capture opened or closed, which takes time out of a step.
 class Recorder {
  public:
+  enum class Cut {
+    at_memory_bound,
+    thread_ended,  ///< The one that started torch's profiler, which no other can stop.
+  };
+
   Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework);
 
   /// A new rank drops what was captured under the old one.
@@ -29,10 +34,13 @@ class Recorder {
   bool stop();
   /// Closes early, because the program is about to start a profiler that ours would collide with.
   bool make_way();
+  bool cut(Cut cause);
   /// Closes what is open, and waits until it is saved.
   void shutdown();
 
   [[nodiscard]] const protocol::Settings& settings() const { return equipment_.settings; }
+  /// Whether the launcher has had to put the scratch directory back since the last call.
+  bool scratch_was_repaired();
   /// For a process forked while its parent was capturing.
   void disable() { disabled_ = true; }
 
@@ -49,6 +57,7 @@ class Recorder {
   std::unique_ptr<sys::SharedMemory> control_;
   int32_t pid_;
   uint16_t orders_seen_ = 0;
+  uint32_t repairs_seen_ = 0;
   std::optional<int> rank_;
   window::Window window_;
   std::unique_ptr<Session> session_;

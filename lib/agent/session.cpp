@@ -10,6 +10,8 @@ namespace {
 
 using protocol::WindowState;
 
+constexpr window::Step most_steps_of_a_short_window = 100;
+
 /// A capture that has stopped, on its way to the scratch directory.
 struct Stopped {
   protocol::WindowUpdate update;
@@ -72,6 +74,11 @@ void Session::adopt(StartedBackend started, window::Step step) {
   update_.reason = started_.reason;
   update_.start = step;
   last_step_.reset();
+  if (started_.kind == protocol::Backend::torch) {
+    profiled_thread_ = std::this_thread::get_id();
+    memory_.emplace(update_.end && *update_.end - step <= most_steps_of_a_short_window,
+                    [&framework = equipment_.framework] { framework.cut_full_window_soon(); });
+  }
   // With --step-range, NVTX leads back to us.
   equipment_.timeline.open(started_.kind == protocol::Backend::cuda &&
                            equipment_.settings.step_range.empty() &&
@@ -104,6 +111,13 @@ void Session::after_step(window::Step step, Interval interval) {
   last_step_ = step;
   equipment_.timeline.add(trace::Kind::step, std::string(trace::step_prefix) + std::to_string(step),
                           interval);
+  if (profiled_thread_ && profiled_thread_ != std::this_thread::get_id()) {
+    profiled_thread_.reset();
+    update_.notes.emplace_back(
+        "operators are missing: steps ran on another thread than the one that opened the window");
+  }
+  is_full_ = (memory_ && memory_->after_step()) || equipment_.timeline.is_nearly_full() ||
+             (started_.backend && started_.backend->is_nearly_full());
 }
 
 void Session::close(const std::string& why) {
@@ -114,10 +128,18 @@ void Session::close(const std::string& why) {
   finish(true);
 }
 
+void Session::cut_short(const std::string& why) {
+  update_.end = last_step_ ? *last_step_ + 1 : update_.start;
+  update_.partial = true;
+  update_.notes.push_back(why);
+  finish(true);
+}
+
 void Session::discard() { finish(false); }
 
 void Session::finish(bool keep) {
   const Nanos began = sys::monotonic_now();
+  memory_.reset();
   equipment_.timeline.end_nvtx();
   auto stopped = std::make_shared<Stopped>();
   stopped->harvest = equipment_.timeline.close();

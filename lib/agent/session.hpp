@@ -2,10 +2,12 @@
 
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "agent/backend_choice.hpp"
 #include "agent/outbox.hpp"
 #include "agent/timeline.hpp"
+#include "agent/window_memory.hpp"
 #include "sys/worker.hpp"
 #include "window/window.hpp"
 
@@ -32,9 +34,13 @@ class Session {
 
   /// Stops the backend, and saves on another thread. `why` is a note on an early end.
   void close(const std::string& why = "");
+  /// The same, for a window that was to go on whether or not it has a planned end.
+  void cut_short(const std::string& why);
   /// Stops the backend, and keeps nothing.
   void discard();
 
+  /// Whether the window has reached the bound on its memory.
+  [[nodiscard]] bool is_full() const { return is_full_; }
   [[nodiscard]] bool has_steps() const { return last_step_.has_value(); }
   [[nodiscard]] protocol::Backend backend() const { return update_.backend; }
 
@@ -49,6 +55,10 @@ class Session {
   StartedBackend started_;
   std::optional<window::Step> missed_step_;
   std::optional<window::Step> last_step_;
+  std::optional<WindowMemory> memory_;  ///< Only with the torch backend.
+  bool is_full_ = false;
+  /// Torch's profiler sees the operators of this thread alone.
+  std::optional<std::thread::id> profiled_thread_;
 };
 
 }  // namespace profrun::agent

@@ -52,6 +52,13 @@ Interval StepClock::claim_forward(Nanos now) {
   return forward;
 }
 
+void StepClock::claim_optimizer(Nanos now) {
+  settle(now);
+  total(Slot::rest).time -= unclaimed_;
+  total(Slot::optimizer).time += unclaimed_;
+  anchor(now);
+}
+
 void StepClock::mark(Nanos now) {
   settle(now);
   marked_ = totals_;

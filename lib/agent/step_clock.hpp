@@ -45,6 +45,9 @@ class StepClock {
   /// Nothing announces a forward pass. When a backward pass begins, this declares that the time
   /// outside any phase since the last fetch, backward pass or optimizer step was one.
   Interval claim_forward(Nanos now);
+  /// Nothing announces the end of an optimizer's closure. This gives the same time to the
+  /// optimizer.
+  void claim_optimizer(Nanos now);
 
   /// Remembers this moment, for take_to_mark() or claim_evaluation().
   void mark(Nanos now);

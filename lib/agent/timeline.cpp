@@ -13,7 +13,7 @@ namespace {
 
 namespace nvtx = capture::nvtx;
 
-/// 56 MiB, for a window that is never closed.
+/// 56 MiB.
 constexpr size_t max_spans = size_t{1} << 20U;
 
 thread_local int nvtx_depth = 0;
@@ -42,6 +42,11 @@ capture::Harvest Timeline::close() {
   const std::lock_guard lock(mutex_);
   open_ = false;
   return std::exchange(harvest_, {});
+}
+
+bool Timeline::is_nearly_full() {
+  const std::lock_guard lock(mutex_);
+  return harvest_.trace.spans.size() >= max_spans / 8 * 7;
 }
 
 void Timeline::add(trace::Kind kind, std::string_view name, Interval interval) {

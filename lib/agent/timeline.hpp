@@ -21,6 +21,8 @@ class Timeline {
 
   /// Cheap enough to ask for every range.
   [[nodiscard]] bool is_open() const { return open_.load(std::memory_order_relaxed); }
+  /// Whether it will soon have to drop spans.
+  [[nodiscard]] bool is_nearly_full();
   /// Times are on the monotonic clock. What began before the window is cut to fit.
   void add(trace::Kind kind, std::string_view name, Interval interval);
 

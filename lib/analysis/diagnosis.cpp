@@ -120,7 +120,7 @@ Diagnosis diagnose(const run::Run& run, const GpuOf& gpu_of) {
   result.is_judged = job.steady_steps >= fewest_steps;
   if (result.is_judged) {
     findings = stalls(job);
-    add(uneven_work(run, job));
+    if (!run.has_separate_trainings) add(uneven_work(run, job));
     result.processor = processor_remark(job);
   }
   const std::vector<GpuCapture> captures = captures_in(run, job, gpu_of);

@@ -30,6 +30,9 @@ class Framework {
   virtual void stop_torch(const std::filesystem::path& trace) = 0;
   virtual void start_nvtx(bool record_shapes) = 0;
   virtual void stop_nvtx() = 0;
+  /// Has the program's main thread close the window as soon as it can. Any thread may call it, and
+  /// it never waits.
+  virtual void cut_full_window_soon() = 0;
 };
 
 /// What a window has gathered.
@@ -46,6 +49,8 @@ class Backend {
 
   /// On the stepping thread, before each later step of the window.
   virtual void next_step() {}
+  /// Whether it will soon have to drop records. Torch's profiler never does, and grows instead.
+  [[nodiscard]] virtual bool is_nearly_full() const { return false; }
   /// On the stepping thread, which it holds up no longer than it must.
   virtual void stop() = 0;
   /// After stop(), even a failed one, on another thread.

@@ -80,6 +80,8 @@ class CuptiBackend : public Backend {
     }
   }
 
+  [[nodiscard]] bool is_nearly_full() const override { return cupti_buffers::is_nearly_full(); }
+
   void stop() override {
     try {
       is_gpu_behind_ = !synchronize_if_harmless(driver_, framework_);

@@ -80,6 +80,13 @@ void open(const Cupti& cupti) {
 
 bool are_any_lent() { return store().lent > 0; }
 
+bool is_nearly_full() {
+  const std::lock_guard lock(store().mutex);
+  const std::optional<Batch>& kept = store().kept;
+  // More are still in CUPTI's buffers.
+  return kept && kept->spans.size() >= max_spans / 4 * 3;
+}
+
 Batch close() {
   const std::lock_guard lock(store().mutex);
   Batch all = std::exchange(store().kept, std::nullopt).value_or(Batch{});

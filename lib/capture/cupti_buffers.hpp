@@ -11,6 +11,8 @@ void open(const Cupti& cupti);
 /// Whether CUPTI still holds a buffer, and so may have records to come.
 bool are_any_lent();
 
+bool is_nearly_full();
+
 /// All records since open(); `unusable` includes those over the cap. Later ones are discarded.
 Batch close();
 

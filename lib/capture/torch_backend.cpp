@@ -1,7 +1,27 @@
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
 #include "capture/backend.hpp"
 
 namespace profrun::capture {
 namespace {
+
+/// Once Kineto has started, its exit handlers wait for a thread that a forked child does not have.
+/// Handlers run last first, so this one ends such a child after Python is done, and before those.
+void keep_kineto_from_forked_exits() {
+  static pid_t started_in = 0;
+  if (started_in != 0) return;
+  started_in = ::getpid();
+  ::on_exit(
+      [](int status, void*) {
+        if (::getpid() == started_in) return;
+        std::fflush(nullptr);
+        ::_exit(status);
+      },
+      nullptr);
+}
 
 class TorchBackend : public Backend {
  public:
@@ -10,6 +30,7 @@ class TorchBackend : public Backend {
     if (!framework_.has_torch()) throw NotReady("the process has not imported torch");
     if (framework_.is_profiling()) throw NotReady("the program is running its own profiler");
     framework_.start_torch(options);
+    keep_kineto_from_forked_exits();
   }
 
   void stop() override { framework_.stop_torch(trace_); }

@@ -14,12 +14,12 @@ namespace profrun::launch {
 
 struct Archive::State {
   struct Spool {
-    sys::Fd file;
+    int file = -1;
     uint64_t journaled = 0;
     uint64_t released = 0;
   };
 
-  State(int journal, protocol::Scratch where) : writer(journal), scratch(std::move(where)) {}
+  explicit State(int journal) : writer(journal) {}
 
   template <typename Work>
   void attempt(const Work& work) {
@@ -35,11 +35,10 @@ struct Archive::State {
   void write(const std::vector<Piece>& pieces) {
     for (const Piece& piece : pieces) {
       Spool& spool = spools[piece.source];
-      if (!spool.file)
-        spool.file = sys::try_open_fd(run::spool_path(scratch, piece.source), O_RDWR);
+      if (piece.spool >= 0) spool.file = piece.spool;
       const std::string bytes =
           piece.bytes.empty()
-              ? sys::read_at(spool.file.get(), static_cast<off_t>(piece.offset), piece.size)
+              ? sys::read_at(piece.spool, static_cast<off_t>(piece.offset), piece.size)
               : piece.bytes;
       writer.add({piece.source, piece.offset, piece.time, bytes});
       spool.journaled = piece.offset + piece.size;
@@ -53,25 +52,23 @@ struct Archive::State {
     constexpr uint64_t unit = 1U << 20U;
     const uint64_t end = spool.journaled / unit * unit;
     if (end == spool.released) return;
-    ::fallocate(spool.file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+    ::fallocate(spool.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                 static_cast<off_t>(spool.released), static_cast<off_t>(end - spool.released));
     spool.released = end;
   }
 
   run::JournalWriter writer;
-  protocol::Scratch scratch;
   std::map<run::SourceId, Spool> spools;
   std::string failure;
   std::atomic<bool> failed = false;
 };
 
-Archive::Archive(const run::Claim& claim, const protocol::Scratch& scratch)
-    : state_(std::make_shared<State>(claim.journal.get(), scratch)) {}
+Archive::Archive(const run::Claim& claim) : state_(std::make_shared<State>(claim.journal.get())) {}
 
-void Archive::add(const run::Record& record, bool spooled) {
+void Archive::add(const run::Record& record, int spool) {
   if (state_->failed) return;
-  waiting_.push_back({record.source, record.offset, record.time, record.bytes.size(),
-                      spooled ? std::string() : std::string(record.bytes)});
+  waiting_.push_back({record.source, record.offset, record.time, record.bytes.size(), spool,
+                      spool >= 0 ? std::string() : std::string(record.bytes)});
 }
 
 void Archive::commit() {
@@ -106,7 +103,7 @@ void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch) {
   };
   const std::filesystem::path sequel = run::Directory::sequel(claim.journal_path);
   try {
-    std::filesystem::create_directories(claim.directory.events());
+    sys::make_own_folder(claim.directory.events());
     sys::replace_file(sequel, write);
   } catch (const std::system_error&) {
     run::keep_scratch(claim, scratch);
@@ -121,7 +118,7 @@ void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch) {
 
 void restore_journal(const run::Claim& claim) {
   if (std::filesystem::exists(claim.journal_path)) return;
-  std::filesystem::create_directories(claim.directory.events());
+  sys::make_own_folder(claim.directory.events());
   sys::replace_file(claim.journal_path, [&](const auto& draft) {
     const sys::Fd copy = sys::open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
     std::string block;

@@ -15,9 +15,9 @@ namespace profrun::launch {
 /// stalls, or once it has failed, they wait in the spools and not in memory.
 class Archive {
  public:
-  Archive(const run::Claim& claim, const protocol::Scratch& scratch);
+  explicit Archive(const run::Claim& claim);
 
-  void add(const run::Record& record, bool spooled);
+  void add(const run::Record& record, int spool);
   /// Has all that was added written out.
   void commit();
   /// Waits for that. Gives false if the disk stalls.
@@ -34,6 +34,7 @@ class Archive {
     uint64_t offset;
     run::Time time;
     size_t size;
+    int spool;
     std::string bytes;  ///< Only if the spool does not have them.
   };
   struct State;

@@ -31,12 +31,20 @@ bool Blame::Suspect::has_failed() const {
   return exception || (died && !said_farewell);
 }
 
-bool Blame::Suspect::lost_a_peer() const {
-  constexpr std::array signs = {"closed by peer",   "reset by peer",    "Broken pipe",
-                                "DistNetworkError", "DistBackendError", "remote process exited"};
+bool Blame::Suspect::raised_any_of(std::initializer_list<const char*> signs) const {
   return exception && std::ranges::any_of(signs, [&](const char* sign) {
            return exception->error.find(sign) != std::string::npos;
          });
+}
+
+bool Blame::Suspect::lost_a_peer() const {
+  return raised_any_of({"closed by peer", "reset by peer", "Broken pipe", "DistNetworkError",
+                        "DistBackendError", "remote process exited"});
+}
+
+bool Blame::Suspect::lost_a_child() const {
+  return !is_rank && raised_any_of({"ChildFailedError", "ProcessRaisedException",
+                                    "ProcessExitedException", "CalledProcessError"});
 }
 
 void Blame::on_child(pid_t pid, int rank) { suspects_[pid] = {.rank = rank, .is_child = true}; }
@@ -50,8 +58,7 @@ void Blame::on_hello(pid_t pid, int rank) {
   suspects_[pid].is_rank = true;
 }
 
-void Blame::on_report(int rank, const protocol::Exit& report) {
-  const auto pid = static_cast<pid_t>(report.pid);
+void Blame::on_report(pid_t pid, int rank, const protocol::Exit& report) {
   if (!suspects_.contains(pid) && suspects_.size() < max_suspects) suspects_[pid].rank = rank;
   const auto suspect = suspects_.find(pid);
   if (suspect == suspects_.end()) return;
@@ -64,7 +71,8 @@ void Blame::on_report(int rank, const protocol::Exit& report) {
   if (exception && run::Time(report.at - exception->at) < 5s) return;
   exception = report;
   suspect->second.steps_since_exception = 0;
-  if (suspect->second.is_rank) raised_.insert(pid);
+  suspect->second.has_local_ranks = report.local_ranks.has_value();
+  raised_.insert(pid);
 }
 
 void Blame::on_step(int rank) {
@@ -74,6 +82,7 @@ void Blame::on_step(int rank) {
     // On its way out, a rank still closes the step before the exception.
     if (found->second.rank != rank || ++found->second.steps_since_exception < 2) return false;
     found->second.exception.reset();
+    if (found->second.is_helper()) suspects_.erase(found);
     return true;
   });
 }
@@ -126,6 +135,41 @@ bool Blame::is_wrapper(const Suspect& suspect, const run::Run& run) const {
   return suspect.is_child && !suspect.is_rank && !run.header.spawned_ranks && suspects_.size() > 1;
 }
 
+bool Blame::has_own_cause(const Suspect& suspect) const {
+  if (was_stopped(suspect)) return false;
+  if (!suspect.exception) return WIFSIGNALED(suspect.wait_status.value_or(0));
+  return !suspect.lost_a_peer() && !suspect.lost_a_child() &&
+         !suspect.raised_any_of({"SystemExit"});
+}
+
+bool Blame::was_lived_through(const Suspect& helper, const run::Run& run) const {
+  const run::Time raised(helper.exception ? helper.exception->at : 0);
+  const auto any_later = [&](const auto& condition) {
+    return std::ranges::any_of(suspects_, [&](const auto& entry) {
+      const Suspect& other = entry.second;
+      return (other.exception ? run::Time(other.exception->at) : other.died) > raised &&
+             condition(other);
+    });
+  };
+  const bool is_worker = helper.has_local_ranks && !run.header.spawned_ranks;
+  if (any_later([&](const Suspect& other) {
+        return other.rank == helper.rank && has_own_cause(other) &&
+               !(is_worker && is_wrapper(other, run));
+      })) {
+    return true;
+  }
+  const bool has_launcher =
+      is_worker || any_later([](const Suspect& other) { return other.lost_a_child(); });
+  // A launcher takes its time to stop the other ranks. A shell that ends because of a Python's
+  // exception does so at once, and with Python's status.
+  const Suspect& child = suspects_.at(failed_children_.front());
+  if (!helper.died) return raised + 10s < child.died;
+  if (has_launcher) return *helper.died + 60s < child.died;
+  const bool has_other_status =
+      child.rank == helper.rank && sys::shell_status(child.wait_status.value_or(0)) != 1;
+  return *helper.died + (has_other_status ? 0s : 1s) <= child.died;
+}
+
 run::Time Blame::onset(const Suspect& suspect, const run::Run& run) const {
   run::Time time =
       suspect.exception ? run::Time(suspect.exception->at) : suspect.died.value_or(run::Time{});
@@ -153,12 +197,16 @@ run::Failure Blame::describe(const Suspect& culprit, const run::Run& run) const 
   } else if (raised && culprit.exception) {
     failure.reason = "exception";
     failure.message = fmt::format("{} failed{}: {}", who, where, culprit.exception->error);
+    if (culprit.raised_any_of({"imed out", "imeout"}))
+      failure.gave_up_at = run::Time(culprit.exception->at);
     std::istringstream traceback(culprit.exception->traceback);
     for (std::string line; std::getline(traceback, line);) failure.details.push_back("  " + line);
   } else if (WIFSIGNALED(status)) {
     failure.reason = "signal";
     failure.message =
         fmt::format("{} was killed by {}{}", who, sys::signal_name(WTERMSIG(status)), where);
+    // That is how NCCL's watchdog ends a rank.
+    if (WTERMSIG(status) == SIGABRT) failure.gave_up_at = culprit.died;
     if (WTERMSIG(status) == SIGKILL) {
       failure.message +=
           "; unless someone killed it, it ran out of memory: look for the OOM killer in dmesg";
@@ -178,9 +226,7 @@ run::Ending Blame::verdict(const run::Run& run) const {
   std::vector<int> fallen;
   for (const auto& [pid, suspect] : suspects_) {
     if (!suspect.has_failed()) continue;
-    // Any Python process reports its exception, also a helper whose failure the job lived through.
-    const bool is_helper = !suspect.is_child && !suspect.is_rank;
-    if (is_helper && onset(suspect, run) + 10s < first_child.died) continue;
+    if (suspect.is_helper() && was_lived_through(suspect, run)) continue;
     if (onset(suspect, run) < onset(*culprit, run)) culprit = &suspect;
     if (!is_wrapper(suspect, run)) fallen.push_back(suspect.rank);
   }

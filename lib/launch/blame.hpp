@@ -18,7 +18,7 @@ class Blame {
   void on_child(pid_t pid, int rank);
   void on_hello(pid_t pid, int rank);
   void on_step(int rank);
-  void on_report(int rank, const protocol::Exit& report);
+  void on_report(pid_t pid, int rank, const protocol::Exit& report);
   /// The status of a process that is not our child may be unknown.
   void on_death(pid_t pid, std::optional<int> wait_status, run::Time now);
   /// From now on processes die because they were told to: by the user if a signal is given.
@@ -36,24 +36,33 @@ class Blame {
     bool is_child = false;
     bool is_rank = false;
     bool said_farewell = false;
+    bool has_local_ranks = false;  ///< Some launcher has given it, or its parent, a rank.
     std::optional<protocol::Exit> exception;
     int steps_since_exception = 0;
     std::optional<run::Time> died;
     std::optional<int> wait_status;
 
     [[nodiscard]] bool has_failed() const;
+    /// Neither ours nor a rank: any Python process reports its exception, also one that the job
+    /// lives through. It may yet be a rank that failed before its first step.
+    [[nodiscard]] bool is_helper() const { return !is_child && !is_rank; }
+    [[nodiscard]] bool raised_any_of(std::initializer_list<const char*> signs) const;
+    /// Whether it is a launcher whose exception only says that a process below it failed.
+    [[nodiscard]] bool lost_a_child() const;
     /// Whether its exception says that a peer went away.
     [[nodiscard]] bool lost_a_peer() const;
   };
 
   [[nodiscard]] bool was_stopped(const Suspect& suspect) const;
   [[nodiscard]] bool is_wrapper(const Suspect& suspect, const run::Run& run) const;
+  [[nodiscard]] bool has_own_cause(const Suspect& suspect) const;
+  [[nodiscard]] bool was_lived_through(const Suspect& helper, const run::Run& run) const;
   [[nodiscard]] run::Time onset(const Suspect& suspect, const run::Run& run) const;
   [[nodiscard]] run::Failure describe(const Suspect& culprit, const run::Run& run) const;
 
   std::map<pid_t, Suspect> suspects_;
   std::vector<pid_t> failed_children_;
-  std::set<pid_t> raised_;  ///< Ranks that have, and may yet carry on.
+  std::set<pid_t> raised_;  ///< Those that have, and whose rank may yet carry on.
   std::optional<run::Time> stopped_;
   std::optional<int> users_signal_;
 };

@@ -29,11 +29,11 @@ bool Children::on_exit(pid_t pid, int wait_status) {
 void Children::forward(int signal) {
   if (Signals::is_stop(signal)) return stop(signal);
   if (signal == SIGWINCH) return signal_groups(signal);
-  // The kernel drops SIGTSTP for a process group that no shell controls.
+  // The kernel drops SIGTSTP for a process group in a session of its own.
   if (signal == SIGTSTP || signal == SIGCONT) {
     return family::signal_all(signal == SIGTSTP ? SIGSTOP : SIGCONT);
   }
-  // SIGUSR1 and 2 would kill a wrapped torchrun, and a rank's loader workers.
+  // A warning such as SIGUSR1 would kill a wrapped torchrun, and a rank's loader workers.
   std::set<pid_t> children;
   for (const auto& [pid, rank] : running_) children.insert(pid);
   for (const pid_t rank : family::receivers(signal, agents_, children)) ::kill(rank, signal);
@@ -68,7 +68,7 @@ Children::Duration Children::grace_left() const {
 }
 
 void Children::signal_groups(int signal) const {
-  // As a terminal does. A child that is not reaped yet keeps its id, and so its group's.
+  // A child that is not reaped yet keeps its id, and so its group's.
   for (const auto& [pid, rank] : running_) ::kill(-pid, signal);
 }
 

@@ -29,6 +29,10 @@ class Children {
   void forward(int signal);
   /// Sends `signal`, and SIGKILL to whatever is left after the grace period, or `sooner`.
   void stop(int signal, std::optional<Duration> sooner = std::nullopt);
+  /// Sends it to each child's process group, as a terminal does, and sets no deadline.
+  void signal_groups(int signal) const;
+  /// The job has been asked to stop already: what is left after the grace period gets SIGKILL.
+  void expect_end() { set_deadline(std::nullopt); }
   /// Gives whether it has just had to kill.
   bool tick();
 
@@ -40,7 +44,6 @@ class Children {
 
  private:
   void set_deadline(std::optional<Duration> sooner);
-  void signal_groups(int signal) const;
 
   Duration grace_;
   std::map<pid_t, int> running_;

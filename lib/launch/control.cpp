@@ -1,5 +1,6 @@
 #include "launch/control.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -47,20 +48,24 @@ void reply(const sys::Fd& socket, const std::string& text) {
 }  // namespace
 
 std::optional<std::string> send_request(const protocol::Scratch& scratch, const Request& request) {
+  constexpr const char* no_answer =
+      "the launcher does not answer; it may have been stopped, by a signal or a debugger";
   sys::Fd socket;
   try {
     socket = sys::connect_to(scratch.socket());
   } catch (const std::system_error& error) {
     if (error.code().value() == EACCES) throw std::runtime_error("the job belongs to another user");
+    if (error.code().value() == EAGAIN) throw std::runtime_error(no_answer);
     return std::nullopt;
   }
-  const timeval patience{.tv_sec = 20, .tv_usec = 0};
+  // For stacks, the launcher itself waits for the ranks.
+  const timeval patience{.tv_sec = request.action == "stacks" ? 12 : 5, .tv_usec = 0};
   ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   const std::string line = to_line(request);
   if (::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) return std::nullopt;
   errno = 0;
   const std::string reply = sys::read_to_end(socket.get());
-  if (reply.empty() && errno == EAGAIN) throw std::runtime_error("the launcher does not answer");
+  if (reply.empty() && errno == EAGAIN) throw std::runtime_error(no_answer);
   if (reply.empty()) return std::nullopt;
   if (reply.front() != accepted) throw std::runtime_error(reply.substr(1));
   return reply.substr(1);
@@ -72,6 +77,12 @@ ControlServer::ControlServer(Loop& loop, const protocol::Scratch& scratch, Handl
       path_(scratch.socket()),
       listener_(sys::listen_at(path_)),
       watch_(loop, listener_.get(), [this] { accept(); }) {}
+
+void ControlServer::listen_again_if_deleted() {
+  if (std::filesystem::exists(path_)) return;
+  listener_ = sys::listen_at(path_);
+  watch_ = {loop_, listener_.get(), [this] { accept(); }};
+}
 
 // A child that writes reports may still hold the listener.
 ControlServer::~ControlServer() {
@@ -96,6 +107,9 @@ bool ControlServer::serve(Client& client) {
   if (got <= 0) return got == 0 || errno != EAGAIN;
   client.received.append(block.data(), static_cast<size_t>(got));
   if (!client.received.ends_with('\n')) return client.received.size() > longest_request;
+
+  // A request that the user has seen fail must not take effect later.
+  if (pollfd gone{client.socket.get(), 0, 0}; ::poll(&gone, 1, 0) > 0) return true;
 
   const auto socket = std::make_shared<sys::Fd>(std::move(client.socket));
   try {

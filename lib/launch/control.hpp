@@ -33,6 +33,8 @@ class ControlServer {
   ControlServer& operator=(const ControlServer&) = delete;
   ~ControlServer();
 
+  void listen_again_if_deleted();
+
  private:
   struct Client {
     sys::Fd socket;

@@ -29,6 +29,7 @@ std::optional<int> kept_status(int process) {
 }  // namespace
 
 bool Deaths::watch(pid_t pid) {
+  if (watched_.contains(pid)) return true;
   constexpr long pidfd_open = 434;
   sys::Fd process(static_cast<int>(::syscall(pidfd_open, pid, 0)));
   if (!process || !family::includes(pid)) return false;

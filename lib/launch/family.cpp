@@ -17,6 +17,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+pid_t helper = 0;
+
 bool has_children() {
   siginfo_t info{};
   return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
@@ -46,9 +48,13 @@ std::vector<sys::Process> members() {
   // Reading /proc takes milliseconds on a busy node.
   if (!has_children()) return {};
   std::vector<sys::Process> all = sys::descendants();
-  std::erase_if(all, [ours = ::getpgrp()](const sys::Process& each) { return each.group == ours; });
+  std::erase_if(all, [ours = ::getpgrp()](const sys::Process& each) {
+    return each.group == ours || each.pid == helper;
+  });
   return all;
 }
+
+void set_helper(pid_t pid) { helper = pid; }
 
 bool includes(pid_t pid) {
   for (auto above = sys::parent_of(pid); above && *above > 0; above = sys::parent_of(*above)) {

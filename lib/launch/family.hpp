@@ -14,8 +14,9 @@ namespace profrun::launch::family {
 
 void adopt_orphans();
 
-/// Without our own helpers, which are in our process group.
+/// Without our own helpers: those in our process group, and the one given to set_helper().
 std::vector<sys::Process> members();
+void set_helper(pid_t pid);
 
 bool includes(pid_t pid);
 

@@ -10,6 +10,8 @@
 #include "launch/environment.hpp"
 #include "launch/family.hpp"
 #include "launch/job.hpp"
+#include "launch/spawn.hpp"
+#include "launch/stand_in.hpp"
 #include "launch/supervisor.hpp"
 #include "run/leftovers.hpp"
 #include "run/replay.hpp"
@@ -29,27 +31,37 @@ struct RemovedAtEnd {
 /// Gives the supervisor's wait status.
 int relay_signals(pid_t supervisor, const Signals& signals) {
   for (;;) {
-    const int signal = ::sigwaitinfo(&signals.handled(), nullptr);
-    if (signal > 0 && signal != SIGCHLD) ::kill(supervisor, signal);
+    siginfo_t info{};
+    const int signal = ::sigwaitinfo(&signals.handled(), &info);
+    // The value tells a key from a process's request.
+    if (signal > 0 && signal != SIGCHLD)
+      ::sigqueue(supervisor, signal, {.sival_int = info.si_code == SI_KERNEL ? 1 : 0});
     if (signal == SIGTSTP) ::raise(SIGSTOP);
-    int status = 0;
-    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (pid == supervisor) return status;
-    }
+    if (int status = 0; ::waitpid(supervisor, &status, WNOHANG) > 0) return status;
   }
 }
 
-int clean_up_after(int wait_status, const Mandate& mandate) {
+int clean_up_after(int wait_status, const Mandate& mandate, const Roster& roster) {
   const int status = sys::shell_status(wait_status);
   run::end_turn(mandate.claim);
-  family::sweep(
-      std::min<std::chrono::duration<double>>(mandate.job.shutdown_timeout, grace_when_killed));
-  mandate.signals.let_stops_through();
+  // Whoever kills the supervisor means to end the job. A fault of ours must not.
+  const bool was_killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
+  const auto sweep = [&] {
+    family::sweep(
+        std::min<std::chrono::duration<double>>(mandate.job.shutdown_timeout, grace_when_killed));
+  };
+  if (was_killed) sweep();
   try {
-    const Intake::Sink into_spools_only = [](const run::Record&, bool) {};
+    mandate.scratch.repair(mandate.intake.open_files());
     mandate.intake.resume();
+    const std::optional<run::Ending> ending = was_killed ? std::nullopt : stand_in(mandate, roster);
+    if (!was_killed && !ending) sweep();
+    mandate.terminal.take_back();
+    mandate.signals.let_stops_through();
+    const Intake::Sink into_spools_only = [](const run::Record&, int) {};
     while (mandate.intake.drain(into_spools_only)) {
     }
+    if (ending) mandate.intake.add(*ending, into_spools_only);
     restore_journal(mandate.claim);
     const protocol::Scratch scratch{mandate.job.header.scratch};
     write_sequel(mandate.claim, scratch);
@@ -75,14 +87,26 @@ int clean_up_after(int wait_status, const Mandate& mandate) {
 
 int launch(Job job, const run::Claim& claim, Reporter& reporter) {
   const Signals signals;
+  make_room_for_ranks(job.header.pipe_ranks.size());
   const RemovedAtEnd directory{sys::make_private_directory("profrun-")};
   const protocol::Scratch scratch{directory.path};
   job.header.scratch = scratch.root;
   if (job.placement && !job.placement->master_port) job.placement->master_port = free_port();
-  sys::replace_file(scratch.settings(), protocol::to_json_text(job.header.settings));
-  Intake intake(scratch, job.header.pipe_ranks.size());
+  ScratchKeeper keeper(scratch, protocol::to_json_text(job.header.settings));
+  Intake intake(scratch, job.header.pipe_ranks.size(), job.secrets);
+  Terminal terminal(signals);
   sys::Pipe lifeline = sys::make_pipe();
-  const Mandate mandate{job, claim, reporter, intake, signals, lifeline.read.get()};
+  const sys::Pipe roster = sys::make_pipe();
+  for (const int end : {roster.read.get(), roster.write.get()}) ::fcntl(end, F_SETFL, O_NONBLOCK);
+  const Mandate mandate{job,
+                        claim,
+                        reporter,
+                        intake,
+                        keeper,
+                        signals,
+                        terminal,
+                        roster.write.get(),
+                        lifeline.read.get()};
 
   family::adopt_orphans();
   const pid_t supervisor = sys::fork_with([&] {
@@ -95,8 +119,8 @@ int launch(Job job, const run::Claim& claim, Reporter& reporter) {
     }
   });
   const int status = relay_signals(supervisor, signals);
-  if (!std::filesystem::exists(scratch.settings())) return sys::shell_status(status);
-  return clean_up_after(status, mandate);
+  const Roster told = Roster::read(roster.read.get());
+  return told.is_closed ? sys::shell_status(status) : clean_up_after(status, mandate, told);
 }
 
 }  // namespace profrun::launch

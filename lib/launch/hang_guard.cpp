@@ -1,12 +1,12 @@
 #include "launch/hang_guard.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
-
-#include <fstream>
 
 #include "launch/attempts.hpp"
 #include "protocol/scratch.hpp"
 #include "sys/clock.hpp"
+#include "sys/files.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::launch {
@@ -54,13 +54,15 @@ std::optional<run::Ending> HangGuard::raise(const Suspicion& suspicion) {
     raised->details.push_back(fmt::format("it did not exit, and the job hung, with {}", silent));
     return run::Ending{exit_hang, std::move(raised)};
   }
-  return run::Ending{exit_hang, run::Failure{.rank = rank,
-                                             .reason = "hang",
-                                             .message = fmt::format("the job hung, with {}: {}",
-                                                                    silent, diagnosis.conclusion),
-                                             .details = diagnosis.waits,
-                                             .is_consequence = diagnosis.waits_for_others,
-                                             .place = diagnosis.place}};
+  return run::Ending{exit_hang,
+                     run::Failure{.rank = rank,
+                                  .reason = "hang",
+                                  .message = fmt::format("the job hung, with {}: {}", silent,
+                                                         diagnosis.conclusion),
+                                  .details = diagnosis.waits,
+                                  .is_consequence = diagnosis.waits_for_others,
+                                  .place = diagnosis.place,
+                                  .gave_up_at = std::chrono::floor<run::Time>(sys::wall_now())}};
 }
 
 Diagnosis HangGuard::diagnosis_of(const RankDumps& dumps) const {
@@ -84,7 +86,8 @@ std::string HangGuard::text_of(const Diagnosis& diagnosis, const std::string& pr
   log_writer_.post([path = log_, text] {
     std::error_code ignored;
     std::filesystem::create_directories(path.parent_path(), ignored);
-    std::ofstream(path, std::ios::app) << text << "\n";
+    const sys::Fd file = sys::open_own_file(path, O_WRONLY | O_APPEND);
+    [[maybe_unused]] const bool written = file && sys::write_all(file.get(), text + "\n");
   });
   return text;
 }

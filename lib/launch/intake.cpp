@@ -17,9 +17,8 @@ constexpr size_t piece_bytes = size_t{1} << 17U;
 
 }  // namespace
 
-Intake::Intake(protocol::Scratch scratch, size_t pipes)
-    : scratch_(std::move(scratch)), pipes_(pipes) {
-  std::filesystem::create_directory(scratch_.spills());
+Intake::Intake(protocol::Scratch scratch, size_t pipes, const run::Secrets& secrets)
+    : scratch_(std::move(scratch)), pipes_(pipes), secrets_(secrets) {
   add_source(sys::Fd());
   for (size_t index = 0; index < pipes; ++index) {
     const std::filesystem::path path = scratch_.pipe(index);
@@ -44,6 +43,17 @@ std::vector<int> Intake::pipes() const {
   return descriptors;
 }
 
+std::vector<OpenFile> Intake::open_files() const {
+  std::vector<OpenFile> files;
+  files.reserve(sources_.size() + pipes_);
+  for (run::SourceId id = 0; id < sources_.size(); ++id)
+    files.push_back({run::spool_path(scratch_, id), sources_[id].spool.get()});
+  // Last, since an agent that finds its pipe expects all else.
+  for (size_t id = 1; id <= pipes_; ++id)
+    files.push_back({scratch_.pipe(id - 1), sources_[id].pipe.get()});
+  return files;
+}
+
 void Intake::resume() {
   while (std::filesystem::exists(
       run::spool_path(scratch_, static_cast<run::SourceId>(sources_.size())))) {
@@ -54,7 +64,7 @@ void Intake::resume() {
 
 void Intake::adopt_spills() {
   for (const std::filesystem::path& spill : sys::list_directory(scratch_.spills())) {
-    sys::Fd spool = sys::try_open_fd(spill, O_RDONLY);
+    sys::Fd spool = sys::try_open_fd(spill, O_RDWR);
     const auto id = static_cast<run::SourceId>(sources_.size());
     if (spool && ::rename(spill.c_str(), run::spool_path(scratch_, id).c_str()) == 0) {
       sources_.push_back({sys::Fd(), std::move(spool)});
@@ -95,6 +105,7 @@ bool Intake::drain_pipe(run::SourceId id, const Sink& sink) {
     }
     if (bytes.empty()) break;
     left -= bytes.size();
+    mask(id, bytes, moved > 0);
     pass_on(id, bytes, moved > 0, sink);
   }
   return true;
@@ -104,7 +115,8 @@ bool Intake::follow_spill(run::SourceId id, off_t size, const Sink& sink) {
   const Source& source = sources_[id];
   if (size <= source.end) return false;
   const size_t wanted = std::min(static_cast<size_t>(size - source.end), piece_bytes);
-  const std::string bytes = sys::read_at(source.spool.get(), source.end, wanted);
+  std::string bytes = sys::read_at(source.spool.get(), source.end, wanted);
+  mask(id, bytes, true);
   if (!bytes.empty()) pass_on(id, bytes, true, sink);
   return !bytes.empty();
 }
@@ -116,10 +128,19 @@ void Intake::add(const run::Entry& entry, const Sink& sink) {
   pass_on(run::launcher_source, line, written == static_cast<ssize_t>(line.size()), sink);
 }
 
+void Intake::mask(run::SourceId id, std::string& bytes, bool spooled) const {
+  if (!secrets_.mask(bytes) || !spooled) return;
+  // The journal is copied from the spool.
+  const Source& source = sources_[id];
+  [[maybe_unused]] const ssize_t written =
+      ::pwrite(source.spool.get(), bytes.data(), bytes.size(), source.end);
+}
+
 void Intake::pass_on(run::SourceId id, std::string_view bytes, bool spooled, const Sink& sink) {
   const auto offset = static_cast<uint64_t>(sources_[id].end);
   sources_[id].end += static_cast<off_t>(bytes.size());
-  sink({id, offset, std::chrono::floor<run::Time>(sys::wall_now()), bytes}, spooled);
+  sink({id, offset, std::chrono::floor<run::Time>(sys::wall_now()), bytes},
+       spooled ? sources_[id].spool.get() : -1);
 }
 
 }  // namespace profrun::launch

@@ -3,8 +3,10 @@
 #include <functional>
 #include <vector>
 
+#include "launch/scratch_keeper.hpp"
 #include "protocol/scratch.hpp"
 #include "run/entries.hpp"
+#include "run/secrets.hpp"
 #include "sys/fd.hpp"
 
 namespace profrun::launch {
@@ -13,11 +15,12 @@ namespace profrun::launch {
 /// process, so none is lost if it is killed at any moment.
 class Intake {
  public:
-  /// `spooled` is false if the scratch disk refused the bytes, and only memory has them.
-  using Sink = std::function<void(const run::Record& record, bool spooled)>;
+  /// `spool` is a descriptor that has the bytes for as long as this object lives, or -1 if the
+  /// scratch disk refused them.
+  using Sink = std::function<void(const run::Record& record, int spool)>;
 
   /// Creates the pipes.
-  Intake(protocol::Scratch scratch, size_t pipes);
+  Intake(protocol::Scratch scratch, size_t pipes, const run::Secrets& secrets);
 
   /// Passes on what is waiting now, or a large part of it. Gives whether there was anything.
   bool drain(const Sink& sink);
@@ -27,6 +30,7 @@ class Intake {
   void resume();
 
   [[nodiscard]] std::vector<int> pipes() const;
+  [[nodiscard]] std::vector<OpenFile> open_files() const;
 
  private:
   struct Source {
@@ -39,10 +43,12 @@ class Intake {
   void adopt_spills();
   bool drain_pipe(run::SourceId id, const Sink& sink);
   bool follow_spill(run::SourceId id, off_t size, const Sink& sink);
+  void mask(run::SourceId id, std::string& bytes, bool spooled) const;
   void pass_on(run::SourceId id, std::string_view bytes, bool spooled, const Sink& sink);
 
   protocol::Scratch scratch_;
   size_t pipes_;
+  const run::Secrets& secrets_;
   std::vector<Source> sources_;
 };
 

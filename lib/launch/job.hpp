@@ -8,6 +8,7 @@
 #include "run/directory.hpp"
 #include "run/observer.hpp"
 #include "run/run.hpp"
+#include "run/secrets.hpp"
 
 namespace profrun::launch {
 
@@ -22,6 +23,8 @@ struct Placement {
 
 struct Job {
   run::Header header;
+  std::vector<std::string> command;  ///< As it is run. Only the header's is ever written.
+  run::Secrets secrets;
   std::filesystem::path program;       ///< What the command's first word resolves to.
   std::optional<Placement> placement;  ///< None runs the command once, as it is.
   std::filesystem::path python_path;   ///< Holds the profrun package and its sitecustomize.

@@ -9,13 +9,26 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "sys/fd.hpp"
+
 namespace profrun::launch {
 
+namespace {
+
 namespace asio = boost::asio;
+
+int duplicate(int fd) {
+  const int copy = ::fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  if (copy < 0) sys::throw_errno("cannot watch a pipe");
+  return copy;
+}
+
+}  // namespace
 
 struct Loop::Context {
   asio::io_context io{1};
   asio::steady_timer timer{io};
+  std::function<void(const std::exception&)> on_failure;
 
   void schedule(const std::function<std::chrono::milliseconds()>& tick) {
     timer.expires_after(tick());
@@ -30,14 +43,16 @@ struct Loop::Watch::State {
   asio::posix::stream_descriptor descriptor;
   std::function<void()> on_readable;
 
-  State(asio::io_context& io, int fd, std::function<void()> handler)
-      : descriptor(io, ::fcntl(fd, F_DUPFD_CLOEXEC, 0)), on_readable(std::move(handler)) {}
+  Context& context;
+
+  State(Context& of, int fd, std::function<void()> handler)
+      : descriptor(of.io, duplicate(fd)), on_readable(std::move(handler)), context(of) {}
   // Closing alone would leave it registered, since the original stays open.
   ~State() { ::close(descriptor.release()); }
 };
 
 Loop::Watch::Watch(Loop& loop, int fd, std::function<void()> on_readable)
-    : state_(std::make_shared<State>(loop.context_->io, fd, std::move(on_readable))) {
+    : state_(std::make_shared<State>(*loop.context_, fd, std::move(on_readable))) {
   arm(state_);
 }
 
@@ -47,12 +62,20 @@ void Loop::Watch::arm(const std::shared_ptr<State>& state) {
       [weak = std::weak_ptr(state)](const boost::system::error_code& error) {
         const auto alive = weak.lock();
         if (error || !alive) return;
-        alive->on_readable();
+        try {
+          alive->on_readable();
+        } catch (const std::exception& failure) {
+          alive->context.on_failure(failure);
+        }
         if (alive.use_count() > 1) arm(alive);
       });
 }
 
-Loop::Loop() : context_(std::make_unique<Context>()) {}
+Loop::Loop(std::function<void(const std::exception&)> on_failure)
+    : context_(std::make_unique<Context>()) {
+  context_->on_failure = std::move(on_failure);
+}
+
 Loop::~Loop() = default;
 
 void Loop::run(const std::function<std::chrono::milliseconds()>& tick) {

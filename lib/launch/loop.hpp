@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <exception>
 #include <functional>
 #include <memory>
 
@@ -23,7 +24,8 @@ class Loop {
     std::shared_ptr<State> state_;
   };
 
-  Loop();
+  /// What a watch's handler throws goes to `on_failure`, and the loop goes on.
+  explicit Loop(std::function<void(const std::exception&)> on_failure);
   ~Loop();
 
   /// Runs until stop(). `tick` gives how long to wait before it is called again.

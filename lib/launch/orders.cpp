@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "sys/text.hpp"
 #include "window/window.hpp"
 
 namespace profrun::launch {
@@ -19,7 +20,7 @@ std::string describe(const Order& order) {
                             : *order.end == start + 1
                                 ? fmt::format("step {}", start)
                                 : fmt::format("steps {}-{}", start, *order.end - 1);
-  return fmt::format("{} on {}", steps, order.ranks.phrase());
+  return fmt::format("{} on {}", steps, sys::shortened(order.ranks.phrase(), 200));
 }
 
 bool intersect(const RankSet& one, const RankSet& other) {
@@ -58,10 +59,12 @@ Orders::Outcome Orders::start(const Request& request) {
 
 Orders::Outcome Orders::publish_start(const RankSet& ranks, int64_t skipped,
                                       std::optional<int64_t> max_steps) {
-  const Order order = page_.publish([&](int64_t next_step) {
-    const window::Plan plan = window::on_demand(next_step, skipped, max_steps);
-    return Order{plan.start, plan.end, ranks};
-  });
+  const Order order = page_.publish(
+      [&](int64_t next_step) {
+        const window::Plan plan = window::on_demand(next_step, skipped, max_steps);
+        return Order{plan.start, plan.end, ranks};
+      },
+      run_.header.settings.ranks);
   pending_.push_back({order, order.start.value_or(0) - skipped});
   const bool is_known =
       run_.ranks.empty() ||
@@ -73,7 +76,8 @@ Orders::Outcome Orders::publish_start(const RankSet& ranks, int64_t skipped,
 Orders::Outcome Orders::stop(const RankSet& ranks) {
   if (!is_busy(ranks)) return {std::nullopt, "stop was ignored: no window is open or pending"};
   const Order order =
-      page_.publish([&](int64_t next_step) { return Order{std::nullopt, next_step, ranks}; });
+      page_.publish([&](int64_t next_step) { return Order{std::nullopt, next_step, ranks}; },
+                    run_.header.settings.ranks);
   bool cancelled = false;
   std::erase_if(pending_, [&](const Pending& each) {
     if (!intersect(each.order.ranks, ranks)) return false;
@@ -133,7 +137,7 @@ std::vector<Orders::Outcome> Orders::follow_job() {
       continue;
     }
     const auto cancel = [&](int64_t) { return Order{std::nullopt, start, old.ranks}; };
-    outcomes.push_back({page_.publish(cancel), ""});
+    outcomes.push_back({page_.publish(cancel, run_.header.settings.ranks), ""});
     outcomes.push_back(
         publish_start(old.ranks, std::max<int64_t>(start - each.reached, 0), length));
     outcomes.back().message.insert(0, "the job's steps went back while a window was pending; ");

@@ -5,12 +5,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <thread>
+
 #include "launch/archive.hpp"
 #include "launch/console.hpp"
+#include "sys/clock.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::launch {
 namespace {
+
+constexpr std::chrono::seconds patience_beside_the_job{120};
+constexpr std::chrono::seconds patience_at_the_end{10};
 
 void give_way_to_the_job() {
   ::setpriority(PRIO_PROCESS, 0, 19);
@@ -36,6 +43,19 @@ void Publisher::tick(const run::Run& run) {
     child_ = 0;
   }
   requested_ = false;
+  forked_at_ = sys::monotonic_now();
+}
+
+std::string Publisher::delay_message(std::chrono::seconds waited) const {
+  return "traces and reports are still being written to " + claim_.directory.root.string() +
+         " after " + std::to_string(waited.count()) +
+         " s; if that disk has stalled, they wait in " + scratch_.root.string();
+}
+
+std::optional<std::string> Publisher::take_delay() {
+  const bool is_late = is_busy() && sys::monotonic_now() - forked_at_ > patience_beside_the_job;
+  if (!is_late || std::exchange(has_named_delay_, true)) return std::nullopt;
+  return delay_message(patience_beside_the_job);
 }
 
 void Publisher::on_exit(pid_t pid) {
@@ -43,6 +63,11 @@ void Publisher::on_exit(pid_t pid) {
 }
 
 int Publisher::finish(const run::Run& run, bool journal_is_whole) {
+  const auto is_done = std::make_shared<std::atomic<bool>>(false);
+  sys::Worker().post([is_done, message = delay_message(patience_at_the_end)] {
+    std::this_thread::sleep_for(patience_at_the_end);
+    if (!*is_done) print_message(message);
+  });
   if (child_ != 0) ::waitpid(child_, nullptr, 0);
   try {
     restore_journal(claim_);
@@ -53,7 +78,9 @@ int Publisher::finish(const run::Run& run, bool journal_is_whole) {
     print_message(std::string("the journal is incomplete: ") + error.what());
   }
   // The job is over, so there is nothing left to shield: each trace still gets its own process.
-  return reporter_.conclude(run, journal_is_whole);
+  const int gate = reporter_.conclude(run, journal_is_whole);
+  *is_done = true;
+  return gate;
 }
 
 }  // namespace profrun::launch

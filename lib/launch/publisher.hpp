@@ -22,16 +22,23 @@ class Publisher {
   void on_exit(pid_t pid);
   [[nodiscard]] bool is_busy() const { return child_ != 0; }
 
+  /// Gives a message once, when the child has taken so long that the disk may have stalled.
+  std::optional<std::string> take_delay();
+
   /// Mends the journal if it has to, writes the last reports, and waits for them. Gives the exit
   /// status of a failed gate, or 0.
   int finish(const run::Run& run, bool journal_is_whole);
 
  private:
+  [[nodiscard]] std::string delay_message(std::chrono::seconds waited) const;
+
   const run::Claim& claim_;
   const protocol::Scratch& scratch_;
   Reporter& reporter_;
   bool requested_ = false;
   pid_t child_ = 0;
+  std::chrono::nanoseconds forked_at_{};
+  bool has_named_delay_ = false;
 };
 
 }  // namespace profrun::launch

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "sys/clock.hpp"
+#include "sys/files.hpp"
 
 namespace profrun::launch {
 namespace {
@@ -52,7 +53,7 @@ struct Relay::Log {
     if (!file) {
       std::error_code ignored;
       std::filesystem::create_directories(path.parent_path(), ignored);
-      file = sys::try_open_fd(path, O_WRONLY | O_CREAT | O_APPEND);
+      file = sys::open_own_file(path, O_WRONLY | O_APPEND);
     }
     [[maybe_unused]] const bool written = file && sys::write_all(file.get(), text);
     backlog -= text.size();
@@ -77,6 +78,19 @@ sys::Fd Relay::add_channel(Console::Stream stream, const std::shared_ptr<Log>& l
   const auto writer = static_cast<Console::Writer>(channels_.size() / 2);
   channels_.push_back({std::move(ends.read), stream, writer, is_terminal, log});
   return std::move(ends.write);
+}
+
+void Relay::start_spare() {
+  std::vector<SpareRelay::Channel> channels;
+  channels.reserve(channels_.size());
+  for (const Channel& channel : channels_) {
+    channels.push_back(
+        {channel.fd.get(), own_descriptor(channel.stream), [this, &channel](std::string text) {
+           secrets_.mask(text);
+           Log{channel.log->path}.append(text);
+         }});
+  }
+  if (!channels.empty()) spare_.emplace(std::move(channels));
 }
 
 void Relay::resize_terminals() {
@@ -127,6 +141,7 @@ void Relay::show(Channel& channel, size_t size) {
     text.insert(
         0, message_line(std::to_string(skipped) + " bytes are missing here: the disk stalled"));
   }
+  secrets_.mask(text);
   log.backlog += text.size();
   log_writer_.post([owner = channel.log, text = std::move(text)] { owner->append(text); });
 }
@@ -135,7 +150,8 @@ void Relay::tick() {
   const auto now = sys::monotonic_now();
   for (Channel& channel : channels_) {
     // The rank then gets the SIGPIPE that it would have got without us.
-    if (console_.is_closed(channel.stream)) {
+    if (channel.fd && console_.is_closed(channel.stream)) {
+      if (spare_) spare_->close(own_descriptor(channel.stream));
       channel.watch = {};
       channel.fd = {};
     }
@@ -156,6 +172,7 @@ void Relay::finish() {
     for (int reads = 0; reads < reads_to_empty_a_pipe && read(channel);) ++reads;
     show(channel, channel.partial.size());
   }
+  spare_.reset();
   log_writer_.drain(5s);
 }
 

@@ -3,9 +3,12 @@
 #include <deque>
 #include <filesystem>
 #include <memory>
+#include <optional>
 
 #include "launch/console.hpp"
 #include "launch/loop.hpp"
+#include "launch/spare_relay.hpp"
+#include "run/secrets.hpp"
 #include "sys/fd.hpp"
 
 namespace profrun::launch {
@@ -13,11 +16,15 @@ namespace profrun::launch {
 /// Passes the ranks' output on in whole lines, and keeps a log of it for each rank.
 class Relay {
  public:
-  Relay(Loop& loop, Console& console) : loop_(loop), console_(console) {}
+  Relay(Loop& loop, Console& console, const run::Secrets& secrets)
+      : loop_(loop), console_(console), secrets_(secrets) {}
 
   /// Gives the stdout and stderr for a new rank: a pseudo-terminal where ours is a terminal, so
   /// that prompts and progress bars behave, and otherwise a pipe.
   std::array<sys::Fd, 2> add_rank(const std::filesystem::path& log);
+
+  /// Call once all ranks have been added.
+  void start_spare();
 
   /// Shows prompts that have waited long enough for their newline, and follows the console's state.
   void tick();
@@ -44,8 +51,10 @@ class Relay {
 
   Loop& loop_;
   Console& console_;
+  const run::Secrets& secrets_;
   std::deque<Channel> channels_;
   sys::Worker log_writer_;
+  std::optional<SpareRelay> spare_;
 };
 
 }  // namespace profrun::launch

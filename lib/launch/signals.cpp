@@ -1,25 +1,45 @@
 #include "launch/signals.hpp"
 
+#include <algorithm>
+#include <array>
 #include <ctime>
-#include <initializer_list>
+#include <vector>
 
 namespace profrun::launch {
+namespace {
+
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  sigaction(signal, nullptr, &action);
+  return action.sa_handler == SIG_IGN;
+}
+
+}  // namespace
 
 Signals::Signals() {
   // If it stayed ignored, the kernel would reap our children for us.
   std::signal(SIGCHLD, SIG_DFL);
   sigemptyset(&handled_);
-  for (const int signal :
-       {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH}) {
-    struct sigaction action{};
-    sigaction(signal, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&handled_, signal);
+  std::vector<int> passed_on = {SIGCHLD, SIGINT,    SIGTERM, SIGHUP,   SIGQUIT, SIGUSR1,
+                                SIGUSR2, SIGTSTP,   SIGCONT, SIGWINCH, SIGALRM, SIGXCPU,
+                                SIGURG,  SIGVTALRM, SIGPROF, SIGIO,    SIGPWR,  SIGSTKFLT};
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) passed_on.push_back(signal);
+  for (const int signal : passed_on) {
+    if (!is_ignored(signal)) sigaddset(&handled_, signal);
   }
-  // These two become errors of the write that raised them.
   sigset_t blocked = handled_;
+  // These two become errors of the write that raised them.
   sigaddset(&blocked, SIGPIPE);
   sigaddset(&blocked, SIGXFSZ);
+  // So that we can write to a terminal, and hand it on, from the background.
+  sigaddset(&blocked, SIGTTOU);
   sigprocmask(SIG_BLOCK, &blocked, &original_);
+}
+
+bool Signals::has_job_control() const {
+  return std::ranges::none_of(std::array{SIGTTIN, SIGTTOU}, [&](int signal) {
+    return is_ignored(signal) || sigismember(&original_, signal) == 1;
+  });
 }
 
 void Signals::restore() const { sigprocmask(SIG_SETMASK, &original_, nullptr); }

@@ -9,8 +9,11 @@ class Signals {
  public:
   Signals();
 
-  /// SIGCHLD, and those to pass on. One that the caller ignores, as nohup does, stays ignored.
+  /// SIGCHLD, and those to pass on: all that can be caught and are no fault of our own. One that
+  /// the caller ignores, as nohup does, stays ignored.
   [[nodiscard]] const sigset_t& handled() const { return handled_; }
+  /// Whether a child that touches the terminal from the background is stopped, and not refused.
+  [[nodiscard]] bool has_job_control() const;
   /// For a child about to exec: the mask that profrun itself was given.
   void restore() const;
   /// Once the job is gone, INT and TERM end this process like any other.

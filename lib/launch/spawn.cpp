@@ -2,8 +2,11 @@
 
 #include "launch/spawn.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <optional>
+#include <stdexcept>
 #include <utility>
 
 #include <boost/version.hpp>
@@ -23,6 +26,8 @@ namespace bp = boost::process;
 namespace profrun::launch {
 namespace {
 
+std::optional<rlimit> given_descriptor_limit;
+
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   std::vector<char*> pointers;
   pointers.reserve(texts.size() + 1);
@@ -38,12 +43,14 @@ struct Setup : bp::extend::handler {
   char** variables;
   const Streams* streams;
   const Signals* signals;
+  Session session;
 
   template <typename Executor>
   void on_exec_setup(Executor& executor) const {
     executor.cmd_line = arguments;
     executor.env = variables;
-    ::setsid();
+    session == Session::own ? ::setsid() : ::setpgid(0, 0);
+    if (given_descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*given_descriptor_limit);
     for (size_t target = 0; target < streams->size(); ++target) {
       if ((*streams)[target] >= 0) ::dup2((*streams)[target], static_cast<int>(target));
     }
@@ -53,8 +60,23 @@ struct Setup : bp::extend::handler {
 
 }  // namespace
 
+void make_room_for_ranks(size_t ranks) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  given_descriptor_limit = limit;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  // A rank has its event pipe and two of output, each with a watch, and a spool and a log.
+  if (const size_t needed = 8 * ranks + 32; needed > limit.rlim_max) {
+    throw std::runtime_error("its ranks need " + std::to_string(needed) +
+                             " open files, and the limit is " + std::to_string(limit.rlim_max) +
+                             "; raise ulimit -Hn, or start fewer");
+  }
+}
+
 pid_t spawn(const std::filesystem::path& program, std::vector<std::string> arguments,
-            const Environment& environment, const Streams& streams, const Signals& signals) {
+            const Environment& environment, const Streams& streams, const Signals& signals,
+            Session session) {
   std::vector<std::string> variables;
   for (const auto& [name, value] : environment)
     variables.push_back(std::string(name).append("=") += value);
@@ -64,7 +86,7 @@ pid_t spawn(const std::filesystem::path& program, std::vector<std::string> argum
     std::vector<char*> argument_pointers = pointers_to(arguments);
     bp::child child(
         bp::exe = path,
-        Setup{{}, argument_pointers.data(), variable_pointers.data(), &streams, &signals});
+        Setup{{}, argument_pointers.data(), variable_pointers.data(), &streams, &signals, session});
     // Its destructor would kill the process.
     child.detach();
     return child.id();

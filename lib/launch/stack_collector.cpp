@@ -8,10 +8,10 @@
 #include <sstream>
 
 #include "launch/family.hpp"
-#include "protocol/rank_set.hpp"
 #include "sys/clock.hpp"
 #include "sys/fd.hpp"
 #include "sys/files.hpp"
+#include "sys/pid_namespace.hpp"
 
 namespace profrun::launch {
 
@@ -21,10 +21,6 @@ constexpr auto patience_before_signal = 1s;
 constexpr auto patience_for_stacks = 1500ms;
 constexpr auto patience_for_driver = 5s;
 
-StackCollector::StackCollector(std::filesystem::path folder) : folder_(std::move(folder)) {
-  std::filesystem::create_directory(folder_);
-}
-
 void StackCollector::request(Handler handler) {
   handlers_.push_back(std::move(handler));
   if (handlers_.size() > 1) return;
@@ -33,7 +29,9 @@ void StackCollector::request(Handler handler) {
   signalled_ = false;
   for (std::filesystem::path path : sys::list_directory(folder_)) {
     if (path.extension() != ".who") continue;
-    Asked asked{.pid = static_cast<pid_t>(protocol::parse_whole(path.stem().string()).value_or(0))};
+    Asked asked;
+    char dash = 0;
+    std::istringstream(path.stem().string()) >> asked.pid_namespace >> dash >> asked.pid;
     std::istringstream who(sys::read_file(path).value_or(""));
     who >> asked.rank >> asked.helper_thread >> asked.signal >> asked.training_thread;
     asked.dump = path.replace_extension(".dump");
@@ -56,13 +54,18 @@ void StackCollector::tick() {
     if (::access(asked.flight_record.c_str(), F_OK) == 0) continue;
     const bool has_stacks = sys::read_file(asked.dump).value_or("").ends_with("end\n");
     is_over = is_over && waited >= (has_stacks ? patience_for_driver : patience_for_stacks);
-    if (!has_stacks && time_to_signal && asked.signal >= SIGRTMIN && family::includes(asked.pid)) {
-      ::syscall(SYS_tgkill, asked.pid, asked.helper_thread, asked.signal);
-    }
+    if (!has_stacks && time_to_signal) signal_helper(asked);
   }
   if (!is_over) return;
   const RankDumps dumps = read_answers();
   for (const Handler& handler : std::exchange(handlers_, {})) handler(dumps);
+}
+
+void StackCollector::signal_helper(const Asked& asked) {
+  const std::optional<pid_t> process = sys::outer_pid(asked.pid_namespace, asked.pid);
+  if (!process || asked.signal < SIGRTMIN || !family::includes(*process)) return;
+  if (const std::optional<pid_t> thread = sys::outer_thread_id(*process, asked.helper_thread))
+    ::syscall(SYS_tgkill, *process, *thread, asked.signal);
 }
 
 RankDumps StackCollector::read_answers() const {

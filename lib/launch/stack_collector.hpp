@@ -19,17 +19,18 @@ struct RankDumps {
 
 /// Gets the ranks' Python stacks and flight records, without holding the loop up.
 ///
-/// Each Python rank has a thread that waits on stacks/<pid>.ask, and writes to <pid>.dump. If C
+/// Each Python rank has a thread that waits on stacks/<id>.ask, and writes to <id>.dump. If C
 /// code holds the interpreter's lock, that thread cannot run; but then no stack can change either,
-/// so it is safe to dump them from a signal handler. <pid>.who names the thread and the signal.
+/// so it is safe to dump them from a signal handler. <id>.who names the thread and the signal.
+/// An id is the process's PID namespace, a dash, and its pid there.
 ///
 /// After its stacks, a rank sends the times of the steps that its GPU has finished down the pipe,
-/// and then writes <pid>.flight. Both ask the driver, which may never answer.
+/// and then writes <id>.flight. Both ask the driver, which may never answer.
 class StackCollector {
  public:
   using Handler = std::function<void(const RankDumps&)>;
 
-  explicit StackCollector(std::filesystem::path folder);
+  explicit StackCollector(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   void request(Handler handler);
   void tick();
@@ -38,13 +39,15 @@ class StackCollector {
   struct Asked {
     std::filesystem::path dump;
     std::filesystem::path flight_record;
-    pid_t pid = 0;
+    int64_t pid_namespace = 0;
+    pid_t pid = 0;  ///< This and the thread's id hold in that namespace.
     int rank = 0;
     pid_t helper_thread = 0;
     int signal = 0;
     uint64_t training_thread = 0;
   };
 
+  static void signal_helper(const Asked& asked);
   [[nodiscard]] RankDumps read_answers() const;
 
   std::filesystem::path folder_;

@@ -13,10 +13,13 @@
 #include "launch/early_exit.hpp"
 #include "launch/family.hpp"
 #include "launch/hang_guard.hpp"
+#include "launch/job_signals.hpp"
 #include "launch/orders.hpp"
+#include "launch/process_ids.hpp"
 #include "launch/publisher.hpp"
 #include "launch/relay.hpp"
 #include "launch/spawn.hpp"
+#include "launch/stand_in.hpp"
 #include "run/fold.hpp"
 #include "run/leftovers.hpp"
 #include "sys/clock.hpp"
@@ -45,21 +48,34 @@ class Supervisor : run::Observer {
     // `profrun ctl` finds the job through the journal's first entry.
     archive_.wait();
     run::end_turn(given_.claim);
-    {
-      const ControlServer server(
-          loop_, scratch_, [this](const Request& request, const auto& reply) {
-            drain();
-            request.action == "stacks" ? hang_guard_.describe(reply) : reply(answer(request));
-          });
-      const Loop::Watch signals(loop_, signal_fd_.get(), [this] { take_signals(); });
-      lifeline_ = {loop_, given_.lifeline, [this] { on_guardian_killed(); }};
-      start_children();
-      if (!children_.all_exited()) loop_.run([this] { return tick(); });
-    }
+    server_.emplace(loop_, scratch_, [this](const Request& request, const auto& reply) {
+      drain();
+      request.action == "stacks" ? hang_guard_.describe(reply) : reply(answer(request));
+    });
+    const Loop::Watch signals(loop_, signal_fd_.get(), [this] { take_signals(); });
+    lifeline_ = {loop_, given_.lifeline, [this] { on_guardian_killed(); }};
+    start_children();
+    if (!children_.all_exited()) loop_.run([this] { return tick(); });
+    server_.reset();
     return finish();
   }
 
  private:
+  /// No failure of ours may end the job, or keep the other duties from being done.
+  template <typename Duty>
+  void guarded(const char* name, const Duty& duty) {
+    try {
+      duty();
+    } catch (const std::exception& error) {
+      warn_of(name, error);
+    }
+  }
+
+  void warn_of(const std::string& duty, const std::exception& error) {
+    if (failed_duties_.insert(duty).second)
+      console_.say("profrun failed at " + duty + ": " + error.what() + "; the job goes on");
+  }
+
   void start_children() {
     const Job& job = given_.job;
     const Environment base = own_environment();
@@ -71,45 +87,86 @@ class Supervisor : run::Observer {
         std::array<sys::Fd, 2> output;
         if (job.placement) output = relay_.add_rank(given_.claim.directory.log(rank));
         const Streams streams = {index == 0 ? -1 : nothing.get(), output[0].get(), output[1].get()};
-        const pid_t pid = spawn(job.program, job.header.command, job_environment(base, job, index),
-                                streams, given_.signals);
+        const bool has_terminal = index == 0 && given_.terminal.exists();
+        const pid_t pid =
+            spawn(job.program, job.command, job_environment(base, job, index), streams,
+                  given_.signals, has_terminal ? Session::ours : Session::own);
+        Roster::add(given_.roster, {pid, rank});
         children_.add(pid, rank);
         blame_.on_child(pid, rank);
+        if (has_terminal) share_terminal(pid);
       } catch (const std::system_error& error) {
         own_ending_ = failure_to_start(job, rank, error.code());
         return children_.stop(SIGTERM);
       }
     }
+    guarded("relaying output", [&] { relay_.start_spare(); });
+  }
+
+  void share_terminal(pid_t child) {
+    given_.terminal.share_with(child);
+    terminal_watch_ = {loop_, given_.terminal.signals(), [this] { take_terminal_signals(); }};
   }
 
   std::chrono::milliseconds tick() {
     taken_ = 0;
+    guarded("keeping its files in $TMPDIR", [&] { keep_scratch(); });
     drain();
-    follow_orders();
-    relay_.tick();
+    guarded("ordering a window", [&] { follow_orders(); });
+    guarded("relaying output", [&] { relay_.tick(); });
+    guarded("ending the job", [&] { end_job_if_due(); });
+    guarded("watching for hangs", [&] { watch_for_hangs(); });
+    guarded("writing reports", [&] { publish(); });
+    guarded("writing the journal", [&] { commit_journal(); });
+    guarded("reading events", [&] { watch_pipes(fold_.times_arrivals()); });
+    // In a flood, a pause would let the pipes fill.
+    return taken_ >= 32768 ? 0ms : 10ms;
+  }
+
+  void keep_scratch() {
+    const bool repaired = given_.scratch.tick([&] {
+      if (server_ && std::filesystem::exists(scratch_.settings()))
+        server_->listen_again_if_deleted();
+      std::vector<OpenFile> files = given_.intake.open_files();
+      files.insert(files.begin(), {scratch_.control_page(), page_.descriptor()});
+      return files;
+    });
+    if (repaired) static_cast<ControlPage*>(page_.data())->count_repair();
+  }
+
+  void end_job_if_due() {
     if (children_.tick())
       console_.say("the job did not end within --shutdown-timeout, and is killed");
-    if (auto hang = hang_guard_.tick(children_.is_stopping())) {
-      own_ending_ = std::move(hang);
-      children_.stop(SIGTERM);
-    }
     if (!children_.is_stopping() && early_exit_.is_due(sys::monotonic_now())) {
       console_.say("the window is over, so --exit-after-window stops the job");
       own_ending_ = {.stopped_after_window = true};
       children_.stop(SIGTERM);
     }
+  }
+
+  void watch_for_hangs() {
+    // Time in which the job is suspended is no silence of its own.
+    if (job_signals_.is_suspended()) on_activity();
+    if (auto hang = hang_guard_.tick(children_.is_stopping())) {
+      own_ending_ = std::move(hang);
+      children_.stop(SIGTERM);
+    }
+  }
+
+  void publish() {
     publisher_.tick(run_);
     if (const bool busy = publisher_.is_busy(); std::exchange(is_reporting_, busy) != busy) {
       given_.intake.add(run::Reporting{busy}, sink_);
     }
+    if (const auto delay = publisher_.take_delay()) console_.say(*delay);
+  }
+
+  void commit_journal() {
     if (const auto now = sys::monotonic_now(); now - committed_ >= 100ms) {
       archive_.commit();
       committed_ = now;
     }
     if (const auto failure = archive_.take_failure()) console_.say(*failure + "; the job goes on");
-    watch_pipes(fold_.times_arrivals());
-    // In a flood, a pause would let the pipes fill.
-    return taken_ >= 32768 ? 0ms : 10ms;
   }
 
   void follow_orders() {
@@ -120,14 +177,17 @@ class Supervisor : run::Observer {
   }
 
   bool drain() {
-    const bool any = given_.intake.drain(sink_);
+    bool any = false;
+    guarded("reading events", [&] { any = given_.intake.drain(sink_); });
     print_progress(false);
     return any;
   }
 
   void print_progress(bool at_end) {
-    std::string lines = given_.reporter.take_progress(at_end);
-    if (!lines.empty()) console_.write(Console::Stream::out, std::move(lines));
+    guarded("printing progress", [&] {
+      std::string lines = given_.reporter.take_progress(at_end);
+      if (!lines.empty()) console_.write(Console::Stream::out, std::move(lines));
+    });
   }
 
   /// Waking us costs a writer ten times what its write does. So we only have it do that where the
@@ -144,27 +204,23 @@ class Supervisor : run::Observer {
       const auto signal = static_cast<int>(info.ssi_signo);
       if (signal == SIGCHLD) {
         reap();
-      } else if (!is_echo(signal, static_cast<pid_t>(info.ssi_pid))) {
-        if (signal == SIGWINCH) relay_.resize_terminals();
-        drain();
-        // Time in which the job was suspended is no silence of its own.
-        if (signal == SIGCONT) on_activity();
-        if (Signals::is_stop(signal)) {
-          blame_.on_stop(wall_time(), signal);
-          user_stopped_ = true;
-        }
-        children_.forward(signal);
+        continue;
       }
+      if (signal == SIGWINCH) relay_.resize_terminals();
+      drain();
+      // The whole launcher may have been stopped with the job.
+      if (signal == SIGCONT) on_activity();
+      job_signals_.on_signal(signal, static_cast<pid_t>(info.ssi_pid),
+                             info.ssi_code == SI_QUEUE && info.ssi_int == 1);
     }
   }
 
-  /// A signal sent to both halves of the launcher, as by pkill, comes here twice.
-  bool is_echo(int signal, pid_t sender) {
-    const auto now = sys::monotonic_now();
-    const auto [earlier_sender, at] = std::exchange(last_signals_[signal], {sender, now});
-    const bool echo = earlier_sender != sender && now - at < 200ms;
-    if (echo) last_signals_.erase(signal);
-    return echo;
+  void take_terminal_signals() {
+    while (const std::optional<int> signal = given_.terminal.take_signal()) {
+      if (signal == SIGWINCH) relay_.resize_terminals();
+      job_signals_.on_terminal_signal(*signal);
+    }
+    if (given_.terminal.signals() < 0) terminal_watch_ = {};
   }
 
   void reap() {
@@ -173,8 +229,12 @@ class Supervisor : run::Observer {
       publisher_.on_exit(pid);
       // What the ranks have said of their own failures decides whom to spare.
       drain();
-      deaths_.poll();
-      on_death(pid, status);
+      if (terminal_watch_) take_terminal_signals();
+      guarded("following the ranks", [&] {
+        deaths_.poll();
+        on_death(pid, status);
+      });
+      if (children_.has(pid)) job_signals_.on_child_exit();
       if (children_.on_exit(pid, status)) blame_.on_stop(wall_time(), std::nullopt);
     }
     if (children_.all_exited()) loop_.stop();
@@ -189,7 +249,8 @@ class Supervisor : run::Observer {
 
   void end_attempt(std::optional<int> rank, pid_t pid) {
     if (!rank) return;
-    orders_.on_attempt_end(*rank, pid);
+    orders_.on_attempt_end(*rank, process_ids_.theirs(pid));
+    on_stall(*rank, false);
     // A launcher below us needs time to stop the other ranks.
     on_activity();
     // What follows is no hang: a restart, the command's next program, or an upload.
@@ -217,6 +278,7 @@ class Supervisor : run::Observer {
 
   int finish() {
     pipe_watches_.clear();
+    given_.terminal.finish();
     // After a clean end, what the job left running is the job's business, as at a shell.
     if (children_.is_stopping()) family::sweep(children_.grace_left());
     // A process left behind may never stop writing.
@@ -227,7 +289,7 @@ class Supervisor : run::Observer {
     hang_guard_.finish();
 
     run::Ending ending = own_ending_.value_or(blame_.verdict(run_));
-    if (ending.failure && ending.failure->is_consequence && !user_stopped_ &&
+    if (ending.failure && ending.failure->is_consequence && !job_signals_.user_has_stopped() &&
         early_exit_.others_may_have_stopped()) {
       ending = {.stopped_after_window = true};
     }
@@ -242,14 +304,14 @@ class Supervisor : run::Observer {
 
     std::error_code ignored;
     if (!run::is_kept(scratch_)) std::filesystem::remove_all(scratch_.root, ignored);
-    std::filesystem::remove(scratch_.settings(), ignored);
+    Roster::close(given_.roster);
     console_.drain(guardian_killed_ ? 1s : 24h);
     return ending.exit_code != 0 ? ending.exit_code : gate;
   }
 
   void on_hello(int rank, const protocol::Hello& hello) override {
     has_agents_ = true;
-    const auto pid = static_cast<pid_t>(hello.pid);
+    const pid_t pid = process_ids_.ours(hello.pid_namespace, hello.pid);
     children_.add_agent(pid);
     blame_.on_hello(pid, rank);
     attempts_.begin(rank, pid, children_.has(pid) || deaths_.watch(pid));
@@ -261,6 +323,7 @@ class Supervisor : run::Observer {
     hang_guard_.watchdog().on_step(sys::monotonic_now(), step.event.duration.value_or(0s),
                                    step.is_first);
     blame_.on_step(step.rank);
+    job_signals_.on_step(step.rank);
     given_.reporter.on_step(step);
   }
 
@@ -271,15 +334,24 @@ class Supervisor : run::Observer {
     given_.reporter.on_device_time(step);
   }
 
+  void on_stall(int rank, bool on) override {
+    hang_guard_.watchdog().on_own_stall(rank,
+                                        on ? std::optional(sys::monotonic_now()) : std::nullopt);
+  }
+
   void on_activity() override { hang_guard_.watchdog().on_activity(sys::monotonic_now()); }
 
   void on_exit(int rank, const protocol::Exit& exit) override {
-    blame_.on_report(rank, exit);
+    const pid_t pid = process_ids_.ours(exit.pid_namespace, exit.pid);
+    blame_.on_report(pid, rank, exit);
     if (run_.ranks.contains(rank) && !run_.ranks.at(rank).windows.empty()) early_exit_.on_exit();
     given_.reporter.on_exit(rank, exit);
-    if (!exit.error.empty() && children_.has(static_cast<pid_t>(exit.pid))) children_.spare(rank);
+    if (!exit.error.empty() && children_.has(pid)) {
+      children_.spare(rank);
+    } else if (!exit.error.empty() && !deaths_.watch(pid) && !family::includes(pid)) {
+      blame_.on_death(pid, std::nullopt, run::Time(exit.at));
+    }
     on_activity();
-    const auto pid = static_cast<pid_t>(exit.pid);
     end_attempt(attempts_.on_exit_report(pid), pid);
   }
 
@@ -315,35 +387,38 @@ class Supervisor : run::Observer {
   sys::SharedMemory page_;
   sys::Fd signal_fd_;
 
-  Loop loop_;
+  Loop loop_{[this](const std::exception& error) { warn_of("following the job", error); }};
   Console console_{!given_.job.placement};
-  Relay relay_{loop_, console_};
+  Relay relay_{loop_, console_, given_.job.secrets};
   Children children_{given_.job.shutdown_timeout};
-  Archive archive_{given_.claim, scratch_};
+  Archive archive_{given_.claim};
   Publisher publisher_{given_.claim, scratch_, given_.reporter};
   run::Run run_;
   run::Fold fold_{run_, *this};
   Orders orders_{run_, *static_cast<ControlPage*>(page_.data())};
   EarlyExit early_exit_{run_};
   Attempts attempts_;
+  ProcessIds process_ids_;
   Blame blame_;
+  JobSignals job_signals_{children_, blame_, given_.terminal, console_};
   Deaths deaths_{loop_, [this](pid_t pid, std::optional<int> status) { on_death(pid, status); }};
   HangGuard hang_guard_{given_.job, given_.claim.directory, run_, blame_, console_};
-  const Intake::Sink sink_ = [this](const run::Record& record, bool spooled) {
+  const Intake::Sink sink_ = [this](const run::Record& record, int spool) {
     taken_ += record.bytes.size();
-    archive_.add(record, spooled);
-    fold_.add(record);
+    archive_.add(record, spool);
+    guarded("counting events", [&] { fold_.add(record); });
   };
 
+  std::optional<ControlServer> server_;
   Loop::Watch lifeline_;
+  Loop::Watch terminal_watch_;
   std::vector<Loop::Watch> pipe_watches_;
-  std::map<int, std::pair<pid_t, std::chrono::nanoseconds>> last_signals_;
+  std::set<std::string> failed_duties_;
   std::optional<run::Ending> own_ending_;  ///< If profrun itself ended the job.
   std::chrono::nanoseconds committed_{};
   size_t taken_ = 0;
   bool has_agents_ = false;
   bool is_reporting_ = false;
-  bool user_stopped_ = false;
   bool guardian_killed_ = false;
 };
 
@@ -351,7 +426,7 @@ class Supervisor : run::Observer {
 
 int supervise(const Mandate& mandate) {
   // Out of the terminal's reach: its signals come through the guardian.
-  ::setsid();
+  mandate.terminal.exists() ? ::setpgid(0, 0) : ::setsid();
   family::adopt_orphans();
   return Supervisor(mandate).run();
 }

@@ -2,7 +2,9 @@
 
 #include "launch/intake.hpp"
 #include "launch/job.hpp"
+#include "launch/scratch_keeper.hpp"
 #include "launch/signals.hpp"
+#include "launch/terminal.hpp"
 
 namespace profrun::launch {
 
@@ -15,7 +17,10 @@ struct Mandate {
   const run::Claim& claim;
   Reporter& reporter;
   Intake& intake;
+  ScratchKeeper& scratch;
   const Signals& signals;
+  Terminal& terminal;
+  int roster;    ///< See Roster.
   int lifeline;  ///< Becomes readable when the guardian dies.
 };
 

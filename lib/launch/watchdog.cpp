@@ -8,6 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Watchdog::Duration shortest_stall = 10s;
+constexpr Watchdog::Duration longest_own_stall = 10min;
 constexpr int steps_in_a_stall = 20;
 constexpr int pauses_in_a_stall = 3;
 
@@ -42,6 +43,11 @@ void Watchdog::on_activity(Duration now) {
   if (last_) last_ = now;
 }
 
+void Watchdog::on_own_stall(int rank, std::optional<Duration> since) {
+  own_stalls_.erase(rank);
+  if (since) own_stalls_.emplace(rank, *since);
+}
+
 Watchdog::Duration Watchdog::limit() const {
   // A pause that the job has come back from, such as for a checkpoint, is usual too.
   return hang_timeout_.value_or(
@@ -50,6 +56,9 @@ Watchdog::Duration Watchdog::limit() const {
 }
 
 Watchdog::Alarm Watchdog::check(Duration now) {
+  for (const auto& [rank, since] : own_stalls_) {
+    if (now - since < longest_own_stall) on_activity(now);
+  }
   if (raised_ || silence(now) <= limit()) return Alarm::none;
   raised_ = true;
   return hang_timeout_ ? Alarm::hang : Alarm::stall;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 
 namespace profrun::launch {
@@ -18,6 +19,8 @@ class Watchdog {
   void on_device_step(Duration ended, Duration step_time);
   /// Any other sign of life.
   void on_activity(Duration now);
+  /// While profrun itself holds a rank up, the clock stands still, though not for good.
+  void on_own_stall(int rank, std::optional<Duration> since);
   /// The ranks' processes have ended. Whatever steps next starts up as the first attempt did.
   void start_over() { *this = Watchdog(hang_timeout_); }
 
@@ -51,6 +54,7 @@ class Watchdog {
   /// Where there is one, the host's pace is only that at which it launches work.
   std::optional<Pace> device_pace_;
   Duration longest_silence_{};
+  std::map<int, Duration> own_stalls_;  ///< Since when, by rank.
   bool raised_ = false;
 };
 

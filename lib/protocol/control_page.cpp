@@ -28,7 +28,8 @@ uint16_t ControlPage::move_to(int64_t step, RankProcess process) {
   return raise_next_step(step + 1);
 }
 
-std::vector<Order> ControlPage::begin_step(int64_t step, uint16_t& seen, RankProcess process) {
+std::vector<Order> ControlPage::begin_step(int64_t step, uint16_t& seen, RankProcess process,
+                                           const RankSet& selected) {
   const uint16_t published = move_to(step, process);
   // The slot after the newest may be in the middle of a write.
   const auto readable = static_cast<uint16_t>(slots_.size() - 1);
@@ -36,7 +37,8 @@ std::vector<Order> ControlPage::begin_step(int64_t step, uint16_t& seen, RankPro
   std::vector<Order> orders;
   while (seen != published) {
     const Slot& slot = slots_[seen++ % slots_.size()];
-    orders.push_back({if_set(slot.start), if_set(slot.end), RankSet::parse(slot.ranks.data())});
+    orders.push_back({if_set(slot.start), if_set(slot.end),
+                      slot.ranks.front() == 0 ? selected : RankSet::parse(slot.ranks.data())});
   }
   return orders;
 }
@@ -59,13 +61,14 @@ int64_t ControlPage::next_step() const {
   return next;
 }
 
-Order ControlPage::publish(const std::function<Order(int64_t)>& make) {
+Order ControlPage::publish(const std::function<Order(int64_t)>& make, const RankSet& selected) {
   // A rank that begins a step meanwhile is either found by the search, or raises the word itself.
   word_.fetch_and(~step_mask);
   raise_next_step(next_step());
   for (uint64_t word = word_.load();;) {
     Order order = make(static_cast<int64_t>(word & step_mask));
-    const std::string ranks = order.ranks.text();
+    std::string ranks = order.ranks.text();
+    if (ranks == selected.text()) ranks.clear();
     if (ranks.size() > max_rank_text) {
       throw std::invalid_argument("the list of ranks is longer than 1000 characters");
     }

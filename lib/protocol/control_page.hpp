@@ -37,7 +37,9 @@ class ControlPage {
   static constexpr size_t max_rank_text = 1000;
 
   /// Says that a rank begins `step`, and gives the orders after the first `seen`, which it updates.
-  std::vector<Order> begin_step(int64_t step, uint16_t& seen, RankProcess process = {});
+  /// `selected` are the ranks of --ranks, as given to publish().
+  std::vector<Order> begin_step(int64_t step, uint16_t& seen, RankProcess process = {},
+                                const RankSet& selected = {});
   /// The first half of that alone. Gives the number of orders so far.
   uint16_t move_to(int64_t step, RankProcess process);
   /// The process's steps no longer count for next_step().
@@ -51,13 +53,18 @@ class ControlPage {
   /// The step after the furthest that a rank is in now.
   [[nodiscard]] int64_t next_step() const;
   /// Publishes the order that `make` gives for next_step(). Only one process may do this.
-  Order publish(const std::function<Order(int64_t next_step)>& make);
+  /// An order for the `selected` ranks does not list them, so there may be any number.
+  Order publish(const std::function<Order(int64_t next_step)>& make, const RankSet& selected = {});
+
+  /// Counts how often the scratch directory was emptied, so that agents put their files back.
+  void count_repair() { ++repairs_; }
+  [[nodiscard]] uint32_t repairs() const { return repairs_.load(std::memory_order_relaxed); }
 
  private:
   struct Slot {
     int64_t start;  ///< -1 for none.
     int64_t end;
-    std::array<char, max_rank_text + 1> ranks;
+    std::array<char, max_rank_text + 1> ranks;  ///< Empty for the selected ones.
   };
   struct RankState {
     std::atomic<int64_t> next_step;
@@ -73,6 +80,7 @@ class ControlPage {
   uint16_t raise_next_step(int64_t step);
 
   std::atomic<uint64_t> word_;
+  std::atomic<uint32_t> repairs_;
   std::array<Slot, 16> slots_;
   std::array<RankState, max_ranks> ranks_;
 };

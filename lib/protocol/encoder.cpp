@@ -146,6 +146,8 @@ struct Encoder {
     line.whole_if("world_size", hello.world_size);
     line.count_if("restarts", hello.restarts);
     line.whole_if("since", hello.since);
+    line.count_if("pid_namespace", hello.pid_namespace);
+    line.flag_if("separate", hello.is_separate);
     send(line);
   }
 
@@ -186,8 +188,17 @@ struct Encoder {
     LineBuilder line("agent.exit", rank);
     line.key("pid").whole(exit.pid);
     line.key("at").whole(exit.at);
+    line.count_if("pid_namespace", exit.pid_namespace);
+    line.whole_if("local_ranks", exit.local_ranks);
     line.key("error").string(exit.error, max_name_bytes);
     line.key("traceback").string(exit.traceback, max_string_bytes + 400);
+    send(line);
+  }
+
+  void operator()(const Stall& stall) const {
+    LineBuilder line("agent.stall", rank);
+    line.flag_if("on", stall.on);
+    line.key("at").whole(stall.at);
     send(line);
   }
 

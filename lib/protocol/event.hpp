@@ -133,6 +133,9 @@ struct Hello {
   int64_t restarts = 0;  ///< How often torchrun has started its workers again.
   /// When its agent came to life, in microseconds since the Unix epoch.
   std::optional<int64_t> since;
+  int64_t pid_namespace = 0;  ///< In which `pid` holds. Zero stands for the launcher's.
+  /// It trains apart from the other ranks, and got its number because its own was taken.
+  bool is_separate = false;
   bool operator==(const Hello&) const = default;
 };
 
@@ -179,15 +182,27 @@ struct Exit {
   int64_t at = 0;  ///< Microseconds since the Unix epoch.
   std::string error;
   std::string traceback;
+  int64_t pid_namespace = 0;
+  /// Only if a launcher has started it as one of so many ranks on this node.
+  std::optional<int64_t> local_ranks;
   bool operator==(const Exit&) const = default;
 };
 
-using Payload =
-    std::variant<Step, Part, Late, DeviceTime, Profile, Hello, WindowUpdate, Note, Device, Exit>;
+/// The agent has begun or ceased to hold its rank up, at a window's edge.
+struct Stall {
+  bool on = false;
+  int64_t at = 0;  ///< Microseconds since the Unix epoch.
+  bool operator==(const Stall&) const = default;
+};
+
+using Payload = std::variant<Step, Part, Late, DeviceTime, Profile, Hello, WindowUpdate, Note,
+                             Device, Exit, Stall>;
 
 struct Event {
   std::optional<int> rank;
   Payload payload;
+  std::vector<std::string>
+      left_out{};  ///< The names of metrics and timers that had no usable value.
   bool operator==(const Event&) const = default;
 };
 

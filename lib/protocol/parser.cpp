@@ -1,6 +1,8 @@
 #include "protocol/parser.hpp"
 
 #include <algorithm>
+#include <cctype>
+#include <charconv>
 #include <cmath>
 
 namespace profrun::protocol {
@@ -18,14 +20,31 @@ struct BadField : std::exception {
   Rejection why;
 };
 
-[[noreturn]] void refuse(std::string_view field, std::string_view expected,
-                         std::string detail = "") {
-  throw BadField(
-      {"\"" + std::string(field) + "\" must be " + std::string(expected), std::move(detail)});
+[[noreturn]] void refuse(std::string_view field, std::string_view expected) {
+  throw BadField({"\"" + std::string(field) + "\" must be " + std::string(expected), ""});
 }
 
-bool is_seconds(const JsonNode& node) {
-  return node.type == Type::number && node.number >= 0 && node.number <= max_seconds;
+/// A shell script writes its numbers in quotes.
+std::optional<double> as_number(const JsonNode& node) {
+  if (node.type == Type::number) return node.number;
+  if (node.type != Type::string) return std::nullopt;
+  double number = 0;
+  const char* const end = node.text.data() + node.text.size();
+  const auto [stop, error] = std::from_chars(node.text.data(), end, number);
+  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
+}
+
+std::optional<Seconds> as_seconds(const JsonNode& node) {
+  const double number = as_number(node).value_or(-1);
+  return number >= 0 && number <= max_seconds ? std::optional(Seconds(number)) : std::nullopt;
+}
+
+bool is_word(std::string_view text, std::string_view lower_case) {
+  return std::ranges::equal(text, lower_case, {}, [](unsigned char c) { return std::tolower(c); });
+}
+
+bool is_count(const JsonNode& node) {
+  return node.type == Type::number && node.number >= 0 && node.number <= 1e9;
 }
 
 bool is_nanoseconds(const JsonNode& node) {
@@ -33,7 +52,7 @@ bool is_nanoseconds(const JsonNode& node) {
 }
 
 std::optional<Value> as_value(const JsonNode& node) {
-  if (node.type == Type::number) return node.number;
+  if (node.type == Type::number || node.type == Type::boolean) return node.number;
   if (node.type == Type::string) return node.text;
   return std::nullopt;
 }
@@ -47,26 +66,32 @@ class Fields {
                                              int64_t limit = step_limit) const {
     const JsonNode* node = object_.find(name);
     if (node == nullptr) return std::nullopt;
-    if (node->type != Type::number || node->number != std::floor(node->number) ||
-        node->number < 0 || node->number >= static_cast<double>(limit)) {
+    const double number = as_number(*node).value_or(-1);
+    // Trainers give the epoch with its fraction.
+    const bool is_whole = number == std::floor(number) || (name == "epoch" && number > 0);
+    if (!is_whole || number < 0 || number >= static_cast<double>(limit)) {
       refuse(name, "a whole number, from 0 and below " + std::to_string(limit));
     }
-    return static_cast<int64_t>(node->number);
+    return static_cast<int64_t>(number);
   }
 
   [[nodiscard]] std::optional<Seconds> seconds(std::string_view name) const {
     const JsonNode* node = object_.find(name);
     if (node == nullptr) return std::nullopt;
-    if (!is_seconds(*node)) refuse(name, "a number of seconds, from 0 to 1e9");
-    return Seconds(node->number);
+    const std::optional<Seconds> time = as_seconds(*node);
+    if (!time) refuse(name, "a number of seconds, from 0 to 1e9");
+    return time;
   }
 
   [[nodiscard]] bool flag(std::string_view name) const {
     const JsonNode* node = object_.find(name);
     if (node == nullptr) return false;
-    const bool bit = node->type == Type::number && (node->number == 0 || node->number == 1);
-    if (node->type != Type::boolean && !bit) refuse(name, "true or false");
-    return node->number != 0;
+    if (node->type == Type::boolean) return node->number != 0;
+    const auto says = [&](std::string_view word, double bit) {
+      return as_number(*node) == bit || (node->type == Type::string && is_word(node->text, word));
+    };
+    if (!says("true", 1) && !says("false", 0)) refuse(name, "true or false");
+    return says("true", 1);
   }
 
   [[nodiscard]] const std::string& text(std::string_view name) const {
@@ -79,8 +104,8 @@ class Fields {
   [[nodiscard]] Enum choice(std::string_view name, Enum absent) const {
     const JsonNode* node = object_.find(name);
     if (node == nullptr) return absent;
-    if (node->type == Type::string) {
-      if (const auto value = from_name<Enum>(node->text)) return *value;
+    for (size_t i = 0; node->type == Type::string && i < names_of<Enum>.size(); ++i) {
+      if (is_word(node->text, names_of<Enum>[i])) return static_cast<Enum>(i);
     }
     std::string all;
     for (const std::string_view each : names_of<Enum>) all.append(", ").append(each);
@@ -90,22 +115,37 @@ class Fields {
   template <typename Visit>
   void each(std::string_view name, Type container, const Visit& visit) const {
     const JsonNode* node = object_.find(name);
-    if (node == nullptr) return;
+    // Lua and PHP write an empty table as a list.
+    if (node == nullptr || (node->type == Type::array && node->extent == 1)) return;
     if (node->type != container) refuse(name, container == Type::object ? "an object" : "a list");
     node->for_each(visit);
   }
 
   [[nodiscard]] const JsonNode* raw(std::string_view name) const { return object_.find(name); }
 
+  /// Also if it is null.
+  [[nodiscard]] bool has(std::string_view name) const {
+    bool found = false;
+    object_.for_each([&](const JsonNode& member) { found = found || member.key == name; });
+    return found;
+  }
+
+  /// For a value that is of no use, and must not cost the rest of its event. Null needs no remark.
+  void leave_out(const std::string& name, const JsonNode& value) const {
+    if (value.type != Type::null) left_out_.push_back(name);
+  }
+  std::vector<std::string> take_left_out() { return std::move(left_out_); }
+
  private:
   const JsonNode& object_;
+  mutable std::vector<std::string> left_out_;
 };
 
 std::vector<Metric> read_metrics(const Fields& fields) {
   std::vector<Metric> metrics;
   fields.each("metrics", Type::object, [&](const JsonNode& node) {
     auto value = as_value(node);
-    if (!value) refuse("metrics", "numbers or strings", "see " + node.key);
+    if (!value) return fields.leave_out(node.key, node);
     metrics.push_back({node.key, std::move(*value)});
   });
   return metrics;
@@ -116,7 +156,7 @@ void read_agent_timers(const Fields& fields, std::vector<Timer>& timers) {
   for (const auto& group : timer_groups) {
     fields.each(group.first, Type::object, [&](const JsonNode& node) {
       const JsonNode* pair = &node + 1;
-      if (node.type != Type::array || node.extent != 3 || !is_seconds(pair[0]) ||
+      if (node.type != Type::array || node.extent != 3 || !is_count(pair[0]) ||
           !is_nanoseconds(pair[1])) {
         refuse(group.first, "pairs of calls and nanoseconds");
       }
@@ -148,8 +188,9 @@ Step read_step(const Fields& fields) {
             .metrics = read_metrics(fields),
             .duration = fields.seconds("duration")};
   fields.each("timers", Type::object, [&](const JsonNode& node) {
-    if (!is_seconds(node)) refuse("timers", "numbers of seconds, from 0 to 1e9", "see " + node.key);
-    step.timers.push_back({node.key, Seconds(node.number)});
+    const std::optional<Seconds> time = as_seconds(node);
+    if (!time) return fields.leave_out(node.key, node);
+    step.timers.push_back({node.key, *time});
   });
   if (const auto wait = fields.seconds("wait")) {
     step.timers.push_back({std::string(name_of(Phase::wait)), *wait, 1, TimerKind::phase});
@@ -172,6 +213,7 @@ Step read_step(const Fields& fields) {
 
 Part read_metric(const Fields& fields) {
   const JsonNode* node = fields.raw("value");
+  if (node == nullptr && fields.has("value")) return {};
   auto value = node != nullptr ? as_value(*node) : std::nullopt;
   if (!value) refuse("value", "a number or a string");
   return {.metrics = {{fields.text("name"), std::move(*value)}}};
@@ -179,8 +221,8 @@ Part read_metric(const Fields& fields) {
 
 Profile read_profile(const Fields& fields) {
   const std::string& action = fields.text("action");
-  if (action != "start" && action != "stop") refuse("action", "start or stop");
-  return {action == "start"};
+  if (!is_word(action, "start") && !is_word(action, "stop")) refuse("action", "start or stop");
+  return {is_word(action, "start")};
 }
 
 Part read_part(const Fields& fields) {
@@ -207,9 +249,13 @@ DeviceTime read_device_time(const Fields& fields) {
 }
 
 Hello read_hello(const Fields& fields) {
-  return {fields.whole("pid").value_or(0), fields.whole("local_ranks"),
-          fields.whole("world_size", rank_limit + 1), fields.whole("restarts").value_or(0),
-          fields.whole("since", time_limit)};
+  return {fields.whole("pid").value_or(0),
+          fields.whole("local_ranks"),
+          fields.whole("world_size", rank_limit + 1),
+          fields.whole("restarts").value_or(0),
+          fields.whole("since", time_limit),
+          fields.whole("pid_namespace").value_or(0),
+          fields.flag("separate")};
 }
 
 WindowUpdate read_window(const Fields& fields) {
@@ -246,14 +292,22 @@ Device read_device(const Fields& fields) {
 }
 
 Exit read_exit(const Fields& fields) {
-  return {fields.whole("pid").value_or(0), fields.whole("at", time_limit).value_or(0),
-          fields.text("error"), fields.text("traceback")};
+  return {fields.whole("pid").value_or(0),
+          fields.whole("at", time_limit).value_or(0),
+          fields.text("error"),
+          fields.text("traceback"),
+          fields.whole("pid_namespace").value_or(0),
+          fields.whole("local_ranks")};
+}
+
+Stall read_stall(const Fields& fields) {
+  return {fields.flag("on"), fields.whole("at", time_limit).value_or(0)};
 }
 
 using Reader = Payload (*)(const Fields&);
 
 Reader reader_for(std::string_view event) {
-  static constexpr std::array<std::pair<std::string_view, Reader>, 11> readers = {{
+  static constexpr std::array<std::pair<std::string_view, Reader>, 12> readers = {{
       {"step", [](const Fields& f) -> Payload { return read_step(f); }},
       {"metric", [](const Fields& f) -> Payload { return read_metric(f); }},
       {"profile", [](const Fields& f) -> Payload { return read_profile(f); }},
@@ -264,11 +318,12 @@ Reader reader_for(std::string_view event) {
       {"agent.exit", [](const Fields& f) -> Payload { return read_exit(f); }},
       {"agent.device_time", [](const Fields& f) -> Payload { return read_device_time(f); }},
       {"agent.hello", [](const Fields& f) -> Payload { return read_hello(f); }},
+      {"agent.stall", [](const Fields& f) -> Payload { return read_stall(f); }},
       {"agent.note",
        [](const Fields& f) -> Payload { return Note{f.text("text"), f.flag("idle")}; }},
   }};
   for (const auto& [name, reader] : readers) {
-    if (name == event) return reader;
+    if (is_word(event, name)) return reader;
   }
   return nullptr;
 }
@@ -287,13 +342,13 @@ Parsed Parser::parse(std::string_view line) {
   if (auto rejection = json_.parse(line)) return Rejected{std::move(*rejection)};
   if (json_.root().type != Type::object) return Rejected{{"it is not a JSON object", ""}};
 
-  const Fields fields(json_.root());
+  Fields fields(json_.root());
   std::optional<int> rank;
   try {
     const Reader reader = reader_for(fields.text("event"));
-    if (reader == nullptr) return Ignored{};
+    if (reader == nullptr) return Ignored{fields.text("event")};
     if (const auto number = fields.whole("rank", rank_limit)) rank = static_cast<int>(*number);
-    return Event{rank, reader(fields)};
+    return Event{rank, reader(fields), fields.take_left_out()};
   } catch (const BadField& bad) {
     return Rejected{bad.why, rank};
   }

@@ -10,7 +10,9 @@
 namespace profrun::protocol {
 
 /// A blank line, or an event that this version does not know.
-struct Ignored {};
+struct Ignored {
+  std::optional<std::string> event;  ///< Its name.
+};
 
 struct Rejected {
   Rejection why;

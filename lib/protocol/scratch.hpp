@@ -15,9 +15,10 @@ struct Scratch {
   [[nodiscard]] std::filesystem::path pipe(size_t index) const {
     return root / ("pipe-" + std::to_string(index));
   }
-  /// The supervisor removes it as its last act.
   [[nodiscard]] std::filesystem::path settings() const { return root / "settings.json"; }
   [[nodiscard]] std::filesystem::path control_page() const { return root / "control"; }
+  /// The process that is rank N holds a lock on byte N.
+  [[nodiscard]] std::filesystem::path rank_locks() const { return root / "ranks"; }
   /// Where `profrun ctl` connects.
   [[nodiscard]] std::filesystem::path socket() const { return root / "socket"; }
   [[nodiscard]] std::filesystem::path stacks() const { return root / "stacks"; }

@@ -1,12 +1,43 @@
 #include "report/publish.hpp"
 
 #include "report/html/page.hpp"
+#include "report/json.hpp"
 #include "report/rank_report.hpp"
 #include "report/summary_json.hpp"
 #include "report/summary_text.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::report {
+namespace {
+
+bool is_of_whole_journal(const std::filesystem::path& path) {
+  const std::optional<std::string> text = sys::read_file(path);
+  return text && text->find(partial_journal_notice) == std::string::npos;
+}
+
+int64_t steps_in(const Json& summary) {
+  int64_t steps = 0;
+  for (const Json& rank : summary.at("ranks")) {
+    for (const Json& stage : rank.at("stages")) steps += stage.at("steps").get<int64_t>();
+  }
+  return steps;
+}
+
+}  // namespace
+
+bool has_better_reports(const run::Directory& directory, const run::Run& run) {
+  if (run.is_complete()) return false;
+  int64_t steps = 0;
+  for (const auto& [number, rank] : run.ranks) {
+    for (const auto& [stage, stats] : rank.stages) steps += stats.steps;
+  }
+  try {
+    const Json summary = Json::parse(sys::read_file(directory.summary_json()).value_or(""));
+    return summary.at("complete").get<bool>() || steps_in(summary) > steps;
+  } catch (const Json::exception&) {
+    return false;
+  }
+}
 
 void write_reports(const Assessment& assessment, const run::Directory& directory) {
   const run::Run& run = assessment.run;
@@ -16,8 +47,9 @@ void write_reports(const Assessment& assessment, const run::Directory& directory
     for (const auto& [stage, stats] : rank.stages) stages.insert(stage);
     if (stages.empty() || !rank.windows.empty()) stages.insert(protocol::Stage::fit);
     for (const protocol::Stage stage : stages) {
-      sys::replace_file(directory.report(stage, run.header.filename, number),
-                        rank_report(assessment, number, stage));
+      const std::filesystem::path path = directory.report(stage, run.header.filename, number);
+      if (!rank.has_whole_journal && is_of_whole_journal(path)) continue;
+      sys::replace_file(path, rank_report(assessment, number, stage));
     }
   }
   if (!run.is_whole_job) return;

@@ -4,6 +4,10 @@
 
 namespace profrun::report {
 
+/// Whether the reports there say more than `run` can, because a journal has since been cut, damaged
+/// or deleted.
+bool has_better_reports(const run::Directory& directory, const run::Run& run);
+
 /// Writes the ranks' reports, and then, for a whole job, the summaries. Throws if one cannot be
 /// written.
 void write_reports(const Assessment& assessment, const run::Directory& directory);

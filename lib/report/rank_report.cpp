@@ -224,7 +224,11 @@ std::string rank_report(const Assessment& assessment, int rank, Stage stage) {
           paragraph(fmt::format("Run {}, rank {} on {}: {}", run.header.run_id, rank,
                                 run.ranks.at(rank).host, sys::shell_words(run.header.command)),
                     2);
-  if (!run.is_complete()) text += "The run is incomplete: this is what was recorded so far.\n";
+  if (!run.is_complete()) {
+    text += run.ranks.at(rank).has_whole_journal
+                ? "The run is incomplete, though this rank's own journal is whole.\n"
+                : partial_journal_notice;
+  }
   for (const std::string& line : last_words(assessment)) text += paragraph(line, 2);
   text += diagnosis_text(assessment.diagnosis);
 

@@ -102,6 +102,7 @@ std::string summary_json(const Assessment& assessment) {
                     {"slowest_steps", slowest_json(assessment.diagnosis.slowest)},
                     {"warnings", notes},
                     {"missing_ranks", run.missing_ranks()},
+                    {"unknown_events", run.unknown_events},
                     {"ranks", std::move(ranks)}});
 }
 

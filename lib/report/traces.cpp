@@ -48,7 +48,7 @@ void save_agent_trace(const run::Window& window, const fs::path& target) {
     throw std::runtime_error("the file is not in the run directory");
   }
   // A file of that name is of a window that no longer counts, since its steps were replaced.
-  fs::create_directories(target.parent_path());
+  sys::make_own_folder(target.parent_path());
   sys::replace_file(target, [&](const fs::path& draft) {
     const trace::Trace spans = trace::load_dump(own);
     if (!fs::exists(torch)) return trace::package(spans, draft, compression_for(target));
@@ -79,7 +79,7 @@ TraceOutcome gather(const run::Window& window, int rank, const run::Directory& d
     if (!window.scratch.empty()) {
       save_agent_trace(window, path);
     } else if (!fs::exists(path)) {
-      fs::create_directories(path.parent_path());
+      sys::make_own_folder(path.parent_path());
       save_pipe_trace(window, rank, path);
     }
     outcome.exists = true;

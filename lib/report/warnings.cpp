@@ -27,10 +27,13 @@ std::optional<std::string> absent_ranks(const run::Run& run) {
                 [&](int rank) { return run.ranks.contains(rank) || rank < run.world_size; });
   // Rank 0 is the default, which says nothing about what the user expected.
   const bool by_default = run.header.settings.ranks.text() == "0" && !run.header.settings.start;
-  if (absent.empty() || by_default) return std::nullopt;
+  // A process that never steps is not heard of, so we know only of those that we started.
+  const bool is_count_known = run.header.spawned_ranks || run.has_steps();
+  if (absent.empty() || by_default || !is_count_known) return std::nullopt;
   const auto seen = static_cast<int64_t>(run.ranks.size());
-  const std::string text = fmt::format("{} never appeared: the command ran {}",
-                                       RankSet::of(absent).phrase(), sys::counted(seen, "process"));
+  const std::string text =
+      fmt::format("{} never appeared: the command ran {}",
+                  sys::shortened(RankSet::of(absent).phrase(), 200), sys::counted(seen, "process"));
   if (absent.back() < seen) return text + ", with other ranks; choose among them with --ranks";
   return fmt::format("{0}. To start {1}, {2} --nproc-per-node {1} (-n {1})", text,
                      absent.back() + 1, run.header.spawned_ranks ? "use" : "add");
@@ -115,6 +118,12 @@ std::vector<std::string> warnings(const Assessment& assessment) {
   if (const auto absent = absent_ranks(run); absent && run.ending) lines.push_back(*absent);
   if (const std::vector<int> missing = run.missing_ranks(); !missing.empty()) {
     lines.push_back("missing: nothing was recorded here of " + RankSet::of(missing).phrase());
+  }
+  if (run.unknown_events > 0) {
+    lines.push_back(
+        fmt::format("{} of an unknown name on the pipe had no effect: {}; see profrun-protocol(7)",
+                    sys::counted(run.unknown_events, "event"),
+                    sys::joined({run.unknown_names.begin(), run.unknown_names.end()}, ", ")));
   }
   std::ranges::copy(assessment.diagnosis.warnings, std::back_inserter(lines));
   if (run.missing_launchers > 0) {

@@ -59,6 +59,8 @@ void Decoder::handle(SourceId source, std::string_view line, bool too_long) {
     events_.push_back(std::move(*event));
   } else if (const auto* rejected = std::get_if<protocol::Rejected>(&parsed)) {
     handler_.on_rejected(source, *rejected, line);
+  } else if (const auto& name = std::get<protocol::Ignored>(parsed).event) {
+    handler_.on_unknown(*name);
   }
 }
 

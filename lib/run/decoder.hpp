@@ -18,6 +18,7 @@ class Decoder {
     /// `untimed` counts the steps without a duration that arrived together with this event and
     /// name its rank, from this one on.
     virtual void on_event(SourceId source, Time time, protocol::Event& event, int64_t untimed) = 0;
+    virtual void on_unknown(const std::string& event) = 0;
     virtual void on_rejected(SourceId source, const protocol::Rejected& rejected,
                              std::string_view line) = 0;
   };

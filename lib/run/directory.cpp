@@ -49,6 +49,7 @@ std::vector<fs::path> outputs(const Directory& directory, const std::string& fil
                                      {directory.traces(), ".in-step-"},
                                      {directory.logs(), ".output.log"},
                                      {directory.logs(), ".stacks.log"}}) {
+    if (fs::is_symlink(folder)) continue;
     for (const fs::path& path : sys::list_directory(folder)) {
       if (has_rank_between(path.filename().string(), "rank-", kind)) files.push_back(path);
     }
@@ -56,19 +57,12 @@ std::vector<fs::path> outputs(const Directory& directory, const std::string& fil
   return files;
 }
 
-std::optional<Header> header_if_readable(const fs::path& journal) {
-  try {
-    return read_header(journal);
-  } catch (const std::runtime_error&) {
-    return std::nullopt;
-  }
-}
-
 void move_to_previous(const Directory& directory, const std::vector<fs::path>& journals) {
-  const Header earlier = header_if_readable(journals.front()).value_or(Header{.run_id = "unknown"});
+  const Header earlier = read_header(journals.front()).value_or(Header{.run_id = "unknown"});
   const fs::path base = directory.root / "previous" / fs::path(earlier.run_id).filename();
+  sys::make_own_folder(base.parent_path());
   fs::path target = base;
-  for (int repeat = 2; fs::exists(target); ++repeat)
+  for (int repeat = 2; fs::exists(fs::symlink_status(target)); ++repeat)
     target = fmt::format("{}.{}", base.string(), repeat);
 
   std::vector<fs::path> files = outputs(directory, earlier.filename);
@@ -103,9 +97,11 @@ std::vector<fs::path> earlier_journals(const std::vector<fs::path>& journals,
   bool is_same_run = header.launchers > 1;
   bool place_was_taken = false;
   for (const fs::path& journal : journals) {
-    const std::optional<Header> other = header_if_readable(journal);
-    const bool is_peer = other && other->run_id == header.run_id && header.launchers > 1;
-    const bool has_our_place = is_peer && header.launcher && other->launcher == header.launcher;
+    const std::optional<Header> other = read_header(journal);
+    // A damaged journal is taken for a peer's, unless the others show an earlier run.
+    const bool is_peer = (!other || other->run_id == header.run_id) && header.launchers > 1;
+    const bool has_our_place =
+        is_peer && other && header.launcher && other->launcher == header.launcher;
     if (!is_live(journal)) {
       finished.push_back(journal);
       is_same_run = is_same_run && !is_stale(journal, header);
@@ -150,7 +146,7 @@ Claim claim(const fs::path& path, const Header& header) {
   fs::create_directories(path);
   const Directory directory{fs::canonical(path)};
   if (::access(directory.root.c_str(), W_OK) != 0) sys::throw_errno(path.string());
-  fs::create_directories(directory.events());
+  sys::make_own_folder(directory.events());
   sys::Fd turn = take_turn(directory);
   // A full disk still takes empty files.
   if (turn && (!sys::write_all(turn.get(), "\n") || ::ftruncate(turn.get(), 0) != 0))
@@ -182,7 +178,7 @@ fs::path Directory::sequel(const fs::path& journal) {
   return fs::path(journal).replace_extension(".recovered.gz");
 }
 
-std::optional<Header> read_header(const fs::path& journal) {
+std::optional<Header> read_header(const fs::path& journal) try {
   JournalReader reader(journal);
   std::string text;
   for (Record record; reader.next(record) && record.source == launcher_source;) {
@@ -194,6 +190,8 @@ std::optional<Header> read_header(const fs::path& journal) {
     break;
   }
   return std::nullopt;
+} catch (const std::runtime_error&) {
+  return std::nullopt;
 }
 
 bool is_live(const fs::path& journal) {
@@ -202,7 +200,7 @@ bool is_live(const fs::path& journal) {
 }
 
 sys::Fd take_turn(const Directory& directory) {
-  sys::Fd turn = sys::try_open_fd(directory.events() / ".lock", O_RDWR | O_CREAT);
+  sys::Fd turn = sys::open_own_file(directory.events() / ".lock", O_RDWR);
   if (turn) ::flock(turn.get(), LOCK_EX);
   return turn;
 }

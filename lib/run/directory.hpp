@@ -41,7 +41,7 @@ struct Directory {
   static std::filesystem::path sequel(const std::filesystem::path& journal);
 };
 
-/// None if the journal was cut before the end of its first entry.
+/// None if the journal was cut before the end of its first entry, or cannot be read.
 std::optional<Header> read_header(const std::filesystem::path& journal);
 /// Whether the launcher that writes this journal is still there.
 bool is_live(const std::filesystem::path& journal);

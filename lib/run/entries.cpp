@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "run/secrets.hpp"
+
 namespace profrun::run {
 namespace {
 
@@ -29,8 +31,10 @@ Json describe(const Header& header) {
 }
 
 Header read_header(const Json& json) {
+  // Earlier releases wrote it as it was.
+  const Secrets command(json.at("command").get<std::vector<std::string>>());
   Header header{.run_id = json.at("run_id"),
-                .command = json.at("command").get<std::vector<std::string>>(),
+                .command = command.masked_command(),
                 .host = json.at("host"),
                 .scratch = json.at("scratch"),
                 .started = Time(json.at("started").get<int64_t>()),
@@ -83,6 +87,7 @@ Json describe(const Ending& ending) {
                        {"details", failure->details},
                        {"is_consequence", failure->is_consequence},
                        {"place", failure->place}};
+    if (failure->gave_up_at) json["failure"]["gave_up_at"] = failure->gave_up_at->count();
   }
   return json;
 }
@@ -97,6 +102,8 @@ Ending read_ending(const Json& json) {
         failure.at("rank"),           failure.at("reason"),
         failure.at("message"),        failure.at("details").get<std::vector<std::string>>(),
         failure.at("is_consequence"), failure.value("place", "")};
+    if (failure.contains("gave_up_at"))
+      ending.failure->gave_up_at = Time(std::max<int64_t>(failure["gave_up_at"].get<int64_t>(), 0));
   }
   return ending;
 }

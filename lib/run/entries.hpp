@@ -15,7 +15,7 @@ namespace profrun::run {
 /// The first entry of every journal.
 struct Header {
   std::string run_id;
-  std::vector<std::string> command;
+  std::vector<std::string> command;  ///< Its secrets are masked.
   std::string host;
   std::string scratch;
   Time started{};
@@ -40,6 +40,7 @@ struct Failure {
   std::vector<std::string> details;  ///< Lines: the traceback, and who else fell.
   bool is_consequence = false;       ///< Of something on another node, as far as one can tell.
   std::string place;                 ///< Of a hang: the rank's file and line.
+  std::optional<Time> gave_up_at{};  ///< If it may have ended because it waited too long.
 };
 
 /// The last entry.

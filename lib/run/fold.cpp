@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t max_notes = 100;
 constexpr size_t max_early_orders = 16;
+constexpr size_t max_unknown_names = 5;
+constexpr int64_t max_local_ranks = 4096;
 
 int rank_of_pipe(const Header& header, SourceId source) {
   return header.pipe_ranks[source <= header.pipe_ranks.size() ? source - 1 : 0];
@@ -59,37 +61,66 @@ void Fold::on_entry(const Entry& entry) {
 }
 
 void Fold::finish(const Header& header, const Ending& ending) {
-  if (ending.failure) fold_of(header, ending.failure->rank);
+  if (ending.failure) {
+    fold_of(header, ending.failure->rank);
+    for (int rank = launched_ranks_.first; rank < launched_ranks_.second; ++rank)
+      fold_of(header, rank);
+  }
   if (ranks_.empty()) fold_of(header, header.pipe_ranks.front());
   for (auto& [rank, fold] : ranks_) {
     fold.steps.finish();
     fold.windows.finish();
+    run_.ranks[rank].has_whole_journal = true;
   }
-  run_.ending = ending_ = ending;
+  Ending& shown = run_.ending.emplace(ending_.emplace(ending));
+  if (shown.failure) run_.own_stalls.own_up_to(*shown.failure);
 }
 
 void Fold::on_event(SourceId source, Time time, protocol::Event& event, int64_t untimed) {
   if (!header_) return;
   const int rank = event.rank.value_or(rank_of_pipe(*header_, source));
-  // These two do not make their sender a rank.
-  if (const auto* note = std::get_if<protocol::Note>(&event.payload)) {
-    if (!note->idle) return warn(rank, note->text);
-    run_.idle_cause = note->text;
-    return;
+  try {
+    if (!add_remark(*header_, rank, event.payload)) add_event(*header_, rank, time, event, untimed);
+  } catch (const std::exception& error) {
+    warn(rank,
+         std::string("profrun failed on an event, and went on with the next: ") + error.what());
   }
+}
 
-  if (const auto* exit = std::get_if<protocol::Exit>(&event.payload))
-    return observer_.on_exit(rank, *exit);
+bool Fold::add_remark(const Header& header, int rank, const protocol::Payload& payload) {
+  if (const auto* note = std::get_if<protocol::Note>(&payload)) {
+    if (note->idle) {
+      run_.idle_cause = note->text;
+    } else {
+      warn(rank, note->text);
+    }
+  } else if (const auto* exit = std::get_if<protocol::Exit>(&payload)) {
+    const auto count = static_cast<int>(std::min(exit->local_ranks.value_or(0), max_local_ranks));
+    if (count > 0 && !exit->error.empty() && header.launchers == 1 && !header.spawned_ranks)
+      launched_ranks_ = {rank - rank % count, rank - rank % count + count};
+    observer_.on_exit(rank, *exit);
+  } else if (const auto* stall = std::get_if<protocol::Stall>(&payload)) {
+    run_.own_stalls.add(rank, *stall);
+    observer_.on_stall(rank, stall->on);
+  } else {
+    return false;
+  }
+  return true;
+}
 
-  RankFold& fold = fold_of(*header_, rank);
+void Fold::add_event(const Header& header, int rank, Time time, protocol::Event& event,
+                     int64_t untimed) {
+  RankFold& fold = fold_of(header, rank);
+  for (const std::string& name : event.left_out)
+    warn(rank, "a value of " + excerpt(name) + " on the pipe was no number, and is left out");
   if (auto* step = std::get_if<protocol::Step>(&event.payload)) {
-    if (!has_steps_ && !step->duration && untimed >= 5 && time - header_->started > Time(500'000)) {
+    if (!has_steps_ && !step->duration && untimed >= 5 && time - header.started > Time(500'000)) {
       warn(rank,
            "the first steps arrived in one piece, so their times are not their own; flush "
            "the pipe after each line, or send each step's duration");
     }
     add_step(rank, fold, *step, fold.steps.likely_end(time, untimed),
-             event.rank && !step->agent && !header_->spawned_ranks);
+             event.rank && !step->agent && !header.spawned_ranks);
   } else if (auto* part = std::get_if<protocol::Part>(&event.payload)) {
     if (*part == protocol::Part{}) observer_.on_activity();
     fold.steps.add(std::move(*part));
@@ -98,11 +129,12 @@ void Fold::on_event(SourceId source, Time time, protocol::Event& event, int64_t 
   } else if (const auto* device_time = std::get_if<protocol::DeviceTime>(&event.payload)) {
     add_device_time(fold, *device_time);
   } else if (const auto* profile = std::get_if<protocol::Profile>(&event.payload)) {
-    const bool for_one = event.rank || header_->spawned_ranks;
-    add_profile(*header_, for_one ? std::optional(rank) : std::nullopt, profile->start);
+    const bool for_one = event.rank || header.spawned_ranks;
+    add_profile(header, for_one ? std::optional(rank) : std::nullopt, profile->start);
   } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
     fold.steps.on_hello(*hello);
     fold.windows.on_agent();
+    run_.has_separate_trainings = run_.has_separate_trainings || hello->is_separate;
     run_.world_size = std::max(run_.world_size, hello->world_size.value_or(0));
     observer_.on_activity();
     observer_.on_hello(rank, *hello);
@@ -141,6 +173,14 @@ void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, Time time,
   std::optional<FoldedStep> folded = fold.steps.add(step, time, is_reporting_);
   if (!folded) return;
   folded->rank_was_named = rank_was_named;
+  constexpr int64_t fewest_restarts = 10;
+  if (folded->is_first && !step.agent && step.stage == Stage::fit &&
+      ++fold.restarts >= fewest_restarts &&
+      4 * fold.restarts > run_.ranks[rank].stages[step.stage].steps) {
+    warn(
+        rank,
+        R"(steps on the pipe keep going back, as if two processes wrote as the same rank at once; give each its own "rank")");
+  }
   fold.windows.on_step(*folded, time);
   observer_.on_step(*folded);
   if (!folded->awaits_device_time)
@@ -177,6 +217,11 @@ void Fold::add_profile(const Header& header, std::optional<int> rank, bool start
       warn(number, *note);
     }
   }
+}
+
+void Fold::on_unknown(const std::string& event) {
+  ++run_.unknown_events;
+  if (run_.unknown_names.size() < max_unknown_names) run_.unknown_names.insert(excerpt(event));
 }
 
 void Fold::on_rejected(SourceId source, const protocol::Rejected& rejected, std::string_view line) {

@@ -20,6 +20,7 @@ class Fold : Decoder::Handler {
   /// None until it has been read.
   [[nodiscard]] const std::optional<Header>& header() const { return header_; }
   [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
+  [[nodiscard]] bool has_rank(int rank) const { return ranks_.contains(rank); }
   /// Whether steps may come whose duration is the time between their arrivals.
   [[nodiscard]] bool times_arrivals() const { return !has_steps_ || !untimed_ranks_.empty(); }
 
@@ -27,13 +28,19 @@ class Fold : Decoder::Handler {
   struct RankFold {
     StepFold steps;
     WindowFold windows;
+    int64_t restarts = 0;  ///< How often the numbers of steps from the pipe have gone back.
   };
 
   void on_entry(const Entry& entry) override;
   void on_event(SourceId source, Time time, protocol::Event& event, int64_t untimed) override;
+  void on_unknown(const std::string& event) override;
   void on_rejected(SourceId source, const protocol::Rejected& rejected,
                    std::string_view line) override;
 
+  void add_event(const Header& header, int rank, Time time, protocol::Event& event,
+                 int64_t untimed);
+  /// Gives whether it was one of those that do not make their sender a rank.
+  bool add_remark(const Header& header, int rank, const protocol::Payload& payload);
   RankFold& fold_of(const Header& header, int rank);
   void add_step(int rank, RankFold& fold, protocol::Step& step, Time time, bool rank_was_named);
   void add_device_time(RankFold& fold, const protocol::DeviceTime& time);
@@ -52,6 +59,8 @@ class Fold : Decoder::Handler {
   std::vector<protocol::Order> early_orders_;  ///< For ranks that have yet to appear.
   std::set<std::string> rejected_kinds_;
   std::set<int> untimed_ranks_;
+  /// The ranks that a launcher below us has started, as far as one that failed knew them.
+  std::pair<int, int> launched_ranks_;
   std::optional<SlowTrigger> slow_trigger_;
   bool has_steps_ = false;
   bool is_reporting_ = false;

@@ -51,7 +51,7 @@ void take_in_leftovers(const Directory& directory, const Run& run) {
     if (!header) continue;
     const protocol::Scratch scratch{header->scratch};
     if (!is_kept(scratch) || fs::read_symlink(marker(scratch)) != journal.filename()) continue;
-    if (fs::is_symlink(sequel)) {
+    if (fs::is_symlink(sequel) && fs::read_symlink(sequel).parent_path() == scratch.root) {
       sys::replace_file(sequel, [&](const fs::path& draft) {
         fs::copy_file(sequel, draft, fs::copy_options::overwrite_existing);
       });

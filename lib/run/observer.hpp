@@ -53,6 +53,8 @@ class Observer {
   virtual void on_late(const LateMetrics& /*late*/) {}
   virtual void on_device_time(const DeviceTimedStep& /*step*/) {}
   virtual void on_exit(int /*rank*/, const protocol::Exit& /*exit*/) {}
+  /// The rank's agent has begun or ceased to hold it up.
+  virtual void on_stall(int /*rank*/, bool /*on*/) {}
   /// Something other than a step shows that the job is getting on.
   virtual void on_activity() {}
   /// The rank's steps so far were automatic ones, and no longer count.

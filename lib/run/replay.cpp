@@ -17,12 +17,36 @@ namespace {
 /// One launcher's journal, on its way into the run.
 struct Part {
   Part(const std::filesystem::path& journal, Run& run, Observer& observer)
-      : path(journal), reader(journal), fold(run, observer) {}
+      : path(journal), fold(run, observer) {
+    attempt([&] { reader.emplace(path); });
+  }
+
+  /// A file that cannot be read must not cost the other launchers their reports.
+  template <typename Work>
+  void attempt(const Work& work) {
+    try {
+      work();
+    } catch (const std::runtime_error& error) {
+      problem = error.what();
+    }
+  }
+
+  bool read_next() {
+    bool has_more = false;
+    attempt([&] { has_more = reader && reader->next(record); });
+    return has_more;
+  }
+
+  [[nodiscard]] bool is_damaged() const {
+    return !problem.empty() || (reader && reader->is_damaged());
+  }
 
   void add_what_the_journal_lacks() {
     if (const auto sequel = Directory::sequel(path); std::filesystem::exists(sequel)) {
-      JournalReader more(sequel);
-      while (more.next(record)) fold.add(record);
+      attempt([&] {
+        JournalReader more(sequel);
+        while (more.next(record)) fold.add(record);
+      });
     }
     // On the launcher's own node, the spools have what has not reached either file.
     if (const auto& header = fold.header();
@@ -32,7 +56,8 @@ struct Part {
   }
 
   std::filesystem::path path;
-  JournalReader reader;
+  std::optional<JournalReader> reader;
+  std::string problem;
   Fold fold;
   Record record;
 };
@@ -43,13 +68,13 @@ void fold_together(std::deque<Part>& parts) {
   const auto later = [](const Part* a, const Part* b) { return a->record.time > b->record.time; };
   std::priority_queue<Part*, std::vector<Part*>, decltype(later)> next(later);
   for (Part& part : parts) {
-    if (part.reader.next(part.record)) next.push(&part);
+    if (part.read_next()) next.push(&part);
   }
   while (!next.empty()) {
     Part* part = next.top();
     next.pop();
     part->fold.add(part->record);
-    if (part->reader.next(part->record)) next.push(part);
+    if (part->read_next()) next.push(part);
   }
   for (Part& part : parts) part.add_what_the_journal_lacks();
 }
@@ -80,7 +105,7 @@ void refuse_other_runs(const std::deque<Part>& parts, const Header& first) {
   for (const Part& part : parts) {
     const std::optional<Header>& header = part.fold.header();
     // The nodes of one job may know their master by different names, and so differ in their ids.
-    if (!header || header->run_id == first.run_id ||
+    if (!header || part.is_damaged() || header->run_id == first.run_id ||
         (header->launchers > 1 && header->launchers == first.launchers))
       continue;
     throw std::runtime_error(part.path.parent_path().string() + " holds journals of the runs " +
@@ -96,11 +121,14 @@ void settle_ending(const std::deque<Part>& parts, Run& run) {
   bool complete = true;
   int present = 0;
   for (const Part& part : parts) {
-    present += part.fold.header() ? 1 : 0;
+    present += part.fold.header() || part.is_damaged() ? 1 : 0;
     const std::optional<Ending>& ending = part.fold.ending();
     all_ended = all_ended && ending;
     complete = complete && ending && ending->complete;
-    if (part.reader.is_damaged()) run.damaged_journals.push_back(part.path.filename());
+    if (part.is_damaged()) {
+      run.damaged_journals.push_back(part.path.filename());
+      for (auto& [number, rank] : run.ranks) rank.has_whole_journal &= !part.fold.has_rank(number);
+    }
     if (ending && (!run.ending || distance_from_cause(*ending, run, places) <
                                       distance_from_cause(*run.ending, run, places))) {
       run.ending = ending;
@@ -108,7 +136,9 @@ void settle_ending(const std::deque<Part>& parts, Run& run) {
   }
   run.missing_launchers = std::max(0, run.header.launchers - present);
   if (run.ending && !all_ended && run.ending->exit_code == 0) run.ending.reset();
-  if (run.ending) run.ending->complete = complete;
+  if (!run.ending) return;
+  run.ending->complete = complete;
+  if (run.ending->failure) run.own_stalls.own_up_to(*run.ending->failure);
 }
 
 }  // namespace
@@ -119,9 +149,14 @@ Run replay(const std::vector<std::filesystem::path>& journals) {
   std::deque<Part> parts;
   for (const auto& journal : journals) parts.emplace_back(journal, run, nobody);
   fold_together(parts);
-  const auto first =
-      std::ranges::find_if(parts, [](const Part& part) { return part.fold.header().has_value(); });
+  const auto first = std::ranges::min_element(parts, {}, [](const Part& part) {
+    return std::tuple(!part.fold.header(), part.is_damaged());
+  });
   if (first == parts.end()) return run;
+  if (!first->fold.header()) {
+    if (first->problem.empty()) return run;
+    throw std::runtime_error(first->problem);
+  }
   run.header = first->fold.header().value_or(Header{});
   refuse_other_runs(parts, run.header);
   run.is_whole_job = true;

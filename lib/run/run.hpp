@@ -8,6 +8,7 @@
 
 #include "run/by_name.hpp"
 #include "run/entries.hpp"
+#include "run/own_stalls.hpp"
 #include "run/series.hpp"
 #include "run/slow_trigger.hpp"
 #include "run/step_times.hpp"
@@ -97,7 +98,9 @@ struct Window {
   [[nodiscard]] int64_t end() const { return update.end.value_or(update.start); }
   /// Whether it has any step of the window that --start and --end ask for.
   [[nodiscard]] bool meets_schedule(const protocol::Settings& settings) const {
-    return settings.start && end() > settings.start && start() < settings.end.value_or(INT64_MAX);
+    // It may hold only a part of its first step.
+    return settings.start && std::max(end(), start() + 1) > settings.start &&
+           start() < settings.end.value_or(INT64_MAX);
   }
   [[nodiscard]] bool is_lost() const { return abandoned && trace.empty(); }
   [[nodiscard]] bool is_open() const { return update.state == protocol::WindowState::open; }
@@ -135,7 +138,8 @@ struct Rank {
   DeviceStats device;
   std::map<std::string, Rejections> rejections;  ///< By kind.
   int64_t dropped_events = 0;
-  int64_t attempts = 0;  ///< The agents that have been this rank, one after the other.
+  int64_t attempts = 0;            ///< The agents that have been this rank, one after the other.
+  bool has_whole_journal = false;  ///< It has its ending, and is not damaged.
 
   [[nodiscard]] int64_t rejected_lines() const;
   /// Null if the stage has no step.
@@ -153,7 +157,12 @@ struct Run {
   ByName<Series> own_series;
   ByName<std::set<int>> notes;  ///< Warnings, and the ranks that gave each.
   std::string idle_cause;       ///< Why a process that saw no step thinks it saw none.
-  bool is_whole_job = true;     ///< False for one launcher's view of a job that has several.
+  /// Events of names that this version does not know, and the first few of those names.
+  int64_t unknown_events = 0;
+  std::set<std::string> unknown_names;
+  OwnStalls own_stalls;
+  bool has_separate_trainings = false;  ///< Some ranks ran side by side without being one job.
+  bool is_whole_job = true;  ///< False for one launcher's view of a job that has several.
   int missing_launchers = 0;
   std::vector<std::string> damaged_journals;
   int64_t world_size = 0;  ///< Zero if nobody has said.

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -43,6 +44,15 @@ Pipe make_pipe() {
 Fd out_of_the_way(Fd fd) {
   Fd moved(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 900));
   return moved ? std::move(moved) : std::move(fd);
+}
+
+void close_all_but(const std::vector<int>& kept) {
+  std::vector<int> open;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    open.push_back(std::stoi(entry.path().filename()));
+  for (const int fd : open) {
+    if (std::ranges::find(kept, fd) == kept.end()) ::close(fd);
+  }
 }
 
 bool write_all(int fd, std::string_view bytes) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace profrun::sys {
 
@@ -42,6 +43,9 @@ Pipe make_pipe();
 /// Gives the descriptor a high number. A program that closes all descriptors then does not soon get
 /// that number for a file of its own, into which we would write.
 Fd out_of_the_way(Fd fd);
+
+/// For a forked helper, which must hold none of its parent's locks and pipes.
+void close_all_but(const std::vector<int>& kept);
 
 /// Returns false, with errno set, if not all was written. Waits on a non-blocking descriptor.
 [[nodiscard]] bool write_all(int fd, std::string_view bytes);

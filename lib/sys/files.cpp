@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <random>
 #include <stdexcept>
 
 #include "sys/fd.hpp"
@@ -22,9 +23,10 @@ std::optional<std::string> read_file(const fs::path& path) {
 }
 
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
-  // The host is in the name because nodes share a run directory, and not their process ids.
+  // Nobody can lay a link in wait under this name, and no other node has the same.
+  std::random_device random;
   const fs::path draft =
-      path.parent_path() / (".draft-" + host_name() + "-" + std::to_string(::getpid()));
+      path.parent_path() / (".draft-" + std::to_string(random()) + std::to_string(random()));
   try {
     fill(draft);
     if (::rename(draft.c_str(), path.c_str()) != 0) throw_errno(path.string());
@@ -42,6 +44,21 @@ void replace_file(const fs::path& path, std::string_view content) {
       throw_errno(path.string());
     }
   });
+}
+
+void make_own_folder(const fs::path& folder) {
+  if (fs::is_symlink(folder)) {
+    throw std::runtime_error(folder.string() +
+                             " is a symbolic link, which profrun does not follow");
+  }
+  fs::create_directories(folder);
+}
+
+Fd open_own_file(const fs::path& path, int flags) {
+  std::error_code error;
+  if (fs::is_symlink(path.parent_path(), error)) return {};
+  if (fs::is_symlink(path, error)) ::unlink(path.c_str());
+  return try_open_fd(path, flags | O_CREAT | O_NOFOLLOW);
 }
 
 std::vector<fs::path> list_directory(const fs::path& directory) {
@@ -64,7 +81,7 @@ fs::path make_private_directory(const std::string& prefix) {
 }
 
 SharedMemory::SharedMemory(const fs::path& path, size_t size, Mode mode) : size_(size) {
-  const Fd fd = open_fd(path, O_RDWR | (mode == Mode::create ? O_CREAT | O_EXCL : 0), 0600);
+  Fd fd = open_fd(path, O_RDWR | (mode == Mode::create ? O_CREAT | O_EXCL : 0), 0600);
   // Written out in full: a store into a hole of a full disk would raise SIGBUS.
   if (mode == Mode::create && !write_all(fd.get(), std::string(size, '\0'))) {
     throw_errno(path.string());
@@ -74,6 +91,7 @@ SharedMemory::SharedMemory(const fs::path& path, size_t size, Mode mode) : size_
   }
   data_ = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd.get(), 0);
   if (data_ == MAP_FAILED) throw_errno(path.string());
+  if (mode == Mode::create) file_ = std::move(fd);
 }
 
 SharedMemory::~SharedMemory() { ::munmap(data_, size_); }

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "sys/fd.hpp"
+
 namespace profrun::sys {
 
 std::optional<std::string> read_file(const std::filesystem::path& path);
@@ -15,6 +17,11 @@ std::optional<std::string> read_file(const std::filesystem::path& path);
 void replace_file(const std::filesystem::path& path,
                   const std::function<void(const std::filesystem::path&)>& fill);
 void replace_file(const std::filesystem::path& path, std::string_view content);
+
+/// Makes one of our folders in a directory that others may write to. Throws if it is a link.
+void make_own_folder(const std::filesystem::path& folder);
+/// Opens or creates a file in such a folder, in place of any link of that name. Empty on failure.
+Fd open_own_file(const std::filesystem::path& path, int flags);
 
 /// The entries of a directory, sorted; none if it cannot be read.
 std::vector<std::filesystem::path> list_directory(const std::filesystem::path& directory);
@@ -32,8 +39,11 @@ class SharedMemory {
   ~SharedMemory();
 
   [[nodiscard]] void* data() const { return data_; }
+  /// Only for the process that created it.
+  [[nodiscard]] int descriptor() const { return file_.get(); }
 
  private:
+  Fd file_;
   void* data_;
   size_t size_;
 };

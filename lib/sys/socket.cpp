@@ -33,7 +33,11 @@ Fd listen_at(const std::filesystem::path& path) {
   return socket;
 }
 
-Fd connect_to(const std::filesystem::path& path) { return attached(path, ::connect, 0); }
+Fd connect_to(const std::filesystem::path& path) {
+  Fd socket = attached(path, ::connect, SOCK_NONBLOCK);
+  ::fcntl(socket.get(), F_SETFL, 0);
+  return socket;
+}
 
 Fd accept_own_user(int listener) {
   Fd socket(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));

@@ -342,7 +342,8 @@ def test_a_damaged_journal_and_a_mix_of_runs_are_named(space):
     packed = journal.read_bytes()
     journal.write_bytes(packed[:-8] + bytes([packed[-8] ^ 1]) + packed[-7:])
     assert f"{journal.name} is damaged" in " ".join(space.run("report a").out.split())
-    assert not runs[0].summary["complete"]
+    assert not json.loads(space.run("report a --json").out)["complete"]
+    assert runs[0].summary["complete"]
 
 
 @pytest.mark.parametrize(

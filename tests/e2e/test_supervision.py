@@ -149,3 +149,52 @@ def test_a_killed_launcher_leaves_no_process_and_loses_no_step(space, victim):
             29_999,
         )
     assert not list((space.path / "tmp").iterdir())
+
+
+def test_any_warning_signal_reaches_the_job_which_runs_on(space):
+    names = ["XCPU", "ALRM", "URG", "PWR", "PROF", "VTALRM", "IO", "RTMIN", "RTMAX"]
+    script = space.script(f"""
+        import gates, profrun, signal
+        for name in {names}:
+            signal.signal(getattr(signal, "SIG" + name), lambda *_, name=name: gates.announce(name))
+        profrun.step(); gates.announce("ready"); gates.wait_for("go")
+    """)
+    job = space.start("--shutdown-timeout", "0", "--", "sh", "-c", f"python {script}; exit $?")
+    space.wait_for("ready")
+    for name in names:
+        job.signal(getattr(signal, "SIG" + name))
+        space.wait_for(name)
+    space.touch("go")
+    job.wait()
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("10m", 0),
+        ("2h", 0),
+        ("1h30m", 0),
+        ("200ms", 124),
+        ("0m0.2s", 124),
+        ("3w", 2),
+        ("m", 2),
+        ("0m", 2),
+        ("-1m", 2),
+    ],
+)
+def test_a_timeout_takes_units(space, text, status):
+    command = """echo '{"event":"step"}' > $PROFRUN_PIPE; sleep """ + ("100" if status else "0.3")
+    space.run(
+        f"--hang-timeout={text}",
+        "--shutdown-timeout=1min",
+        "--",
+        "sh",
+        "-c",
+        command,
+        status=status,
+    )
+
+
+@pytest.mark.parametrize("work", ["pass", "import profrun; profrun.step()"])
+def test_an_uncaught_keyboard_interrupt_still_ends_python_by_sigint(space, work):
+    space.run("--end 5", code=f"{work}\nraise KeyboardInterrupt", status=130)

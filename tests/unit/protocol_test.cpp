@@ -82,9 +82,9 @@ TEST(Parser, NamesTheCauseOfEachRejection) {
       {R"({"event":"step","rank":1048576})", "below 1048576"},
       {R"({"event":"step","stage":"train"})", "one of fit, sanity, validate, test, predict"},
       {R"({"event":"step","duration":-1})", "\"duration\" must be"},
-      {R"({"event":"step","metrics":[]})", "must be an object"},
-      {R"({"event":"step","metrics":{"a":[]}})", "numbers or strings"},
-      {R"({"event":"step","timers":{"a":"1"}})", "\"timers\" must be"},
+      {R"({"event":"step","step":"5x"})", "\"step\" must be a whole number"},
+      {R"({"event":"step","step":"nan"})", "\"step\" must be a whole number"},
+      {R"({"event":"step","metrics":[1]})", "must be an object"},
       {R"({"event":"metric","value":1})", "\"name\" must be"},
       {R"({"event":"metric","name":"a"})", "\"value\" must be"},
       {R"({"event":"profile","action":"go"})", "start or stop"},
@@ -92,6 +92,26 @@ TEST(Parser, NamesTheCauseOfEachRejection) {
   for (const auto& [line, cause] : cases) {
     EXPECT_NE(rejection(line).find(cause), std::string::npos) << line << ": " << rejection(line);
   }
+}
+
+TEST(Parser, ReadsWhatAShellScriptWrites) {
+  EXPECT_EQ(parse_step(R"({"event":"Step","step":"5","stage":"TEST","epoch":1.5,"skipped":"true",)"
+                       R"("duration":"0.25","timers":{"io":"1"},"metrics":[]})"),
+            (Step{.step = 5,
+                  .stage = Stage::test,
+                  .epoch = 1,
+                  .skipped = true,
+                  .timers = {{"io", Seconds(1)}},
+                  .duration = Seconds(0.25)}));
+}
+
+TEST(Parser, AnOddValueCostsOnlyItself) {
+  const Parsed parsed = Parser().parse(
+      R"({"event":"step","metrics":{"a":null,"b":true,"c":[1],"d":2},"timers":{"e":-1,"f":null}})");
+  const auto& event = std::get<Event>(parsed);
+  EXPECT_EQ(std::get<Step>(event.payload), (Step{.metrics = {{"b", 1.0}, {"d", 2.0}}}));
+  EXPECT_EQ(event.left_out, (std::vector<std::string>{"c", "e"}));
+  EXPECT_EQ(rejection(R"({"event":"metric","name":"a","value":null})"), "accepted");
 }
 
 TEST(Parser, Takes32LevelsAndNoMore) {

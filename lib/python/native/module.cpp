@@ -5,6 +5,7 @@
 // After Python.h, which must come first.
 #include <profrun.h>
 
+#include <array>
 #include <cstring>
 #include <tuple>
 #include <type_traits>
@@ -158,6 +159,15 @@ int raise_later(void* exception) {
 }
 
 int call_host(const char* request, const char* argument, char* reply, size_t capacity) {
+  // From a thread that must not wait for the interpreter's lock.
+  if (std::strcmp(request, "cut_full_window_soon") == 0) {
+    const auto cut = [](void*) {
+      std::array<char, 64> ignored{};
+      call_host("cut_full_window", "", ignored.data(), ignored.size() - 1);
+      return 0;
+    };
+    return Py_AddPendingCall(cut, nullptr) == 0 ? 1 : 0;
+  }
   const PyGILState_STATE state = PyGILState_Ensure();
   bool answered = false;
   if (const Owned text(PyUnicode_DecodeFSDefault(argument)); text && host != nullptr) {
@@ -214,6 +224,8 @@ PyMODINIT_FUNC PyInit__native() {
       method<profrun_private_budget_waits>("budget_waits"),
 
       method<profrun_private_claim_forward>("claim_forward"),
+      method<profrun_private_claim_optimizer>("claim_optimizer"),
+      method<profrun_private_set_stalling>("set_stalling"),
       method<profrun_private_claim_evaluation>("claim_evaluation"),
       method<profrun_private_mark>("mark"),
       method<profrun_private_set_skipped>("set_skipped"),
@@ -229,6 +241,7 @@ PyMODINIT_FUNC PyInit__native() {
       method<profrun_private_end_step, steps>("end_step"),
       method<profrun_private_set_step, steps>("set_step"),
       method<profrun_private_make_way, steps>("make_way"),
+      method<profrun_private_cut_window, steps>("cut_window"),
       method<profrun_private_shutdown, steps>("shutdown"),
       {}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "profrun._native", nullptr, -1, methods};

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from profrun import _compiler, _interrupts, _native
-
-#: The result that an `after` hook gets when the function raised.
-RAISED = object()
+from profrun import _compiler, _interrupts, _native, _patching
 
 Before = Callable[..., Any]
 After = Callable[[Any, Any], None]
@@ -26,9 +22,9 @@ class Adapter:
         on_failure: Callable[[], None] | None = None,
         on_interrupt: Callable[[], None] | None = None,
     ) -> None:
-        self._on_interrupt = on_interrupt
         self.name = name
         self.on = True
+        self._on_interrupt = on_interrupt
         self._on_failure = on_failure
 
     def fail(self, error: BaseException) -> None:
@@ -43,53 +39,26 @@ class Adapter:
         if self._on_failure is not None:
             self._on_failure()
 
-    def wrap(
+    def patch(
         self,
-        function: Callable[..., Any],
+        owner: object,
+        name: str,
         before: Before | None = None,
         after: After | None = None,
-        when_traced: Callable[[Any], None] | None = None,
-    ) -> Callable[..., Any]:
-        """Give `function` with hooks around it.
-
-        `before` gets its arguments. `after` gets what `before` gave, and the result or RAISED.
-        While torch.compile traces the call, only `when_traced` runs, on the first argument.
-        """
-
-        @functools.wraps(function)
-        def hooked(*args: Any, **kwargs: Any) -> Any:
-            if _compiler.is_tracing():
-                if when_traced is not None:
-                    when_traced(args[0])
-                return function(*args, **kwargs)
-            token = None
-            if before is not None and self.on:
-                try:
-                    token = before(*args, **kwargs)
-                except BaseException as error:
-                    self.fail(error)
-            result = RAISED
-            try:
-                result = function(*args, **kwargs)
-            finally:
-                if after is not None and self.on:
-                    try:
-                        after(token, result)
-                    except BaseException as error:
-                        self.fail(error)
-            return result
-
-        return hooked
-
-    def patch(
-        self, owner: object, name: str, before: Before | None = None, after: After | None = None
+        when_traced: Before | None = None,
     ) -> bool:
-        """Put hooks around `owner.name`. Gives False if this version of the framework has none."""
-        function = getattr(owner, name, None)
-        if function is None:
-            return False
-        setattr(owner, name, self.wrap(function, before, after))
-        return True
+        """Put hooks around `owner.name`. Gives False if this version of the framework has none.
+
+        `before` gets the arguments, by position where they can be given so. `after` gets what
+        `before` gave, and the result or RAISED. Neither can change what the function gets or gives.
+        While torch.compile traces the call, only `when_traced` runs, on the arguments.
+        """
+        return _patching.patch(owner, name, self, before, after, when_traced)
+
+
+def first_argument(first: Any, *args: Any, **kwargs: Any) -> Any:
+    """A `before` hook, for an `after` hook that needs the method's object."""
+    return first
 
 
 def install(entry: str, module: ModuleType) -> None:

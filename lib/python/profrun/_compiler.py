@@ -10,9 +10,10 @@ from types import CodeType, FunctionType, ModuleType
 is_tracing: Callable[[], bool] = bool
 
 # These call the program's functions, which must still be compiled. Nothing below the others is.
-_WRAPPERS = {"hooked", "with_timed_closure", "timed", "awaited"}
+_WRAPPERS = {"timed", "awaited"}
 
-_skip: Callable[[CodeType], None] | None = None
+#: Takes the code, and whether what it calls is still to be compiled.
+_skip: Callable[[CodeType, bool], None] | None = None
 
 
 def _code_in(thing: object, module: str) -> Iterator[CodeType]:
@@ -43,13 +44,13 @@ def hide_all() -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith("profrun._"):
             for code in _code_in(module, name):
-                _skip(code)
+                _skip(code, code.co_name in _WRAPPERS)
 
 
-def hide(code: CodeType) -> None:
-    """For code that is made after its module has been imported."""
+def hide_wrapper(code: CodeType) -> None:
+    """For code that is made after its module has been imported, and calls the program's."""
     if _skip is not None:
-        _skip(code)
+        _skip(code, True)
 
 
 def notice_torch() -> None:
@@ -62,11 +63,12 @@ def notice_torch() -> None:
     if frames is not None and hasattr(frames, "set_code_exec_strategy"):
         action = frames._FrameAction
 
-        def skip(code: CodeType) -> None:
-            below = action.DEFAULT if code.co_name in _WRAPPERS else action.SKIP
+        def skip(code: CodeType, is_wrapper: bool) -> None:
+            below = action.DEFAULT if is_wrapper else action.SKIP
             frames.set_code_exec_strategy(code, frames._FrameExecStrategy(action.SKIP, below))
 
         _skip = skip
     else:
-        _skip = getattr(frames, "skip_code", lambda code: None)
+        skip_code = getattr(frames, "skip_code", lambda code: None)
+        _skip = lambda code, is_wrapper: skip_code(code)  # noqa: E731
     hide_all()

@@ -6,10 +6,8 @@ process group, and may be quicker about it.
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from profrun import _native
@@ -52,17 +50,3 @@ def _is_ours(path: str) -> bool:
 def report_unwinding(*args: Any, **kwargs: Any) -> None:
     """For a function that programs call from `finally`."""
     report(sys.exc_info()[1])
-
-
-def reporting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function whose caller swallows its exception, and exits."""
-
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return function(*args, **kwargs)
-        except BaseException as error:
-            with contextlib.suppress(Exception):
-                report(error)
-            raise
-
-    return hooked

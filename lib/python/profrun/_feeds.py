@@ -2,72 +2,33 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
-from profrun import _native
-
-
-def _replicas(sampler: Any) -> int | None:
-    """How many such batches make up a global one, if the loader says."""
-    inner = getattr(sampler, "sampler", None)
-    if hasattr(inner, "num_replicas") and inner is not None:
-        return int(inner.num_replicas)
-    # accelerate's BatchSamplerShard.
-    if hasattr(sampler, "num_processes"):
-        return None if sampler.split_batches else int(sampler.num_processes)
-    distributed = sys.modules["torch"].distributed
-    alone = not distributed.is_available() or not distributed.is_initialized()
-    return 1 if alone or distributed.get_world_size() == 1 else None
-
-
-def _length(sampler: Any) -> int | None:
-    # The __len__ of a program's own sampler may be slow, or draw random numbers.
-    samplers = (sampler, getattr(sampler, "sampler", sampler))
-    if all(type(each).__module__.startswith("torch.utils.data.") for each in samplers):
-        try:
-            return len(sampler)
-        except TypeError:
-            return None
-    return None
-
-
-def _rows(batch: Any) -> int:
-    """The first dimension of the first tensor; 0 if there is none."""
-    for _ in range(4):
-        if isinstance(batch, (list, tuple)):
-            batch = batch[0] if batch else None
-        elif hasattr(batch, "shape"):
-            return int(batch.shape[0]) if len(batch.shape) > 0 else 0
-        elif isinstance(batch, Mapping):
-            batch = next(iter(batch.values()), None)
-    return 0
+from profrun import _batches, _native
+from profrun._inspection import stored
 
 
 class Feed:
     """One pass over a loader."""
 
-    def __init__(self, iterator: Any) -> None:
-        sampler = getattr(iterator, "_index_sampler", None)
-        size = getattr(sampler, "batch_size", None)
-        self.iterator = weakref.ref(iterator)
-        self.dataset = id(getattr(iterator, "_dataset", iterator))
-        self.length = _length(sampler)
-        self.replicas = _replicas(sampler)
-        self.batch_size = size if isinstance(size, int) and self.replicas else 0
+    def __init__(self, iterator: Any, on_iterator_gone: Callable[[Any], object]) -> None:
+        sampler = stored(iterator, "_index_sampler")
+        size = stored(sampler, "batch_size")
+        self.iterator = weakref.ref(iterator, on_iterator_gone)
+        self.dataset = id(stored(iterator, "_dataset"))
+        #: Known from the first batch on, if at all.
+        self.length: int | None = None
+        self.replicas = _batches.replicas_of(sampler)
+        self.batch_size = size if type(size) is int and self.replicas else 0
         self.batches = 0
         self.exhausted = False
         self.trains = False
         self.evaluates = False
         #: The sizes of batches that no backward pass has used yet: loaders may fetch ahead.
         self.unused: deque[int] = deque(maxlen=1024)
-
-    def __reduce__(self) -> tuple[type[None], tuple[()]]:
-        """It lives on the iterator, and a copy of that must not mention profrun."""
-        return type(None), ()
 
 
 class Feeds:
@@ -133,7 +94,9 @@ class Feeds:
     def after_fetch(self, feed: Feed, batch: Any) -> bool:
         """Give whether it was a batch for training."""
         feed.batches += 1
-        rows = _rows(batch) if feed.batch_size else 0
+        if feed.batches == 1:
+            feed.length = _batches.length_of(stored(feed.iterator(), "_index_sampler"))
+        rows = _batches.rows_of(batch) if feed.batch_size else 0
         feed.unused.append(rows if 0 < rows < feed.batch_size else feed.batch_size)
         if feed not in self._recent:
             for each in self._recent:

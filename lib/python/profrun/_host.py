@@ -59,6 +59,7 @@ _ANSWERS: dict[str, Callable[[str], object]] = {
     "start_torch": lambda options: _profilers.start_torch(options.split()),
     "stop_torch": _profilers.stop_torch,
     "start_nvtx": lambda options: _profilers.start_nvtx(options.split()),
+    "cut_full_window": lambda _: _profilers.cut_full_window(),
     "stop_nvtx": lambda _: _profilers.stop_nvtx(),
 }
 

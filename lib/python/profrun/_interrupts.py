@@ -4,6 +4,9 @@ to swallow: it may be how the program learns that it is about to be preempted.
 
 from __future__ import annotations
 
+import contextlib
+import sys
+
 
 def is_the_programs(error: BaseException) -> bool:
     """Ask where `error` was caught."""
@@ -22,3 +25,14 @@ def is_the_programs(error: BaseException) -> bool:
 def pass_on(error: BaseException) -> None:
     if is_the_programs(error):
         raise error
+
+
+def keep_death_by_sigint(uncaught: object) -> None:
+    """Call after our own work at exit.
+
+    After an uncaught KeyboardInterrupt, Python ends by SIGINT, and a shell then stops its script too.
+    It forgets to if a string is evaluated meanwhile, as many imports do. Another that raises reminds it.
+    """
+    if type(uncaught) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")

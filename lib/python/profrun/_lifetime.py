@@ -7,7 +7,7 @@ import os
 import sys
 import time
 
-from profrun import _device, _failures, _native, _values
+from profrun import _device, _failures, _interrupts, _native, _profilers, _values
 from profrun._device_clock import device_clock
 from profrun._device_reader import device_reader
 from profrun._losses import losses
@@ -51,6 +51,7 @@ def _start_afresh() -> None:
     device_reader.forget()
     device_clock.forget()
     tracker.forget_step()
+    _profilers.forget()
 
 
 def _await_device() -> None:
@@ -85,6 +86,8 @@ def _finish() -> None:
     tracker.finish()
     _await_device()
     _native.shutdown()
+    _profilers.stop_stranded()
+    _interrupts.keep_death_by_sigint(getattr(sys, "last_value", None))
     # gloo's threads abort the process if they release their last tensors while Python is shutting
     # down. We compete with them for the CPU, so we give them time.
     if _State.armed and "torch.distributed" in sys.modules:

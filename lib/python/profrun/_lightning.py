@@ -6,7 +6,6 @@ trainer.callbacks, in checkpoints or in Lightning's own profiles.
 
 from __future__ import annotations
 
-import functools
 import math
 import sys
 from collections.abc import Callable
@@ -187,21 +186,18 @@ def install_trainer(module: Any) -> None:
     _torch_state.time_as(module.Trainer, "save_checkpoint", CHECKPOINT, adapter)
 
 
+def _pause_adapters(*args: Any, **kwargs: Any) -> list[Adapter]:
+    paused = [each for each in (adapter, _torch_state.adapter) if each.on]
+    for each in paused:
+        each.on = False
+    return paused
+
+
+def _resume_adapters(paused: list[Adapter], result: Any) -> None:
+    for each in paused:
+        each.on = True
+
+
 def install_tuner(module: Any) -> None:
     """The trial runs that find a learning rate or a batch size are no steps of the job."""
-    run = getattr(module, "_try_loop_run", None)
-    if run is None:
-        return
-
-    @functools.wraps(run)
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        paused = [each for each in (adapter, _torch_state.adapter) if each.on]
-        try:
-            for each in paused:
-                each.on = False
-            return run(*args, **kwargs)
-        finally:
-            for each in paused:
-                each.on = True
-
-    module._try_loop_run = hooked
+    Adapter("Lightning Tuner").patch(module, "_try_loop_run", _pause_adapters, _resume_adapters)

@@ -9,6 +9,7 @@ from typing import Any
 
 from profrun import _native, _parameters, _values
 from profrun._device_clock import device_clock, term
+from profrun._inspection import unobserved
 from profrun._numbers import UNKNOWN
 from profrun._warnings import warn_of
 
@@ -50,19 +51,25 @@ class Losses:
         self.scale = scale
 
     def end_closure(self) -> None:
-        """L-BFGS runs its closure many times. The step's loss is that of the first."""
+        """The optimizer may clear the gradients, and run its closure again. The loss stays."""
         self._closure_has_run = self.is_pending
+
+    def replace(self, loss: Any) -> None:
+        """With what an optimizer gave back that has run several backward passes."""
+        self.take()
+        self.add([loss])
 
     def add(self, tensors: list[Any]) -> None:
         if self._closure_has_run:
             return
         for tensor in tensors:
             try:
-                self._add(_values.local_scalar(tensor))
+                unobserved(self._add, tensor)
             except (RuntimeError, TypeError) as error:
                 warn_of(error, "the loss could not be read")
 
-    def _add(self, loss: Any) -> None:
+    def _add(self, tensor: Any) -> None:
+        loss = tensor if type(tensor) is float else _values.local_scalar(tensor)
         if loss is None:
             return
         if not isinstance(loss, float):
@@ -108,9 +115,7 @@ class Losses:
         self._suffixes.clear()
 
     def _find_suffix(self, optimizer: Any, has_loss: bool) -> str | None:
-        parameters, shapes = frozenset[int](), list[object]()
-        if hasattr(optimizer, "param_groups"):
-            parameters, shapes = _parameters.ids_of(optimizer), _parameters.shapes_of(optimizer)
+        parameters, shapes = _parameters.ids_of(optimizer), _parameters.shapes_of(optimizer)
         free = [each for each in self._names if each.suffix not in self._suffixes.values()]
         names = next((each for each in free if each.optimizer() is optimizer), None)
         for each in free:
@@ -136,13 +141,12 @@ class Losses:
             if (suffix := self._find_suffix(optimizer, has_loss)) is None:
                 return
             self._suffixes[id(optimizer)] = suffix
-        if groups := getattr(optimizer, "param_groups", None):
-            _values.log("lr" + suffix, groups[0].get("lr"), True)
+        _values.log("lr" + suffix, _parameters.learning_rate_of(optimizer), True)
         if not copies:
             _values.log("loss" + suffix, loss, True)
         elif loss is None or isinstance(loss, float):
             _native.log_copies("loss" + suffix, copies, loss or 0.0, True)
-        elif (copy := device_clock.copy(loss)) != UNKNOWN:
+        elif (copy := unobserved(device_clock.copy, loss)) != UNKNOWN:
             _native.log_copies("loss" + suffix, copies + term(copy, UNKNOWN), 0.0, True)
         self.has_been_read = has_loss
 

@@ -9,10 +9,12 @@ import sys
 from typing import Any
 
 from profrun import _native, _torch_backward, _torch_graphs, _torch_updates, _values
-from profrun._adapter import RAISED, Adapter
+from profrun._adapter import Adapter
 from profrun._device_clock import device_clock
+from profrun._inspection import unobserved
 from profrun._losses import losses
 from profrun._numbers import UNKNOWN, VALIDATE
+from profrun._patching import RAISED
 from profrun._steps import tracker
 
 adapter = Adapter("Megatron", lambda: tracker.drive(None))
@@ -92,7 +94,7 @@ def _after_schedule(options: dict[str, Any] | None, result: Any) -> None:
     if options is None or result is RAISED:
         return
     if not options.get("collect_non_loss_data"):
-        _log_losses(result)
+        unobserved(_log_losses, result)
     _native.add_samples(_global_batch(options))
     if options.get("forward_only"):
         device_clock.stamp_if_running()
@@ -117,7 +119,7 @@ def install_schedules(module: Any) -> None:
     adapter.patch(
         module,
         "backward_step",
-        lambda *args, **kwargs: kwargs.get("config") or args[-1],
+        lambda *args, **kwargs: kwargs.get("config", args[-1]),
         _after_backward_step,
     )
     # It calls autograd's engine directly.

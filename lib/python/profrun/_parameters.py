@@ -2,30 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+from profrun._inspection import first_item, is_tensor, items_of, stored, unobserved
 
 _MAX_CACHED = 256
 _cached: dict[int, frozenset[int]] = {}
 
 
+def _setting(group: Any, name: str) -> Any:
+    return dict.get(group, name) if issubclass(type(group), dict) else None
+
+
+def _of_optimizer(optimizer: Any) -> Iterator[Any]:
+    for group in items_of(stored(optimizer, "param_groups")):
+        yield from filter(is_tensor, items_of(_setting(group, "params")))
+
+
+def _of_module(module: Any, seen: set[int]) -> Iterator[Any]:
+    if id(module) not in seen:
+        seen.add(id(module))
+        yield from filter(is_tensor, (stored(module, "_parameters") or {}).values())
+        for child in (stored(module, "_modules") or {}).values():
+            yield from _of_module(child, seen)
+
+
 def ids_of(holder: Any) -> frozenset[int]:
     """Of a module's or an optimizer's parameters. It keeps none of them alive."""
-    if hasattr(holder, "param_groups"):
-        return frozenset(id(p) for group in holder.param_groups for p in group.get("params", ()))
-    return frozenset(map(id, holder.parameters()))
+    return frozenset(map(id, (*_of_optimizer(holder), *_of_module(holder, set()))))
 
 
 def shapes_of(optimizer: Any) -> list[object]:
-    groups = optimizer.param_groups
-    return [getattr(p, "shape", None) for group in groups for p in group.get("params", ())]
+    return unobserved(lambda: [each.shape for each in _of_optimizer(optimizer)])
 
 
 def device_of(optimizer: Any) -> Any:
     """That of its first parameter, or None."""
-    groups = getattr(optimizer, "param_groups", None) or ()
-    first = next((p for group in groups for p in group.get("params", ())), None)
-    return getattr(first, "device", None)
+    return unobserved(getattr, next(_of_optimizer(optimizer), None), "device", None)
+
+
+def learning_rate_of(optimizer: Any) -> Any:
+    """That of its first group, or None."""
+    return _setting(first_item(stored(optimizer, "param_groups")), "lr")
 
 
 def _cached_ids(holder: Any) -> frozenset[int]:

@@ -30,7 +30,9 @@ class _State:
 
 
 def _path(suffix: str) -> str:
-    return f"{os.path.dirname(os.environ['PROFRUN_PIPE'])}/stacks/{os.getpid()}.{suffix}"
+    # Ranks in containers of their own may all have the same process id.
+    process = f"{os.stat('/proc/self/ns/pid').st_ino}-{os.getpid()}"
+    return f"{os.path.dirname(os.environ['PROFRUN_PIPE'])}/stacks/{process}.{suffix}"
 
 
 def _open(suffix: str, flags: int) -> int:
@@ -103,11 +105,13 @@ def offer(rank: int) -> None:
     # gevent's threads are none: reading the FIFO would block the program.
     is_real = isinstance(_thread.start_new_thread, BuiltinFunctionType)
     is_free = signal.getsignal(_SIGNAL) == signal.SIG_DFL or _State.serving_in != 0
-    if not is_real or not is_free or not os.path.isdir(os.path.dirname(_path("who"))):
+    folder = os.path.dirname(os.environ["PROFRUN_PIPE"]) + "/stacks"
+    if not is_real or not is_free or not os.path.isdir(folder):
         return
     _State.rank, _State.training_thread = rank, _thread.get_ident()
     try:
-        if _State.serving_in != os.getpid():
+        # After a cleaner of $TMPDIR, the earlier thread waits on a FIFO that nobody can open.
+        if _State.serving_in != os.getpid() or not os.path.exists(_path("ask")):
             _State.serving_in, _State.is_asking_driver = os.getpid(), False
             _start()
         _introduce()

@@ -10,7 +10,7 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from profrun import _native, _parameters
+from profrun import _native, _parameters, _profilers
 from profrun._device_clock import device_clock
 from profrun._device_reader import device_reader
 from profrun._feeds import Feed, Feeds
@@ -72,6 +72,8 @@ class Tracker:
         if device_clock.runs:
             device_clock.end_step()
         _native.end_step(at_mark)
+        if _profilers.stranded is not None:
+            _profilers.stop_stranded()
 
     def end_if_due(self) -> None:
         if self.end_is_due or (self.driver is None and self.has_updated):
@@ -92,6 +94,8 @@ class Tracker:
             self.forget_step()
             self.feeds.on_use()
         self.has_trained = True
+        if _profilers.stranded is not None:
+            _profilers.stop_stranded()
         # Looking for a device is slow, so it is done on ever fewer steps.
         if device_clock.runs or self._steps & (self._steps - 1) == 0:
             device_clock.end_own_step()
@@ -174,7 +178,7 @@ class Tracker:
                 self.end_step(at_mark=True)
         _native.claim_evaluation()
 
-    def on_zero_grad(self, holder: Any, *args: Any, **kwargs: Any) -> None:
+    def on_zero_grad(self, holder: Any) -> None:
         """Gradients that are thrown away take their loss with them, if no optimizer has any left."""
         if not losses.is_pending or self.unseen_update is not None or not self._optimizers:
             return

@@ -6,7 +6,6 @@ with one. None is on a forward pass, where it would break torch.compile.
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 from typing import Any
@@ -23,12 +22,13 @@ from profrun import (
     _torch_waits,
 )
 from profrun._numbers import CHECKPOINT
+from profrun._patching import RAISED
 from profrun._steps import tracker
 from profrun._torch_state import adapter, state, time_as
 
 
 def _before_set_mode(module: Any, mode: bool = True) -> None:
-    if mode and tracker.evaluated == id(module):
+    if mode is True and tracker.evaluated == id(module):
         tracker.on_train_mode()
 
 
@@ -42,15 +42,13 @@ def install(torch: Any) -> None:
     _torch_updates.install()
     _torch_graphs.install()
     adapter.patch(torch.nn.Module, "eval", tracker.on_eval_mode)
-    adapter.patch(torch.nn.Module, "zero_grad", tracker.on_zero_grad)
     adapter.patch(torch.nn.Module, "train", _before_set_mode)
     time_as(torch.serialization, "save", CHECKPOINT)
-    torch.save = torch.serialization.save
     if torch.distributed.is_available():
         _torch_waits.install()
         adapter.patch(torch.distributed, "init_process_group", _before_rendezvous)
         adapter.patch(torch.distributed, "destroy_process_group", _failures.report_unwinding)
-    _report_failures_under_spawn(sys.modules["torch.multiprocessing.spawn"])
+    adapter.patch(sys.modules["torch.multiprocessing.spawn"], "_wrap", after=_after_spawned_rank)
 
 
 def _before_rendezvous(*args: Any, **kwargs: Any) -> None:
@@ -62,16 +60,12 @@ def _before_rendezvous(*args: Any, **kwargs: Any) -> None:
         _stacks.offer(rank)
 
 
-def _report_failures_under_spawn(module: Any) -> None:
-    run_rank = getattr(module, "_wrap", None)
-    if run_rank is None:
-        return
-
-    @functools.wraps(run_rank)
-    def hooked(function: Any, *args: Any, **kwargs: Any) -> Any:
-        return run_rank(_failures.reporting(function), *args, **kwargs)
-
-    module._wrap = hooked
+def _after_spawned_rank(token: None, result: Any) -> None:
+    """torch.multiprocessing.spawn swallows a rank's exception, and exits."""
+    _, error, traceback = sys.exc_info()
+    if result is RAISED and error is not None and traceback is not None:
+        is_spawns_own_exit = traceback.tb_next is None and error.__context__ is not None
+        _failures.report(error.__context__ if is_spawns_own_exit else error)
 
 
 def install_functional_collectives(module: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from profrun import _native, _torch_graphs
 from profrun._device_clock import device_clock
+from profrun._inspection import is_tensor, items_of, unobserved
 from profrun._losses import losses
 from profrun._numbers import BACKWARD, WAIT
 from profrun._steps import tracker
@@ -44,7 +45,7 @@ def _hook_root(root: Any) -> Callable[[], None]:
     """Give what removes the hook."""
     node = root.grad_fn
     if type(root) is not torch.Tensor or node is None or root._backward_hooks is not None:
-        return root.register_hook(_queue_end_of_work).remove  # type: ignore[no-any-return]
+        return torch.Tensor.register_hook(root, _queue_end_of_work).remove  # type: ignore[no-any-return]
     # What register_hook() does, in a third of its time.
     hooks = root._backward_hooks = OrderedDict({-1: _queue_end_of_work})
     node._register_hook_dict(root)
@@ -55,14 +56,16 @@ def before_backward(
     tensors: Any = None, grad_tensors: Any = None, *args: Any, **kwargs: Any
 ) -> Any:
     # Activation checkpointing runs backward passes within one.
-    if state.in_backward:
-        return None
-    roots = tensors if isinstance(tensors, (list, tuple)) else (tensors,)
-    roots = [root for root in roots if isinstance(root, torch.Tensor) and root.requires_grad]
+    return None if state.in_backward else unobserved(_begin_backward, tensors, grad_tensors is None)
+
+
+def _begin_backward(tensors: Any, are_losses: bool) -> Any:
+    roots = [tensors] if is_tensor(tensors) else filter(is_tensor, items_of(tensors))
+    roots = [root for root in roots if root.requires_grad]
     if not device_clock.is_settled and roots and roots[0].is_cuda:
         device_clock.use(roots[0].device, is_of_loss=True)
     if not device_clock.stamp_training():
-        _torch_graphs.record_backward(roots if grad_tensors is None else [])
+        _torch_graphs.record_backward(roots if are_losses else [])
         return None
     state.in_backward = True
     state.thread = get_ident()
@@ -73,7 +76,7 @@ def before_backward(
         _native.claim_forward()
     state.has_forward = False
     _native.phase_push(BACKWARD)
-    if grad_tensors is None:
+    if are_losses:
         losses.add(roots)
     return _hook_root(roots[0]) if roots and _has_peers() else True
 
@@ -90,6 +93,9 @@ def after_backward(unhook: Any, result: Any) -> None:
     if waited:
         _native.phase_pop(WAIT)
     _native.phase_pop(BACKWARD)
+    if state.in_update_with_closure:
+        state.backwards_in_update += 1
+        losses.end_closure()
     # Optimizers may run in the hooks of the parameters.
     if state.updated_in_backward:
         state.updated_in_backward = False

@@ -9,9 +9,10 @@ from threading import get_ident
 from typing import Any
 
 from profrun import _device, _native
-from profrun._adapter import RAISED
+from profrun._adapter import first_argument
 from profrun._device_clock import device_clock
 from profrun._losses import Losses, losses
+from profrun._patching import RAISED
 from profrun._steps import tracker
 from profrun._torch_state import adapter, state, torch
 
@@ -109,7 +110,7 @@ def _keep_losses_in_child() -> None:
 def install() -> None:
     graph = torch.cuda.CUDAGraph
     adapter.patch(graph, "capture_begin", _before_capture, _after_capture_began)
-    adapter.patch(graph, "capture_end", lambda self: self, _after_capture)
+    adapter.patch(graph, "capture_end", first_argument, _after_capture)
     adapter.patch(graph, "replay", _before_replay, _after_replay)
     adapter.patch(graph, "reset", _forget)
     os.register_at_fork(after_in_child=_keep_losses_in_child)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from threading import get_ident
 from typing import Any
 
-from profrun import _native
-from profrun._adapter import RAISED
+from profrun import _batches, _native
+from profrun._adapter import first_argument
 from profrun._device_clock import device_clock
 from profrun._feeds import Feed
 from profrun._numbers import DATA
+from profrun._patching import RAISED
 from profrun._steps import tracker
 from profrun._torch_order import order
 from profrun._torch_state import adapter, state, torch
+
+#: By the id of a loader's iterator, for as long as that lives.
+_feeds: dict[int, Feed] = {}
 
 
 def _begin_fetch(feed: Feed | None) -> None:
@@ -44,10 +49,10 @@ def _after_iter(began: bool, iterator: Any) -> None:
 def _before_next(iterator: Any) -> Feed | None:
     if not _is_own_fetch():
         return None
-    feed: Feed | None = getattr(iterator, "_profrun_feed", None)
+    feed = _feeds.get(id(iterator))
     # With persistent workers, one iterator serves every epoch.
     if feed is None or (feed.batches > 0 and getattr(iterator, "_num_yielded", 1) == 0):
-        feed = iterator._profrun_feed = Feed(iterator)
+        feed = _feeds[id(iterator)] = Feed(iterator, functools.partial(_feeds.pop, id(iterator)))
     # The GPU's time from here to the batch is the part of the fetch that it had no work to hide.
     if device_clock.runs:
         device_clock.stamp()
@@ -69,7 +74,7 @@ def _after_next(feed: Feed | None, batch: Any) -> None:
         trains = tracker.after_fetch(feed, batch)
         if trains and not order.is_known:
             order.on_fetch(feed)
-    elif isinstance(sys.exc_info()[1], StopIteration):
+    elif sys.exc_info()[0] is StopIteration:
         tracker.feeds.on_exhausted(feed, tracker.driver is None)
 
 
@@ -84,3 +89,6 @@ def install() -> None:
     adapter.patch(
         getattr(loading, "_BaseDataLoaderIter", None), "__next__", _before_next, _after_next
     )
+    samplers = torch.utils.data.sampler
+    adapter.patch(samplers.SequentialSampler, "__iter__", first_argument, _batches.observe_indices)
+    adapter.patch(samplers.RandomSampler, "num_samples", first_argument, _batches.observe_length)

@@ -19,6 +19,7 @@ def _unwind() -> None:
     """Close what a hook that was cut short has left open."""
     state.fetching = state.in_backward = state.waiting_in_backward = state.waiting = False
     state.update_depth = 0
+    state.in_update_with_closure = False
     for slot in (DATA, BACKWARD, WAIT, OPTIMIZER, CHECKPOINT, REST):
         _native.phase_pop(slot)
 
@@ -39,6 +40,9 @@ class _State:
     update_depth: int = 0
     #: The update under way is only being recorded into a CUDA graph.
     update_is_recorded: bool = False
+    #: L-BFGS and Lightning run the forward and backward passes inside step(), in a closure.
+    in_update_with_closure: bool = False
+    backwards_in_update: int = 0
     #: Inside a call that waits for other ranks.
     waiting: bool = False
     updates_run: int = 0

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import gc
 from threading import get_ident
-from types import FunctionType
 from typing import Any
 
-from profrun import _compiler, _native, _parameters, _torch_graphs
-from profrun._adapter import RAISED
+from profrun import _native, _parameters, _patching, _torch_graphs
+from profrun._adapter import first_argument
 from profrun._device_clock import device_clock
+from profrun._inspection import is_tensor, stored
 from profrun._losses import losses
 from profrun._numbers import GC, OPTIMIZER, REST
+from profrun._patching import RAISED
 from profrun._steps import tracker
 from profrun._torch_state import adapter, is_training_thread, state, torch
 
@@ -36,6 +36,10 @@ def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         state.thread = get_ident()
         tracker.before_update(optimizer)
     _native.phase_push(OPTIMIZER)
+    if (args or kwargs) and callable(kwargs.get("closure", args[0] if args else None)):
+        # The closure is passed on as it is, so only its backward passes show where it ran.
+        state.in_update_with_closure, state.backwards_in_update = True, 0
+        _native.phase_push(REST)
     return optimizer
 
 
@@ -54,6 +58,12 @@ def after_update(optimizer: Any, result: Any) -> None:
         return
     if device_clock.runs and not state.in_backward:
         device_clock.stamp()
+    if state.in_update_with_closure:
+        state.in_update_with_closure = False
+        _native.claim_optimizer()
+        _native.phase_pop(REST)
+        if state.backwards_in_update > 1 and (type(result) is float or is_tensor(result)):
+            losses.replace(result)
     _native.phase_pop(OPTIMIZER)
     if result is not RAISED:
         state.updated_in_backward = state.in_backward
@@ -61,40 +71,22 @@ def after_update(optimizer: Any, result: Any) -> None:
         tracker.after_update(optimizer, may_end_step=not state.in_backward)
 
 
-def _note_compiled_update(optimizer: Any) -> None:
+def _note_compiled_update(optimizer: Any, *args: Any, **kwargs: Any) -> None:
     tracker.unseen_update = optimizer
 
 
-def _timed(closure: Any) -> Any:
-    """L-BFGS and Lightning run the forward and backward passes inside step()."""
-
-    def timed(*args: Any, **kwargs: Any) -> Any:
+def on_zero_grad(holder: Any, *args: Any, **kwargs: Any) -> None:
+    # A closure that is run again begins with this.
+    if state.in_update_with_closure and state.backwards_in_update > 0:
         device_clock.try_stamp()
-        _native.phase_push(REST)
-        try:
-            return closure(*args, **kwargs)
-        finally:
-            device_clock.try_stamp()
-            _native.phase_pop(REST)
-            losses.end_closure()
-
-    return timed
+        _native.claim_optimizer()
+    tracker.on_zero_grad(holder)
 
 
-def _hook_step(step: Any) -> Any:
-    """Wrap an optimizer class's step(). Unlike torch's own hooks, this also sees it raise."""
-
-    @functools.wraps(step)
-    def with_timed_closure(*args: Any, **kwargs: Any) -> Any:
-        has_more = len(args) > 1 or kwargs
-        if has_more and not _compiler.is_tracing() and state.update_depth == 1 and adapter.on:
-            if callable(kwargs.get("closure")):
-                kwargs["closure"] = _timed(kwargs["closure"])
-            elif len(args) == 2 and isinstance(args[1], (FunctionType, functools.partial)):
-                args = (args[0], _timed(args[1]))
-        return step(*args, **kwargs)
-
-    return adapter.wrap(with_timed_closure, before_update, after_update, _note_compiled_update)
+def _patch_step(optimizer: Any, result: Any) -> None:
+    """Torch has just wrapped the class's step(). Its own hooks there would not see that raise."""
+    if not _patching.is_patched(type(optimizer).step):
+        adapter.patch(type(optimizer), "step", before_update, after_update, _note_compiled_update)
 
 
 def _before_scaled_update(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -104,7 +96,7 @@ def _before_scaled_update(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any
 def _after_scaled_update(token: Any, result: Any) -> None:
     scaler, optimizer, updates_run = token
     # A fused optimizer runs anyway, and skips on the device: that is read only where it is free.
-    flags = getattr(scaler, "_per_optimizer_states", {}).get(id(optimizer), {})
+    flags = (stored(scaler, "_per_optimizer_states") or {}).get(id(optimizer), {})
     found = flags.get("found_inf_per_device", {}).values()
     if updates_run == state.updates_run or any(flag.is_cpu and flag.item() for flag in found):
         _native.set_skipped()
@@ -139,16 +131,12 @@ def _on_optimizer_built(optimizer: Any, result: Any) -> None:
 
 def install() -> None:
     optimizer = torch.optim.Optimizer
-    adapter.patch(optimizer, "__init__", lambda self, *args, **kwargs: self, _on_optimizer_built)
-    adapter.patch(optimizer, "zero_grad", tracker.on_zero_grad)
-    # Each class of optimizer has this wrap its step() when its first instance is built.
-    add_hooks = optimizer.profile_hook_step
-    optimizer.profile_hook_step = staticmethod(lambda step: _hook_step(add_hooks(step)))
+    adapter.patch(optimizer, "__init__", first_argument, _on_optimizer_built)
+    adapter.patch(optimizer, "_patch_step_function", first_argument, _patch_step)
+    adapter.patch(optimizer, "zero_grad", on_zero_grad)
+    adapter.patch(torch.nn.Module, "zero_grad", on_zero_grad)
     scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
     adapter.patch(scaler, "step", _before_scaled_update, _after_scaled_update)
     adapter.patch(
-        scaler,
-        "scale",
-        lambda self, *args, **kwargs: self,
-        lambda self, result: losses.set_scale(getattr(self, "_scale", None)),
+        scaler, "scale", first_argument, lambda self, _: losses.set_scale(stored(self, "_scale"))
     )

@@ -7,11 +7,9 @@ communication that overlaps with compute costs nothing.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
-from profrun import _compiler, _native
+from profrun import _native
 from profrun._adapter import Before
 from profrun._device_clock import device_clock
 from profrun._numbers import WAIT
@@ -90,56 +88,43 @@ def _before_stream_waits(event: Any, stream: Any = None) -> bool:
     return getattr(stream, "cuda_stream", None) == device_clock.stream and _begin()
 
 
-def _patch_method(owner: type, name: str, before: Before, is_budgeted: bool = True) -> None:
+def _patch_budgeted(owner: type, name: str, before: Before) -> None:
+    """Once a step has spent its budget, hundreds of calls may follow. So the hook leaves until the next."""
     if name not in vars(owner):
         return
-    original, method = vars(owner)[name], getattr(owner, name)
 
-    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return method(self, *args, **kwargs)
-
-    timed = adapter.wrap(_named(call, name), before, _end)
-
-    # Once a step has spent its budget, hundreds of calls may follow. So the hook leaves until the next.
-    def within_budget(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if _compiler.is_tracing() or device_clock.wait_budget > 0:
-            return timed(self, *args, **kwargs)
+    def within_budget(*args: Any, **kwargs: Any) -> Any:
+        if device_clock.wait_budget > 0:
+            return before(*args, **kwargs)
         device_clock.missed_waits = True
         # The program may have put a patch of its own around ours.
         if vars(owner).get(name) is hook:
             setattr(owner, name, original)
             device_clock.on_step_end.append(come_back)
-        return method(self, *args, **kwargs)
+        return False
 
     def come_back() -> None:
         if vars(owner).get(name) is original:
             setattr(owner, name, hook)
 
-    hook = functools.wraps(method)(_named(within_budget, name) if is_budgeted else timed)
-    setattr(owner, name, hook)
-
-
-def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """pybind11 takes our hook for a Python subclass's override, and would call it again and again,
-    unless the calling frame has the method's name."""
-    function.__code__ = function.__code__.replace(co_name=name)
-    _compiler.hide(function.__code__)
-    return function
+    original = vars(owner)[name]
+    adapter.patch(owner, name, within_budget, _end)
+    hook = vars(owner)[name]
 
 
 def _install_for_cuda() -> None:
     group = torch.distributed.ProcessGroup
     for name in _COLLECTIVES:
-        _patch_method(group, name, _before_collective)
-    _patch_method(group, "_end_coalescing", _begin)
+        _patch_budgeted(group, name, _before_collective)
+    _patch_budgeted(group, "_end_coalescing", _begin)
     # Barriers are few, and ranks meet at them after one has saved or evaluated.
     for name in ("barrier", "monitored_barrier"):
-        _patch_method(group, name, _begin, is_budgeted=False)
-    _patch_method(torch.cuda.Event, "wait", _before_stream_waits)
+        adapter.patch(group, name, _begin, _end)
+    _patch_budgeted(torch.cuda.Event, "wait", _before_stream_waits)
 
 
 def install() -> None:
-    _patch_method(torch.distributed.Work, "wait", _begin)
+    _patch_budgeted(torch.distributed.Work, "wait", _begin)
     # DDP broadcasts its buffers in C++.
     adapter.patch(torch.distributed, "_broadcast_coalesced", _begin_within_budget, _end)
     device_clock.on_first_use.append(_install_for_cuda)

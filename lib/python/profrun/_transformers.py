@@ -18,6 +18,7 @@ class _State:
     #: Set inside evaluate() and predict().
     stage: int | None = None
     in_stage = False
+    has_total = False
 
 
 def _on_log(logs: dict[str, Any]) -> None:
@@ -76,17 +77,20 @@ def _after_evaluation(outer: tuple[object, bool] | None, result: Any) -> None:
     tracker.in_training = outer[1]
 
 
-def _before_loop(trainer: Any, dataloader: Any, *args: Any, **kwargs: Any) -> None:
+def _before_loop(*args: Any, **kwargs: Any) -> None:
     if _State.stage is None:
         return
-    try:
-        total = len(dataloader)
-    except TypeError:
-        total = UNKNOWN
-    _State.in_stage = True
+    _State.in_stage, _State.has_total = True, False
     device_clock.use_device_of_tensors()
     device_clock.stamp_if_running()
-    _native.enter_stage(_State.stage, total)
+    _native.enter_stage(_State.stage, UNKNOWN)
+
+
+def _after_loader_length(token: None, length: Any) -> None:
+    """The loop begins by asking its loader, which we must not: that runs the data set's __len__."""
+    if _State.in_stage and not _State.has_total and type(length) is int:
+        _State.has_total = True
+        _native.set_progress(UNKNOWN, length)
 
 
 def install(module: Any) -> None:
@@ -105,4 +109,5 @@ def install(module: Any) -> None:
         trainer, "predict", lambda *a, **k: _before_evaluation(PREDICT), _after_evaluation
     )
     adapter.patch(trainer, "evaluation_loop", _before_loop)
+    adapter.patch(_torch_state.torch.utils.data.DataLoader, "__len__", after=_after_loader_length)
     _torch_state.time_as(trainer, "_save_checkpoint", CHECKPOINT, adapter)

@@ -8,36 +8,46 @@ from typing import Any
 from profrun import _native
 from profrun._device_clock import device_clock, term
 from profrun._device_reader import device_reader
+from profrun._inspection import is_tensor, stored, unobserved
 from profrun._numbers import UNKNOWN
 from profrun._warnings import warn_of
 
 
+def _readable(tensor: Any) -> Any:
+    """For a subclass: a tensor that can be read without the program's code or a collective."""
+    base = sys.modules["torch"].Tensor
+    if (placements := stored(tensor, "placements")) is not None:
+        is_whole = all(placement.is_replicate() for placement in placements)
+        return _readable(stored(tensor, "_local_tensor")) if is_whole else None
+    kind = type(tensor)
+    if kind.__torch_dispatch__ is base.__torch_dispatch__:
+        return base.detach(tensor)
+    is_torchs = kind.__module__.startswith("torch.") and stored(tensor, "fake_mode") is None
+    return tensor.detach() if is_torchs else None
+
+
 def local_scalar(tensor: Any) -> Any:
-    """A one-element tensor as a float if it is on the CPU, or else as a tensor. None if unreadable."""
-    if type(tensor) is sys.modules["torch"].Tensor:
-        if tensor.is_cpu:
-            return float(tensor.item()) if tensor.numel() == 1 else None
-        if tensor.is_cuda:
-            return tensor if tensor.numel() == 1 else None
-    if hasattr(tensor, "placements"):
-        # Reading any other DTensor would start a collective.
-        if not all(placement.is_replicate() for placement in tensor.placements):
-            return None
-        tensor = tensor._local_tensor
-    if tensor.numel() != 1 or hasattr(tensor, "fake_mode"):
+    """A one-element tensor as a float if it is on the CPU, or else as a tensor. None if unreadable.
+
+    Call it, and use the result, through unobserved().
+    """
+    if type(tensor) is not sys.modules["torch"].Tensor:
+        tensor = _readable(tensor)
+    if tensor is None or tensor.numel() != 1:
         return None
     if tensor.is_cpu:
         return float(tensor.item())
-    return tensor.detach() if tensor.device.type in ("cuda", "xpu") else None
+    return tensor if tensor.is_cuda or tensor.is_xpu else None
 
 
 def log(name: str, value: Any, automatic: bool) -> None:
     try:
-        if isinstance(value, (float, int, str)):
+        if issubclass(type(value), (float, int, str)):
             _native.log(name, value, automatic)
-        elif isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
-            _log_tensor(name, value, automatic)
-        elif value is not None:
+        elif is_tensor(value):
+            unobserved(_log_tensor, name, value, automatic)
+        # Only a value that the program has logged itself may run its __float__.
+        elif value is not None and (not automatic or type(value).__module__ == "numpy"):
             _native.log(name, float(value), automatic)
     except Exception as error:
         warn_of(error, f"the metric {name} is left out")
@@ -77,4 +87,5 @@ def collect() -> None:
     """Log what compiled code and the device have ready."""
     for name in list(held):
         log(name[1:], held.pop(name), False)
-    device_reader.poll()
+    if device_reader.pending:
+        unobserved(device_reader.poll)

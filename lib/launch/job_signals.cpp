@@ -1,0 +1,82 @@
+#include "launch/job_signals.hpp"
+
+#include <fmt/format.h>
+
+#include "sys/clock.hpp"
+
+namespace profrun::launch {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto between_insisting_presses = 5s;
+/// A job that ends on a Ctrl-C may still finish the step under way, and close the one before.
+constexpr int steps_of_living_on = 3;
+
+run::Time wall_time() { return std::chrono::floor<run::Time>(sys::wall_now()); }
+
+}  // namespace
+
+/// A signal sent to both halves of the launcher, as by pkill, comes here twice.
+bool JobSignals::is_echo(int signal, pid_t sender) {
+  const auto now = sys::monotonic_now();
+  const auto [earlier_sender, at] = std::exchange(last_signals_[signal], {sender, now});
+  const bool echo = earlier_sender != sender && now - at < 200ms;
+  if (echo) last_signals_.erase(signal);
+  return echo;
+}
+
+void JobSignals::on_signal(int signal, pid_t sender, bool is_key) {
+  if (is_echo(signal, sender)) return;
+  if (signal == SIGTSTP) terminal_.take_back();
+  if (signal == SIGTSTP || signal == SIGCONT) is_suspended_ = signal == SIGTSTP;
+  const run::Time now = wall_time();
+  if (is_key && (signal == SIGINT || signal == SIGQUIT) && !children_.is_stopping()) {
+    const std::optional<run::Time> earlier = std::exchange(last_key_at_, now);
+    if (!earlier || now - *earlier > between_insisting_presses) {
+      key_ = {signal, now, true};
+      return children_.signal_groups(signal);
+    }
+    console_.say(fmt::format("interrupted again: the job has {:g} s to end, and is then killed",
+                             children_.grace_left().count()));
+  }
+  if (Signals::is_stop(signal)) note_stop(signal, now);
+  children_.forward(signal);
+}
+
+void JobSignals::on_terminal_signal(int signal) {
+  if (signal == SIGINT || signal == SIGQUIT) {
+    // We hear of it only after the job has, which may have raised by now.
+    key_ = {signal, wall_time() - 100ms, false};
+  } else if (signal == SIGTSTP) {
+    signal_guardian(SIGTSTP);
+  } else if ((signal == SIGTTIN || signal == SIGTTOU) && !terminal_.hand_over() &&
+             !children_.is_stopping()) {
+    is_suspended_ = true;
+    signal_guardian(SIGTTIN);
+  }
+}
+
+void JobSignals::on_step(int rank) {
+  if (key_ && ++key_->steps_since[rank] >= steps_of_living_on) key_.reset();
+}
+
+void JobSignals::on_child_exit() {
+  const std::optional<KeyPress> key = std::exchange(key_, std::nullopt);
+  if (!key || children_.is_stopping() || wall_time() - key->when > children_.grace_left()) return;
+  // With the terminal, the job is at a prompt, where a Ctrl-C only clears the line.
+  if (!key->reached_all && wall_time() - key->when > 2s) return;
+  note_stop(key->signal, key->when);
+  key->reached_all ? children_.expect_end() : children_.stop(key->signal);
+}
+
+void JobSignals::note_stop(int signal, run::Time when) {
+  blame_.on_stop(when, signal);
+  user_has_stopped_ = true;
+}
+
+void JobSignals::signal_guardian(int signal) const {
+  if (::getppid() == guardian_) ::kill(guardian_, signal);
+}
+
+}  // namespace profrun::launch

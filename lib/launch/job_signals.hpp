@@ -1,0 +1,61 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <chrono>
+#include <map>
+#include <optional>
+
+#include "launch/blame.hpp"
+#include "launch/children.hpp"
+#include "launch/console.hpp"
+#include "launch/terminal.hpp"
+
+namespace profrun::launch {
+
+/// Decides what a signal means for the job, and passes it on.
+///
+/// A stop signal from a process is a request to end, and starts the shutdown timeout. A Ctrl-C is
+/// only passed on, since the job may handle it and live on. It turns out to have been a request if
+/// a child exits soon after, or if the user presses it again.
+class JobSignals {
+ public:
+  JobSignals(Children& children, Blame& blame, Terminal& terminal, Console& console)
+      : children_(children), blame_(blame), terminal_(terminal), console_(console) {}
+
+  /// One that profrun got. `is_key` says that it came from the terminal.
+  void on_signal(int signal, pid_t sender, bool is_key);
+  /// One that the terminal has sent to the first child's group, and not to profrun.
+  void on_terminal_signal(int signal);
+  void on_step(int rank);
+  /// Call before `children` is told.
+  void on_child_exit();
+
+  [[nodiscard]] bool is_suspended() const { return is_suspended_; }
+  [[nodiscard]] bool user_has_stopped() const { return user_has_stopped_; }
+
+ private:
+  struct KeyPress {
+    int signal = 0;
+    run::Time when{};
+    bool reached_all = false;
+    std::map<int, int> steps_since{};  ///< By rank.
+  };
+
+  bool is_echo(int signal, pid_t sender);
+  void note_stop(int signal, run::Time when);
+  void signal_guardian(int signal) const;
+
+  Children& children_;
+  Blame& blame_;
+  Terminal& terminal_;
+  Console& console_;
+  pid_t guardian_ = ::getppid();
+  std::map<int, std::pair<pid_t, std::chrono::nanoseconds>> last_signals_;
+  std::optional<KeyPress> key_;
+  std::optional<run::Time> last_key_at_;
+  bool is_suspended_ = false;
+  bool user_has_stopped_ = false;
+};
+
+}  // namespace profrun::launch

@@ -1,0 +1,100 @@
+#include "launch/scratch_keeper.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <stdexcept>
+
+#include "sys/clock.hpp"
+#include "sys/files.hpp"
+
+namespace profrun::launch {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+bool is_at(const OpenFile& file) {
+  struct stat named{};
+  struct stat open{};
+  return ::stat(file.path.c_str(), &named) == 0 && ::fstat(file.fd, &open) == 0 &&
+         named.st_ino == open.st_ino && named.st_dev == open.st_dev;
+}
+
+/// Gives whether it was missing.
+bool make_private_folder(const fs::path& folder) {
+  if (::mkdir(folder.c_str(), 0700) == 0) return true;
+  if (struct stat status{}; ::lstat(folder.c_str(), &status) == 0 &&
+                            (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid())) {
+    throw std::runtime_error(folder.string() + " was deleted, and someone else has taken its name");
+  }
+  return false;
+}
+
+}  // namespace
+
+ScratchKeeper::ScratchKeeper(protocol::Scratch scratch, std::string settings)
+    : scratch_(std::move(scratch)), settings_(std::move(settings)) {
+  repair({});
+}
+
+bool ScratchKeeper::tick(const std::function<std::vector<OpenFile>()>& open_files) {
+  const auto now = sys::monotonic_now();
+  if (now < next_look_ && fs::is_fifo(scratch_.pipe(0))) return false;
+  if (now >= next_refresh_) {
+    next_refresh_ = now + 1min;
+    refresh_times();
+  }
+  try {
+    const bool repaired = repair(open_files());
+    // The cleaner may still be at it.
+    next_look_ = now + (repaired ? 20ms : 500ms);
+    return repaired;
+  } catch (const std::system_error& error) {
+    if (error.code().value() != ENOENT) throw;
+    return false;
+  }
+}
+
+bool ScratchKeeper::repair(const std::vector<OpenFile>& open_files) {
+  fs::create_directories(scratch_.root.parent_path());
+  bool repaired = make_private_folder(scratch_.root);
+  if (repaired || !lock_) {
+    // systemd-tmpfiles leaves a locked directory alone.
+    lock_ = sys::try_open_fd(scratch_.root, O_RDONLY | O_DIRECTORY);
+    ::flock(lock_.get(), LOCK_SH | LOCK_NB);
+  }
+  for (const fs::path& folder : {scratch_.spills(), scratch_.stacks()})
+    repaired = make_private_folder(folder) || repaired;
+  for (const auto& [path, content] :
+       {std::pair<fs::path, std::string_view>{scratch_.settings(), settings_},
+        {scratch_.rank_locks(), ""}}) {
+    if (fs::exists(path)) continue;
+    sys::replace_file(path, content);
+    repaired = true;
+  }
+  for (const OpenFile& file : open_files) {
+    if (is_at(file)) continue;
+    // A program that wrote to a missing pipe has made a file of it, and its events still count.
+    if (fs::is_regular_file(fs::symlink_status(file.path)))
+      fs::rename(file.path, scratch_.spills() / std::to_string(sys::wall_now().count()));
+    sys::replace_file(file.path, [&](const fs::path& draft) {
+      fs::create_symlink("/proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(file.fd),
+                         draft);
+    });
+    repaired = true;
+  }
+  return repaired;
+}
+
+void ScratchKeeper::refresh_times() const {
+  for (const fs::path& folder : {scratch_.root, scratch_.stacks()}) {
+    ::utimensat(AT_FDCWD, folder.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+    for (const fs::path& path : sys::list_directory(folder))
+      ::utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  }
+}
+
+}  // namespace profrun::launch

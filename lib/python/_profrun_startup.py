@@ -1,0 +1,104 @@
+"""What profrun does in every Python process of a job: see sitecustomize.py.
+
+It imports nothing, and only waits for a framework to be imported, or for an uncaught exception.
+Annotations are strings because importing what they name would slow every start.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+# Once a module has been imported, the function patches it.
+_ADAPTERS = {
+    "torch": "_torch.install",
+    "torch.distributed._functional_collectives": "_torch.install_functional_collectives",
+    "torch.distributed.checkpoint.state_dict": "_torch.install_state_dict",
+    "torch.distributed.checkpoint.state_dict_saver": "_torch.install_saver",
+    "lightning.pytorch.trainer.call": "_lightning.install",
+    "lightning.pytorch.trainer.trainer": "_lightning.install_trainer",
+    "lightning.pytorch.tuner.batch_size_scaling": "_lightning.install_tuner",
+    "lightning.pytorch.tuner.lr_finder": "_lightning.install_tuner",
+    "pytorch_lightning.trainer.call": "_lightning.install",
+    "pytorch_lightning.trainer.trainer": "_lightning.install_trainer",
+    "pytorch_lightning.tuner.batch_size_scaling": "_lightning.install_tuner",
+    "pytorch_lightning.tuner.lr_finder": "_lightning.install_tuner",
+    "transformers.trainer": "_transformers.install",
+    "megatron.core.full_cuda_graph": "_megatron.install_full_graph",
+    "megatron.core.optimizer.optimizer": "_megatron.install_optimizer",
+    "megatron.core.pipeline_parallel.schedules": "_megatron.install_schedules",
+    "megatron.core.timers": "_megatron.install_timers",
+    "megatron.core.utils": "_megatron.install_nvtx",
+}
+
+
+def _adapt(name: str, module: "ModuleType") -> None:
+    try:
+        import profrun
+
+        if profrun._ACTIVE:
+            from profrun._adapter import install
+
+            install(_ADAPTERS[name], module)
+    except Exception as error:
+        sys.stderr.write("profrun: steps in " + name + " cannot be seen: " + repr(error) + "\n")
+
+
+class _Loader:
+    """Stands in for a module's loader until the module runs."""
+
+    def __init__(self, spec: "ModuleSpec") -> None:
+        self._spec = spec
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: "ModuleType") -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        _adapt(self._spec.name, module)
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name not in _ADAPTERS:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                if hasattr(spec.loader, "exec_module"):
+                    spec.loader = _Loader(spec)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+def report_exceptions() -> None:
+    show = sys.excepthook
+
+    def hook(kind: "type[BaseException]", error: BaseException, trace: "Any") -> None:
+        try:
+            # At a prompt, an exception ends nothing.
+            if not hasattr(sys, "ps1"):
+                import profrun._interrupts
+
+                if profrun._ACTIVE:
+                    from profrun._failures import report
+
+                    report(error)
+                profrun._interrupts.keep_death_by_sigint(error)
+        except Exception:
+            pass
+        show(kind, error, trace)
+
+    sys.excepthook = hook
+
+
+def watch_imports() -> None:
+    sys.meta_path.insert(0, _Finder())

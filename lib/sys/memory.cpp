@@ -1,0 +1,93 @@
+#include "sys/memory.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+#include "sys/files.hpp"
+
+namespace profrun::sys {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kibibyte = 1024;
+
+/// The number after `name` at the start of a line.
+std::optional<int64_t> field(const std::string& text, const std::string& name) {
+  const size_t at = ("\n" + text).find("\n" + name);
+  if (at == std::string::npos) return std::nullopt;
+  const char* begin = text.c_str() + at + name.size();
+  char* end = nullptr;
+  const int64_t number = std::strtoll(begin, &end, 10);
+  return end != begin ? std::optional(number) : std::nullopt;
+}
+
+std::string text_of(const fs::path& path) { return read_file(path).value_or(""); }
+
+/// What the two versions of cgroups call things.
+struct CgroupNames {
+  const char* mount;
+  const char* limit;
+  const char* usage;
+  std::string stat_prefix;
+};
+
+int64_t left_in_cgroup(fs::path group, const CgroupNames& names) {
+  int64_t least = INT64_MAX;
+  for (;; group = group.parent_path()) {
+    const fs::path folder = names.mount / group.relative_path();
+    // Without a limit, version 2 says "max" and version 1 nearly 2^63.
+    if (const auto limit = field(text_of(folder / names.limit), "");
+        limit && *limit < INT64_MAX / 2) {
+      const std::string stat = text_of(folder / "memory.stat");
+      const int64_t cache = field(stat, names.stat_prefix + "active_file ").value_or(0) +
+                            field(stat, names.stat_prefix + "inactive_file ").value_or(0);
+      const int64_t usage = field(text_of(folder / names.usage), "").value_or(0);
+      least = std::min(least, *limit - usage + cache);
+    }
+    if (!group.has_relative_path()) return least;
+  }
+}
+
+int64_t left_in_cgroups() {
+  int64_t least = INT64_MAX;
+  // Each line is id:controllers:path.
+  std::istringstream lines(text_of("/proc/self/cgroup"));
+  for (std::string line; std::getline(lines, line);) {
+    const fs::path group = line.substr(std::min(line.find(":/"), line.size() - 1) + 1);
+    if (line.starts_with("0::")) {
+      least = std::min(
+          least, left_in_cgroup(group, {"/sys/fs/cgroup", "memory.max", "memory.current", ""}));
+    } else if (line.find(":memory:") != std::string::npos) {
+      least =
+          std::min(least, left_in_cgroup(group, {"/sys/fs/cgroup/memory", "memory.limit_in_bytes",
+                                                 "memory.usage_in_bytes", "total_"}));
+    }
+  }
+  return least;
+}
+
+}  // namespace
+
+int64_t resident_memory() {
+  return field(text_of("/proc/self/status"), "VmRSS:").value_or(0) * kibibyte;
+}
+
+int64_t memory_left(int64_t sharers) {
+  const auto available = field(text_of("/proc/meminfo"), "MemAvailable:");
+  int64_t least =
+      std::min(available ? *available * kibibyte : INT64_MAX, left_in_cgroups()) / sharers;
+  const std::string status = text_of("/proc/self/status");
+  for (const auto& [resource, name] : {std::pair{RLIMIT_AS, "VmSize:"}, {RLIMIT_DATA, "VmData:"}}) {
+    if (rlimit limit{}; ::getrlimit(resource, &limit) == 0 && limit.rlim_cur < INT64_MAX) {
+      least = std::min(
+          least, static_cast<int64_t>(limit.rlim_cur) - field(status, name).value_or(0) * kibibyte);
+    }
+  }
+  return least;
+}
+
+}  // namespace profrun::sys
