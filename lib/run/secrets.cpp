@@ -59,12 +59,13 @@ bool names_a_secret(std::string_view name) {
                                             "comet", "encryption", "hf", "license", "master",
                                             "openai", "private", "secret", "signing", "wandb"});
   }
+  if (last == "pwd") return name != "PWD";
   if (last == "pass")
     return is_variable || is_among(before, {"", "admin", "db", "redis", "smtp", "user"});
   return last.ends_with("password") || last.ends_with("secret") ||
-         is_among(last, {"accesskey", "accesstoken", "accountkey", "apikey", "apitoken", "auth",
-                         "authtoken", "credential", "credentials", "passphrase", "passwd",
-                         "secretkey", "sig"});
+         is_among(last,
+                  {"accesskey", "accesstoken", "accountkey", "apikey", "apitoken", "auth",
+                   "authtoken", "credential", "credentials", "passphrase", "passwd", "secretkey"});
 }
 
 /// Services give their tokens a prefix, so that they can be found.
@@ -107,7 +108,11 @@ std::optional<Span> value_after(std::string_view text, Span name, bool is_script
                         (word.starts_with('-') && names_a_secret(word)))) {
     return value_at(text, text.find_first_not_of(" \t", name.end), stops);
   }
-  if ((text[next] != '=' && text[next] != ':') || !names_a_secret(word)) return std::nullopt;
+  const bool signs_url = name.begin > 0 &&
+                         (text[name.begin - 1] == '?' || text[name.begin - 1] == '&') &&
+                         (word == "sig" || word.ends_with("Signature"));
+  if ((text[next] != '=' && text[next] != ':') || !(signs_url || names_a_secret(word)))
+    return std::nullopt;
   const size_t at = std::min(text.find_first_not_of(' ', next + 1), text.size());
   const bool is_whole_word = !is_script && text.find_first_not_of('+') == name.begin;
   const Span value = value_at(text, at, is_whole_word ? "" : stops);

@@ -21,6 +21,8 @@ TEST(Secrets, AreFoundByNamePlaceOrPrefix) {
       {{R"({"lr": 1, "secret": "abc"})"}, {R"({"lr": 1, "secret": "***"})"}},
       {{"--url=redis://:p@ss@host:1/0"}, {"--url=redis://:***@host:1/0"}},
       {{"https://host/x?a=1&access_token=abc&b=2"}, {"https://host/x?a=1&access_token=***&b=2"}},
+      {{"--sig=0.1", "https://host/x?sig=abc", "--db_pwd", "x"},
+       {"--sig=0.1", "https://host/x?sig=***", "--db_pwd", "***"}},
       {{"-H", "Authorization: Bearer abc"}, {"-H", "Authorization: Bearer ***"}},
       {{"hf_" + random, "https://ghp_" + random + "@host"}, {"***", "https://***@host"}},
       {{"--password", "hunter2", "copy-hunter2"}, {"--password", "***", "copy-*******"}},
