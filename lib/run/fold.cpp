@@ -174,8 +174,9 @@ void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, Time time,
   if (!folded) return;
   folded->rank_was_named = rank_was_named;
   constexpr int64_t fewest_restarts = 10;
-  if (folded->is_first && !step.agent && step.stage == Stage::fit &&
-      ++fold.restarts >= fewest_restarts &&
+  const bool went_back = folded->is_first && !step.agent && step.stage == Stage::fit;
+  fold.restarts += went_back ? 1 : 0;
+  if (went_back && fold.restarts >= fewest_restarts &&
       4 * fold.restarts > run_.ranks[rank].stages[step.stage].steps) {
     warn(
         rank,

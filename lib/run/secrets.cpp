@@ -4,6 +4,7 @@
 #include <cctype>
 #include <initializer_list>
 #include <optional>
+#include <ranges>
 #include <string_view>
 
 #include <nlohmann/json.hpp>
@@ -164,9 +165,9 @@ Secrets::Secrets(std::vector<std::string> command, const std::vector<std::string
   for (size_t index = 0; index < command.size(); ++index) {
     const std::string& word = command[index];
     const std::vector<Span> spans = secrets_in_word(word, index > 0 ? command[index - 1] : "");
-    for (auto span = spans.rbegin(); span != spans.rend(); ++span) {
-      remember(word.substr(span->begin, span->end - span->begin));
-      masked_command_[index].replace(span->begin, span->end - span->begin, stars);
+    for (const auto [begin, end] : std::views::reverse(spans)) {
+      remember(word.substr(begin, end - begin));
+      masked_command_[index].replace(begin, end - begin, stars);
     }
   }
   for (const std::string& variable : environment) {
