@@ -16,8 +16,8 @@ class WaitBudget {
   /// Takes what became of the step that is ending, and gives the budget for `next_step`.
   int64_t next(int64_t next_step, int64_t timed, bool missed_some) {
     waits_ = missed_some ? std::max(waits_, timed) : timed;
-    const int64_t affordable =
-        std::max<int64_t>(always_affordable, step_time_ / step_time_per_wait);
+    const int64_t affordable = std::max<int64_t>(
+        waits_ > few_waits ? mean_sampled_waits : few_waits, step_time_ / step_time_per_wait);
     unsigned halvings = 0;
     while (waits_ > affordable << halvings) ++halvings;
     const bool times_all =
@@ -32,8 +32,10 @@ class WaitBudget {
   /// Enough for a verdict on a short job.
   static constexpr int64_t first_steps = 7;
   /// A rank that has loaded or saved is late for the first collective that follows.
-  static constexpr int64_t first_waits = 2;
-  static constexpr int64_t always_affordable = 6;
+  static constexpr int64_t first_waits = 1;
+  /// So many are timed on every step. Of more, a sample times at most this mean a step.
+  static constexpr int64_t few_waits = 6;
+  static constexpr int64_t mean_sampled_waits = 3;
   /// Timing a wait takes up to 40 microseconds, on caches that the model has just emptied.
   static constexpr std::chrono::milliseconds step_time_per_wait{100};
 

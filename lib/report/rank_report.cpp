@@ -122,7 +122,7 @@ std::string device_phases_body(const run::StageStats& stats) {
       "what the GPU waited for them.";
   if (stats.steps_with_untimed_waits > 0) {
     note += fmt::format(
-        " On {} of the steps only the first waits for other ranks were timed, and the passes hold "
+        " On {} of the steps not all the waits for other ranks were timed, and the passes hold "
         "the others.",
         stats.steps_with_untimed_waits);
   }

@@ -201,7 +201,7 @@ TEST(WaitBudget, AFewWaitsAreAlwaysTimed) { EXPECT_EQ(fully_timed_steps(6, 1ms).
 
 TEST(WaitBudget, ManyAreTimedOnStepsThatRanksWithFewerTimeToo) {
   const std::vector<int64_t> many = fully_timed_steps(270, 100ms);
-  EXPECT_NEAR(static_cast<double>(many.size()), 10'000 / 64.0, 40);
+  EXPECT_NEAR(static_cast<double>(many.size()), 10'000 / 128.0, 20);
   EXPECT_TRUE(std::ranges::includes(fully_timed_steps(40, 100ms), many));
   EXPECT_TRUE(std::ranges::includes(many, std::vector<int64_t>{1, 2, 3, 4, 5}));
 }

@@ -6,6 +6,7 @@ stamp before it tells the agent that a step or a phase begins or ends.
 
 from __future__ import annotations
 
+import functools
 import struct
 import sys
 from collections.abc import Callable
@@ -92,7 +93,7 @@ class DeviceClock:
         current = self._current_stream(self._index)
         outcome = _native.stamp(current, kind)
         if outcome != DONE:
-            outcome = self._after(outcome, lambda: _native.stamp(current, kind))
+            outcome = self._after(outcome, functools.partial(_native.stamp, current, kind))
         if outcome == DONE and kind == FOLLOWING:
             self.stream = current
         return outcome

@@ -60,11 +60,14 @@ class Losses:
         self.add([loss])
 
     def add(self, tensors: list[Any]) -> None:
+        unobserved(self.add_while_unobserved, tensors)
+
+    def add_while_unobserved(self, tensors: list[Any]) -> None:
         if self._closure_has_run:
             return
         for tensor in tensors:
             try:
-                unobserved(self._add, tensor)
+                self._add(tensor)
             except (RuntimeError, TypeError) as error:
                 warn_of(error, "the loss could not be read")
 

@@ -44,7 +44,11 @@ def device_of(optimizer: Any) -> Any:
 
 def learning_rate_of(optimizer: Any) -> Any:
     """That of its first group, or None."""
-    return _setting(first_item(stored(optimizer, "param_groups")), "lr")
+    groups = stored(optimizer, "param_groups")
+    # On every step, so the usual case is spared two calls.
+    if type(groups) is list and groups and type(groups[0]) is dict:
+        return groups[0].get("lr")
+    return _setting(first_item(groups), "lr")
 
 
 def _cached_ids(holder: Any) -> frozenset[int]:

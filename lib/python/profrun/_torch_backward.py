@@ -10,7 +10,7 @@ from typing import Any
 
 from profrun import _native, _torch_graphs
 from profrun._device_clock import device_clock
-from profrun._inspection import is_tensor, items_of, unobserved
+from profrun._inspection import items_of, unobserved
 from profrun._losses import losses
 from profrun._numbers import BACKWARD, WAIT
 from profrun._steps import tracker
@@ -60,8 +60,8 @@ def before_backward(
 
 
 def _begin_backward(tensors: Any, are_losses: bool) -> Any:
-    roots = [tensors] if is_tensor(tensors) else filter(is_tensor, items_of(tensors))
-    roots = [root for root in roots if root.requires_grad]
+    given = (tensors,) if issubclass(type(tensors), torch.Tensor) else items_of(tensors)
+    roots = [root for root in given if issubclass(type(root), torch.Tensor) and root.requires_grad]
     if not device_clock.is_settled and roots and roots[0].is_cuda:
         device_clock.use(roots[0].device, is_of_loss=True)
     if not device_clock.stamp_training():
@@ -77,7 +77,7 @@ def _begin_backward(tensors: Any, are_losses: bool) -> Any:
     state.has_forward = False
     _native.phase_push(BACKWARD)
     if are_losses:
-        losses.add(roots)
+        losses.add_while_unobserved(roots)
     return _hook_root(roots[0]) if roots and _has_peers() else True
 
 
