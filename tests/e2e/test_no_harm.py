@@ -11,14 +11,15 @@ from loops import run_loop, worked_steps
 
 def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space):
     loop = """
-        import profrun, signal
+        import profrun, signal, sys
         class Preempted(Exception): pass
         def handler(*_): raise Preempted
         signal.signal(signal.SIGUSR1, handler)
         class Interrupted:
             def __float__(self): signal.raise_signal(signal.SIGUSR1)
-            shape = property(__float__)
-        for attempt in (lambda: profrun.log(x=Interrupted()), lambda: [*loader(1, collate_fn=lambda _: Interrupted())]):
+        def interrupt_a_hook(frame, *_):
+            if frame.f_code.co_name == "after_fetch": signal.raise_signal(signal.SIGUSR1)
+        for attempt in (lambda: profrun.log(x=Interrupted()), lambda: (sys.setprofile(interrupt_a_hook), *loader(1))):
             try: attempt()
             except Preempted: losses.append(0)
         train(3)
