@@ -51,9 +51,9 @@ def shell(space):
     os.close(made.screen)
 
 
-@pytest.mark.parametrize("options", ["", "-n 1"])
-def test_a_background_job_waits_for_fg_and_reads_nothing_of_the_shells(shell, options):
-    shell.run(options, "print('got', input())", after="&")
+@pytest.mark.parametrize(("options", "wrapper"), [("", ""), ("-n 1", ""), ("", "timeout 100")])
+def test_a_background_job_waits_for_fg_and_reads_nothing_of_the_shells(shell, options, wrapper):
+    shell.run(options, "print('got', input())", wrapper, after="&")
     shell.expect("Stopped")
     shell.type("echo shell=$((6 * 7))\n", then="shell=42")
     shell.type("bg\n", then="Stopped")
@@ -62,10 +62,8 @@ def test_a_background_job_waits_for_fg_and_reads_nothing_of_the_shells(shell, op
     shell.expect("status=0.")
 
 
-@pytest.mark.parametrize(
-    ("options", "wrapper"), [("", ""), ("-n 2", ""), ("", "timeout --foreground 100")]
-)
-def test_ctrl_c_at_a_pdb_prompt_gets_nobody_killed(shell, options, wrapper):
+@pytest.mark.parametrize("options", ["", "-n 2"])
+def test_ctrl_c_at_a_pdb_prompt_gets_nobody_killed(shell, options):
     code = """
         import gates
         if gates.RANK == 0:
@@ -73,7 +71,7 @@ def test_ctrl_c_at_a_pdb_prompt_gets_nobody_killed(shell, options, wrapper):
             print("resumed"); gates.announce("go")
         gates.wait_for("go")
     """
-    shell.run(f"--shutdown-timeout 0.2 {options}", code, wrapper)
+    shell.run(f"--shutdown-timeout 0.2 {options}", code)
     shell.expect("(Pdb) ")
     shell.type("p 6 * 7\n", then="42")
     shell.expect("(Pdb) ")
