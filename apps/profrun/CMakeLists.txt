@@ -1,6 +1,5 @@
-add_executable(profrun
-  arguments.cpp cluster.cpp compare_command.cpp ctl_command.cpp doctor_command.cpp installation.cpp
-  live_reporter.cpp main.cpp placement.cpp report_command.cpp run_command.cpp run_options.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(profrun ${sources})
 target_link_libraries(profrun PRIVATE
   profrun_launch profrun_report profrun_capture CLI11::CLI11 ${PROFRUN_FMT})
 target_link_options(profrun PRIVATE LINKER:--as-needed)

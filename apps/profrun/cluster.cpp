@@ -7,7 +7,7 @@
 
 #include "protocol/event.hpp"
 #include "protocol/rank_set.hpp"
-#include "run/directory.hpp"
+#include "store/directory.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::app {
@@ -103,7 +103,7 @@ std::optional<Peers> torchrun_peers(const std::vector<std::string>& command) {
 }
 
 std::string rendezvous_id(const std::string& address, const std::string& port) {
-  return as_file_name(run::rendezvous_prefix + address + (port.empty() ? "" : "-" + port));
+  return as_file_name(store::rendezvous_prefix + address + (port.empty() ? "" : "-" + port));
 }
 
 std::optional<std::string> scheduler_master() {

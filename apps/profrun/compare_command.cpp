@@ -4,7 +4,7 @@
 #include "output_format.hpp"
 #include "report/assessment.hpp"
 #include "report/comparison_report.hpp"
-#include "run/replay.hpp"
+#include "stats/replay.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::app {
@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_run(const fs::path& path) { return !run::Directory{path}.journals().empty(); }
+bool is_run(const fs::path& path) { return !store::Directory{path}.journals().empty(); }
 
 /// The run at `path`, or those in it. The link `latest` is one of them over again.
 std::set<fs::path> runs_at(const fs::path& path) {
@@ -35,10 +35,10 @@ std::set<fs::path> runs_at(const fs::path& path) {
 
 analysis::Side read_side(const fs::path& path) {
   analysis::Side side;
-  std::set<std::pair<std::string, run::Time>> seen;
+  std::set<std::pair<std::string, store::Time>> seen;
   for (const fs::path& root : runs_at(path)) {
-    const run::Directory directory{root};
-    const run::Run run = run::replay(directory.journals());
+    const store::Directory directory{root};
+    const stats::Run run = stats::replay(directory.journals());
     // A zipped artifact has a copy where the link was.
     if (!seen.emplace(run.header.run_id, run.header.started).second) continue;
     const report::Traces traces = report::gather_traces(run, directory);

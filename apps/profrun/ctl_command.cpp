@@ -5,7 +5,7 @@
 
 #include "commands.hpp"
 #include "launch/control.hpp"
-#include "run/directory.hpp"
+#include "store/directory.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::app {
@@ -13,23 +13,24 @@ namespace {
 
 /// A live launcher may be about to listen, or to put back a socket that was deleted.
 std::optional<std::string> ask_launcher(const std::filesystem::path& journal,
-                                        const run::Header& header, const launch::Request& request) {
+                                        const store::Header& header,
+                                        const launch::Request& request) {
   for (int tries = 1;; ++tries) {
     auto reply = launch::send_request({header.scratch}, request);
-    if (reply || tries == 40 || !run::is_live(journal)) return reply;
+    if (reply || tries == 40 || !store::is_live(journal)) return reply;
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
 }
 
 /// Asks each of the run's launchers on this node, and prints their answers.
-void ask(const run::Directory& directory, const launch::Request& request) {
+void ask(const store::Directory& directory, const launch::Request& request) {
   bool answered = false;
   std::string elsewhere;
   for (const auto& journal : directory.journals()) {
-    const auto header = run::read_header(journal);
+    const auto header = store::read_header(journal);
     if (!header) continue;
     if (header->host != sys::host_name()) {
-      if (run::is_live(journal)) elsewhere = header->host;
+      if (store::is_live(journal)) elsewhere = header->host;
     } else if (const auto reply = ask_launcher(journal, *header, request)) {
       print(*reply);
       answered = true;
@@ -72,7 +73,7 @@ int ctl_command(const Words& words) {
       (request.ranks || request.delay_iterations || request.max_iterations)) {
     throw std::invalid_argument("only ctl start takes options");
   }
-  ask({rest->size() == 2 ? rest->back() : run::default_directory}, request);
+  ask({rest->size() == 2 ? rest->back() : store::default_directory}, request);
   return 0;
 }
 

@@ -8,8 +8,8 @@
 #include "report/summary_text.hpp"
 #include "report/verdict.hpp"
 #include "report/warnings.hpp"
-#include "run/leftovers.hpp"
-#include "run/replay.hpp"
+#include "stats/leftovers.hpp"
+#include "stats/replay.hpp"
 #include "sys/clock.hpp"
 
 namespace profrun::app {
@@ -30,8 +30,8 @@ void print_diagnosis(const analysis::Diagnosis& diagnosis) {
 
 }  // namespace
 
-LiveReporter::LiveReporter(const report::ProgressOptions& options, const run::Header& header,
-                           const run::Claim& claim)
+LiveReporter::LiveReporter(const report::ProgressOptions& options, const store::Header& header,
+                           const store::Claim& claim)
     : progress_(options),
       header_(header),
       claim_(claim),
@@ -54,13 +54,13 @@ void LiveReporter::on_hello(int rank, const protocol::Hello& hello) {
     progress_.expect_ranks(static_cast<size_t>(hello.local_ranks.value_or(1)));
 }
 
-void LiveReporter::on_step(const run::FoldedStep& step) {
+void LiveReporter::on_step(const stats::FoldedStep& step) {
   progress_.add(step, sys::monotonic_now());
 }
 
-void LiveReporter::on_late(const run::LateMetrics& late) { progress_.add(late); }
+void LiveReporter::on_late(const stats::LateMetrics& late) { progress_.add(late); }
 
-void LiveReporter::on_device_time(const run::DeviceTimedStep& step) { progress_.add(step); }
+void LiveReporter::on_device_time(const stats::DeviceTimedStep& step) { progress_.add(step); }
 
 void LiveReporter::on_exit(int rank, const protocol::Exit& exit) {
   if (exit.error.empty()) progress_.retire(rank, sys::monotonic_now());
@@ -78,16 +78,16 @@ std::string LiveReporter::take_progress(bool at_end) {
   return text;
 }
 
-std::string LiveReporter::status(const run::Run& run) { return report::status_text(run); }
+std::string LiveReporter::status(const stats::Run& run) { return report::status_text(run); }
 
-std::string LiveReporter::describe(const run::SlowSpell& spell) {
+std::string LiveReporter::describe(const stats::SlowSpell& spell) {
   return report::spell_text(spell);
 }
 
-void LiveReporter::publish(const run::Run& run) {
+void LiveReporter::publish(const stats::Run& run) {
   try {
     const report::Traces traces = report::gather_traces(run, claim_.directory);
-    const sys::Fd turn = run::take_turn(claim_.directory);
+    const sys::Fd turn = store::lock_directory(claim_.directory);
     report::write_reports({run, traces}, claim_.directory);
   } catch (const std::exception&) {
     // conclude() tries again, and says so if it fails too.
@@ -95,20 +95,20 @@ void LiveReporter::publish(const run::Run& run) {
   }
 }
 
-int LiveReporter::conclude(const run::Run& run, bool journal_is_whole) {
-  const run::Directory& directory = claim_.directory;
+int LiveReporter::conclude(const stats::Run& run, bool journal_is_whole) {
+  const store::Directory& directory = claim_.directory;
   report::Traces traces;
-  std::optional<run::Run> all_nodes;
+  std::optional<stats::Run> all_nodes;
   std::optional<report::Assessment> written;
   std::optional<std::string> problem;
   try {
     traces = report::gather_traces(run, directory);
-    const sys::Fd turn = run::take_turn(directory);
-    run::retire(claim_);
+    const sys::Fd turn = store::lock_directory(directory);
+    store::retire(claim_);
     // The last launcher to finish speaks for the job.
-    if (header_.launchers > 1 && std::ranges::none_of(directory.journals(), run::is_live)) {
+    if (header_.launchers > 1 && std::ranges::none_of(directory.journals(), store::is_live)) {
       traces =
-          report::gather_traces(all_nodes.emplace(run::replay(directory.journals())), directory);
+          report::gather_traces(all_nodes.emplace(stats::replay(directory.journals())), directory);
     }
     report::write_reports(written.emplace(all_nodes ? *all_nodes : run, traces), directory);
   } catch (const std::exception& error) {
@@ -125,14 +125,14 @@ int LiveReporter::conclude(const run::Run& run, bool journal_is_whole) {
     launch::print_message(problem.value_or("reports are in " + claim_.shown.string()));
   }
   const protocol::Scratch scratch{run.header.scratch};
-  if (run::has_unsaved_traces(run, scratch)) run::keep_scratch(claim_, scratch);
-  if (run::is_kept(scratch)) {
+  if (stats::has_unsaved_traces(run, scratch)) stats::keep_scratch(claim_, scratch);
+  if (stats::is_kept(scratch)) {
     launch::print_message("what could not be saved is kept in " + scratch.root.string() +
                           "; make room, then run on this node: profrun report " +
                           directory.root.string());
   }
   if (shown.run.is_whole_job || shown.exit_code() != 0)
-    print_messages(report::last_words(shown), Tone::failure);
+    print_messages(report::closing_lines(shown), Tone::failure);
   if (!shown.failed_gates.empty()) return report::exit_gate_failed;
   if (!header_.strict || (journal_is_whole && !problem)) return 0;
   launch::print_message("--strict failed: the run could not be saved in full");

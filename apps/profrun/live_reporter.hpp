@@ -8,26 +8,26 @@ namespace profrun::app {
 /// Connects the launcher to the reports.
 class LiveReporter : public launch::Reporter {
  public:
-  LiveReporter(const report::ProgressOptions& options, const run::Header& header,
-               const run::Claim& claim);
+  LiveReporter(const report::ProgressOptions& options, const store::Header& header,
+               const store::Claim& claim);
 
   void on_hello(int rank, const protocol::Hello& hello) override;
-  void on_step(const run::FoldedStep& step) override;
-  void on_late(const run::LateMetrics& late) override;
-  void on_device_time(const run::DeviceTimedStep& step) override;
+  void on_step(const stats::FoldedStep& step) override;
+  void on_late(const stats::LateMetrics& late) override;
+  void on_device_time(const stats::DeviceTimedStep& step) override;
   void on_exit(int rank, const protocol::Exit& exit) override;
   void on_replaced(int rank, protocol::Stage stage) override;
 
   std::string take_progress(bool at_end) override;
-  std::string status(const run::Run& run) override;
-  std::string describe(const run::SlowSpell& spell) override;
-  void publish(const run::Run& run) override;
-  int conclude(const run::Run& run, bool journal_is_whole) override;
+  std::string status(const stats::Run& run) override;
+  std::string describe(const stats::SlowSpell& spell) override;
+  void publish(const stats::Run& run) override;
+  int conclude(const stats::Run& run, bool journal_is_whole) override;
 
  private:
   report::Progress progress_;
-  const run::Header& header_;
-  const run::Claim& claim_;
+  const store::Header& header_;
+  const store::Claim& claim_;
   bool prints_progress_;
   bool holds_last_rank_ = false;
 };

@@ -79,12 +79,12 @@ Peers run_as_it_is(const PlacementOptions& options, launch::Job& job) {
 }  // namespace
 
 void place_job(const PlacementOptions& options, launch::Job& job) {
-  run::Header& header = job.header;
+  store::Header& header = job.header;
   header.spawned_ranks = options.local_ranks || options.nodes;
   const Peers peers = header.spawned_ranks ? spawn_ranks(options, job) : run_as_it_is(options, job);
   header.launchers = peers.count;
   header.launcher = peers.index;
-  if (header.run_id.empty()) header.run_id = peers.count > 1 ? peers.run_id : run::new_run_id();
+  if (header.run_id.empty()) header.run_id = peers.count > 1 ? peers.run_id : store::new_run_id();
 }
 
 int gpus_to_use() {

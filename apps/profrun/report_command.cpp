@@ -11,8 +11,8 @@
 #include "report/summary_json.hpp"
 #include "report/summary_text.hpp"
 #include "report/trace_report.hpp"
-#include "run/leftovers.hpp"
-#include "run/replay.hpp"
+#include "stats/leftovers.hpp"
+#include "stats/replay.hpp"
 #include "sys/files.hpp"
 #include "trace/reader.hpp"
 
@@ -23,13 +23,13 @@ namespace fs = std::filesystem;
 
 /// Gives why the files were left as they are, if the user should know.
 std::optional<std::string> rewrite_reports(const report::Assessment& assessment,
-                                           const run::Directory& directory, ptrdiff_t were_live) {
+                                           const store::Directory& directory, ptrdiff_t were_live) {
   // A launcher waits for this lock at its end, so nothing slow may happen under it.
-  const sys::Fd turn = run::take_turn(directory);
+  const sys::Fd turn = store::lock_directory(directory);
   // One that has ended meanwhile has written newer ones.
-  if (std::ranges::count_if(directory.journals(), run::is_live) < were_live) return std::nullopt;
+  if (std::ranges::count_if(directory.journals(), store::is_live) < were_live) return std::nullopt;
   try {
-    run::take_in_leftovers(directory, assessment.run);
+    stats::take_in_leftovers(directory, assessment.run);
     if (were_live == 0 && report::has_better_reports(directory, assessment.run))
       return "they hold more than the journal, which has since been cut or damaged";
     // Without a first entry there is nothing that could improve on the files.
@@ -40,9 +40,9 @@ std::optional<std::string> rewrite_reports(const report::Assessment& assessment,
   }
 }
 
-int report_run(const run::Directory& directory, OutputFormat::Kind format) {
-  const ptrdiff_t live = std::ranges::count_if(directory.journals(), run::is_live);
-  const run::Run run = run::replay(directory.journals());
+int report_run(const store::Directory& directory, OutputFormat::Kind format) {
+  const ptrdiff_t live = std::ranges::count_if(directory.journals(), store::is_live);
+  const stats::Run run = stats::replay(directory.journals());
   const report::Traces traces = report::gather_traces(run, directory);
   const report::Assessment assessment(run, traces);
   if (const auto why = rewrite_reports(assessment, directory, live))
@@ -148,9 +148,9 @@ int report_command(const Words& words) {
   std::optional<Words> paths = arguments.parse(words);
   if (!paths) return 0;
   const OutputFormat::Kind format = options.kind();
-  if (paths->empty()) paths->emplace_back(run::default_directory);
+  if (paths->empty()) paths->emplace_back(store::default_directory);
   if (paths->size() == 1) {
-    const run::Directory directory{paths->front()};
+    const store::Directory directory{paths->front()};
     if (!fs::exists(directory.root)) {
       throw std::runtime_error(paths->front() + " does not exist; name a run directory or a trace");
     }

@@ -46,7 +46,7 @@ int run_command(const Words& words) {
         "--step-range cannot work under Nsight, which takes the NVTX ranges itself");
   }
 
-  const run::Claim claim = run::claim_directory(options->output, job.header);
+  const store::Claim claim = store::claim_directory(options->output, job.header);
   for (const auto& folder : {claim.directory.logs(), claim.directory.traces()}) {
     if (std::filesystem::is_symlink(folder))
       launch::print_message(folder.string() +

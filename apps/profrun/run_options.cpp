@@ -150,7 +150,7 @@ void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions
 }
 
 void add_output_options(Arguments& arguments, RunOptions& options) {
-  run::Header& header = options.job.header;
+  store::Header& header = options.job.header;
   arguments.group("Output");
   arguments.option("-o,--output-dir", "DIR", "The run directory (default profrun-out/<run id>)",
                    [&](Text text) {
@@ -166,7 +166,7 @@ void add_output_options(Arguments& arguments, RunOptions& options) {
   });
 }
 
-void add_slow_option(Arguments& arguments, run::Header& header) {
+void add_slow_option(Arguments& arguments, store::Header& header) {
   arguments.option("--capture-slow", "FACTOR",
                    "Open a window when steps stay above FACTOR times their median", [&](Text text) {
                      header.capture_slow = positive_number(text);
@@ -175,7 +175,7 @@ void add_slow_option(Arguments& arguments, run::Header& header) {
                    });
 }
 
-void add_ci_options(Arguments& arguments, run::Header& header) {
+void add_ci_options(Arguments& arguments, store::Header& header) {
   arguments.group("CI");
   arguments.flag("--exit-after-window", header.exit_after_window,
                  "Stop the job once the window is saved, and exit 0");
@@ -202,7 +202,7 @@ void settle_window(protocol::Settings& settings) {
 
 std::optional<RunOptions> parse_run_options(const Words& words) {
   RunOptions options;
-  run::Header& header = options.job.header;
+  store::Header& header = options.job.header;
   PlacementOptions place;
   bool no_gzip = false;
   bool no_auto = false;
@@ -235,11 +235,11 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
   header.gzip = !no_gzip;
   header.adapters = !no_auto;
   header.host = sys::host_name();
-  header.started = std::chrono::floor<run::Time>(sys::wall_now());
+  header.started = std::chrono::floor<store::Time>(sys::wall_now());
   place_job(place, options.job);
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
-  options.job.secrets = run::Secrets(header.command, environment);
+  options.job.secrets = store::Secrets(header.command, environment);
   options.job.command = std::exchange(header.command, options.job.secrets.masked_command());
   return options;
 }

@@ -10,7 +10,7 @@
 using profrun::agent::Agent;
 using profrun::agent::current;
 using profrun::agent::instance;
-using profrun::agent::Ledger;
+using profrun::agent::RangeTable;
 using profrun::agent::Slot;
 using profrun::agent::TrainingStream;
 using profrun::agent::with_agent;
@@ -27,13 +27,13 @@ std::optional<int64_t> if_known(int64_t number) {
 void* at_address(uintptr_t address) { return std::bit_cast<void*>(address); }
 
 /// Null beyond the limit on names.
-Ledger::Range* entry_of(profrun_private_range& range, Agent& agent) {
+RangeTable::Range* entry_of(profrun_private_range& range, Agent& agent) {
   if (range.owner != &agent) {
     range.entry = agent.meter().range({range.name, range.size},
                                       range.quiet != 0 ? TimerKind::quiet : TimerKind::own);
     range.owner = range.entry != nullptr ? &agent : nullptr;
   }
-  return static_cast<Ledger::Range*>(range.entry);
+  return static_cast<RangeTable::Range*>(range.entry);
 }
 
 }  // namespace
@@ -95,23 +95,24 @@ int profrun_private_started() {
 int profrun_private_range_try_push(profrun_private_range* range) {
   Agent* agent = current;
   const bool is_known = agent != nullptr && range->owner == agent;
-  return is_known && agent->ranges().try_push(*static_cast<Ledger::Range*>(range->entry)) ? 1 : 0;
+  return is_known && agent->ranges().try_push(*static_cast<RangeTable::Range*>(range->entry)) ? 1
+                                                                                              : 0;
 }
 
 void profrun_private_range_push(profrun_private_range* range) {
   with_agent([&](Agent& agent) {
-    if (Ledger::Range* entry = entry_of(*range, agent)) agent.ranges().push(entry);
+    if (RangeTable::Range* entry = entry_of(*range, agent)) agent.ranges().push(entry);
   });
 }
 
 void profrun_private_range_pop(profrun_private_range* range) {
   Agent* known = current;
   if (known != nullptr && range->owner == known &&
-      known->ranges().try_pop(static_cast<Ledger::Range*>(range->entry)))
+      known->ranges().try_pop(static_cast<RangeTable::Range*>(range->entry)))
     return;
   with_agent([&](Agent& agent) {
     // The end of a name that was refused is no second event lost.
-    const Ledger::Range* entry = agent.meter().known_range({range->name, range->size});
+    const RangeTable::Range* entry = agent.meter().known_range({range->name, range->size});
     if (entry != nullptr) agent.ranges().pop(entry);
   });
 }

@@ -112,7 +112,7 @@ void Agent::restart_step() {
 
 void Agent::begin(bool step_is_over, Nanos now) {
   if (!started_.exchange(true) && !step_is_over) meter_.restart(sys::monotonic_now());
-  const Meter::Position position = meter_.position();
+  const StepAccumulator::Position position = meter_.position();
   if (position.stage != Stage::fit) return;
   if (identify()) at_edge([&] { return recorder_.before_step(position.step, step_is_over); }, now);
   step_began_ = sys::monotonic_now();

@@ -5,12 +5,12 @@
 #include <mutex>
 
 #include "agent/device_monitor.hpp"
-#include "agent/meter.hpp"
 #include "agent/nvtx_ranges.hpp"
 #include "agent/python_bridge.hpp"
 #include "agent/ranges.hpp"
 #include "agent/rank_claim.hpp"
 #include "agent/recorder.hpp"
+#include "agent/step_accumulator.hpp"
 #include "agent/training_stream.hpp"
 #include "sys/clock.hpp"
 
@@ -29,7 +29,7 @@ class Agent {
 
   explicit Agent(const std::filesystem::path& pipe);
 
-  Meter& meter() { return meter_; }
+  StepAccumulator& meter() { return meter_; }
   DeviceMonitor& device_monitor() { return device_; }
   TrainingStream& training_stream() { return training_stream_; }
   Ranges& ranges() { return ranges_; }
@@ -75,7 +75,7 @@ class Agent {
   RankClaim claim_{outbox_.scratch().rank_locks()};
   Timeline timeline_;
   PythonBridge python_;
-  Meter meter_{outbox_, timeline_};
+  StepAccumulator meter_{outbox_, timeline_};
   Ranges ranges_{meter_, timeline_};
   Recorder recorder_{outbox_, timeline_, python_};
   DeviceMonitor device_{outbox_};

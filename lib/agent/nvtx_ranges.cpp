@@ -45,7 +45,7 @@ NvtxRanges::Open NvtxRanges::open(const char* domain, std::string_view name) {
     steps_.begin();
     return {domain, nullptr, {}, true};
   }
-  Ledger::Range* range =
+  RangeTable::Range* range =
       meter_.range(name.empty() ? "(unnamed)" : name, protocol::TimerKind::quiet);
   return {domain, range, sys::monotonic_now(), false};
 }

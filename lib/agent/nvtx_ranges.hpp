@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "agent/meter.hpp"
+#include "agent/step_accumulator.hpp"
 
 namespace profrun::agent {
 
@@ -23,7 +23,7 @@ class NvtxRanges {
     std::function<void()> end;
   };
 
-  NvtxRanges(std::string step_range, Meter& meter, Steps steps)
+  NvtxRanges(std::string step_range, StepAccumulator& meter, Steps steps)
       : step_range_(std::move(step_range)), meter_(meter), steps_(std::move(steps)) {}
 
   /// The same pointer for the same text, for good.
@@ -37,7 +37,7 @@ class NvtxRanges {
 
   struct Open {
     const char* domain;
-    Ledger::Range* range;  ///< Null for a step, and for a range that is not timed.
+    RangeTable::Range* range;  ///< Null for a step, and for a range that is not timed.
     Nanos began;
     bool is_step;
   };
@@ -47,7 +47,7 @@ class NvtxRanges {
   void close(const Open& range);
 
   std::string step_range_;
-  Meter& meter_;
+  StepAccumulator& meter_;
   Steps steps_;
   std::atomic<bool> in_step_ = false;
   std::mutex mutex_;

@@ -10,7 +10,7 @@ namespace {
 /// One thread's. It has no destructor, so it is safe while a thread exits.
 struct OpenRanges {
   struct Frame {
-    Ledger::Range* range;
+    RangeTable::Range* range;
     int64_t start;
     bool in_nvtx;
   };
@@ -23,7 +23,7 @@ struct OpenRanges {
   size_t depth;
   size_t too_deep;  ///< Pushes beyond the last frame, which are not timed.
   /// By the address of the name, which is usually a literal.
-  std::array<Ledger::Range*, 61> recent;
+  std::array<RangeTable::Range*, 61> recent;
 
   /// Gives false if there can be no more.
   bool grow() {
@@ -43,7 +43,7 @@ struct OpenRanges {
     capacity = 0;
   }
 
-  Ledger::Range*& recent_for(const char* name) {
+  RangeTable::Range*& recent_for(const char* name) {
     return recent[reinterpret_cast<uintptr_t>(name) % recent.size()];
   }
 };
@@ -52,7 +52,7 @@ thread_local OpenRanges open_ranges;
 /// In a shared library each use of a thread's variable is a call, which compilers like to repeat.
 [[gnu::noinline]] OpenRanges& this_threads() { return open_ranges; }
 
-bool try_open(OpenRanges& open, Ledger::Range& range, const sys::Ticks& ticks) {
+bool try_open(OpenRanges& open, RangeTable::Range& range, const sys::Ticks& ticks) {
   if (open.depth == open.capacity) return false;
   open.frames[open.depth++] = {&range, ticks.now(), false};
   return true;
@@ -60,13 +60,13 @@ bool try_open(OpenRanges& open, Ledger::Range& range, const sys::Ticks& ticks) {
 
 }  // namespace
 
-bool Ranges::try_push(Ledger::Range& range) noexcept {
+bool Ranges::try_push(RangeTable::Range& range) noexcept {
   return !timeline_.is_open() && try_open(this_threads(), range, ticks_);
 }
 
 bool Ranges::try_push(const char* name) noexcept {
   OpenRanges& open = this_threads();
-  Ledger::Range* range = open.recent_for(name);
+  RangeTable::Range* range = open.recent_for(name);
   return range != nullptr && std::strcmp(name, range->name.c_str()) == 0 && !timeline_.is_open() &&
          try_open(open, *range, ticks_);
 }
@@ -75,7 +75,7 @@ void Ranges::push(const char* name) {
   push(this_threads().recent_for(name) = meter_.range(name, protocol::TimerKind::own));
 }
 
-void Ranges::push(Ledger::Range* range) {
+void Ranges::push(RangeTable::Range* range) {
   OpenRanges& open = this_threads();
   if (open.depth == open.capacity && !open.grow()) {
     ++open.too_deep;
@@ -86,7 +86,7 @@ void Ranges::push(Ledger::Range* range) {
   open.frames[open.depth++] = {range, ticks_.now(), in_nvtx};
 }
 
-bool Ranges::try_pop(const Ledger::Range* range) noexcept {
+bool Ranges::try_pop(const RangeTable::Range* range) noexcept {
   OpenRanges& open = this_threads();
   if (open.depth == 0 || open.too_deep > 0 || timeline_.is_open()) return false;
   const OpenRanges::Frame& frame = open.frames[open.depth - 1];
@@ -98,7 +98,7 @@ bool Ranges::try_pop(const Ledger::Range* range) noexcept {
   return true;
 }
 
-void Ranges::pop(const Ledger::Range* range) {
+void Ranges::pop(const RangeTable::Range* range) {
   OpenRanges& open = this_threads();
   if (open.too_deep > 0) {
     --open.too_deep;

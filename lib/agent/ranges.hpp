@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "agent/meter.hpp"
+#include "agent/step_accumulator.hpp"
 #include "sys/ticks.hpp"
 
 namespace profrun::agent {
@@ -13,23 +13,23 @@ namespace profrun::agent {
 /// Where they give false they have done nothing, and the method without `try` must follow.
 class Ranges {
  public:
-  Ranges(Meter& meter, Timeline& timeline) : meter_(meter), timeline_(timeline) {}
+  Ranges(StepAccumulator& meter, Timeline& timeline) : meter_(meter), timeline_(timeline) {}
 
-  bool try_push(Ledger::Range& range) noexcept;
+  bool try_push(RangeTable::Range& range) noexcept;
   bool try_push(const char* name) noexcept;
   /// Null is a range beyond the limit on names, which is not timed.
-  void push(Ledger::Range* range);
+  void push(RangeTable::Range* range);
   void push(const char* name);
 
   /// Ends this thread's innermost range, or its innermost `range` if that is not null.
-  bool try_pop(const Ledger::Range* range) noexcept;
-  void pop(const Ledger::Range* range);
+  bool try_pop(const RangeTable::Range* range) noexcept;
+  void pop(const RangeTable::Range* range);
 
   /// In a forked child, the ranges open in the parent are not its own.
   static void forget();
 
  private:
-  Meter& meter_;
+  StepAccumulator& meter_;
   Timeline& timeline_;
   sys::Ticks ticks_;
 };

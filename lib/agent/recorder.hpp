@@ -53,7 +53,7 @@ class Recorder {
   void close(const std::string& why = "");
   void note(const std::string& text);
 
-  Equipment equipment_;
+  CaptureContext equipment_;
   std::unique_ptr<sys::SharedMemory> control_;
   int32_t pid_;
   uint16_t orders_seen_ = 0;

@@ -16,7 +16,7 @@ constexpr window::Step most_steps_of_a_short_window = 100;
 struct Stopped {
   protocol::WindowUpdate update;
   std::unique_ptr<capture::Backend> backend;
-  capture::Harvest harvest;
+  capture::CaptureResult harvest;
 
   void collect() {
     try {
@@ -41,7 +41,7 @@ struct Stopped {
 
 }  // namespace
 
-Session::Session(Equipment& equipment, int rank, window::Plan plan, window::Step step,
+Session::Session(CaptureContext& equipment, int rank, window::Plan plan, window::Step step,
                  bool step_is_over)
     : equipment_(equipment),
       rank_(rank),

@@ -14,7 +14,7 @@
 namespace profrun::agent {
 
 /// What every window of a process works with.
-struct Equipment {
+struct CaptureContext {
   protocol::Settings settings;
   Outbox& outbox;
   Timeline& timeline;
@@ -26,7 +26,8 @@ struct Equipment {
 class Session {
  public:
   /// Opens. If `step_is_over`, only a `host` window can still claim that step.
-  Session(Equipment& equipment, int rank, window::Plan plan, window::Step step, bool step_is_over);
+  Session(CaptureContext& equipment, int rank, window::Plan plan, window::Step step,
+          bool step_is_over);
 
   /// Gives whether a backend has now started that could not before.
   bool before_step(window::Step step);
@@ -49,7 +50,7 @@ class Session {
   void adopt(StartedBackend started, window::Step step);
   void finish(bool keep);
 
-  Equipment& equipment_;
+  CaptureContext& equipment_;
   int rank_;
   protocol::WindowUpdate update_;
   StartedBackend started_;

@@ -38,7 +38,7 @@ void Timeline::end_nvtx() {
   for (size_t slot = 0; slot < nvtx_phases_.size(); ++slot) end_nvtx_phase(static_cast<Slot>(slot));
 }
 
-capture::Harvest Timeline::close() {
+capture::CaptureResult Timeline::close() {
   const std::lock_guard lock(mutex_);
   open_ = false;
   return std::exchange(harvest_, {});

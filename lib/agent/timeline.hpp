@@ -17,7 +17,7 @@ class Timeline {
   void open(bool mirror_to_nvtx);
   /// Ends the NVTX ranges that are open on this thread.
   void end_nvtx();
-  capture::Harvest close();
+  capture::CaptureResult close();
 
   /// Cheap enough to ask for every range.
   [[nodiscard]] bool is_open() const { return open_.load(std::memory_order_relaxed); }
@@ -41,7 +41,7 @@ class Timeline {
   std::atomic<bool> open_ = false;
   std::atomic<bool> nvtx_ = false;
   std::mutex mutex_;
-  capture::Harvest harvest_;
+  capture::CaptureResult harvest_;
   Nanos opened_{};
   bool in_nvtx_step_ = false;
   std::array<std::optional<uint64_t>, static_cast<size_t>(Slot::rest)> nvtx_phases_;

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/meter.hpp"
+#include "agent/step_accumulator.hpp"
 #include "capture/torch_runtime.hpp"
 
 namespace profrun::agent {
@@ -37,7 +37,7 @@ class TrainingStream {
     int64_t divisor;
   };
 
-  TrainingStream(Meter& meter, std::function<void(const std::string&)> warn)
+  TrainingStream(StepAccumulator& meter, std::function<void(const std::string&)> warn)
       : meter_(meter), warn_(std::move(warn)) {}
 
   Outcome use(int device, Stream current);
@@ -66,7 +66,7 @@ class TrainingStream {
     int64_t copies;  ///< How many had been started before it.
   };
   struct Sum {
-    Meter::Ticket ticket;
+    StepAccumulator::Ticket ticket;
     std::string name;
     std::vector<Term> terms;
     double addend;
@@ -83,7 +83,7 @@ class TrainingStream {
   void drop_pending();
   void fail(const std::exception& error);
 
-  Meter& meter_;
+  StepAccumulator& meter_;
   std::function<void(const std::string&)> warn_;
   std::timed_mutex mutex_;
   std::atomic<bool> is_capturing_ = false;

@@ -36,7 +36,7 @@ class Framework {
 };
 
 /// What a window has gathered.
-struct Harvest {
+struct CaptureResult {
   trace::Trace trace;
   int64_t dropped = 0;
   std::vector<std::string> notes;
@@ -54,7 +54,7 @@ class Backend {
   /// On the stepping thread, which it holds up no longer than it must.
   virtual void stop() = 0;
   /// After stop(), even a failed one, on another thread.
-  virtual void collect(Harvest& /*harvest*/) {}
+  virtual void collect(CaptureResult& /*harvest*/) {}
 };
 
 /// The backend cannot start now, but may at a later step.

@@ -79,7 +79,7 @@ class CudaBackend : public Backend {
     if (profiler_) profiler_->stop();
   }
 
-  void collect(Harvest& harvest) override {
+  void collect(CaptureResult& harvest) override {
     if (!profiler_) harvest.notes.push_back("only NVTX marked the window: " + not_started_);
     harvest.notes.insert(harvest.notes.end(), notes_.begin(), notes_.end());
     if (!nsight_tool()) {

@@ -93,7 +93,7 @@ class CuptiBackend : public Backend {
   }
 
   // The flush hands buffers to the calling thread, which is why it is not part of stop().
-  void collect(Harvest& harvest) override {
+  void collect(CaptureResult& harvest) override {
     const bool has_given_up = is_gpu_behind_ && !wait_for_records();
     const CUptiResult flushed = cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     size_t dropped = 0;

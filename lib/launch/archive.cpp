@@ -5,9 +5,9 @@
 #include <atomic>
 #include <map>
 
-#include "run/journal.hpp"
-#include "run/leftovers.hpp"
-#include "run/spool.hpp"
+#include "stats/leftovers.hpp"
+#include "store/journal.hpp"
+#include "store/spool.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::launch {
@@ -57,15 +57,16 @@ struct Archive::State {
     spool.released = end;
   }
 
-  run::JournalWriter writer;
-  std::map<run::SourceId, Spool> spools;
+  store::JournalWriter writer;
+  std::map<store::SourceId, Spool> spools;
   std::string failure;
   std::atomic<bool> failed = false;
 };
 
-Archive::Archive(const run::Claim& claim) : state_(std::make_shared<State>(claim.journal.get())) {}
+Archive::Archive(const store::Claim& claim)
+    : state_(std::make_shared<State>(claim.journal.get())) {}
 
-void Archive::add(const run::Record& record, int spool) {
+void Archive::add(const store::Record& record, int spool) {
   if (state_->failed) return;
   waiting_.push_back({record.source, record.offset, record.time, record.bytes.size(), spool,
                       spool >= 0 ? std::string() : std::string(record.bytes)});
@@ -94,19 +95,19 @@ std::optional<std::string> Archive::take_failure() {
   return state_->failure;
 }
 
-void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch) {
+void write_sequel(const store::Claim& claim, const protocol::Scratch& scratch) {
   const auto write = [&](const std::filesystem::path& draft) {
     const sys::Fd file = sys::open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
-    run::JournalWriter writer(file.get());
-    run::read_spools(scratch, [&](const run::Record& record) { writer.add(record); });
+    store::JournalWriter writer(file.get());
+    store::read_spools(scratch, [&](const store::Record& record) { writer.add(record); });
     writer.finish();
   };
-  const std::filesystem::path sequel = run::Directory::sequel(claim.journal_path);
+  const std::filesystem::path sequel = store::Directory::recovered_journal(claim.journal_path);
   try {
     sys::make_own_folder(claim.directory.events());
     sys::replace_file(sequel, write);
   } catch (const std::system_error&) {
-    run::keep_scratch(claim, scratch);
+    stats::keep_scratch(claim, scratch);
     const std::filesystem::path kept = scratch.root / "sequel.gz";
     sys::replace_file(kept, write);
     // A short link takes no room on the disk.
@@ -116,7 +117,7 @@ void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch) {
   }
 }
 
-void restore_journal(const run::Claim& claim) {
+void restore_journal(const store::Claim& claim) {
   if (std::filesystem::exists(claim.journal_path)) return;
   sys::make_own_folder(claim.directory.events());
   sys::replace_file(claim.journal_path, [&](const auto& draft) {

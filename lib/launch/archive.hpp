@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "protocol/scratch.hpp"
-#include "run/directory.hpp"
+#include "store/directory.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::launch {
@@ -15,9 +15,9 @@ namespace profrun::launch {
 /// stalls, or once it has failed, they wait in the spools and not in memory.
 class Archive {
  public:
-  explicit Archive(const run::Claim& claim);
+  explicit Archive(const store::Claim& claim);
 
-  void add(const run::Record& record, int spool);
+  void add(const store::Record& record, int spool);
   /// Has all that was added written out.
   void commit();
   /// Waits for that. Gives false if the disk stalls.
@@ -30,9 +30,9 @@ class Archive {
 
  private:
   struct Piece {
-    run::SourceId source;
+    store::SourceId source;
     uint64_t offset;
-    run::Time time;
+    store::Time time;
     size_t size;
     int spool;
     std::string bytes;  ///< Only if the spool does not have them.
@@ -46,9 +46,9 @@ class Archive {
 };
 
 /// Writes all that the spools hold as the journal's sequel. If that throws, the scratch is kept.
-void write_sequel(const run::Claim& claim, const protocol::Scratch& scratch);
+void write_sequel(const store::Claim& claim, const protocol::Scratch& scratch);
 
 /// If the run directory was deleted under us, puts the journal back from its open descriptor.
-void restore_journal(const run::Claim& claim);
+void restore_journal(const store::Claim& claim);
 
 }  // namespace profrun::launch

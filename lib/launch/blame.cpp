@@ -16,9 +16,9 @@ using namespace std::chrono_literals;
 
 constexpr size_t max_suspects = 100'000;
 
-std::string where_it_was(const run::Run& run, int rank) {
+std::string where_it_was(const stats::Run& run, int rank) {
   const auto found = run.ranks.find(rank);
-  const run::StageStats* fit =
+  const stats::StageStats* fit =
       found != run.ranks.end() ? found->second.stage(protocol::Stage::fit) : nullptr;
   if (fit == nullptr) return run.has_steps() ? " before its first step ended" : "";
   return fmt::format(" at step {}", fit->last_step + 1);
@@ -68,7 +68,7 @@ void Blame::on_report(pid_t pid, int rank, const protocol::Exit& report) {
   }
   // One that follows at once comes of cleaning up after the first.
   auto& exception = suspect->second.exception;
-  if (exception && run::Time(report.at - exception->at) < 5s) return;
+  if (exception && store::Time(report.at - exception->at) < 5s) return;
   exception = report;
   suspect->second.steps_since_exception = 0;
   suspect->second.has_local_ranks = report.local_ranks.has_value();
@@ -102,16 +102,16 @@ std::map<int, std::string> Blame::conditions() const {
   return all;
 }
 
-std::optional<run::Failure> Blame::exception_of(int rank, const run::Run& run) const {
+std::optional<store::Failure> Blame::exception_of(int rank, const stats::Run& run) const {
   for (const auto& [pid, suspect] : suspects_) {
     if (!suspect.is_rank || suspect.rank != rank || suspect.died || !suspect.exception) continue;
-    run::Failure failure = describe(suspect, run);
+    store::Failure failure = describe(suspect, run);
     if (failure.reason == "exception") return failure;
   }
   return std::nullopt;
 }
 
-void Blame::on_death(pid_t pid, std::optional<int> wait_status, run::Time now) {
+void Blame::on_death(pid_t pid, std::optional<int> wait_status, store::Time now) {
   const auto found = suspects_.find(pid);
   if (found == suspects_.end()) return;
   Suspect& suspect = found->second;
@@ -120,7 +120,7 @@ void Blame::on_death(pid_t pid, std::optional<int> wait_status, run::Time now) {
   if (suspect.is_child && wait_status.value_or(0) != 0) failed_children_.push_back(pid);
 }
 
-void Blame::on_stop(run::Time now, std::optional<int> users_signal) {
+void Blame::on_stop(store::Time now, std::optional<int> users_signal) {
   if (stopped_) return;
   stopped_ = now;
   users_signal_ = users_signal;
@@ -128,10 +128,10 @@ void Blame::on_stop(run::Time now, std::optional<int> users_signal) {
 
 bool Blame::was_stopped(const Suspect& suspect) const {
   return stopped_ &&
-         (suspect.exception ? run::Time(suspect.exception->at) : suspect.died) > stopped_;
+         (suspect.exception ? store::Time(suspect.exception->at) : suspect.died) > stopped_;
 }
 
-bool Blame::is_wrapper(const Suspect& suspect, const run::Run& run) const {
+bool Blame::is_wrapper(const Suspect& suspect, const stats::Run& run) const {
   return suspect.is_child && !suspect.is_rank && !run.header.spawned_ranks && suspects_.size() > 1;
 }
 
@@ -142,12 +142,12 @@ bool Blame::has_own_cause(const Suspect& suspect) const {
          !suspect.raised_any_of({"SystemExit"});
 }
 
-bool Blame::was_lived_through(const Suspect& helper, const run::Run& run) const {
-  const run::Time raised(helper.exception ? helper.exception->at : 0);
+bool Blame::was_lived_through(const Suspect& helper, const stats::Run& run) const {
+  const store::Time raised(helper.exception ? helper.exception->at : 0);
   const auto any_later = [&](const auto& condition) {
     return std::ranges::any_of(suspects_, [&](const auto& entry) {
       const Suspect& other = entry.second;
-      return (other.exception ? run::Time(other.exception->at) : other.died) > raised &&
+      return (other.exception ? store::Time(other.exception->at) : other.died) > raised &&
              condition(other);
     });
   };
@@ -170,9 +170,9 @@ bool Blame::was_lived_through(const Suspect& helper, const run::Run& run) const 
   return *helper.died + (has_other_status ? 0s : 1s) <= child.died;
 }
 
-run::Time Blame::onset(const Suspect& suspect, const run::Run& run) const {
-  run::Time time =
-      suspect.exception ? run::Time(suspect.exception->at) : suspect.died.value_or(run::Time{});
+store::Time Blame::onset(const Suspect& suspect, const stats::Run& run) const {
+  store::Time time =
+      suspect.exception ? store::Time(suspect.exception->at) : suspect.died.value_or(store::Time{});
   // We learn of a death only after the process's peers may have.
   if (suspect.lost_a_peer()) time += 5s;
   if (was_stopped(suspect)) time += 1h;
@@ -180,11 +180,11 @@ run::Time Blame::onset(const Suspect& suspect, const run::Run& run) const {
   return time;
 }
 
-run::Failure Blame::describe(const Suspect& culprit, const run::Run& run) const {
+store::Failure Blame::describe(const Suspect& culprit, const stats::Run& run) const {
   const bool is_launcher = is_wrapper(culprit, run) && run.ranks.size() > 1;
   const std::string who = is_launcher ? "the command" : fmt::format("rank {}", culprit.rank);
   const std::string where = is_launcher ? "" : where_it_was(run, culprit.rank);
-  run::Failure failure{
+  store::Failure failure{
       .rank = culprit.rank, .reason = "exit", .is_consequence = culprit.lost_a_peer()};
   const int status = culprit.wait_status.value_or(0);
   const bool raised = culprit.exception && !culprit.exception->error.starts_with("SystemExit");
@@ -198,7 +198,7 @@ run::Failure Blame::describe(const Suspect& culprit, const run::Run& run) const 
     failure.reason = "exception";
     failure.message = fmt::format("{} failed{}: {}", who, where, culprit.exception->error);
     if (culprit.raised_any_of({"imed out", "imeout"}))
-      failure.gave_up_at = run::Time(culprit.exception->at);
+      failure.gave_up_at = store::Time(culprit.exception->at);
     std::istringstream traceback(culprit.exception->traceback);
     for (std::string line; std::getline(traceback, line);) failure.details.push_back("  " + line);
   } else if (WIFSIGNALED(status)) {
@@ -219,7 +219,7 @@ run::Failure Blame::describe(const Suspect& culprit, const run::Run& run) const 
   return failure;
 }
 
-run::Ending Blame::verdict(const run::Run& run) const {
+store::Ending Blame::verdict(const stats::Run& run) const {
   if (failed_children_.empty()) return {};
   const Suspect& first_child = suspects_.at(failed_children_.front());
   const Suspect* culprit = &first_child;
@@ -231,7 +231,7 @@ run::Ending Blame::verdict(const run::Run& run) const {
     if (!is_wrapper(suspect, run)) fallen.push_back(suspect.rank);
   }
 
-  run::Failure failure = describe(*culprit, run);
+  store::Failure failure = describe(*culprit, run);
   std::erase(fallen, culprit->rank);
   if (!fallen.empty() && !(users_signal_ && was_stopped(*culprit))) {
     failure.details.push_back(fmt::format("{} ended as a consequence of rank {}'s failure",
@@ -248,7 +248,7 @@ run::Ending Blame::verdict(const run::Run& run) const {
   return {cut_short ? 1 : sys::shell_status(status), std::move(failure)};
 }
 
-run::Ending failure_to_start(const Job& job, int rank, std::error_code error) {
+store::Ending failure_to_start(const Job& job, int rank, std::error_code error) {
   const int cause = error.value();
   const bool ours = cause == EAGAIN || cause == EMFILE || cause == ENFILE || cause == ENOMEM;
   // The program itself was there a moment ago.
@@ -256,8 +256,8 @@ run::Ending failure_to_start(const Job& job, int rank, std::error_code error) {
   return {ours              ? exit_cannot_set_up
           : cause == ENOENT ? exit_not_found
                             : exit_cannot_run,
-          run::Failure{rank, "exit",
-                       fmt::format("cannot run {}: {}", job.header.command.front(), why)}};
+          store::Failure{rank, "exit",
+                         fmt::format("cannot run {}: {}", job.header.command.front(), why)}};
 }
 
 }  // namespace profrun::launch

@@ -20,15 +20,15 @@ class Blame {
   void on_step(int rank);
   void on_report(pid_t pid, int rank, const protocol::Exit& report);
   /// The status of a process that is not our child may be unknown.
-  void on_death(pid_t pid, std::optional<int> wait_status, run::Time now);
+  void on_death(pid_t pid, std::optional<int> wait_status, store::Time now);
   /// From now on processes die because they were told to: by the user if a signal is given.
-  void on_stop(run::Time now, std::optional<int> users_signal);
+  void on_stop(store::Time now, std::optional<int> users_signal);
 
   /// For each rank that cannot take another step, why not.
   [[nodiscard]] std::map<int, std::string> conditions() const;
   /// If the rank has raised one, and has neither exited nor stepped on.
-  [[nodiscard]] std::optional<run::Failure> exception_of(int rank, const run::Run& run) const;
-  [[nodiscard]] run::Ending verdict(const run::Run& run) const;
+  [[nodiscard]] std::optional<store::Failure> exception_of(int rank, const stats::Run& run) const;
+  [[nodiscard]] store::Ending verdict(const stats::Run& run) const;
 
  private:
   struct Suspect {
@@ -39,7 +39,7 @@ class Blame {
     bool has_local_ranks = false;  ///< Some launcher has given it, or its parent, a rank.
     std::optional<protocol::Exit> exception;
     int steps_since_exception = 0;
-    std::optional<run::Time> died;
+    std::optional<store::Time> died;
     std::optional<int> wait_status;
 
     [[nodiscard]] bool has_failed() const;
@@ -54,20 +54,20 @@ class Blame {
   };
 
   [[nodiscard]] bool was_stopped(const Suspect& suspect) const;
-  [[nodiscard]] bool is_wrapper(const Suspect& suspect, const run::Run& run) const;
+  [[nodiscard]] bool is_wrapper(const Suspect& suspect, const stats::Run& run) const;
   [[nodiscard]] bool has_own_cause(const Suspect& suspect) const;
-  [[nodiscard]] bool was_lived_through(const Suspect& helper, const run::Run& run) const;
-  [[nodiscard]] run::Time onset(const Suspect& suspect, const run::Run& run) const;
-  [[nodiscard]] run::Failure describe(const Suspect& culprit, const run::Run& run) const;
+  [[nodiscard]] bool was_lived_through(const Suspect& helper, const stats::Run& run) const;
+  [[nodiscard]] store::Time onset(const Suspect& suspect, const stats::Run& run) const;
+  [[nodiscard]] store::Failure describe(const Suspect& culprit, const stats::Run& run) const;
 
   std::map<pid_t, Suspect> suspects_;
   std::vector<pid_t> failed_children_;
   std::set<pid_t> raised_;  ///< Those that have, and whose rank may yet carry on.
-  std::optional<run::Time> stopped_;
+  std::optional<store::Time> stopped_;
   std::optional<int> users_signal_;
 };
 
 /// For a command that could not be started, with the status that a shell would give.
-run::Ending failure_to_start(const Job& job, int rank, std::error_code error);
+store::Ending failure_to_start(const Job& job, int rank, std::error_code error);
 
 }  // namespace profrun::launch

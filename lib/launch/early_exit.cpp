@@ -7,18 +7,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool has_finished(const run::Run& run, int64_t step) {
+bool has_finished(const stats::Run& run, int64_t step) {
   return std::ranges::any_of(run.ranks, [&](const auto& rank) {
-    const run::StageStats* fit = rank.second.stage(protocol::Stage::fit);
+    const stats::StageStats* fit = rank.second.stage(protocol::Stage::fit);
     return fit != nullptr && fit->last_step >= step;
   });
 }
 
 }  // namespace
 
-bool EarlyExit::has_saved(const run::Rank& rank) const {
+bool EarlyExit::has_saved(const stats::Rank& rank) const {
   const protocol::Settings& settings = run_.header.settings;
-  return std::ranges::any_of(rank.windows, [&](const run::Window& window) {
+  return std::ranges::any_of(rank.windows, [&](const stats::Window& window) {
     // One on demand may reach into the scheduled window, whose rest then follows.
     const bool is_the_one =
         !settings.start ||

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <optional>
 
-#include "run/run.hpp"
+#include "stats/run.hpp"
 
 namespace profrun::launch {
 
@@ -12,7 +12,7 @@ class EarlyExit {
  public:
   using Time = std::chrono::nanoseconds;
 
-  explicit EarlyExit(const run::Run& run) : run_(run) {}
+  explicit EarlyExit(const stats::Run& run) : run_(run) {}
 
   /// A rank has raised, or is on its way out. That also closes its window, and the job's own status
   /// must then stand.
@@ -22,11 +22,11 @@ class EarlyExit {
   [[nodiscard]] bool others_may_have_stopped() const;
 
  private:
-  [[nodiscard]] bool has_saved(const run::Rank& rank) const;
+  [[nodiscard]] bool has_saved(const stats::Rank& rank) const;
   /// How long to wait before stopping; none while the window is still to come.
   [[nodiscard]] std::optional<Time> patience() const;
 
-  const run::Run& run_;
+  const stats::Run& run_;
   std::optional<Time> ready_since_;
   bool is_ending_ = false;
 };

@@ -13,8 +13,8 @@
 #include "launch/spawn.hpp"
 #include "launch/stand_in.hpp"
 #include "launch/supervisor.hpp"
-#include "run/leftovers.hpp"
-#include "run/replay.hpp"
+#include "stats/leftovers.hpp"
+#include "stats/replay.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::launch {
@@ -24,7 +24,7 @@ struct RemovedAtEnd {
   std::filesystem::path path;
   ~RemovedAtEnd() {
     std::error_code ignored;
-    if (!run::is_kept({path})) std::filesystem::remove_all(path, ignored);
+    if (!stats::is_kept({path})) std::filesystem::remove_all(path, ignored);
   }
 };
 
@@ -41,9 +41,9 @@ int relay_signals(pid_t supervisor, const Signals& signals) {
   }
 }
 
-int clean_up_after(int wait_status, const Mandate& mandate, const Roster& roster) {
+int clean_up_after(int wait_status, const SupervisorContext& mandate, const Roster& roster) {
   const int status = sys::shell_status(wait_status);
-  run::end_turn(mandate.claim);
+  store::unlock_directory(mandate.claim);
   // Whoever kills the supervisor means to end the job. A fault of ours must not.
   const bool was_killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
   const auto sweep = [&] {
@@ -54,21 +54,22 @@ int clean_up_after(int wait_status, const Mandate& mandate, const Roster& roster
   try {
     mandate.scratch.repair(mandate.intake.open_files());
     mandate.intake.resume();
-    const std::optional<run::Ending> ending = was_killed ? std::nullopt : stand_in(mandate, roster);
+    const std::optional<store::Ending> ending =
+        was_killed ? std::nullopt : stand_in(mandate, roster);
     if (!was_killed && !ending) sweep();
     mandate.terminal.take_back();
     mandate.signals.let_stops_through();
-    const Intake::Sink into_spools_only = [](const run::Record&, int) {};
+    const Intake::Sink into_spools_only = [](const store::Record&, int) {};
     while (mandate.intake.drain(into_spools_only)) {
     }
     if (ending) mandate.intake.add(*ending, into_spools_only);
     restore_journal(mandate.claim);
     const protocol::Scratch scratch{mandate.job.header.scratch};
     write_sequel(mandate.claim, scratch);
-    const auto own_run = [&] { return run::replay(std::vector{mandate.claim.journal_path}); };
-    run::Run run = own_run();
+    const auto own_run = [&] { return stats::replay(std::vector{mandate.claim.journal_path}); };
+    stats::Run run = own_run();
     if (!run.ending) {
-      mandate.intake.add(run::Ending{status, std::nullopt, false}, into_spools_only);
+      mandate.intake.add(store::Ending{status, std::nullopt, false}, into_spools_only);
       write_sequel(mandate.claim, scratch);
       run = own_run();
     }
@@ -85,7 +86,7 @@ int clean_up_after(int wait_status, const Mandate& mandate, const Roster& roster
 
 }  // namespace
 
-int launch(Job job, const run::Claim& claim, Reporter& reporter) {
+int launch(Job job, const store::Claim& claim, Reporter& reporter) {
   const Signals signals;
   make_room_for_ranks(job.header.pipe_ranks.size());
   const RemovedAtEnd directory{sys::make_private_directory("profrun-")};
@@ -98,15 +99,15 @@ int launch(Job job, const run::Claim& claim, Reporter& reporter) {
   sys::Pipe lifeline = sys::make_pipe();
   const sys::Pipe roster = sys::make_pipe();
   for (const int end : {roster.read.get(), roster.write.get()}) ::fcntl(end, F_SETFL, O_NONBLOCK);
-  const Mandate mandate{job,
-                        claim,
-                        reporter,
-                        intake,
-                        keeper,
-                        signals,
-                        terminal,
-                        roster.write.get(),
-                        lifeline.read.get()};
+  const SupervisorContext mandate{job,
+                                  claim,
+                                  reporter,
+                                  intake,
+                                  keeper,
+                                  signals,
+                                  terminal,
+                                  roster.write.get(),
+                                  lifeline.read.get()};
 
   family::adopt_orphans();
   const pid_t supervisor = sys::fork_with([&] {

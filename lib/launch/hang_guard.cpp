@@ -11,7 +11,7 @@
 
 namespace profrun::launch {
 
-HangGuard::HangGuard(const Job& job, const run::Directory& directory, const run::Run& run,
+HangGuard::HangGuard(const Job& job, const store::Directory& directory, const stats::Run& run,
                      const Blame& blame, Console& console)
     : log_(directory.stacks_log(job.header.pipe_ranks.front())),
       run_(run),
@@ -20,7 +20,7 @@ HangGuard::HangGuard(const Job& job, const run::Directory& directory, const run:
       watchdog_(job.hang_timeout),
       collector_(protocol::Scratch{job.header.scratch}.stacks()) {}
 
-std::optional<run::Ending> HangGuard::tick(bool job_is_stopping) {
+std::optional<store::Ending> HangGuard::tick(bool job_is_stopping) {
   // A tick after the answers, so that the device times that went ahead of them have been folded.
   if (const auto suspicion = std::exchange(suspicion_, std::nullopt);
       suspicion && !job_is_stopping && watchdog_.confirm(suspicion->when)) {
@@ -40,7 +40,7 @@ std::optional<run::Ending> HangGuard::tick(bool job_is_stopping) {
   return std::nullopt;
 }
 
-std::optional<run::Ending> HangGuard::raise(const Suspicion& suspicion) {
+std::optional<store::Ending> HangGuard::raise(const Suspicion& suspicion) {
   const bool is_hang = suspicion.alarm == Watchdog::Alarm::hang;
   const Diagnosis diagnosis = diagnosis_of(suspicion.dumps);
   const std::string silent =
@@ -52,17 +52,17 @@ std::optional<run::Ending> HangGuard::raise(const Suspicion& suspicion) {
   const int rank = diagnosis.odd_rank.value_or(run_.ranks.empty() ? 0 : run_.ranks.begin()->first);
   if (auto raised = blame_.exception_of(rank, run_)) {
     raised->details.push_back(fmt::format("it did not exit, and the job hung, with {}", silent));
-    return run::Ending{exit_hang, std::move(raised)};
+    return store::Ending{exit_hang, std::move(raised)};
   }
-  return run::Ending{exit_hang,
-                     run::Failure{.rank = rank,
-                                  .reason = "hang",
-                                  .message = fmt::format("the job hung, with {}: {}", silent,
-                                                         diagnosis.conclusion),
-                                  .details = diagnosis.waits,
-                                  .is_consequence = diagnosis.waits_for_others,
-                                  .place = diagnosis.place,
-                                  .gave_up_at = std::chrono::floor<run::Time>(sys::wall_now())}};
+  return store::Ending{
+      exit_hang, store::Failure{.rank = rank,
+                                .reason = "hang",
+                                .message = fmt::format("the job hung, with {}: {}", silent,
+                                                       diagnosis.conclusion),
+                                .details = diagnosis.waits,
+                                .is_consequence = diagnosis.waits_for_others,
+                                .place = diagnosis.place,
+                                .gave_up_at = std::chrono::floor<store::Time>(sys::wall_now())}};
 }
 
 Diagnosis HangGuard::diagnosis_of(const RankDumps& dumps) const {

@@ -14,14 +14,14 @@ namespace profrun::launch {
 /// Shows the ranks' stacks when the job falls silent, or on request.
 class HangGuard {
  public:
-  HangGuard(const Job& job, const run::Directory& directory, const run::Run& run,
+  HangGuard(const Job& job, const store::Directory& directory, const stats::Run& run,
             const Blame& blame, Console& console);
 
   Watchdog& watchdog() { return watchdog_; }
 
   /// Gives the job's ending once, when it has hung and must be stopped. Empty the pipes before
   /// each call.
-  std::optional<run::Ending> tick(bool job_is_stopping);
+  std::optional<store::Ending> tick(bool job_is_stopping);
   /// Calls back with the text, a little later.
   void describe(const std::function<void(std::string)>& reply);
   void finish() { log_writer_.drain(std::chrono::seconds(5)); }
@@ -35,13 +35,13 @@ class HangGuard {
   };
 
   /// Gives the job's ending if it is a hang.
-  std::optional<run::Ending> raise(const Suspicion& suspicion);
+  std::optional<store::Ending> raise(const Suspicion& suspicion);
   [[nodiscard]] Diagnosis diagnosis_of(const RankDumps& dumps) const;
   /// Also appends it to the log.
   std::string text_of(const Diagnosis& diagnosis, const std::string& prefix);
 
   std::filesystem::path log_;
-  const run::Run& run_;
+  const stats::Run& run_;
   const Blame& blame_;
   Console& console_;
   Watchdog watchdog_;

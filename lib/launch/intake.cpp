@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "run/spool.hpp"
+#include "store/spool.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 
@@ -17,7 +17,7 @@ constexpr size_t piece_bytes = size_t{1} << 17U;
 
 }  // namespace
 
-Intake::Intake(protocol::Scratch scratch, size_t pipes, const run::Secrets& secrets)
+Intake::Intake(protocol::Scratch scratch, size_t pipes, const store::Secrets& secrets)
     : scratch_(std::move(scratch)), pipes_(pipes), secrets_(secrets) {
   add_source(sys::Fd());
   for (size_t index = 0; index < pipes; ++index) {
@@ -32,9 +32,9 @@ Intake::Intake(protocol::Scratch scratch, size_t pipes, const run::Secrets& secr
 }
 
 void Intake::add_source(sys::Fd pipe) {
-  const auto id = static_cast<run::SourceId>(sources_.size());
+  const auto id = static_cast<store::SourceId>(sources_.size());
   sources_.push_back(
-      {std::move(pipe), sys::open_fd(run::spool_path(scratch_, id), O_RDWR | O_CREAT, 0600)});
+      {std::move(pipe), sys::open_fd(store::spool_path(scratch_, id), O_RDWR | O_CREAT, 0600)});
 }
 
 std::vector<int> Intake::pipes() const {
@@ -46,8 +46,8 @@ std::vector<int> Intake::pipes() const {
 std::vector<OpenFile> Intake::open_files() const {
   std::vector<OpenFile> files;
   files.reserve(sources_.size() + pipes_);
-  for (run::SourceId id = 0; id < sources_.size(); ++id)
-    files.push_back({run::spool_path(scratch_, id), sources_[id].spool.get()});
+  for (store::SourceId id = 0; id < sources_.size(); ++id)
+    files.push_back({store::spool_path(scratch_, id), sources_[id].spool.get()});
   // Last, since an agent that finds its pipe expects all else.
   for (size_t id = 1; id <= pipes_; ++id)
     files.push_back({scratch_.pipe(id - 1), sources_[id].pipe.get()});
@@ -56,7 +56,7 @@ std::vector<OpenFile> Intake::open_files() const {
 
 void Intake::resume() {
   while (std::filesystem::exists(
-      run::spool_path(scratch_, static_cast<run::SourceId>(sources_.size())))) {
+      store::spool_path(scratch_, static_cast<store::SourceId>(sources_.size())))) {
     add_source(sys::Fd());
   }
   for (Source& source : sources_) source.end = sys::size_of(source.spool.get());
@@ -65,8 +65,8 @@ void Intake::resume() {
 void Intake::adopt_spills() {
   for (const std::filesystem::path& spill : sys::list_directory(scratch_.spills())) {
     sys::Fd spool = sys::try_open_fd(spill, O_RDWR);
-    const auto id = static_cast<run::SourceId>(sources_.size());
-    if (spool && ::rename(spill.c_str(), run::spool_path(scratch_, id).c_str()) == 0) {
+    const auto id = static_cast<store::SourceId>(sources_.size());
+    if (spool && ::rename(spill.c_str(), store::spool_path(scratch_, id).c_str()) == 0) {
       sources_.push_back({sys::Fd(), std::move(spool)});
     }
   }
@@ -80,13 +80,13 @@ bool Intake::drain(const Sink& sink) {
     spill_sizes.push_back(sys::size_of(sources_[id].spool.get()));
   }
   bool any = false;
-  run::SourceId id = 1;
+  store::SourceId id = 1;
   for (; id <= pipes_; ++id) any = drain_pipe(id, sink) || any;
   for (const off_t size : spill_sizes) any = follow_spill(id++, size, sink) || any;
   return any;
 }
 
-bool Intake::drain_pipe(run::SourceId id, const Sink& sink) {
+bool Intake::drain_pipe(store::SourceId id, const Sink& sink) {
   Source& source = sources_[id];
   int waiting = 0;
   if (::ioctl(source.pipe.get(), FIONREAD, &waiting) != 0 || waiting <= 0) return false;
@@ -111,7 +111,7 @@ bool Intake::drain_pipe(run::SourceId id, const Sink& sink) {
   return true;
 }
 
-bool Intake::follow_spill(run::SourceId id, off_t size, const Sink& sink) {
+bool Intake::follow_spill(store::SourceId id, off_t size, const Sink& sink) {
   const Source& source = sources_[id];
   if (size <= source.end) return false;
   const size_t wanted = std::min(static_cast<size_t>(size - source.end), piece_bytes);
@@ -121,14 +121,14 @@ bool Intake::follow_spill(run::SourceId id, off_t size, const Sink& sink) {
   return !bytes.empty();
 }
 
-void Intake::add(const run::Entry& entry, const Sink& sink) {
-  const std::string line = run::to_line(entry);
-  const Source& source = sources_[run::launcher_source];
+void Intake::add(const store::Entry& entry, const Sink& sink) {
+  const std::string line = store::to_line(entry);
+  const Source& source = sources_[store::launcher_source];
   const ssize_t written = ::pwrite(source.spool.get(), line.data(), line.size(), source.end);
-  pass_on(run::launcher_source, line, written == static_cast<ssize_t>(line.size()), sink);
+  pass_on(store::launcher_source, line, written == static_cast<ssize_t>(line.size()), sink);
 }
 
-void Intake::mask(run::SourceId id, std::string& bytes, bool spooled) const {
+void Intake::mask(store::SourceId id, std::string& bytes, bool spooled) const {
   if (!secrets_.mask(bytes) || !spooled) return;
   // The journal is copied from the spool.
   const Source& source = sources_[id];
@@ -136,10 +136,10 @@ void Intake::mask(run::SourceId id, std::string& bytes, bool spooled) const {
       ::pwrite(source.spool.get(), bytes.data(), bytes.size(), source.end);
 }
 
-void Intake::pass_on(run::SourceId id, std::string_view bytes, bool spooled, const Sink& sink) {
+void Intake::pass_on(store::SourceId id, std::string_view bytes, bool spooled, const Sink& sink) {
   const auto offset = static_cast<uint64_t>(sources_[id].end);
   sources_[id].end += static_cast<off_t>(bytes.size());
-  sink({id, offset, std::chrono::floor<run::Time>(sys::wall_now()), bytes},
+  sink({id, offset, std::chrono::floor<store::Time>(sys::wall_now()), bytes},
        spooled ? sources_[id].spool.get() : -1);
 }
 

@@ -5,8 +5,8 @@
 
 #include "launch/scratch_keeper.hpp"
 #include "protocol/scratch.hpp"
-#include "run/entries.hpp"
-#include "run/secrets.hpp"
+#include "store/entries.hpp"
+#include "store/secrets.hpp"
 #include "sys/fd.hpp"
 
 namespace profrun::launch {
@@ -17,14 +17,14 @@ class Intake {
  public:
   /// `spool` is a descriptor that has the bytes for as long as this object lives, or -1 if the
   /// scratch disk refused them.
-  using Sink = std::function<void(const run::Record& record, int spool)>;
+  using Sink = std::function<void(const store::Record& record, int spool)>;
 
   /// Creates the pipes.
-  Intake(protocol::Scratch scratch, size_t pipes, const run::Secrets& secrets);
+  Intake(protocol::Scratch scratch, size_t pipes, const store::Secrets& secrets);
 
   /// Passes on what is waiting now, or a large part of it. Gives whether there was anything.
   bool drain(const Sink& sink);
-  void add(const run::Entry& entry, const Sink& sink);
+  void add(const store::Entry& entry, const Sink& sink);
 
   /// Takes over from a copy of this object in a process that has died.
   void resume();
@@ -41,14 +41,14 @@ class Intake {
 
   void add_source(sys::Fd pipe);
   void adopt_spills();
-  bool drain_pipe(run::SourceId id, const Sink& sink);
-  bool follow_spill(run::SourceId id, off_t size, const Sink& sink);
-  void mask(run::SourceId id, std::string& bytes, bool spooled) const;
-  void pass_on(run::SourceId id, std::string_view bytes, bool spooled, const Sink& sink);
+  bool drain_pipe(store::SourceId id, const Sink& sink);
+  bool follow_spill(store::SourceId id, off_t size, const Sink& sink);
+  void mask(store::SourceId id, std::string& bytes, bool spooled) const;
+  void pass_on(store::SourceId id, std::string_view bytes, bool spooled, const Sink& sink);
 
   protocol::Scratch scratch_;
   size_t pipes_;
-  const run::Secrets& secrets_;
+  const store::Secrets& secrets_;
   std::vector<Source> sources_;
 };
 

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "run/directory.hpp"
-#include "run/observer.hpp"
-#include "run/run.hpp"
-#include "run/secrets.hpp"
+#include "stats/observer.hpp"
+#include "stats/run.hpp"
+#include "store/directory.hpp"
+#include "store/secrets.hpp"
 
 namespace profrun::launch {
 
@@ -22,9 +22,9 @@ struct Placement {
 };
 
 struct Job {
-  run::Header header;
+  store::Header header;
   std::vector<std::string> command;  ///< As it is run. Only the header's is ever written.
-  run::Secrets secrets;
+  store::Secrets secrets;
   std::filesystem::path program;       ///< What the command's first word resolves to.
   std::optional<Placement> placement;  ///< None runs the command once, as it is.
   std::filesystem::path python_path;   ///< Holds the profrun package and its sitecustomize.
@@ -34,17 +34,17 @@ struct Job {
 };
 
 /// Turns a run into words and files. The launcher decides when, and in which process.
-class Reporter : public run::Observer {
+class Reporter : public stats::Observer {
  public:
   /// The progress lines that are ready; at the end, all that are left.
   virtual std::string take_progress(bool at_end) = 0;
-  virtual std::string status(const run::Run& run) = 0;
-  virtual std::string describe(const run::SlowSpell& spell) = 0;
+  virtual std::string status(const stats::Run& run) = 0;
+  virtual std::string describe(const stats::SlowSpell& spell) = 0;
 
   /// Writes the reports while the job runs on. Neither this nor conclude() throws.
-  virtual void publish(const run::Run& run) = 0;
+  virtual void publish(const stats::Run& run) = 0;
   /// Writes the last reports, and prints the summary. Gives the exit status of a failed gate, or 0.
-  virtual int conclude(const run::Run& run, bool journal_is_whole) = 0;
+  virtual int conclude(const stats::Run& run, bool journal_is_whole) = 0;
 };
 
 inline constexpr int exit_hang = 124;
@@ -53,6 +53,6 @@ inline constexpr int exit_cannot_run = 126;
 inline constexpr int exit_not_found = 127;
 
 /// Runs the job to its end, and gives profrun's exit status. Throws if it cannot be set up.
-int launch(Job job, const run::Claim& claim, Reporter& reporter);
+int launch(Job job, const store::Claim& claim, Reporter& reporter);
 
 }  // namespace profrun::launch

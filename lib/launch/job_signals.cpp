@@ -13,7 +13,7 @@ constexpr auto between_insisting_presses = 5s;
 /// A job that ends on a Ctrl-C may still finish the step under way, and close the one before.
 constexpr int steps_of_living_on = 3;
 
-run::Time wall_time() { return std::chrono::floor<run::Time>(sys::wall_now()); }
+store::Time wall_time() { return std::chrono::floor<store::Time>(sys::wall_now()); }
 
 }  // namespace
 
@@ -30,9 +30,9 @@ void JobSignals::on_signal(int signal, pid_t sender, bool is_key) {
   if (is_echo(signal, sender)) return;
   if (signal == SIGTSTP) terminal_.take_back();
   if (signal == SIGTSTP || signal == SIGCONT) is_suspended_ = signal == SIGTSTP;
-  const run::Time now = wall_time();
+  const store::Time now = wall_time();
   if (is_key && (signal == SIGINT || signal == SIGQUIT) && !children_.is_stopping()) {
-    const std::optional<run::Time> earlier = std::exchange(last_key_at_, now);
+    const std::optional<store::Time> earlier = std::exchange(last_key_at_, now);
     if (!earlier || now - *earlier > between_insisting_presses) {
       key_ = {signal, now, true};
       return children_.signal_groups(signal);
@@ -70,7 +70,7 @@ void JobSignals::on_child_exit() {
   key->reached_all ? children_.expect_end() : children_.stop(key->signal);
 }
 
-void JobSignals::note_stop(int signal, run::Time when) {
+void JobSignals::note_stop(int signal, store::Time when) {
   blame_.on_stop(when, signal);
   user_has_stopped_ = true;
 }

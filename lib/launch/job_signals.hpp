@@ -37,13 +37,13 @@ class JobSignals {
  private:
   struct KeyPress {
     int signal = 0;
-    run::Time when{};
+    store::Time when{};
     bool reached_all = false;
     std::map<int, int> steps_since{};  ///< By rank.
   };
 
   bool is_echo(int signal, pid_t sender);
-  void note_stop(int signal, run::Time when);
+  void note_stop(int signal, store::Time when);
   void signal_guardian(int signal) const;
 
   Children& children_;
@@ -53,7 +53,7 @@ class JobSignals {
   pid_t guardian_ = ::getppid();
   std::map<int, std::pair<pid_t, std::chrono::nanoseconds>> last_signals_;
   std::optional<KeyPress> key_;
-  std::optional<run::Time> last_key_at_;
+  std::optional<store::Time> last_key_at_;
   bool is_suspended_ = false;
   bool user_has_stopped_ = false;
 };

@@ -95,7 +95,7 @@ void Orders::forget_open_window(int rank) {
   if (run_.ranks.contains(rank)) stopped_windows_[rank] = run_.ranks.at(rank).windows.size();
 }
 
-void Orders::on_step(const run::FoldedStep& step, bool has_agents) {
+void Orders::on_step(const stats::FoldedStep& step, bool has_agents) {
   if (!step.event.agent && has_agents) return;
   if (!step.event.agent) page_.move_to(step.number, {.rank = step.rank});
   has_new_steps_ = true;

@@ -9,8 +9,8 @@
 
 #include "launch/control.hpp"
 #include "protocol/control_page.hpp"
-#include "run/observer.hpp"
-#include "run/run.hpp"
+#include "stats/observer.hpp"
+#include "stats/run.hpp"
 
 namespace profrun::launch {
 
@@ -22,14 +22,14 @@ class Orders {
     std::string message;
   };
 
-  Orders(const run::Run& run, protocol::ControlPage& page) : run_(run), page_(page) {}
+  Orders(const stats::Run& run, protocol::ControlPage& page) : run_(run), page_(page) {}
 
   /// What a request leaves out comes from the run's own options.
   Outcome start(const Request& request);
   Outcome stop(const protocol::RankSet& ranks);
 
   /// Call on each training step. A rank without an agent cannot say itself how far it is.
-  void on_step(const run::FoldedStep& step, bool has_agents);
+  void on_step(const stats::FoldedStep& step, bool has_agents);
   /// The rank's process has ended, and with it any window that it had open.
   void on_attempt_end(int rank, pid_t pid);
 
@@ -54,7 +54,7 @@ class Orders {
                         std::optional<int64_t> max_steps);
   void forget_open_window(int rank);
 
-  const run::Run& run_;
+  const stats::Run& run_;
   protocol::ControlPage& page_;
   std::vector<Pending> pending_;
   bool has_new_steps_ = false;

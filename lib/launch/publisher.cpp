@@ -30,7 +30,7 @@ void give_way_to_the_job() {
 
 }  // namespace
 
-void Publisher::tick(const run::Run& run) {
+void Publisher::tick(const stats::Run& run) {
   if (!requested_ || child_ != 0) return;
   try {
     child_ = sys::fork_with([&] {
@@ -62,7 +62,7 @@ void Publisher::on_exit(pid_t pid) {
   if (pid == child_) child_ = 0;
 }
 
-int Publisher::finish(const run::Run& run, bool journal_is_whole) {
+int Publisher::finish(const stats::Run& run, bool journal_is_whole) {
   const auto is_done = std::make_shared<std::atomic<bool>>(false);
   sys::Worker().post([is_done, message = delay_message(patience_at_the_end)] {
     std::this_thread::sleep_for(patience_at_the_end);

@@ -13,12 +13,12 @@ namespace profrun::launch {
 /// the run. So neither a stalled disk nor a bad trace can reach the launcher.
 class Publisher {
  public:
-  Publisher(const run::Claim& claim, const protocol::Scratch& scratch, Reporter& reporter)
+  Publisher(const store::Claim& claim, const protocol::Scratch& scratch, Reporter& reporter)
       : claim_(claim), scratch_(scratch), reporter_(reporter) {}
 
   /// Asks for reports while the job runs on.
   void request() { requested_ = true; }
-  void tick(const run::Run& run);
+  void tick(const stats::Run& run);
   void on_exit(pid_t pid);
   [[nodiscard]] bool is_busy() const { return child_ != 0; }
 
@@ -27,12 +27,12 @@ class Publisher {
 
   /// Mends the journal if it has to, writes the last reports, and waits for them. Gives the exit
   /// status of a failed gate, or 0.
-  int finish(const run::Run& run, bool journal_is_whole);
+  int finish(const stats::Run& run, bool journal_is_whole);
 
  private:
   [[nodiscard]] std::string delay_message(std::chrono::seconds waited) const;
 
-  const run::Claim& claim_;
+  const store::Claim& claim_;
   const protocol::Scratch& scratch_;
   Reporter& reporter_;
   bool requested_ = false;

@@ -8,7 +8,7 @@
 #include "launch/console.hpp"
 #include "launch/loop.hpp"
 #include "launch/spare_relay.hpp"
-#include "run/secrets.hpp"
+#include "store/secrets.hpp"
 #include "sys/fd.hpp"
 
 namespace profrun::launch {
@@ -16,7 +16,7 @@ namespace profrun::launch {
 /// Passes the ranks' output on in whole lines, and keeps a log of it for each rank.
 class Relay {
  public:
-  Relay(Loop& loop, Console& console, const run::Secrets& secrets)
+  Relay(Loop& loop, Console& console, const store::Secrets& secrets)
       : loop_(loop), console_(console), secrets_(secrets) {}
 
   /// Gives the stdout and stderr for a new rank: a pseudo-terminal where ours is a terminal, so
@@ -51,7 +51,7 @@ class Relay {
 
   Loop& loop_;
   Console& console_;
-  const run::Secrets& secrets_;
+  const store::Secrets& secrets_;
   std::deque<Channel> channels_;
   sys::Worker log_writer_;
   std::optional<SpareRelay> spare_;

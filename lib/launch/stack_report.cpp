@@ -77,9 +77,9 @@ bool is_in_unrecorded_wait(const std::vector<Frame>& frames) {
          frames.front().function != "_new_process_group_helper";
 }
 
-int64_t steps_of(const run::Run& run, int rank) {
+int64_t steps_of(const stats::Run& run, int rank) {
   const auto found = run.ranks.find(rank);
-  const run::StageStats* fit =
+  const stats::StageStats* fit =
       found != run.ranks.end() ? found->second.stage(protocol::Stage::fit) : nullptr;
   return fit != nullptr ? fit->last_step + 1 : 0;
 }
@@ -110,7 +110,7 @@ struct Group {
   }
 };
 
-std::vector<Group> groups_of(const Stacks& stacks, const run::Run& run,
+std::vector<Group> groups_of(const Stacks& stacks, const stats::Run& run,
                              const Conditions& conditions, const WaitGraph& graph) {
   Stacks all = stacks;
   for (const auto& [rank, stats] : run.ranks) all.try_emplace(rank);
@@ -183,7 +183,7 @@ std::vector<Frame> parse_stack(const std::string& dump, uint64_t thread) {
   return frames;
 }
 
-Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& conditions,
+Diagnosis diagnose(const Stacks& stacks, const stats::Run& run, const Conditions& conditions,
                    const WaitGraph& graph) {
   const std::vector<Group> groups = groups_of(stacks, run, conditions, graph);
   Diagnosis diagnosis{.conclusion = "no rank has a Python stack to show"};

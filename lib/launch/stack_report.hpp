@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "launch/wait_graph.hpp"
-#include "run/run.hpp"
+#include "stats/run.hpp"
 
 namespace profrun::launch {
 
@@ -39,7 +39,7 @@ using Conditions = std::map<int, std::string>;
 /// This one does so only if the others wait for it: the rank may simply be done.
 inline constexpr const char* has_exited = "has exited";
 
-Diagnosis diagnose(const Stacks& stacks, const run::Run& run, const Conditions& conditions = {},
+Diagnosis diagnose(const Stacks& stacks, const stats::Run& run, const Conditions& conditions = {},
                    const WaitGraph& graph = {});
 
 }  // namespace profrun::launch

@@ -24,7 +24,7 @@ Roster Roster::read(int pipe) {
   return roster;
 }
 
-std::optional<run::Ending> stand_in(const Mandate& mandate, const Roster& roster) {
+std::optional<store::Ending> stand_in(const SupervisorContext& mandate, const Roster& roster) {
   Children children(mandate.job.shutdown_timeout);
   Blame blame;
   for (const auto& [pid, rank] : roster.children) {
@@ -40,11 +40,11 @@ std::optional<run::Ending> stand_in(const Mandate& mandate, const Roster& roster
   while (!children.all_exited()) {
     const timespec pause{.tv_sec = 0, .tv_nsec = 10'000'000};
     const int signal = ::sigtimedwait(&mandate.signals.handled(), nullptr, &pause);
-    const auto now = std::chrono::floor<run::Time>(sys::wall_now());
+    const auto now = std::chrono::floor<store::Time>(sys::wall_now());
     if (Signals::is_stop(signal)) blame.on_stop(now, signal);
     if (signal > 0 && signal != SIGCHLD) children.forward(signal);
     if (signal == SIGTSTP) ::raise(SIGSTOP);
-    mandate.intake.drain([](const run::Record&, int) {});
+    mandate.intake.drain([](const store::Record&, int) {});
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       blame.on_death(pid, status, now);

@@ -27,6 +27,6 @@ struct Roster {
 
 /// Sees the job to its end in place of a supervisor that has crashed: passes signals on, and keeps
 /// the events in the spools. It interprets none of them. Gives none if no child was left.
-std::optional<run::Ending> stand_in(const Mandate& mandate, const Roster& roster);
+std::optional<store::Ending> stand_in(const SupervisorContext& mandate, const Roster& roster);
 
 }  // namespace profrun::launch

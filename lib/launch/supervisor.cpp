@@ -20,8 +20,8 @@
 #include "launch/relay.hpp"
 #include "launch/spawn.hpp"
 #include "launch/stand_in.hpp"
-#include "run/fold.hpp"
-#include "run/leftovers.hpp"
+#include "stats/fold.hpp"
+#include "stats/leftovers.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"
@@ -33,11 +33,11 @@ using namespace std::chrono_literals;
 using protocol::ControlPage;
 using protocol::RankSet;
 
-run::Time wall_time() { return std::chrono::floor<run::Time>(sys::wall_now()); }
+store::Time wall_time() { return std::chrono::floor<store::Time>(sys::wall_now()); }
 
-class Supervisor : run::Observer {
+class Supervisor : stats::Observer {
  public:
-  explicit Supervisor(const Mandate& mandate)
+  explicit Supervisor(const SupervisorContext& mandate)
       : given_(mandate),
         scratch_{mandate.job.header.scratch},
         page_(scratch_.control_page(), sizeof(ControlPage), sys::SharedMemory::Mode::create),
@@ -47,7 +47,7 @@ class Supervisor : run::Observer {
     given_.intake.add(given_.job.header, sink_);
     // `profrun ctl` finds the job through the journal's first entry.
     archive_.wait();
-    run::end_turn(given_.claim);
+    store::unlock_directory(given_.claim);
     server_.emplace(loop_, scratch_, [this](const Request& request, const auto& reply) {
       drain();
       request.action == "stacks" ? hang_guard_.describe(reply) : reply(answer(request));
@@ -156,7 +156,7 @@ class Supervisor : run::Observer {
   void publish() {
     publisher_.tick(run_);
     if (const bool busy = publisher_.is_busy(); std::exchange(is_reporting_, busy) != busy) {
-      given_.intake.add(run::Reporting{busy}, sink_);
+      given_.intake.add(store::Reporting{busy}, sink_);
     }
     if (const auto delay = publisher_.take_delay()) console_.say(*delay);
   }
@@ -288,7 +288,7 @@ class Supervisor : run::Observer {
     relay_.finish();
     hang_guard_.finish();
 
-    run::Ending ending = own_ending_.value_or(blame_.verdict(run_));
+    store::Ending ending = own_ending_.value_or(blame_.verdict(run_));
     if (ending.failure && ending.failure->is_consequence && !job_signals_.user_has_stopped() &&
         early_exit_.others_may_have_stopped()) {
       ending = {.stopped_after_window = true};
@@ -303,7 +303,7 @@ class Supervisor : run::Observer {
     const int gate = publisher_.finish(run_, journal_is_whole);
 
     std::error_code ignored;
-    if (!run::is_kept(scratch_)) std::filesystem::remove_all(scratch_.root, ignored);
+    if (!stats::is_kept(scratch_)) std::filesystem::remove_all(scratch_.root, ignored);
     Roster::close(given_.roster);
     console_.drain(guardian_killed_ ? 1s : 24h);
     return ending.exit_code != 0 ? ending.exit_code : gate;
@@ -318,7 +318,7 @@ class Supervisor : run::Observer {
     given_.reporter.on_hello(rank, hello);
   }
 
-  void on_step(const run::FoldedStep& step) override {
+  void on_step(const stats::FoldedStep& step) override {
     if (step.event.stage == protocol::Stage::fit) orders_.on_step(step, has_agents_);
     hang_guard_.watchdog().on_step(sys::monotonic_now(), step.event.duration.value_or(0s),
                                    step.is_first);
@@ -327,7 +327,7 @@ class Supervisor : run::Observer {
     given_.reporter.on_step(step);
   }
 
-  void on_device_time(const run::DeviceTimedStep& step) override {
+  void on_device_time(const stats::DeviceTimedStep& step) override {
     if (const auto& duration = step.time.duration) {
       hang_guard_.watchdog().on_device_step(sys::monotonic_now() - step.time.ago, *duration);
     }
@@ -349,13 +349,13 @@ class Supervisor : run::Observer {
     if (!exit.error.empty() && children_.has(pid)) {
       children_.spare(rank);
     } else if (!exit.error.empty() && !deaths_.watch(pid) && !family::includes(pid)) {
-      blame_.on_death(pid, std::nullopt, run::Time(exit.at));
+      blame_.on_death(pid, std::nullopt, store::Time(exit.at));
     }
     on_activity();
     end_attempt(attempts_.on_exit_report(pid), pid);
   }
 
-  void on_late(const run::LateMetrics& late) override { given_.reporter.on_late(late); }
+  void on_late(const stats::LateMetrics& late) override { given_.reporter.on_late(late); }
 
   void on_replaced(int rank, protocol::Stage stage) override {
     given_.reporter.on_replaced(rank, stage);
@@ -371,7 +371,7 @@ class Supervisor : run::Observer {
   }
 
   /// The fold deals with ranks that have no agent.
-  void on_slow(const run::SlowSpell& spell) override {
+  void on_slow(const stats::SlowSpell& spell) override {
     const std::string outcome =
         has_agents_
             ? orders_.start({.delay_iterations = 0, .max_iterations = spell.window_steps}).message
@@ -382,7 +382,7 @@ class Supervisor : run::Observer {
   void on_window_done() override { publisher_.request(); }
   void on_warning(const std::string& text) override { console_.say(text); }
 
-  const Mandate& given_;
+  const SupervisorContext& given_;
   protocol::Scratch scratch_;
   sys::SharedMemory page_;
   sys::Fd signal_fd_;
@@ -393,8 +393,8 @@ class Supervisor : run::Observer {
   Children children_{given_.job.shutdown_timeout};
   Archive archive_{given_.claim};
   Publisher publisher_{given_.claim, scratch_, given_.reporter};
-  run::Run run_;
-  run::Fold fold_{run_, *this};
+  stats::Run run_;
+  stats::Fold fold_{run_, *this};
   Orders orders_{run_, *static_cast<ControlPage*>(page_.data())};
   EarlyExit early_exit_{run_};
   Attempts attempts_;
@@ -403,7 +403,7 @@ class Supervisor : run::Observer {
   JobSignals job_signals_{children_, blame_, given_.terminal, console_};
   Deaths deaths_{loop_, [this](pid_t pid, std::optional<int> status) { on_death(pid, status); }};
   HangGuard hang_guard_{given_.job, given_.claim.directory, run_, blame_, console_};
-  const Intake::Sink sink_ = [this](const run::Record& record, int spool) {
+  const Intake::Sink sink_ = [this](const store::Record& record, int spool) {
     taken_ += record.bytes.size();
     archive_.add(record, spool);
     guarded("counting events", [&] { fold_.add(record); });
@@ -414,7 +414,7 @@ class Supervisor : run::Observer {
   Loop::Watch terminal_watch_;
   std::vector<Loop::Watch> pipe_watches_;
   std::set<std::string> failed_duties_;
-  std::optional<run::Ending> own_ending_;  ///< If profrun itself ended the job.
+  std::optional<store::Ending> own_ending_;  ///< If profrun itself ended the job.
   std::chrono::nanoseconds committed_{};
   size_t taken_ = 0;
   bool has_agents_ = false;
@@ -424,7 +424,7 @@ class Supervisor : run::Observer {
 
 }  // namespace
 
-int supervise(const Mandate& mandate) {
+int supervise(const SupervisorContext& mandate) {
   // Out of the terminal's reach: its signals come through the guardian.
   mandate.terminal.exists() ? ::setpgid(0, 0) : ::setsid();
   family::adopt_orphans();

@@ -12,9 +12,9 @@ namespace profrun::launch {
 inline constexpr std::chrono::seconds grace_when_killed{2};
 
 /// What the guardian hands to the supervisor.
-struct Mandate {
+struct SupervisorContext {
   const Job& job;
-  const run::Claim& claim;
+  const store::Claim& claim;
   Reporter& reporter;
   Intake& intake;
   ScratchKeeper& scratch;
@@ -26,6 +26,6 @@ struct Mandate {
 
 /// Starts the job's processes, follows them to their end, and has the reports written.
 /// Gives profrun's exit status.
-int supervise(const Mandate& mandate);
+int supervise(const SupervisorContext& mandate);
 
 }  // namespace profrun::launch

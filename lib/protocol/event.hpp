@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "protocol/names.hpp"
+#include "protocol/phases.hpp"
 
 /// The events of profrun-protocol(7).
 namespace profrun::protocol {

@@ -9,8 +9,6 @@ namespace profrun::protocol {
 
 enum class Stage { fit, sanity, validate, test, predict };
 enum class Backend { automatic, torch, cupti, cuda, host };
-/// Always-on parts of a step, reported as ranges of these names.
-enum class Phase { data, forward, backward, wait, optimizer, gc, checkpoint };
 enum class WindowState { open, closed, saved, discarded };
 
 /// The public spelling of each value, in the enum's order.
@@ -22,9 +20,6 @@ inline constexpr std::array<std::string_view, 5> names_of<Stage> = {"fit", "sani
 template <>
 inline constexpr std::array<std::string_view, 5> names_of<Backend> = {"auto", "torch", "cupti",
                                                                       "cuda", "host"};
-template <>
-inline constexpr std::array<std::string_view, 7> names_of<Phase> = {
-    "data", "forward", "backward", "wait", "optimizer", "gc", "checkpoint"};
 template <>
 inline constexpr std::array<std::string_view, 4> names_of<WindowState> = {"open", "closed", "saved",
                                                                           "discarded"};

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "analysis/trace_analysis.hpp"
+#include "analysis/trace/trace_analysis.hpp"
 
 /// Carries an analysis from the process that made it to the one that writes the reports. The bytes
 /// are for this build alone, and never reach the run directory.

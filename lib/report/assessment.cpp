@@ -5,7 +5,7 @@
 
 namespace profrun::report {
 
-Assessment::Assessment(const run::Run& of, const Traces& its_traces)
+Assessment::Assessment(const stats::Run& of, const Traces& its_traces)
     : run(of), traces(its_traces), diagnosis(analysis::diagnose(of, gpu_lookup(its_traces))) {
   if (run.ending && run.ending->exit_code == 0) failed_gates = check_gates(run, traces);
 }
@@ -19,7 +19,7 @@ std::vector<GpuWindow> gpu_windows(const Assessment& assessment) {
   std::vector<GpuWindow> windows;
   const analysis::GpuOf gpu_of = gpu_lookup(assessment.traces);
   for (const auto& [number, rank] : assessment.run.ranks) {
-    for (const run::Window& window : rank.windows) {
+    for (const stats::Window& window : rank.windows) {
       if (gpu_of(window) == nullptr) continue;
       windows.push_back({"rank " + std::to_string(number) + ", " +
                              analysis::steps_text(window.start(), window.end()),
@@ -30,7 +30,7 @@ std::vector<GpuWindow> gpu_windows(const Assessment& assessment) {
 }
 
 analysis::GpuOf gpu_lookup(const Traces& traces) {
-  return [&traces](const run::Window& window) {
+  return [&traces](const stats::Window& window) {
     const auto& analysis = outcome_of(traces, window).analysis;
     return analysis && analysis->gpu ? &*analysis->gpu : nullptr;
   };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/diagnosis.hpp"
+#include "analysis/findings/diagnosis.hpp"
 #include "report/traces.hpp"
 
 namespace profrun::report {
@@ -9,12 +9,12 @@ inline constexpr int exit_gate_failed = 3;
 
 /// A run, and what follows from it. Every report is a function of this.
 struct Assessment {
-  Assessment(const run::Run& of, const Traces& its_traces);
+  Assessment(const stats::Run& of, const Traces& its_traces);
 
   /// profrun's own; none until the job has ended.
   [[nodiscard]] std::optional<int> exit_code() const;
 
-  const run::Run& run;
+  const stats::Run& run;
   const Traces& traces;
   analysis::Diagnosis diagnosis;
   std::vector<std::string> failed_gates;  ///< Only of a job that ended well.

@@ -25,8 +25,8 @@ std::string scope(const Comparison& comparison) {
                      comparison.fresh_runs.size(), 100 * comparison.threshold);
 }
 
-std::vector<Exhibit> exhibits_of(const Comparison& comparison) {
-  std::vector<Exhibit> exhibits;
+std::vector<TitledTable> exhibits_of(const Comparison& comparison) {
+  std::vector<TitledTable> exhibits;
   const auto add = [&](const char* title, const char* heading, const std::vector<Change>& changes) {
     if (changes.empty()) return;
     Table table({heading, "BASE (ms)", "NEW (ms)", "Change (ms)", "+/-", "Change"},
@@ -74,7 +74,7 @@ std::string comparison_text(const Comparison& comparison) {
       paragraph(fmt::format("{}: {}", name_of(comparison.outcome), comparison.message), 2);
   for (const std::string& note : comparison.notes) text += paragraph("Note: " + note + ".", 2);
   text += scope(comparison) + "\n";
-  for (const Exhibit& exhibit : exhibits_of(comparison)) text += "\n" + exhibit.section().body;
+  for (const TitledTable& exhibit : exhibits_of(comparison)) text += "\n" + exhibit.section().body;
   return text;
 }
 
@@ -83,7 +83,7 @@ std::string comparison_markdown(const Comparison& comparison) {
       fmt::format("## profrun compare: {}\n\n{}\n\n{}{}\n\n", name_of(comparison.outcome),
                   markdown_text(sentence(comparison.message)), markdown_list(comparison.notes),
                   scope(comparison));
-  for (const Exhibit& exhibit : exhibits_of(comparison)) text += markdown_exhibit(exhibit);
+  for (const TitledTable& exhibit : exhibits_of(comparison)) text += markdown_exhibit(exhibit);
   return text;
 }
 

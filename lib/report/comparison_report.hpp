@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/comparison.hpp"
+#include "analysis/compare/comparison.hpp"
 
 /// The outputs of `profrun compare`.
 namespace profrun::report {

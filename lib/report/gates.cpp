@@ -16,14 +16,14 @@ namespace {
 using protocol::Backend;
 using protocol::Stage;
 
-bool wanted_a_window(const run::Header& header) {
+bool wanted_a_window(const store::Header& header) {
   return header.settings.start || (header.exit_after_window && !header.capture_slow);
 }
 
-std::optional<std::string> capture_problem(const run::Run& run, const run::Rank& rank,
+std::optional<std::string> capture_problem(const stats::Run& run, const stats::Rank& rank,
                                            const Traces& traces) {
   const Backend asked = run.header.settings.backend;
-  for (const run::Window& window : rank.windows) {
+  for (const stats::Window& window : rank.windows) {
     const TraceOutcome& outcome = outcome_of(traces, window);
     if (!outcome.exists || !outcome.problem.empty()) return "lost the trace of a window";
     if (asked != Backend::automatic && window.update.backend != asked) {
@@ -34,9 +34,9 @@ std::optional<std::string> capture_problem(const run::Run& run, const run::Rank&
   return std::nullopt;
 }
 
-void add_rank_problems(const run::Run& run, int number, const Traces& traces, Grouped& problems) {
-  const run::Rank& rank = run.ranks.at(number);
-  const bool has_capture = std::ranges::any_of(rank.windows, [&](const run::Window& window) {
+void add_rank_problems(const stats::Run& run, int number, const Traces& traces, Grouped& problems) {
+  const stats::Rank& rank = run.ranks.at(number);
+  const bool has_capture = std::ranges::any_of(rank.windows, [&](const stats::Window& window) {
     return !run.header.settings.start ||
            (window.meets_schedule(run.header.settings) && window.end() > window.start());
   });
@@ -54,7 +54,7 @@ void add_rank_problems(const run::Run& run, int number, const Traces& traces, Gr
   }
 }
 
-std::vector<std::string> strict_failures(const run::Run& run, const Traces& traces) {
+std::vector<std::string> strict_failures(const stats::Run& run, const Traces& traces) {
   Grouped problems;
   for (const auto& [number, rank] : run.ranks) add_rank_problems(run, number, traces, problems);
   if (run.is_whole_job) {
@@ -97,14 +97,14 @@ Lookup look_up(const Json& stage, const std::vector<std::string>& path) {
   return {std::nullopt, sys::shortened(sys::printable(sys::joined(names, ", ")), 300)};
 }
 
-std::optional<std::string> failure_of(const run::Run& run, const Condition& condition) {
+std::optional<std::string> failure_of(const stats::Run& run, const Condition& condition) {
   std::vector<int> failing;
   std::vector<int> non_finite;
   std::optional<double> worst;
   bool is_known = false;
   std::string known;
   for (const auto& [number, rank] : run.ranks) {
-    const run::StageStats* fit = rank.stage(Stage::fit);
+    const stats::StageStats* fit = rank.stage(Stage::fit);
     if (fit == nullptr) continue;
     const Lookup found = look_up(stage_json(StageView(run, Stage::fit, *fit)), condition.path);
     known = found.known;
@@ -131,7 +131,7 @@ std::optional<std::string> failure_of(const run::Run& run, const Condition& cond
 
 }  // namespace
 
-std::vector<std::string> check_gates(const run::Run& run, const Traces& traces) {
+std::vector<std::string> check_gates(const stats::Run& run, const Traces& traces) {
   std::vector<std::string> lines =
       run.header.strict ? strict_failures(run, traces) : std::vector<std::string>();
   for (const std::string& text : run.header.fail_if) {

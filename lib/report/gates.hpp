@@ -5,6 +5,6 @@
 namespace profrun::report {
 
 /// A sentence for each way in which the run fails its --strict and --fail-if.
-std::vector<std::string> check_gates(const run::Run& run, const Traces& traces);
+std::vector<std::string> check_gates(const stats::Run& run, const Traces& traces);
 
 }  // namespace profrun::report

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "protocol/rank_set.hpp"
-#include "run/by_name.hpp"
+#include "stats/by_name.hpp"
 
 namespace profrun::report {
 
@@ -23,7 +23,7 @@ class Grouped {
   }
 
  private:
-  run::ByName<std::vector<int>> ranks_;
+  stats::ByName<std::vector<int>> ranks_;
 };
 
 }  // namespace profrun::report

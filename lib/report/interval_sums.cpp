@@ -16,7 +16,7 @@ size_t NameOrder::index(const std::string& name) {
   return known->second;
 }
 
-void IntervalSums::add(const run::FoldedStep& step, Context& context) {
+void IntervalSums::add(const stats::FoldedStep& step, Context& context) {
   const protocol::Step& event = step.event;
   RankSums& sums = ranks_[step.rank];
   ++sums.steps;
@@ -45,14 +45,14 @@ void IntervalSums::add(const run::FoldedStep& step, Context& context) {
   }
 }
 
-void IntervalSums::add(const run::LateMetrics& late, Context& context) {
+void IntervalSums::add(const stats::LateMetrics& late, Context& context) {
   const auto sums = ranks_.find(late.rank);
   if (sums == ranks_.end()) return;
   sums->second.promised -= late.settled;
   add_metrics(sums->second, late.id.step, late.metrics, context);
 }
 
-void IntervalSums::add(const run::DeviceTimedStep& step, Context& context) {
+void IntervalSums::add(const stats::DeviceTimedStep& step, Context& context) {
   const auto found = ranks_.find(step.rank);
   if (found == ranks_.end()) return;
   RankSums& sums = found->second;
@@ -113,8 +113,8 @@ std::vector<protocol::Metric> IntervalSums::metric_values(const Context& context
 
 IntervalSummary IntervalSums::summary(protocol::Stage stage, const Context& context) const {
   IntervalSummary result{.stage = stage, .metrics = metric_values(context)};
-  run::Tally time;
-  run::Tally time_since_launch;
+  stats::Tally time;
+  stats::Tally time_since_launch;
   std::map<size_t, std::map<int, Seconds>> timers;
   for (const auto& [rank, sums] : ranks_) {
     const IntervalSummary& own = sums.last;

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "report/interval.hpp"
-#include "run/distribution.hpp"
-#include "run/observer.hpp"
+#include "stats/distribution.hpp"
+#include "stats/observer.hpp"
 
 namespace profrun::report {
 
@@ -31,9 +31,9 @@ class IntervalSums {
     NameOrder timers;
   };
 
-  void add(const run::FoldedStep& step, Context& context);
-  void add(const run::LateMetrics& late, Context& context);
-  void add(const run::DeviceTimedStep& step, Context& context);
+  void add(const stats::FoldedStep& step, Context& context);
+  void add(const stats::LateMetrics& late, Context& context);
+  void add(const stats::DeviceTimedStep& step, Context& context);
   void forget(int rank) { ranks_.erase(rank); }
 
   [[nodiscard]] bool empty() const { return ranks_.empty(); }
@@ -53,8 +53,8 @@ class IntervalSums {
     IntervalSummary last;  ///< Its position and counts; no metrics or timers.
     int64_t last_non_finite = -1;
     int64_t promised = 0;
-    run::Tally time;
-    run::Tally time_since_launch;
+    stats::Tally time;
+    stats::Tally time_since_launch;
     std::map<size_t, Sum> metrics;
     std::map<size_t, Seconds> timers;
     int64_t device_timed_steps = 0;

@@ -5,8 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "analysis/finding.hpp"
-#include "analysis/gpu.hpp"
+#include "analysis/findings/finding.hpp"
+#include "analysis/trace/gpu.hpp"
 
 /// What the JSON outputs have in common.
 namespace profrun::report {

@@ -77,7 +77,7 @@ std::string markdown_findings(const analysis::Findings& findings) {
   return text.empty() ? text : text + "\n";
 }
 
-std::string markdown_exhibit(const Exhibit& exhibit) {
+std::string markdown_exhibit(const TitledTable& exhibit) {
   const auto& rows = exhibit.table.rows();
   const size_t columns = rows.front().size();
   std::string text =
@@ -91,18 +91,19 @@ std::string markdown_exhibit(const Exhibit& exhibit) {
 }
 
 std::string summary_markdown(const Assessment& assessment) {
-  const run::Run& run = assessment.run;
+  const stats::Run& run = assessment.run;
   const auto status = assessment.exit_code();
   std::string text = fmt::format(
       "## profrun: {}\n\nRun {}{}: {}\n\n", markdown_text(headline(run)),
       markdown_text(run.header.run_id), status ? fmt::format(", exit status {}", *status) : "",
       markdown_text(sys::shortened(sys::printable(sys::shell_words(run.header.command)), 1000)));
-  text += markdown_list(last_words(assessment)) + markdown_findings(assessment.diagnosis.findings);
+  text +=
+      markdown_list(closing_lines(assessment)) + markdown_findings(assessment.diagnosis.findings);
   if (const std::string& clear = assessment.diagnosis.all_clear; !clear.empty()) {
     text += markdown_text(sentence(clear)) + "\n\n";
   }
   text += markdown_list(remarks(assessment));
-  for (const Exhibit& exhibit : summary_exhibits(assessment)) text += markdown_exhibit(exhibit);
+  for (const TitledTable& exhibit : summary_exhibits(assessment)) text += markdown_exhibit(exhibit);
   if (const auto gpus = gpu_windows(assessment); !gpus.empty()) {
     text += markdown_exhibit(kernel_exhibit(*gpus.front().gpu, "kernels of " + gpus.front().name));
   }

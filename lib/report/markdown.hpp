@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/finding.hpp"
+#include "analysis/findings/finding.hpp"
 #include "report/assessment.hpp"
 #include "report/table.hpp"
 
@@ -12,7 +12,7 @@ std::string markdown_text(std::string_view text);
 /// Each of these ends with a blank line, unless it is empty.
 std::string markdown_list(const std::vector<std::string>& items);
 std::string markdown_findings(const analysis::Findings& findings);
-std::string markdown_exhibit(const Exhibit& exhibit);
+std::string markdown_exhibit(const TitledTable& exhibit);
 
 std::string summary_markdown(const Assessment& assessment);
 

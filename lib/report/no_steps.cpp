@@ -27,7 +27,7 @@ std::optional<std::string> isolating_option(const std::vector<std::string>& comm
 
 }  // namespace
 
-std::string why_no_steps(const run::Run& run) {
+std::string why_no_steps(const stats::Run& run) {
   const std::string remedy =
       R"(call profrun.step() after each step, or write {"event":"step"} to $PROFRUN_PIPE)";
   if (const std::string& name = run.header.settings.step_range; !name.empty()) {

@@ -18,7 +18,7 @@ constexpr auto longest_wait_for_device = 120s;
 
 }  // namespace
 
-Progress::Key Progress::StageState::key_for(const run::FoldedStep& step, int64_t index) {
+Progress::Key Progress::StageState::key_for(const stats::FoldedStep& step, int64_t index) {
   int64_t& missed = passes_missed[step.rank];
   // After a restart, only ranks that had to go back seem to have started over. The others are known
   // by being where those are now.
@@ -41,7 +41,7 @@ void Progress::retire(int rank, Time now) {
   }
 }
 
-void Progress::add(const run::FoldedStep& step, Time now) {
+void Progress::add(const stats::FoldedStep& step, Time now) {
   const int64_t interval = options().interval;
   if (interval <= 0) return;
   const Stage stage = step.event.stage;
@@ -66,18 +66,18 @@ void Progress::add(const run::FoldedStep& step, Time now) {
   if (may_be_replaced && stage == Stage::fit) pending.not_before = now + settling_time;
 }
 
-IntervalSums* Progress::sums_of(int rank, const run::StepId& id, int64_t pass) {
+IntervalSums* Progress::sums_of(int rank, const stats::StepId& id, int64_t pass) {
   if (id.stage != Stage::fit || options().interval <= 0) return nullptr;
   const auto pending = pending_.find(
       {id.stage, pass + stages_[id.stage].passes_missed[rank], id.step / options().interval});
   return pending != pending_.end() ? &pending->second.sums : nullptr;
 }
 
-void Progress::add(const run::LateMetrics& late) {
+void Progress::add(const stats::LateMetrics& late) {
   if (IntervalSums* sums = sums_of(late.rank, late.id, late.pass)) sums->add(late, context_);
 }
 
-void Progress::add(const run::DeviceTimedStep& step) {
+void Progress::add(const stats::DeviceTimedStep& step) {
   if (IntervalSums* sums = sums_of(step.rank, step.id, step.pass)) sums->add(step, context_);
 }
 

@@ -20,9 +20,9 @@ class Progress {
   /// Lines wait for this many ranks, even before they have all been seen.
   void expect_ranks(size_t count) { expected_ranks_ = std::max(expected_ranks_, count); }
 
-  void add(const run::FoldedStep& step, Time now);
-  void add(const run::LateMetrics& late);
-  void add(const run::DeviceTimedStep& step);
+  void add(const stats::FoldedStep& step, Time now);
+  void add(const stats::LateMetrics& late);
+  void add(const stats::DeviceTimedStep& step);
   /// Takes the rank's steps out of the intervals that are not printed yet.
   void forget(int rank, protocol::Stage stage);
 
@@ -54,11 +54,11 @@ class Progress {
     std::optional<Key> printed;
     std::map<int, int64_t> passes_missed;
 
-    Key key_for(const run::FoldedStep& step, int64_t index);
+    Key key_for(const stats::FoldedStep& step, int64_t index);
   };
 
   /// The sums that hold a training step. Null once they are printed.
-  IntervalSums* sums_of(int rank, const run::StepId& id, int64_t pass);
+  IntervalSums* sums_of(int rank, const stats::StepId& id, int64_t pass);
   void pass_current(protocol::Stage stage, int rank, Time now);
   void pass(const Key& key, int rank, Time now);
   [[nodiscard]] bool is_ready(const Key& key, const Pending& pending, Time now) const;

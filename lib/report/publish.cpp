@@ -25,7 +25,7 @@ int64_t steps_in(const Json& summary) {
 
 }  // namespace
 
-bool has_better_reports(const run::Directory& directory, const run::Run& run) {
+bool has_better_reports(const store::Directory& directory, const stats::Run& run) {
   if (run.is_complete()) return false;
   int64_t steps = 0;
   for (const auto& [number, rank] : run.ranks) {
@@ -39,8 +39,8 @@ bool has_better_reports(const run::Directory& directory, const run::Run& run) {
   }
 }
 
-void write_reports(const Assessment& assessment, const run::Directory& directory) {
-  const run::Run& run = assessment.run;
+void write_reports(const Assessment& assessment, const store::Directory& directory) {
+  const stats::Run& run = assessment.run;
   std::filesystem::create_directories(directory.root);
   for (const auto& [number, rank] : run.ranks) {
     std::set<protocol::Stage> stages;

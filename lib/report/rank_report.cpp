@@ -20,22 +20,22 @@ using protocol::Backend;
 using protocol::Stage;
 
 std::string step_times_table(const StageView& view) {
-  const run::StepTimes::Split& times = view.times;
-  const run::Distribution& typical = times.typical();
+  const stats::StepTimes::Split& times = view.times;
+  const stats::Distribution& typical = times.typical();
   Table table({view.is_on_device() ? "Step time on the GPU (ms)" : "Step time (ms)", "Steps",
                "Mean", "p50", "p95", "p99", "Max"});
-  const auto add_spread = [&](const char* name, const run::Distribution& spread) {
+  const auto add_spread = [&](const char* name, const stats::Distribution& spread) {
     if (spread.tally().count == 0) return;
     table.add({name, std::to_string(spread.tally().count), milliseconds(spread.tally().mean()),
                milliseconds(spread.percentile(50)), milliseconds(spread.percentile(95)),
                milliseconds(spread.percentile(99)), milliseconds(spread.max())});
   };
   add_spread(view.is_steady() ? "steady state" : "all steps", typical);
-  const auto add = [&](const char* name, const run::Tally& tally) {
+  const auto add = [&](const char* name, const stats::Tally& tally) {
     if (tally.count > 0) table.add({name, std::to_string(tally.count), milliseconds(tally.mean())});
   };
   // A profiler can leave a job slower than it found it.
-  if (const run::Tally& steady = times.steady.tally(); times.later.count > 0) {
+  if (const stats::Tally& steady = times.steady.tally(); times.later.count > 0) {
     add("  before any window",
         {steady.count - times.later.count, steady.total - times.later.total});
     add("  after a window", times.later);
@@ -47,7 +47,7 @@ std::string step_times_table(const StageView& view) {
 }
 
 std::string steps_body(const StageView& view) {
-  const run::StageStats& stats = view.stats;
+  const stats::StageStats& stats = view.stats;
   std::string body = paragraph(fmt::format(
       "{}, from {} to {}{}{}.", sys::counted(stats.steps, "step"), stats.first_step,
       stats.last_step, view.is_timed() ? ", in " + duration_text(view.times.total()) : "",
@@ -75,7 +75,7 @@ std::string steps_body(const StageView& view) {
   return body;
 }
 
-std::string metrics_body(const run::StageStats& stats) {
+std::string metrics_body(const stats::StageStats& stats) {
   Table table({"Metric", "Last", "Mean", "Min", "Max", "Non-finite"});
   std::string texts;
   const auto number = [](double value) {
@@ -93,8 +93,8 @@ std::string metrics_body(const run::StageStats& stats) {
 }
 
 std::string ranges_body(const StageView& view) {
-  std::vector<std::pair<std::string, run::RangeStats>> ranges(view.stats.ranges.begin(),
-                                                              view.stats.ranges.end());
+  std::vector<std::pair<std::string, stats::RangeStats>> ranges(view.stats.ranges.begin(),
+                                                                view.stats.ranges.end());
   std::ranges::stable_sort(ranges, std::greater(),
                            [](const auto& range) { return range.second.total; });
   const Seconds whole = view.host_times().total();
@@ -110,7 +110,7 @@ std::string ranges_body(const StageView& view) {
   return table.text() + "These are host times, over all steps; the share is of the steps' time.\n";
 }
 
-std::string device_phases_body(const run::StageStats& stats) {
+std::string device_phases_body(const stats::StageStats& stats) {
   Table table({"Phase", "Calls", "Mean (ms)", "Total (ms)"});
   for (const auto& [name, tally] : stats.device_phases) {
     if (tally.count == 0) continue;
@@ -129,7 +129,7 @@ std::string device_phases_body(const run::StageStats& stats) {
   return table.text() + paragraph(note);
 }
 
-std::string device_body(const run::DeviceStats& device) {
+std::string device_body(const stats::DeviceStats& device) {
   if (device.readings == 0)
     return paragraph("Memory and power were not read: " + device.problem + ".");
   std::string body =
@@ -152,7 +152,7 @@ std::string device_body(const run::DeviceStats& device) {
   return body + (device.clock_readings > 0 && device.throttled.empty() ? "Never throttled.\n" : "");
 }
 
-std::string window_body(const run::Run& run, const run::Window& window,
+std::string window_body(const stats::Run& run, const stats::Window& window,
                         const TraceOutcome& outcome) {
   const protocol::WindowUpdate& update = window.update;
   const bool going = window.is_open() && !window.abandoned;
@@ -173,14 +173,14 @@ std::string window_body(const run::Run& run, const run::Window& window,
   return body;
 }
 
-void add_windows(std::vector<Section>& sections, const run::Run& run, int number,
+void add_windows(std::vector<Section>& sections, const stats::Run& run, int number,
                  const Traces& traces) {
-  const run::Rank& rank = run.ranks.at(number);
+  const stats::Rank& rank = run.ranks.at(number);
   if (rank.windows.empty()) {
     sections.push_back(
         {"window", paragraph("Nothing was captured: " + why_not_captured(run, number) + ".")});
   }
-  for (const run::Window& window : rank.windows) {
+  for (const stats::Window& window : rank.windows) {
     const TraceOutcome& outcome = outcome_of(traces, window);
     sections.push_back({"window", window_body(run, window, outcome)});
     if (!outcome.analysis) continue;
@@ -193,12 +193,12 @@ std::vector<analysis::SlowStep> slowest_of(const analysis::Diagnosis& diagnosis,
   const auto found =
       std::ranges::lower_bound(diagnosis.ranks, rank, {}, &analysis::RankProfile::rank);
   if (found == diagnosis.ranks.end() || found->rank != rank) return steps;
-  for (const run::StepSample& sample : found->slowest) steps.emplace_back(*found, sample);
+  for (const stats::StepRecord& sample : found->slowest) steps.emplace_back(*found, sample);
   return steps;
 }
 
-std::string problems_body(const run::Run& run, int number) {
-  const run::Rank& rank = run.ranks.at(number);
+std::string problems_body(const stats::Run& run, int number) {
+  const stats::Rank& rank = run.ranks.at(number);
   std::string body;
   for (const auto& [text, ranks] : run.notes) {
     if (ranks.contains(number)) body += paragraph("Note: " + text + ".", 2);
@@ -217,7 +217,7 @@ std::string problems_body(const run::Run& run, int number) {
 }  // namespace
 
 std::string rank_report(const Assessment& assessment, int rank, Stage stage) {
-  const run::Run& run = assessment.run;
+  const stats::Run& run = assessment.run;
   std::string text(name_of(stage));
   std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::toupper(c); });
   text += " Profiler Report\n" +
@@ -229,11 +229,11 @@ std::string rank_report(const Assessment& assessment, int rank, Stage stage) {
                 ? "The run is incomplete, though this rank's own journal is whole.\n"
                 : partial_journal_notice;
   }
-  for (const std::string& line : last_words(assessment)) text += paragraph(line, 2);
+  for (const std::string& line : closing_lines(assessment)) text += paragraph(line, 2);
   text += diagnosis_text(assessment.diagnosis);
 
   std::vector<Section> sections;
-  if (const run::StageStats* stats = run.ranks.at(rank).stage(stage)) {
+  if (const stats::StageStats* stats = run.ranks.at(rank).stage(stage)) {
     const StageView view(run, stage, *stats);
     sections.push_back({"steps", steps_body(view)});
     if (!stats->metrics.empty()) sections.push_back({"metrics", metrics_body(*stats)});
@@ -246,7 +246,7 @@ std::string rank_report(const Assessment& assessment, int rank, Stage stage) {
   if (stage == Stage::fit) {
     if (const auto slowest = slowest_exhibit(slowest_of(assessment.diagnosis, rank)))
       sections.push_back(slowest->section());
-    const run::DeviceStats& device = run.ranks.at(rank).device;
+    const stats::DeviceStats& device = run.ranks.at(rank).device;
     if (device.readings > 0 || !device.problem.empty())
       sections.push_back({"GPU", device_body(device)});
     add_windows(sections, run, rank, assessment.traces);

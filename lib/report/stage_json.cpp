@@ -11,7 +11,7 @@ Json number_json(double value) {
   return std::isfinite(value) ? Json(value) : Json(metric_text(value));
 }
 
-Json metric_json(const run::MetricStats& metric) {
+Json metric_json(const stats::MetricStats& metric) {
   const auto finite = [&](double value) { return metric.finite > 0 ? Json(value) : Json(); };
   const auto* last = std::get_if<double>(&metric.last);
   return {{"last", last != nullptr ? number_json(*last) : Json(std::get<std::string>(metric.last))},
@@ -21,7 +21,7 @@ Json metric_json(const run::MetricStats& metric) {
           {"non_finite", metric.non_finite}};
 }
 
-Json times_json(const run::Distribution& times) {
+Json times_json(const stats::Distribution& times) {
   if (times.tally().count == 0) return nullptr;
   return {{"mean", in_ms(times.tally().mean())},
           {"p50", in_ms(times.percentile(50))},
@@ -30,7 +30,7 @@ Json times_json(const run::Distribution& times) {
           {"max", in_ms(times.max())}};
 }
 
-Json tally_json(const run::Tally& tally) {
+Json tally_json(const stats::Tally& tally) {
   return {{"steps", tally.count}, {"total_ms", in_ms(tally.total)}};
 }
 
@@ -42,7 +42,7 @@ void append(Json& object, const std::string& key, Json value) {
 }  // namespace
 
 Json stage_json(const StageView& view) {
-  const run::StageStats& stats = view.stats;
+  const stats::StageStats& stats = view.stats;
   Json json = {{"steps", stats.steps},
                {"first_step", stats.first_step},
                {"last_step", stats.last_step},

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "run/run.hpp"
+#include "stats/run.hpp"
 
 namespace profrun::report {
 
@@ -10,7 +10,7 @@ using protocol::Seconds;
 
 /// The figures that follow from one rank's statistics for one stage.
 struct StageView {
-  StageView(const run::Run& run, protocol::Stage stage, const run::StageStats& of)
+  StageView(const stats::Run& run, protocol::Stage stage, const stats::StageStats& of)
       : stats(of), times(of.times.split(run.disturbances_of(stage))) {
     if (of.host_times) host_times_ = of.host_times->split(run.disturbances_of(stage));
   }
@@ -22,7 +22,7 @@ struct StageView {
 
   /// Whether `times` are a GPU's.
   [[nodiscard]] bool is_on_device() const { return host_times_.has_value(); }
-  [[nodiscard]] const run::StepTimes::Split& host_times() const {
+  [[nodiscard]] const stats::StepTimes::Split& host_times() const {
     return host_times_ ? *host_times_ : times;
   }
 
@@ -31,11 +31,11 @@ struct StageView {
   /// The steps' host time in no automatic phase. None unless all phases are the automatic ones.
   [[nodiscard]] std::optional<Seconds> unaccounted() const;
 
-  const run::StageStats& stats;
-  run::StepTimes::Split times;
+  const stats::StageStats& stats;
+  stats::StepTimes::Split times;
 
  private:
-  std::optional<run::StepTimes::Split> host_times_;
+  std::optional<stats::StepTimes::Split> host_times_;
 };
 
 }  // namespace profrun::report

@@ -6,7 +6,7 @@
 namespace profrun::report {
 namespace {
 
-Json device_json(const run::DeviceStats& device) {
+Json device_json(const stats::DeviceStats& device) {
   if (device.readings == 0) return nullptr;
   const auto known = [](const auto& value) { return value ? Json(*value) : Json(); };
   const bool has_power = device.watts.finite > 0;
@@ -18,7 +18,7 @@ Json device_json(const run::DeviceStats& device) {
           {"throttled_readings", device.clock_readings > 0 ? Json(device.throttled) : Json()}};
 }
 
-Json window_json(const run::Run& run, const run::Window& window, const TraceOutcome& outcome) {
+Json window_json(const stats::Run& run, const stats::Window& window, const TraceOutcome& outcome) {
   return {{"start", window.start()},
           {"end", window.end()},
           {"backend", name_of(window.update.backend)},
@@ -31,13 +31,13 @@ Json window_json(const run::Run& run, const run::Window& window, const TraceOutc
           {"gpu", outcome.analysis ? gpu_json(outcome.analysis->gpu) : Json()}};
 }
 
-Json rank_json(const run::Run& run, int number, const run::Rank& rank, const Traces& traces) {
+Json rank_json(const stats::Run& run, int number, const stats::Rank& rank, const Traces& traces) {
   Json stages = Json::object();
   for (const auto& [stage, stats] : rank.stages) {
     stages[std::string(name_of(stage))] = stage_json(StageView(run, stage, stats));
   }
   Json windows = Json::array();
-  for (const run::Window& window : rank.windows) {
+  for (const stats::Window& window : rank.windows) {
     // A reader that waits for a window to appear expects its trace to be there.
     if (!window.abandoned && window.trace.empty() && !run.ending) continue;
     windows.push_back(window_json(run, window, outcome_of(traces, window)));
@@ -71,9 +71,9 @@ Json slowest_json(const std::vector<analysis::SlowStep>& steps) {
   return list;
 }
 
-Json failure_json(const run::Run& run) {
+Json failure_json(const stats::Run& run) {
   if (!run.ending || !run.ending->failure) return nullptr;
-  const run::Failure& failure = *run.ending->failure;
+  const store::Failure& failure = *run.ending->failure;
   return {{"rank", failure.rank},
           {"reason", failure.reason},
           {"message", failure.message},
@@ -83,7 +83,7 @@ Json failure_json(const run::Run& run) {
 }  // namespace
 
 std::string summary_json(const Assessment& assessment) {
-  const run::Run& run = assessment.run;
+  const stats::Run& run = assessment.run;
   const Traces& traces = assessment.traces;
   const std::optional<int> status = assessment.exit_code();
   Json ranks = Json::array();

@@ -18,7 +18,7 @@ using Cells = std::vector<std::string>;
 Cells times_row(int rank, const StageView& view) {
   Cells cells = {std::to_string(rank), std::to_string(view.stats.steps)};
   if (!view.is_timed()) return cells;
-  const run::Distribution& times = view.times.typical();
+  const stats::Distribution& times = view.times.typical();
   for (const Seconds time : {view.mean(), times.percentile(50), times.percentile(95),
                              times.percentile(99), times.max()}) {
     cells.push_back(milliseconds(time));
@@ -28,7 +28,7 @@ Cells times_row(int rank, const StageView& view) {
 
 /// The GPU's, if the rank has one. Empty if the rank has no phases.
 Cells phases_row(int rank, const StageView& view) {
-  const run::StageStats& stats = view.stats;
+  const stats::StageStats& stats = view.stats;
   const int64_t steps = view.is_on_device() ? stats.device_timed_steps : stats.steps;
   const auto per_step = [&](Seconds total) {
     return milliseconds(total / static_cast<double>(std::max<int64_t>(steps, 1)));
@@ -54,7 +54,7 @@ Cells phases_row(int rank, const StageView& view) {
   return cells.front() != "-" ? cells : Cells();
 }
 
-void add_stage(std::vector<Exhibit>& exhibits, const run::Run& run, Stage stage) {
+void add_stage(std::vector<TitledTable>& exhibits, const stats::Run& run, Stage stage) {
   Table times({"Rank", "Steps", "Mean (ms)", "p50", "p95", "p99", "Max"});
   Cells headings = {"Rank"};
   for (const std::string_view name : protocol::names_of<Phase>) headings.emplace_back(name);
@@ -64,7 +64,7 @@ void add_stage(std::vector<Exhibit>& exhibits, const run::Run& run, Stage stage)
   bool on_device = false;
   bool has_untimed_waits = false;
   for (const auto& [number, rank] : run.ranks) {
-    const run::StageStats* stats = rank.stage(stage);
+    const stats::StageStats* stats = rank.stage(stage);
     if (stats == nullptr) continue;
     const StageView view(run, stage, *stats);
     all_steady = all_steady && view.is_steady();
@@ -88,15 +88,15 @@ void add_stage(std::vector<Exhibit>& exhibits, const run::Run& run, Stage stage)
 
 }  // namespace
 
-std::vector<Exhibit> stage_exhibits(const run::Run& run) {
-  std::vector<Exhibit> exhibits;
+std::vector<TitledTable> stage_exhibits(const stats::Run& run) {
+  std::vector<TitledTable> exhibits;
   for (size_t stage = 0; stage < protocol::names_of<Stage>.size(); ++stage) {
     add_stage(exhibits, run, static_cast<Stage>(stage));
   }
   return exhibits;
 }
 
-std::optional<Exhibit> slowest_exhibit(const std::vector<analysis::SlowStep>& steps) {
+std::optional<TitledTable> slowest_exhibit(const std::vector<analysis::SlowStep>& steps) {
   if (steps.empty()) return std::nullopt;
   std::vector<size_t> shown;
   const bool has_range =
@@ -127,16 +127,17 @@ std::optional<Exhibit> slowest_exhibit(const std::vector<analysis::SlowStep>& st
     if (has_queue) cells.push_back(cell(step.queued));
     table.add(std::move(cells));
   }
-  return Exhibit{"slowest steps", std::move(table),
-                 std::string("Milliseconds, in the steady state.") +
-                     (has_queue ? " The time with no CPU to run on is a part of the phases." : "")};
+  return TitledTable{
+      "slowest steps", std::move(table),
+      std::string("Milliseconds, in the steady state.") +
+          (has_queue ? " The time with no CPU to run on is a part of the phases." : "")};
 }
 
-std::vector<Exhibit> window_exhibits(const run::Run& run, const Traces& traces) {
+std::vector<TitledTable> window_exhibits(const stats::Run& run, const Traces& traces) {
   Table windows({"Trace", "Rank", "Steps", "Backend"});
   Table gpus(totals_headings("Rank, steps"));
   for (const auto& [number, rank] : run.ranks) {
-    for (const run::Window& window : rank.windows) {
+    for (const stats::Window& window : rank.windows) {
       const TraceOutcome& outcome = outcome_of(traces, window);
       const std::string steps = steps_text(window.start(), window.end());
       windows.add({outcome.exists ? window.trace : "(none)", std::to_string(number), steps,
@@ -145,14 +146,14 @@ std::vector<Exhibit> window_exhibits(const run::Run& run, const Traces& traces) 
       gpus.add(totals_cells(fmt::format("{}, {}", number, steps), outcome.analysis->gpu->totals));
     }
   }
-  std::vector<Exhibit> exhibits;
+  std::vector<TitledTable> exhibits;
   if (!windows.empty()) exhibits.push_back({"windows", std::move(windows)});
   if (!gpus.empty()) exhibits.push_back({"GPU time", std::move(gpus)});
   return exhibits;
 }
 
-std::vector<Exhibit> summary_exhibits(const Assessment& assessment) {
-  std::vector<Exhibit> exhibits = stage_exhibits(assessment.run);
+std::vector<TitledTable> summary_exhibits(const Assessment& assessment) {
+  std::vector<TitledTable> exhibits = stage_exhibits(assessment.run);
   if (auto slowest = slowest_exhibit(assessment.diagnosis.slowest))
     exhibits.push_back(std::move(*slowest));
   std::ranges::move(window_exhibits(assessment.run, assessment.traces),

@@ -7,12 +7,12 @@
 namespace profrun::report {
 
 /// The step times and phases of each stage.
-std::vector<Exhibit> stage_exhibits(const run::Run& run);
+std::vector<TitledTable> stage_exhibits(const stats::Run& run);
 /// None if there is no such step.
-std::optional<Exhibit> slowest_exhibit(const std::vector<analysis::SlowStep>& steps);
+std::optional<TitledTable> slowest_exhibit(const std::vector<analysis::SlowStep>& steps);
 /// The windows, and their GPU time.
-std::vector<Exhibit> window_exhibits(const run::Run& run, const Traces& traces);
+std::vector<TitledTable> window_exhibits(const stats::Run& run, const Traces& traces);
 /// All of those.
-std::vector<Exhibit> summary_exhibits(const Assessment& assessment);
+std::vector<TitledTable> summary_exhibits(const Assessment& assessment);
 
 }  // namespace profrun::report

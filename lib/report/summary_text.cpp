@@ -14,9 +14,9 @@ namespace {
 
 using protocol::Stage;
 
-std::string rank_status(const run::Run& run, int number, const run::Rank& rank) {
+std::string rank_status(const stats::Run& run, int number, const stats::Rank& rank) {
   std::string text = fmt::format("rank {}: ", number);
-  const run::StageStats* fit = rank.stage(Stage::fit);
+  const stats::StageStats* fit = rank.stage(Stage::fit);
   if (fit == nullptr) return text + "no training step yet\n";
   const StageView view(run, Stage::fit, *fit);
   text += fmt::format("step {}", fit->last_step);
@@ -39,22 +39,22 @@ std::string rank_status(const run::Run& run, int number, const run::Rank& rank) 
 }  // namespace
 
 std::string summary_text(const Assessment& assessment) {
-  const run::Run& run = assessment.run;
+  const stats::Run& run = assessment.run;
   std::string text =
       "Profiler Summary\n" +
       paragraph(fmt::format("Run {}: {}", run.header.run_id, sys::shell_words(run.header.command)),
                 2);
   if (const auto status = assessment.exit_code()) text += fmt::format("Exit status {}\n", *status);
   text += "\n" + paragraph(headline(run), 2);
-  for (const std::string& line : last_words(assessment)) text += paragraph(line, 2);
+  for (const std::string& line : closing_lines(assessment)) text += paragraph(line, 2);
   text += diagnosis_text(assessment.diagnosis);
   for (const std::string& line : remarks(assessment)) text += paragraph(line, 2);
-  for (const Exhibit& exhibit : summary_exhibits(assessment))
+  for (const TitledTable& exhibit : summary_exhibits(assessment))
     text += section_text(exhibit.section(), "all");
   return text;
 }
 
-std::string status_text(const run::Run& run) {
+std::string status_text(const stats::Run& run) {
   std::string text = sys::printable(fmt::format("run {} is running: {}", run.header.run_id,
                                                 sys::shell_words(run.header.command))) +
                      "\n" + headline(run) + "\n";

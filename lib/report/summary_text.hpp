@@ -10,6 +10,6 @@ namespace profrun::report {
 std::string summary_text(const Assessment& assessment);
 
 /// What `profrun ctl status` shows of a running job.
-std::string status_text(const run::Run& run);
+std::string status_text(const stats::Run& run);
 
 }  // namespace profrun::report

@@ -40,7 +40,7 @@ struct Section {
 };
 
 /// A titled table, for any of the formats.
-struct Exhibit {
+struct TitledTable {
   std::string title;
   Table table;
   std::string note;

@@ -26,7 +26,7 @@ analysis::Diagnosis diagnosis_of(const std::vector<TraceFile>& traces) {
 }
 
 /// None without GPU work.
-std::optional<Exhibit> across_ranks(const std::vector<TraceFile>& traces) {
+std::optional<TitledTable> across_ranks(const std::vector<TraceFile>& traces) {
   Table table(totals_headings("Rank"));
   bool has_gpu = false;
   for (const TraceFile& trace : traces) {
@@ -37,7 +37,7 @@ std::optional<Exhibit> across_ranks(const std::vector<TraceFile>& traces) {
                   : std::vector<std::string>{name, "no GPU work"});
     has_gpu = has_gpu || gpu;
   }
-  return has_gpu ? std::optional(Exhibit{"GPU time", std::move(table)}) : std::nullopt;
+  return has_gpu ? std::optional(TitledTable{"GPU time", std::move(table)}) : std::nullopt;
 }
 
 }  // namespace

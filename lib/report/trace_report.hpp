@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/trace_analysis.hpp"
+#include "analysis/trace/trace_analysis.hpp"
 
 /// `profrun report TRACE...`: traces that belong to no run of ours.
 namespace profrun::report {

@@ -20,8 +20,8 @@ constexpr size_t rows_shown = 20;
 
 /// The first rows, and how many more there are.
 template <typename Row, typename ToCells>
-Exhibit top_rows(Cells headings, const std::vector<Row>& rows, const ToCells& cells,
-                 Table::LongNames long_names = Table::LongNames::shorten) {
+TitledTable top_rows(Cells headings, const std::vector<Row>& rows, const ToCells& cells,
+                     Table::LongNames long_names = Table::LongNames::shorten) {
   Table table(std::move(headings), long_names);
   for (size_t i = 0; i < std::min(rows.size(), rows_shown); ++i) table.add(cells(rows[i]));
   return {"", std::move(table),
@@ -56,8 +56,9 @@ std::string brief_kernel_name(std::string name) {
   return name;
 }
 
-Exhibit work_table(const char* what, const char* count, const std::vector<WorkRow>& rows,
-                   const std::function<std::string(const std::string&)>& rename = std::identity()) {
+TitledTable work_table(
+    const char* what, const char* count, const std::vector<WorkRow>& rows,
+    const std::function<std::string(const std::string&)>& rename = std::identity()) {
   const Nanos whole = sum(rows, &WorkRow::total);
   return top_rows({what, count, "Mean (us)", "Total (ms)", "Share"}, rows, [&](const WorkRow& row) {
     return Cells{rename(row.name), std::to_string(row.calls),
@@ -212,8 +213,8 @@ std::vector<Section> operator_sections(const analysis::OperatorTables& operators
 
 }  // namespace
 
-Exhibit kernel_exhibit(const analysis::GpuBreakdown& gpu, std::string title) {
-  Exhibit exhibit = work_table("Kernel", "Calls", gpu.kernels, brief_kernel_name);
+TitledTable kernel_exhibit(const analysis::GpuBreakdown& gpu, std::string title) {
+  TitledTable exhibit = work_table("Kernel", "Calls", gpu.kernels, brief_kernel_name);
   exhibit.title = std::move(title);
   return exhibit;
 }

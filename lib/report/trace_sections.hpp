@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "analysis/trace_analysis.hpp"
+#include "analysis/trace/trace_analysis.hpp"
 #include "report/table.hpp"
 
 namespace profrun::report {
@@ -10,7 +10,7 @@ namespace profrun::report {
 /// Where the GPU's time went, if it had work, and then the operator tables.
 std::vector<Section> analysis_sections(const analysis::TraceAnalysis& analysis);
 
-Exhibit kernel_exhibit(const analysis::GpuBreakdown& gpu, std::string title);
+TitledTable kernel_exhibit(const analysis::GpuBreakdown& gpu, std::string title);
 
 /// The columns of totals_cells().
 std::vector<std::string> totals_headings(const std::string& first);

@@ -20,10 +20,10 @@ trace::Compression compression_for(const fs::path& path) {
   return path.extension() == ".gz" ? trace::Compression::gzip : trace::Compression::none;
 }
 
-void save_pipe_trace(const run::Window& window, int rank, const fs::path& target) {
+void save_pipe_trace(const stats::Window& window, int rank, const fs::path& target) {
   trace::Trace steps;
   steps.rank = rank;
-  for (const run::Window::PipeStep& step : window.pipe_steps) {
+  for (const stats::Window::PipeStep& step : window.pipe_steps) {
     if (steps.spans.empty()) steps.base = step.start;
     steps.spans.push_back(
         {.start = step.start - steps.base,
@@ -36,7 +36,7 @@ void save_pipe_trace(const run::Window& window, int rank, const fs::path& target
   });
 }
 
-void save_agent_trace(const run::Window& window, const fs::path& target) {
+void save_agent_trace(const stats::Window& window, const fs::path& target) {
   const protocol::Scratch scratch{window.scratch};
   const fs::path own = scratch.agent_trace(window.update.id);
   const fs::path torch = scratch.torch_trace(window.update.id);
@@ -59,7 +59,7 @@ void save_agent_trace(const run::Window& window, const fs::path& target) {
 }
 
 /// While the launcher runs, reports are written again after every window: so analyses are kept.
-std::string analysis_of(const run::Window& window, const fs::path& path) {
+std::string analysis_of(const stats::Window& window, const fs::path& path) {
   const fs::path kept = fs::path(window.scratch) / ("window-" + window.update.id + ".analysis");
   if (auto earlier = window.scratch.empty() ? std::nullopt : sys::read_file(kept)) return *earlier;
   std::string made =
@@ -72,7 +72,7 @@ std::string analysis_of(const run::Window& window, const fs::path& path) {
   return made;
 }
 
-TraceOutcome gather(const run::Window& window, int rank, const run::Directory& directory) {
+TraceOutcome gather(const stats::Window& window, int rank, const store::Directory& directory) {
   const fs::path path = directory.root / window.trace;
   TraceOutcome outcome;
   try {
@@ -97,17 +97,17 @@ TraceOutcome gather(const run::Window& window, int rank, const run::Directory& d
 
 }  // namespace
 
-Traces gather_traces(const run::Run& run, const run::Directory& directory) {
+Traces gather_traces(const stats::Run& run, const store::Directory& directory) {
   Traces traces;
   for (const auto& [number, rank] : run.ranks) {
-    for (const run::Window& window : rank.windows) {
+    for (const stats::Window& window : rank.windows) {
       if (!window.trace.empty()) traces[window.trace] = gather(window, number, directory);
     }
   }
   return traces;
 }
 
-const TraceOutcome& outcome_of(const Traces& traces, const run::Window& window) {
+const TraceOutcome& outcome_of(const Traces& traces, const stats::Window& window) {
   static const TraceOutcome none;
   const auto found = traces.find(window.trace);
   return found != traces.end() ? found->second : none;

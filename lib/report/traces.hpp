@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "analysis/trace_analysis.hpp"
-#include "run/directory.hpp"
-#include "run/run.hpp"
+#include "analysis/trace/trace_analysis.hpp"
+#include "stats/run.hpp"
+#include "store/directory.hpp"
 
 namespace profrun::report {
 
@@ -22,9 +22,9 @@ using Traces = std::map<std::string, TraceOutcome>;
 
 /// Brings the run's traces from the scratch directory into traces/, and analyses them. Each is read
 /// in a process of its own, so that a huge or broken one costs only its own tables.
-Traces gather_traces(const run::Run& run, const run::Directory& directory);
+Traces gather_traces(const stats::Run& run, const store::Directory& directory);
 
 /// An empty outcome for a window without a trace.
-const TraceOutcome& outcome_of(const Traces& traces, const run::Window& window);
+const TraceOutcome& outcome_of(const Traces& traces, const stats::Window& window);
 
 }  // namespace profrun::report

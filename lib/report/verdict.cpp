@@ -17,13 +17,13 @@ namespace {
 using protocol::Stage;
 
 /// The steps of the first stage that has any, at the pace of its slowest rank.
-std::string pace(const run::Run& run) {
+std::string pace(const stats::Run& run) {
   for (size_t index = 0; index < protocol::names_of<Stage>.size(); ++index) {
     const auto stage = static_cast<Stage>(index);
     int64_t steps = 0;
     std::optional<StageView> slowest;
     for (const auto& [number, rank] : run.ranks) {
-      const run::StageStats* stats = rank.stage(stage);
+      const stats::StageStats* stats = rank.stage(stage);
       if (stats == nullptr) continue;
       steps = std::max(steps, stats->steps);
       StageView view(run, stage, *stats);
@@ -46,10 +46,10 @@ std::string pace(const run::Run& run) {
 
 }  // namespace
 
-std::string headline(const run::Run& run) {
+std::string headline(const stats::Run& run) {
   Grouped captured;
   for (const auto& [number, rank] : run.ranks) {
-    for (const run::Window& window : rank.windows) {
+    for (const stats::Window& window : rank.windows) {
       if (window.is_lost() || window.is_open()) continue;
       captured.add(steps_text(window.start(), window.end()), number);
     }
@@ -72,8 +72,8 @@ std::string diagnosis_text(const analysis::Diagnosis& diagnosis) {
   return text.empty() ? text : "\n" + text;
 }
 
-std::vector<std::string> last_words(const Assessment& assessment) {
-  const run::Run& run = assessment.run;
+std::vector<std::string> closing_lines(const Assessment& assessment) {
+  const stats::Run& run = assessment.run;
   if (!run.ending) return {};
   if (const auto& failure = run.ending->failure) {
     std::vector<std::string> lines = {failure->message};

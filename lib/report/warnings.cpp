@@ -15,13 +15,13 @@ using protocol::Backend;
 using protocol::RankSet;
 using protocol::Stage;
 
-bool misses_schedule(const run::Rank& rank, const protocol::Settings& settings) {
-  return settings.start && std::ranges::none_of(rank.windows, [&](const run::Window& window) {
+bool misses_schedule(const stats::Rank& rank, const protocol::Settings& settings) {
+  return settings.start && std::ranges::none_of(rank.windows, [&](const stats::Window& window) {
            return window.meets_schedule(settings);
          });
 }
 
-std::optional<std::string> absent_ranks(const run::Run& run) {
+std::optional<std::string> absent_ranks(const stats::Run& run) {
   std::vector<int> absent = run.header.settings.ranks.listed();
   std::erase_if(absent,
                 [&](int rank) { return run.ranks.contains(rank) || rank < run.world_size; });
@@ -39,8 +39,8 @@ std::optional<std::string> absent_ranks(const run::Run& run) {
                      absent.back() + 1, run.header.spawned_ranks ? "use" : "add");
 }
 
-void add_losses(Grouped& grouped, int number, const run::Rank& rank) {
-  if (const run::StageStats* fit = rank.stage(Stage::fit);
+void add_losses(Grouped& grouped, int number, const stats::Rank& rank) {
+  if (const stats::StageStats* fit = rank.stage(Stage::fit);
       fit != nullptr && fit->untimed_steps > 0) {
     grouped.add(fmt::format("the GPU's time is missing for {}, which no time includes",
                             sys::counted(fit->untimed_steps, "step")),
@@ -56,7 +56,7 @@ void add_losses(Grouped& grouped, int number, const run::Rank& rank) {
 
 }  // namespace
 
-std::vector<std::string> window_remarks(const run::Run& run, const run::Window& window,
+std::vector<std::string> window_remarks(const stats::Run& run, const stats::Window& window,
                                         const TraceOutcome& outcome) {
   const protocol::WindowUpdate& update = window.update;
   const std::string steps = steps_text(window.start(), window.end());
@@ -73,7 +73,7 @@ std::vector<std::string> window_remarks(const run::Run& run, const run::Window& 
   return remarks;
 }
 
-std::string why_not_captured(const run::Run& run, int rank) {
+std::string why_not_captured(const stats::Run& run, int rank) {
   const protocol::Settings& settings = run.header.settings;
   if (!settings.ranks.contains(rank)) {
     return fmt::format("this rank is not selected (--ranks {})", settings.ranks.text());
@@ -83,7 +83,7 @@ std::string why_not_captured(const run::Run& run, int rank) {
   const std::string window = settings.end
                                  ? "the window of " + steps_text(*settings.start, *settings.end)
                                  : fmt::format("the window from step {}", *settings.start);
-  const run::StageStats* fit = run.ranks.at(rank).stage(Stage::fit);
+  const stats::StageStats* fit = run.ranks.at(rank).stage(Stage::fit);
   if (!run.ending) return window + " has not been reached yet";
   if (fit == nullptr) return window + " was never reached: there was no training step";
   if (fit->last_step >= *settings.start && fit->first_step < settings.end.value_or(INT64_MAX)) {
@@ -94,12 +94,12 @@ std::string why_not_captured(const run::Run& run, int rank) {
 }
 
 std::vector<std::string> warnings(const Assessment& assessment) {
-  const run::Run& run = assessment.run;
+  const stats::Run& run = assessment.run;
   const Traces& traces = assessment.traces;
   const protocol::Settings& settings = run.header.settings;
   Grouped grouped;
   for (const auto& [number, rank] : run.ranks) {
-    for (const run::Window& window : rank.windows) {
+    for (const stats::Window& window : rank.windows) {
       if (window.update.backend == Backend::host && settings.backend != Backend::host) {
         grouped.add("only steps and ranges were captured (host backend): " + window.update.reason,
                     number);
@@ -143,12 +143,12 @@ std::vector<std::string> warnings(const Assessment& assessment) {
 }
 
 std::vector<std::string> remarks(const Assessment& assessment) {
-  const run::Run& run = assessment.run;
+  const stats::Run& run = assessment.run;
   std::vector<std::string> lines = warnings(assessment);
   for (const auto& [note, ranks] : run.notes) {
     lines.push_back(RankSet::of({ranks.begin(), ranks.end()}).phrase() + ": " + note);
   }
-  for (const run::SlowSpell& spell : run.slow_spells)
+  for (const stats::SlowSpell& spell : run.slow_spells)
     lines.push_back("--capture-slow asked for a window: " + spell_text(spell));
   if (run.ending && run.ending->stopped_after_window)
     lines.emplace_back("--exit-after-window stopped the job");
@@ -156,7 +156,7 @@ std::vector<std::string> remarks(const Assessment& assessment) {
   return lines;
 }
 
-std::string spell_text(const run::SlowSpell& spell) {
+std::string spell_text(const stats::SlowSpell& spell) {
   return fmt::format("{} of rank {} took {} or more, against a median of {}",
                      steps_text(spell.first, spell.last + 1), spell.rank, duration_text(spell.time),
                      duration_text(spell.median));

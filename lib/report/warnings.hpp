@@ -10,13 +10,13 @@ std::vector<std::string> warnings(const Assessment& assessment);
 /// Those, with the notes that were printed while the job ran, and those that only files have.
 std::vector<std::string> remarks(const Assessment& assessment);
 
-std::string spell_text(const run::SlowSpell& spell);
+std::string spell_text(const stats::SlowSpell& spell);
 
 /// What there is to say of one window, beyond its steps and backend.
-std::vector<std::string> window_remarks(const run::Run& run, const run::Window& window,
+std::vector<std::string> window_remarks(const stats::Run& run, const stats::Window& window,
                                         const TraceOutcome& outcome);
 
 /// Why a rank has no window.
-std::string why_not_captured(const run::Run& run, int rank);
+std::string why_not_captured(const stats::Run& run, int rank);
 
 }  // namespace profrun::report

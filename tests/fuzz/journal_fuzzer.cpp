@@ -4,7 +4,7 @@
 
 #include "input_file.hpp"
 #include "report/summary_json.hpp"
-#include "run/replay.hpp"
+#include "stats/replay.hpp"
 
 using namespace profrun;
 
@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     gzclose(file);
   }
   try {
-    run::Run run = run::replay({path});
+    stats::Run run = stats::replay({path});
     run.world_size = std::min<int64_t>(run.world_size, 100);
     const report::Traces none;
     report::summary_json({run, none});

@@ -8,35 +8,36 @@
 #include "report/rank_report.hpp"
 #include "report/summary_json.hpp"
 #include "report/summary_text.hpp"
-#include "run/fold.hpp"
+#include "stats/fold.hpp"
 
 using namespace profrun;
 
 namespace {
 
-struct Printer : run::Observer {
+struct Printer : stats::Observer {
   report::Progress progress{
       {.interval = 2, .format = report::ProgressFormat::megatron, .phases = true}};
 
-  void on_step(const run::FoldedStep& step) override { progress.add(step, {}); }
-  void on_late(const run::LateMetrics& late) override { progress.add(late); }
-  void on_device_time(const run::DeviceTimedStep& step) override { progress.add(step); }
+  void on_step(const stats::FoldedStep& step) override { progress.add(step, {}); }
+  void on_late(const stats::LateMetrics& late) override { progress.add(late); }
+  void on_device_time(const stats::DeviceTimedStep& step) override { progress.add(step); }
   void on_replaced(int rank, protocol::Stage stage) override { progress.forget(rank, stage); }
 };
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  run::Run run;
+  stats::Run run;
   Printer printer;
-  run::Fold fold(run, printer);
-  const std::string header = run::to_line(run::Header{.settings = {.start = 1, .end = 3},
-                                                      .capture_slow = 2,
-                                                      .strict = true,
-                                                      .fail_if = {"metrics.loss.mean>1"}});
-  fold.add({run::launcher_source, 0, run::Time(1), header});
-  fold.add({1, 0, run::Time(2), {reinterpret_cast<const char*>(data), size}});
-  fold.add({run::launcher_source, header.size(), run::Time(3), run::to_line(run::Ending{})});
+  stats::Fold fold(run, printer);
+  const std::string header = store::to_line(store::Header{.settings = {.start = 1, .end = 3},
+                                                          .capture_slow = 2,
+                                                          .strict = true,
+                                                          .fail_if = {"metrics.loss.mean>1"}});
+  fold.add({store::launcher_source, 0, store::Time(1), header});
+  fold.add({1, 0, store::Time(2), {reinterpret_cast<const char*>(data), size}});
+  fold.add(
+      {store::launcher_source, header.size(), store::Time(3), store::to_line(store::Ending{})});
 
   for (const auto& interval : printer.progress.finish()) {
     report::progress_text(interval, printer.progress.options(), {});

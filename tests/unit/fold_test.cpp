@@ -3,7 +3,7 @@
 
 #include "support.hpp"
 
-namespace profrun::run {
+namespace profrun::stats {
 namespace {
 
 using test::FedRun;
@@ -35,9 +35,9 @@ TEST(Fold, NumbersStepsAndRestartsEachPassOutsideTraining) {
 }
 
 TEST(Fold, TimesAStepFromThePreviousOne) {
-  FedRun fed({.started = Time(1000)});
+  FedRun fed({.started = store::Time(1000)});
   for (const int at : {501'000, 511'000, 531'000}) {
-    fed.time = Time(at);
+    fed.time = store::Time(at);
     fed.line(step_line());
   }
   const auto split = fed.fit().times.split({});
@@ -48,7 +48,7 @@ TEST(Fold, TimesAStepFromThePreviousOne) {
 TEST(Fold, StepsThatArriveTogetherShareTheTime) {
   FedRun fed;
   fed.line(step_line());
-  fed.time += Time(90'000);
+  fed.time += store::Time(90'000);
   fed.line(step_line() + "\n" + step_line() + "\n" + step_line());
   const auto split = fed.fit().times.split({});
   EXPECT_EQ(std::tuple(split.steady.percentile(1), split.steady.max()),
@@ -177,10 +177,10 @@ TEST(Fold, ReadsAnUnterminatedLineOnlyAtTheEnd) {
 }
 
 TEST(Fold, ReadsBytesThatItGetsTwiceOnce) {
-  run::Run run;
+  stats::Run run;
   Observer nobody;
   Fold fold(run, nobody);
-  fold.add({0, 0, {}, to_line(Header{})});
+  fold.add({0, 0, {}, store::to_line(store::Header{})});
   const std::string stream = step_line() + "\n" + step_line() + "\n";
   fold.add({1, 0, {}, std::string_view(stream).substr(0, 20)});
   fold.add({1, 0, {}, stream});
@@ -207,4 +207,4 @@ TEST(Distribution, PercentilesAreNearestRank) {
 }
 
 }  // namespace
-}  // namespace profrun::run
+}  // namespace profrun::stats

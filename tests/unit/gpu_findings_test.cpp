@@ -1,4 +1,4 @@
-#include "analysis/gpu_findings.hpp"
+#include "analysis/findings/gpu_findings.hpp"
 
 #include <gtest/gtest.h>
 

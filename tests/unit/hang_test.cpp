@@ -83,7 +83,7 @@ TEST(Stacks, OfTwoRanksTheOddOneIsThatWhichWaitsForNoOne) {
 }
 
 TEST(Stacks, ARankThatHasExitedIsTheOddOneIfTheOthersWaitForIt) {
-  run::Run run;
+  stats::Run run;
   run.ranks[1];
   const Stacks stacks = {{0, {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}}}};
   EXPECT_EQ(diagnose(stacks, run, {{1, has_exited}}).conclusion,

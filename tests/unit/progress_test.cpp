@@ -14,12 +14,12 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Feeds lines through the fold into the progress lines.
-struct Printer : run::Observer {
+struct Printer : stats::Observer {
   explicit Printer(ProgressOptions options) : progress(std::move(options)) {}
 
-  void on_step(const run::FoldedStep& step) override { progress.add(step, now); }
-  void on_late(const run::LateMetrics& late) override { progress.add(late); }
-  void on_device_time(const run::DeviceTimedStep& step) override { progress.add(step); }
+  void on_step(const stats::FoldedStep& step) override { progress.add(step, now); }
+  void on_late(const stats::LateMetrics& late) override { progress.add(late); }
+  void on_device_time(const stats::DeviceTimedStep& step) override { progress.add(step); }
   void on_replaced(int rank, protocol::Stage stage) override { progress.forget(rank, stage); }
 
   void step(const std::string& fields = "") { fed.line(test::step_line(fields)); }

@@ -1,8 +1,8 @@
-#include "run/secrets.hpp"
+#include "store/secrets.hpp"
 
 #include <gtest/gtest.h>
 
-namespace profrun::run {
+namespace profrun::store {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -55,11 +55,12 @@ TEST(Secrets, LeaveTheWordsOfTrainingAlone) {
 }
 
 TEST(Secrets, AreMaskedInEventsWithoutSpoilingThem) {
-  const Secrets secrets({"--password", "duration", "--token", "1234567", "--secret", R"(a"b\cde)"});
+  const Secrets secrets(
+      {"--password", "duration", "--token", "1234567", "--secret", R"(a"b\cde)"});
   std::string line = R"({"duration":0.1234567,"text":"duration a\"b\\cde"})";
   EXPECT_TRUE(secrets.mask(line));
   EXPECT_EQ(line, R"({"duration":0.1234567,"text":"******** *********"})");
 }
 
 }  // namespace
-}  // namespace profrun::run
+}  // namespace profrun::store

@@ -1,4 +1,4 @@
-#include "run/series.hpp"
+#include "stats/series.hpp"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <random>
 
 #include "analysis/statistics.hpp"
-#include "run/steady_steps.hpp"
+#include "stats/steady_steps.hpp"
 
 namespace profrun {
 namespace {
@@ -15,18 +15,18 @@ TEST(Series, KeepsEveryValueInItsBinInAnyOrder) {
   std::mt19937_64 random(7);
   for (const uint64_t span : {1U, 3U, 512U, 513U, 100'000U, 4'000'000'000U}) {
     std::vector<std::pair<int64_t, double>> values;
-    std::array<run::Series, 2> halves;
+    std::array<stats::Series, 2> halves;
     for (size_t i = 0; i < 2000; ++i) {
       values.emplace_back(1001 + random() % span, random() % 1000);
       halves[i < 10 ? 0 : 1].add(values.back().first, values.back().second);
     }
-    run::Series series;
-    for (const run::Series& half : halves) series += half;
+    stats::Series series;
+    for (const stats::Series& half : halves) series += half;
 
     ASSERT_LE(series.bins().size(), 512U);
-    std::vector<run::Series::Bin> expected(series.bins().size());
+    std::vector<stats::Series::Bin> expected(series.bins().size());
     for (const auto& [position, value] : values) {
-      run::Series::Bin& bin =
+      stats::Series::Bin& bin =
           expected.at(static_cast<size_t>((position - series.start(0)) / series.width()));
       bin.sum += value;
       bin.max = std::max(bin.max, static_cast<float>(value));
@@ -39,9 +39,9 @@ TEST(Series, KeepsEveryValueInItsBinInAnyOrder) {
 }
 
 TEST(SteadySteps, TheSampleIsBoundedAndFollowsNoPeriod) {
-  run::SteadySteps steps;
+  stats::SteadySteps steps;
   for (int64_t step = 0; step < 200'000; ++step) {
-    steps.add({.step = step, .time = run::Seconds(step == 4242 ? 9 : 1)});
+    steps.add({.step = step, .time = stats::Seconds(step == 4242 ? 9 : 1)});
   }
   EXPECT_EQ(steps.time, 200'008);
   EXPECT_EQ(steps.slowest.front().step, 4242);

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <string>
 
-#include "run/fold.hpp"
+#include "stats/fold.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::test {
@@ -26,30 +26,30 @@ class TemporaryDirectory {
 /// A run that is fed by hand, through the same records as a real one.
 class FedRun {
  public:
-  explicit FedRun(const run::Header& header = {}, run::Observer* observer = nullptr)
+  explicit FedRun(const store::Header& header = {}, stats::Observer* observer = nullptr)
       : fold_(run, observer != nullptr ? *observer : nobody_) {
     entry(header);
   }
 
-  void entry(const run::Entry& entry) { bytes(run::to_line(entry), run::launcher_source); }
+  void entry(const store::Entry& entry) { bytes(store::to_line(entry), store::launcher_source); }
   void line(const std::string& text) { bytes(text + "\n"); }
-  void bytes(std::string_view text, run::SourceId source = 1) {
+  void bytes(std::string_view text, store::SourceId source = 1) {
     fold_.add({source, offsets_[source], time, text});
     offsets_[source] += text.size();
   }
-  void end() { entry(run::Ending{}); }
+  void end() { entry(store::Ending{}); }
 
-  [[nodiscard]] const run::StageStats& fit(int rank = 0) const {
+  [[nodiscard]] const stats::StageStats& fit(int rank = 0) const {
     return run.ranks.at(rank).stages.at(protocol::Stage::fit);
   }
 
-  run::Run run;
-  run::Time time{1};
+  stats::Run run;
+  store::Time time{1};
 
  private:
-  run::Observer nobody_;
-  run::Fold fold_;
-  std::map<run::SourceId, uint64_t> offsets_;
+  stats::Observer nobody_;
+  stats::Fold fold_;
+  std::map<store::SourceId, uint64_t> offsets_;
 };
 
 inline std::string step_line(const std::string& fields = "") {

@@ -1,5 +1,5 @@
-#include "analysis/flops.hpp"
-#include "analysis/trace_analysis.hpp"
+#include "analysis/trace/flops.hpp"
+#include "analysis/trace/trace_analysis.hpp"
 #include "support.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"

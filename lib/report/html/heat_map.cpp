@@ -14,7 +14,7 @@
 namespace profrun::report::html {
 namespace {
 
-using Ranks = std::vector<std::pair<int, const run::Series*>>;
+using Ranks = std::vector<std::pair<int, const stats::Series*>>;
 
 constexpr size_t max_rows = 64;
 constexpr int64_t max_columns = 256;
@@ -35,7 +35,7 @@ struct Grid {
     columns = static_cast<size_t>((end - 1 - first) / steps_a_column + 1);
     rows.assign((ranks.size() + ranks_a_row - 1) / ranks_a_row, std::vector<double>(columns, -1));
     for (size_t index = 0; index < ranks.size(); ++index) {
-      const run::Series& series = *ranks[index].second;
+      const stats::Series& series = *ranks[index].second;
       for (size_t bin = 0; bin < series.bins().size(); ++bin) {
         double& cell = rows[index / ranks_a_row]
                            [static_cast<size_t>((series.start(bin) - first) / steps_a_column)];

@@ -12,7 +12,7 @@
 namespace profrun::report::html {
 namespace {
 
-using Bin = run::Series::Bin;
+using Bin = stats::Series::Bin;
 
 constexpr double left = 64;
 constexpr double right = 24;
@@ -57,7 +57,7 @@ std::string window_marks(const LineChart& chart, const Axis& x) {
 
 }  // namespace
 
-std::string draw(const LineChart& chart, const run::Series& series) {
+std::string draw(const LineChart& chart, const stats::Series& series) {
   const std::vector<Bin>& bins = series.bins();
   const auto middle = [&](size_t bin) {
     return static_cast<double>(series.start(bin)) + static_cast<double>(series.width() - 1) / 2;

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "run/series.hpp"
+#include "stats/series.hpp"
 
 namespace profrun::report::html {
 
@@ -16,6 +16,6 @@ struct LineChart {
 };
 
 /// The mean as a line, in a band from the least value to the greatest. The series is not empty.
-std::string draw(const LineChart& chart, const run::Series& series);
+std::string draw(const LineChart& chart, const stats::Series& series);
 
 }  // namespace profrun::report::html

@@ -21,7 +21,7 @@ std::string escaped(std::string_view text, size_t limit) {
   return result;
 }
 
-std::string table_of(const Exhibit& exhibit) {
+std::string table_of(const TitledTable& exhibit) {
   constexpr size_t max_rows = 128;
   const auto& rows = exhibit.table.rows();
   std::string text = R"(<div class="scroll"><table>)";

@@ -43,7 +43,7 @@ std::string lines_of(const std::vector<std::string>& lines, const char* before, 
 
 std::string verdict(const Assessment& assessment) {
   std::string text;
-  if (const std::vector<std::string> words = last_words(assessment); !words.empty()) {
+  if (const std::vector<std::string> words = closing_lines(assessment); !words.empty()) {
     text +=
         fmt::format(R"(<div class="card"><div><b>{}</b><pre>{}</pre></div></div>)",
                     escaped(words.front()), lines_of({words.begin() + 1, words.end()}, "", "\n"));
@@ -64,21 +64,21 @@ std::string verdict(const Assessment& assessment) {
   return list.empty() ? text : text + R"(<ul class="note">)" + list + "</ul>";
 }
 
-Windows windows_of(const run::Run& run) {
+Windows windows_of(const stats::Run& run) {
   std::set<std::pair<int64_t, int64_t>> all;
   for (const auto& [number, rank] : run.ranks) {
-    for (const run::Window& window : rank.windows) {
+    for (const stats::Window& window : rank.windows) {
       if (all.size() < max_windows) all.emplace(window.start(), window.end());
     }
   }
   return {all.begin(), all.end()};
 }
 
-std::string step_charts(const run::Run& run, const Windows& windows) {
-  run::Series times;
-  std::vector<std::pair<int, const run::Series*>> work;
+std::string step_charts(const stats::Run& run, const Windows& windows) {
+  stats::Series times;
+  std::vector<std::pair<int, const stats::Series*>> work;
   for (const auto& [number, rank] : run.ranks) {
-    const run::StageStats* fit = rank.stage(protocol::Stage::fit);
+    const stats::StageStats* fit = rank.stage(protocol::Stage::fit);
     if (fit == nullptr || fit->time_series.bins().empty()) continue;
     times += fit->time_series;
     work.emplace_back(number, &fit->busy_series);
@@ -119,7 +119,7 @@ std::string phase_chart(const std::vector<RankProfile>& ranks) {
              group > 1 ? fmt::format(" Each bar is the busiest of {} ranks.", group) : ""));
 }
 
-std::string metric_charts(const run::Run& run, const Windows& windows) {
+std::string metric_charts(const stats::Run& run, const Windows& windows) {
   std::string charts;
   bool has_non_finite = false;
   for (const auto& [name, series] :
@@ -127,7 +127,7 @@ std::string metric_charts(const run::Run& run, const Windows& windows) {
     charts += fmt::format("<div><h3>{}</h3>{}</div>\n", escaped(name, 120),
                           draw({name, 470, 160, false, windows}, series));
     has_non_finite =
-        has_non_finite || std::ranges::any_of(series.bins(), &run::Series::Bin::has_non_finite);
+        has_non_finite || std::ranges::any_of(series.bins(), &stats::Series::Bin::has_non_finite);
   }
   return charts.empty() ? ""
                         : heading("Metrics") + R"(<div class="many">)" + charts + "</div>" +
@@ -167,7 +167,7 @@ std::string tables(const Assessment& assessment) {
   std::string folded;
   for (const auto& exhibits :
        {stage_exhibits(assessment.run), window_exhibits(assessment.run, assessment.traces)}) {
-    for (const Exhibit& exhibit : exhibits) {
+    for (const TitledTable& exhibit : exhibits) {
       folded += fmt::format("<details><summary>{}</summary>{}</details>", escaped(exhibit.title),
                             table_of(exhibit));
     }
@@ -178,7 +178,7 @@ std::string tables(const Assessment& assessment) {
 }  // namespace
 
 std::string page(const Assessment& assessment) {
-  const run::Run& run = assessment.run;
+  const stats::Run& run = assessment.run;
   const Windows windows = windows_of(run);
   const auto status = assessment.exit_code();
   return fmt::format(

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string_view>
+
+#include "agent/device_clock.hpp"
+#include "agent/outbox.hpp"
+#include "agent/processor.hpp"
+#include "agent/range_table.hpp"
+#include "agent/step_clock.hpp"
+#include "agent/timeline.hpp"
+#include "agent/wait_budget.hpp"
+
+namespace profrun::agent {
+
+/// Measures the step under way: its time, phases, ranges and metrics. Any thread may call it. It
+/// never calls out while it holds its lock, so a thread may wait for it with Python's lock held.
+class StepAccumulator {
+ public:
+  /// Names one step of this process, and tells its stage.
+  using Ticket = int64_t;
+
+  StepAccumulator(Outbox& outbox, Timeline& timeline) : outbox_(outbox), timeline_(timeline) {}
+
+  /// Null beyond the limit on names.
+  RangeTable::Range* range(std::string_view name, protocol::TimerKind kind);
+  /// Null unless range() has given it.
+  const RangeTable::Range* known_range(std::string_view name);
+  void add_range(RangeTable::Range& range, Interval interval);
+
+  void log(protocol::Metric metric, bool automatic);
+  Ticket defer();
+  void deliver(Ticket ticket, std::optional<protocol::Metric> metric, bool automatic);
+
+  void push_phase(Slot slot);
+  void pop_phase(Slot slot);
+  void claim_forward();
+  void claim_optimizer();
+  void claim_evaluation();
+  void mark();
+  void set_skipped();
+  /// Counts an event that could not be recorded.
+  void count_dropped();
+  void add_samples(int64_t count);
+
+  /// These are DeviceClock's. From the first stamp on, steps are timed on the GPU too.
+  int64_t stamp(bool is_recorded);
+  void resolve_stamp(int64_t stamp, std::optional<Nanos> since_previous);
+  void note_device_lag();
+  void abandon_stamps();
+  /// Just before a training step ends: see WaitBudget.
+  int64_t budget_waits(int64_t timed, bool missed_some);
+
+  /// Forgets the time so far.
+  void restart(Nanos now);
+  void skip(Interval interval);
+
+  struct Position {
+    protocol::Stage stage = protocol::Stage::fit;
+    int64_t step = 0;
+    std::optional<int64_t> epoch;
+    std::optional<int64_t> total;
+  };
+  [[nodiscard]] Position position();
+  /// The training step under way, also during another stage.
+  [[nodiscard]] int64_t training_step();
+  void set_step(int64_t step);
+  /// A framework starts a fit() at this step.
+  void begin_lap(int64_t step);
+  void set_progress(std::optional<int64_t> epoch, std::optional<int64_t> total);
+
+  /// Sets the training step aside, and counts the steps of another stage from 0.
+  void enter_stage(protocol::Stage stage, std::optional<int64_t> total);
+  void leave_stage();
+
+  /// Ends the step, and fills in the ticket. Gives its event and when it ended.
+  std::pair<protocol::Step, Nanos> take(DeviceClock::End end);
+  /// After the step that take() gave has been sent, since its time may be known already.
+  void send_device_times();
+  /// Sends what no step will carry. Gives whether any of it was the program's own.
+  bool flush();
+
+ private:
+  struct Pass {
+    Position position;
+    StepClock clock;
+    bool skipped = false;
+    int64_t samples = 0;
+    int64_t deferred = 0;
+    std::optional<Ticket> ticket;  ///< Once it needs one.
+  };
+  /// A step that has been sent without some of its metrics.
+  struct Owed {
+    int64_t step;
+    int64_t metrics;
+  };
+  struct SetAside {
+    Pass pass;
+    protocol::Part values;
+  };
+
+  Ticket ticket();
+  void flush_device_times();
+  void add_metric(protocol::Metric metric, bool automatic);
+  bool send_leftovers();
+
+  Outbox& outbox_;
+  Timeline& timeline_;
+  std::mutex mutex_;
+  RangeTable ledger_;
+  Processor processor_;
+  Pass pass_;
+  std::optional<SetAside> training_;
+  std::optional<DeviceClock> device_;
+  WaitBudget wait_budget_;
+  std::map<Ticket, Owed> owed_;
+  int64_t tickets_ = 0;
+  int64_t lap_ = 0;
+  bool has_steps_ = false;
+  bool lap_has_steps_ = false;
+  bool step_is_unsent_ = false;
+  Nanos last_sign_of_life_{};
+};
+
+}  // namespace profrun::agent

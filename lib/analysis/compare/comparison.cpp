@@ -1,0 +1,198 @@
+#include "analysis/compare/comparison.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/compare/judgement.hpp"
+#include "analysis/statistics.hpp"
+#include "analysis/wording.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+constexpr size_t fewest_steps = 10;
+
+using Statistic = double (*)(std::span<const double>);
+using OfStep = std::function<double(const JobStep&)>;
+using Figures = std::map<std::string, double> RunDigest::*;
+
+Reading read(const RunDigest& run, Statistic statistic, const OfStep& of) {
+  std::vector<double> steps;
+  std::ranges::transform(run.steps, std::back_inserter(steps), of);
+  return reading_of(steps, statistic);
+}
+
+struct Sides {
+  Side base;
+  Side fresh;
+
+  template <typename Read>
+  [[nodiscard]] Change change(const std::string& name, const Read& of_run) const {
+    const auto readings = [&](const Side& side) {
+      std::vector<Reading> all;
+      std::ranges::transform(side, std::back_inserter(all), of_run);
+      return all;
+    };
+    return change_between(name, readings(base), readings(fresh));
+  }
+
+  [[nodiscard]] Change median_step() const {
+    return change("median", [](const RunDigest& run) { return read(run, median, &JobStep::time); });
+  }
+
+  [[nodiscard]] Change mean_of(const std::string& name, const OfStep& of,
+                               const std::function<double(const RunDigest&)>& missed) const {
+    return change(name, [&](const RunDigest& run) {
+      Reading reading = read(run, mean, of);
+      // The steps' floats leave a residue where there is nothing.
+      reading.value = std::max(std::round((reading.value + missed(run)) * 1e9) / 1e9, 0.0);
+      if (run.is_sampled) reading.variance = reading.usual_variance;
+      return reading;
+    });
+  }
+
+  [[nodiscard]] std::vector<Change> changes(Figures figures) const {
+    std::set<std::string> names;
+    for (const Side* side : {&base, &fresh}) {
+      for (const RunDigest& run : *side) {
+        for (const auto& [name, time] : run.*figures) names.insert(name);
+      }
+    }
+    std::vector<Change> all;
+    all.reserve(names.size());
+    for (const std::string& name : names) {
+      all.push_back(change(name, [&](const RunDigest& run) {
+        return Reading{(run.*figures).contains(name) ? (run.*figures).at(name) : 0};
+      }));
+    }
+    std::ranges::stable_sort(all, std::greater(),
+                             [](const Change& each) { return std::abs(each.growth()); });
+    return all;
+  }
+};
+
+template <typename Part>
+OfStep mean_over_ranks(Part part) {
+  return [part](const JobStep& step) {
+    double sum = 0;
+    for (const Turn& turn : step.turns) sum += std::invoke(part, turn);
+    return sum / static_cast<double>(step.turns.size());
+  };
+}
+
+std::vector<Change> phase_changes(const Sides& sides) {
+  std::vector<Change> phases;
+  for (size_t i = 0; i < protocol::names_of<Phase>.size(); ++i) {
+    Change phase = sides.mean_of(std::string(protocol::names_of<Phase>[i]),
+                                 mean_over_ranks([i](const Turn& turn) { return turn.phases[i]; }),
+                                 [i](const RunDigest& run) { return run.missed.phases[i]; });
+    if (phase.base > 0 || phase.fresh > 0) phases.push_back(std::move(phase));
+  }
+  if (phases.empty()) return phases;
+  Change rest = sides.mean_of("rest", mean_over_ranks(&Turn::rest),
+                              [](const RunDigest& run) { return run.missed.rest; });
+  // Where the phases fill the step, this is only their rounding.
+  if (std::max(rest.base, rest.fresh) >= 1e-6) phases.push_back(std::move(rest));
+  return phases;
+}
+
+std::vector<Change> kernel_changes(Sides sides, std::vector<std::string>& notes) {
+  const auto has_none = [](const RunDigest& run) { return run.kernels.empty(); };
+  std::erase_if(sides.base, has_none);
+  std::erase_if(sides.fresh, has_none);
+  if (!sides.base.empty() && !sides.fresh.empty()) return sides.changes(&RunDigest::kernels);
+  if (!sides.base.empty() || !sides.fresh.empty()) {
+    notes.emplace_back("kernels are not compared: only one side captured any");
+  }
+  return {};
+}
+
+/// Takes out the runs that have too few steps. Gives why not, if that leaves none.
+std::optional<std::string> sift(Side& side, const char* name, std::vector<std::string>& notes) {
+  const auto steps = [](const RunDigest& run) { return run.steps.size(); };
+  if (const size_t most = steps(*std::ranges::max_element(side, {}, steps)); most < fewest_steps) {
+    return fmt::format("too few steps: {} has {} in its steady state, and a comparison takes {}",
+                       name, most, fewest_steps);
+  }
+  for (const RunDigest& run : side) {
+    if (steps(run) >= fewest_steps && run.ended_well) continue;
+    notes.push_back(fmt::format(
+        "{} run {} {}", name, run.id,
+        run.ended_well ? "is left out: it has too few steps" : "failed or is incomplete"));
+  }
+  std::erase_if(side, [&](const RunDigest& run) { return steps(run) < fewest_steps; });
+  return std::nullopt;
+}
+
+void note_differences(const Sides& sides, std::vector<std::string>& notes) {
+  const RunDigest& first = sides.fresh.front();
+  if (const size_t ranks = sides.base.front().ranks.size(); ranks != first.ranks.size()) {
+    notes.push_back(fmt::format("BASE has {}, and NEW {}",
+                                sys::counted(static_cast<int64_t>(ranks), "rank"),
+                                first.ranks.size()));
+  }
+  for (const Finding& finding : first.findings) {
+    const auto has_it = [&](const RunDigest& run) {
+      return std::ranges::count(run.findings, finding.cause, &Finding::cause) > 0;
+    };
+    if (std::ranges::all_of(sides.fresh, has_it) && std::ranges::none_of(sides.base, has_it)) {
+      notes.push_back("only in NEW: " + finding.message);
+    }
+  }
+}
+
+double worst_contention(const Side& side) {
+  return std::ranges::max_element(side, {}, &RunDigest::contention)->contention;
+}
+
+}  // namespace
+
+Comparison compare(Side base, Side fresh, double threshold) {
+  Comparison result{.threshold = threshold};
+  std::ranges::transform(base, std::back_inserter(result.base_runs), &RunDigest::id);
+  std::ranges::transform(fresh, std::back_inserter(result.fresh_runs), &RunDigest::id);
+  const bool ended_well = std::ranges::all_of(fresh, &RunDigest::ended_well);
+  Sides sides{std::move(base), std::move(fresh)};
+  result.kernels = kernel_changes(sides, result.notes);
+  for (const auto& [side, name] : {std::pair{&sides.base, "BASE"}, {&sides.fresh, "NEW"}}) {
+    if (auto problem = sift(*side, name, result.notes)) {
+      result.message = std::move(*problem);
+      return result;
+    }
+  }
+  note_differences(sides, result.notes);
+
+  const Change measured = sides.median_step();
+  if (measured.base <= 0) {
+    result.message = "the steps of BASE take no time";
+    return result;
+  }
+  const Equalized equalized = equalize_speed(sides.base, sides.fresh);
+  result.speed = equalized.speed;
+  if (const auto& speed = result.speed) {
+    result.notes.push_back(fmt::format(
+        "times are at equal processor speed. That varied, and was {} {} for NEW; as measured, the "
+        "{}. A change of up to {} in all phases alike cannot be told from it",
+        percent_text(std::abs(speed->change)), speed->change < 0 ? "higher" : "lower",
+        change_text(measured), percent_text(speed->blind)));
+  }
+  Change typical = sides.median_step();
+  Change average = sides.mean_of("mean", &JobStep::time, &RunDigest::missed_time);
+  for (Change* change : {&typical, &average}) {
+    change->margin = std::max(change->margin.value_or(0), equalized.doubt * change->base);
+  }
+  result.measured = measured;
+  result.median = typical;
+  result.mean = average;
+  result.phases = phase_changes(sides);
+  result.ranges = sides.changes(&RunDigest::ranges);
+  std::tie(result.outcome, result.message) = judge(
+      result, {typical, average,
+               std::max(worst_contention(sides.base), worst_contention(sides.fresh)), ended_well});
+  return result;
+}
+
+}  // namespace profrun::analysis

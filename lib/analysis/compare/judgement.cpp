@@ -1,0 +1,87 @@
+#include "analysis/compare/judgement.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/wording.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+/// Below this, the ranks' own helper threads account for it.
+constexpr double busy_host = 0.10;
+/// A pass rules out a regression of this much beyond the threshold.
+constexpr double leeway = 0.10;
+
+std::string what_grew(const Comparison& result, double growth) {
+  std::vector<std::string> parts;
+  for (const auto& [kind, changes] : {std::pair{"", &result.phases},
+                                      {"the range ", &result.ranges},
+                                      {"the kernel ", &result.kernels}}) {
+    const Change* most = nullptr;
+    // Waiting grows on all other ranks when one rank's work does.
+    const auto weight = [](const Change& each) {
+      return each.growth() / (each.name == "wait" ? 4 : 1);
+    };
+    for (const Change& change : *changes) {
+      if (change.growth() < growth / 10 || !change.is_real()) continue;
+      if (most == nullptr || weight(change) > weight(*most)) most = &change;
+    }
+    if (most == nullptr) continue;
+    const bool is_rest = changes == &result.phases && most->name == "rest";
+    parts.push_back(fmt::format("{}{} grew from {} to {}", kind,
+                                is_rest ? "the time outside the phases" : name_text(most->name),
+                                duration_text(most->base), duration_text(most->fresh)));
+  }
+  return parts.empty() ? "" : "; " + sys::joined(parts, "; ");
+}
+
+}  // namespace
+
+std::string change_text(const Change& change) {
+  return fmt::format("{} step is {} {} (+/-{}), from {} to {}", change.name,
+                     percent_text(std::abs(change.growth()) / change.base),
+                     change.growth() < 0 ? "faster" : "slower",
+                     percent_text(change.margin.value_or(0) / change.base),
+                     duration_text(change.base), duration_text(change.fresh));
+}
+
+std::pair<Outcome, std::string> judge(const Comparison& result, const Evidence& evidence) {
+  const Change& typical = evidence.median;
+  const Change& average = evidence.mean;
+  const double contention = evidence.contention;
+  const double hosts_part =
+      contention >= busy_host ? contention / std::max(1 - contention, 0.01) : 0;
+  for (const Change* change : {&typical, &average}) {
+    const double growth = change->growth() - hosts_part * change->base;
+    if (growth > result.threshold * change->base && growth > change->margin.value_or(0)) {
+      return {Outcome::regression,
+              "the " + change_text(*change) + what_grew(result, change->growth())};
+    }
+  }
+  const std::string said = "the " + change_text(typical);
+  const auto undecided = [&](const std::string& why) {
+    return std::pair(Outcome::undecided, said + ", but " + why);
+  };
+  const double share = typical.growth() / typical.base;
+  if (hosts_part > 0 && share + hosts_part > result.threshold) {
+    return undecided(fmt::format("a busy host cost one run {} of its time; run them on an idle one",
+                                 percent_text(contention)));
+  }
+  if (share > result.threshold ||
+      share + typical.margin.value_or(0) / typical.base > result.threshold + leeway) {
+    return undecided("the noise is too large to tell; add runs to each side, or steps to each run");
+  }
+  if (average.growth() / average.base > result.threshold + leeway / 2) {
+    return undecided("a few slow steps, which may be chance, mean that the " +
+                     change_text(average));
+  }
+  if (!evidence.ended_well) {
+    return undecided("a NEW run failed or is incomplete");
+  }
+  return {Outcome::pass, said};
+}
+
+}  // namespace profrun::analysis

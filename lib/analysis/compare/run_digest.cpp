@@ -1,0 +1,58 @@
+#include "analysis/compare/run_digest.hpp"
+
+#include "analysis/findings/stalls.hpp"
+#include "analysis/wording.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+std::map<std::string, double> kernels_a_step(const stats::Run& run, const GpuOf& gpu_of) {
+  std::map<std::string, double> kernels;
+  int64_t steps = 0;
+  for (const auto& [number, rank] : run.ranks) {
+    for (const stats::Window& window : rank.windows) {
+      const GpuBreakdown* gpu = window.end() > window.start() ? gpu_of(window) : nullptr;
+      if (gpu == nullptr) continue;
+      steps += window.end() - window.start();
+      for (const WorkRow& kernel : gpu->kernels)
+        kernels[kernel.name] += Seconds(kernel.total).count();
+    }
+  }
+  for (auto& [name, time] : kernels) time /= static_cast<double>(steps);
+  return kernels;
+}
+
+}  // namespace
+
+RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
+    : id(run.header.run_id),
+      ended_well(run.is_complete() && run.ending && run.ending->exit_code == 0),
+      kernels(kernels_a_step(run, gpu_of)),
+      findings(diagnose(run, gpu_of).findings) {
+  JobProfile job(run);
+  contention = contention_cost(job);
+  is_sampled = job.is_sampled;
+  missed_time = job.step_time;
+  for (const JobStep& step : job.steps) {
+    const double weight = 1 / static_cast<double>(job.steps.size());
+    missed_time -= weight * step.time();
+    for (const Turn& turn : step.turns)
+      missed.add(turn, -weight / static_cast<double>(step.turns.size()));
+  }
+  double turns = 0;
+  for (const RankProfile& rank : job.ranks) turns += static_cast<double>(rank.steps);
+  for (const RankProfile& rank : job.ranks) {
+    const double weight = static_cast<double>(rank.steps) / turns;
+    for (size_t i = 0; i < rank.phases.size(); ++i) missed.phases[i] += weight * rank.phases[i];
+    missed.rest += weight * rank.rest();
+    ranks.push_back(rank.rank);
+    cpu_shares.push_back(rank.cpu_share());
+    for (const auto& [name, range] : rank.stats->ranges) {
+      if (protocol::from_name<Phase>(name) || rank.stats->host_times) continue;
+      ranges[name] += rank.range(name) / static_cast<double>(job.ranks.size());
+    }
+  }
+  steps = std::move(job.steps);
+}
+
+}  // namespace profrun::analysis

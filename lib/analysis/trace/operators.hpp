@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/trace/nesting.hpp"
+
+namespace profrun::analysis {
+
+using trace::Nanos;
+
+struct OperatorRow {
+  std::string name;
+  std::string detail;  ///< The input shapes or the Python function, in tables that have them.
+  int64_t calls = 0;
+  Nanos self_cpu{};  ///< Without the operators that it calls.
+  Nanos total_cpu{};
+  Nanos self_device{};  ///< Of the work that it launches itself.
+  double flops = 0;
+  int64_t host_bytes = 0;  ///< Allocated by it, not counting releases.
+  int64_t device_bytes = 0;
+};
+
+/// Each table is sorted by self CPU time, and is empty if the trace lacks what it needs.
+struct OperatorTables {
+  std::vector<OperatorRow> by_name;
+  std::vector<OperatorRow> by_shapes;
+  std::vector<OperatorRow> by_source;
+  bool has_flops = false;
+  bool has_memory = false;
+};
+
+OperatorTables operator_tables(const trace::Trace& trace, const Launches& launches);
+
+}  // namespace profrun::analysis

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/trace/gpu.hpp"
+#include "analysis/trace/operators.hpp"
+
+namespace profrun::analysis {
+
+/// All that reports say about one trace.
+struct TraceAnalysis {
+  std::optional<int> rank;
+  OperatorTables operators;
+  std::optional<GpuBreakdown> gpu;
+};
+
+inline TraceAnalysis analyse(const trace::Trace& trace) {
+  const Launches launches(trace);
+  return {trace.rank, operator_tables(trace, launches), gpu_breakdown(trace, launches)};
+}
+
+}  // namespace profrun::analysis

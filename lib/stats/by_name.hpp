@@ -1,0 +1,51 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace profrun::stats {
+
+/// Values by name, in the order in which the names first appeared.
+template <typename Value>
+class ByName {
+ public:
+  /// The place of a name, which stays the same; size() if it is unknown.
+  [[nodiscard]] size_t place_of(const std::string& name) const {
+    // With a thousand ranks taking turns, a table's scattered nodes are never in the cache.
+    if (size() <= 8) {
+      return static_cast<size_t>(std::ranges::find(items_, name, &Item::first) - items_.begin());
+    }
+    const auto known = index_.find(name);
+    return known != index_.end() ? known->second : size();
+  }
+  [[nodiscard]] const std::string& name_at(size_t place) const { return items_[place].first; }
+
+  Value* find(const std::string& name) {
+    const size_t place = place_of(name);
+    return place < size() ? &items_[place].second : nullptr;
+  }
+  [[nodiscard]] const Value* find(const std::string& name) const {
+    const size_t place = place_of(name);
+    return place < size() ? &items_[place].second : nullptr;
+  }
+  Value& operator[](const std::string& name) {
+    if (Value* known = find(name)) return *known;
+    index_.emplace(name, items_.size());
+    return items_.emplace_back(name, Value{}).second;
+  }
+
+  [[nodiscard]] auto begin() const { return items_.begin(); }
+  [[nodiscard]] auto end() const { return items_.end(); }
+  [[nodiscard]] bool empty() const { return items_.empty(); }
+  [[nodiscard]] size_t size() const { return items_.size(); }
+
+ private:
+  using Item = std::pair<std::string, Value>;
+
+  std::vector<Item> items_;
+  std::unordered_map<std::string, size_t> index_;
+};
+
+}  // namespace profrun::stats

@@ -1,0 +1,257 @@
+#include "stats/fold.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "sys/text.hpp"
+
+namespace profrun::stats {
+namespace {
+
+constexpr size_t max_notes = 100;
+constexpr size_t max_early_orders = 16;
+constexpr size_t max_unknown_names = 5;
+constexpr int64_t max_local_ranks = 4096;
+
+int rank_of_pipe(const store::Header& header, store::SourceId source) {
+  return header.pipe_ranks[source <= header.pipe_ranks.size() ? source - 1 : 0];
+}
+
+std::string excerpt(std::string_view text) {
+  return sys::shortened(sys::printable(text.substr(0, 300)), 60);
+}
+
+}  // namespace
+
+Fold::RankFold& Fold::fold_of(const store::Header& header, int rank) {
+  if (const auto known = ranks_.find(rank); known != ranks_.end()) return known->second;
+  run_.ranks[rank].host = header.host;
+  RankFold& fold = ranks_
+                       .emplace(rank, RankFold{StepFold(run_, rank, header.started, observer_),
+                                               WindowFold(run_, header, rank, observer_)})
+                       .first->second;
+  for (const protocol::Order& order : early_orders_) fold.windows.on_order(order);
+  return fold;
+}
+
+void Fold::on_entry(const store::Entry& entry) {
+  if (const auto* header = std::get_if<store::Header>(&entry); header != nullptr && !header_) {
+    run_.header = header_.emplace(*header);
+    run_.is_whole_job = header->launchers == 1;
+    const auto own_ranks = static_cast<int64_t>(header->pipe_ranks.size());
+    if (!run_.is_whole_job) {
+      run_.world_size =
+          std::clamp<int64_t>(header->launchers * own_ranks, run_.world_size, protocol::rank_limit);
+    }
+    if (const auto factor = header->capture_slow) {
+      slow_trigger_.emplace(*factor, header->settings.max_iterations);
+    }
+    if (!header->spawned_ranks) return;
+    for (const int rank : header->pipe_ranks) fold_of(*header_, rank);
+  } else if (const auto* order = std::get_if<protocol::Order>(&entry)) {
+    for (auto& [rank, fold] : ranks_) fold.windows.on_order(*order);
+    if (early_orders_.size() == max_early_orders) early_orders_.erase(early_orders_.begin());
+    early_orders_.push_back(*order);
+  } else if (const auto* reporting = std::get_if<store::Reporting>(&entry)) {
+    is_reporting_ = reporting->on;
+  } else if (const auto* ending = std::get_if<store::Ending>(&entry);
+             ending != nullptr && header_) {
+    finish(*header_, *ending);
+  }
+}
+
+void Fold::finish(const store::Header& header, const store::Ending& ending) {
+  if (ending.failure) {
+    fold_of(header, ending.failure->rank);
+    for (int rank = launched_ranks_.first; rank < launched_ranks_.second; ++rank)
+      fold_of(header, rank);
+  }
+  if (ranks_.empty()) fold_of(header, header.pipe_ranks.front());
+  for (auto& [rank, fold] : ranks_) {
+    fold.steps.finish();
+    fold.windows.finish();
+    run_.ranks[rank].has_whole_journal = true;
+  }
+  store::Ending& shown = run_.ending.emplace(ending_.emplace(ending));
+  if (shown.failure) run_.own_stalls.own_up_to(*shown.failure);
+}
+
+void Fold::on_event(store::SourceId source, store::Time time, protocol::Event& event,
+                    int64_t untimed) {
+  if (!header_) return;
+  const int rank = event.rank.value_or(rank_of_pipe(*header_, source));
+  try {
+    if (!add_remark(*header_, rank, event.payload)) add_event(*header_, rank, time, event, untimed);
+  } catch (const std::exception& error) {
+    warn(rank,
+         std::string("profrun failed on an event, and went on with the next: ") + error.what());
+  }
+}
+
+bool Fold::add_remark(const store::Header& header, int rank, const protocol::Payload& payload) {
+  if (const auto* note = std::get_if<protocol::Note>(&payload)) {
+    if (note->idle) {
+      run_.idle_cause = note->text;
+    } else {
+      warn(rank, note->text);
+    }
+  } else if (const auto* exit = std::get_if<protocol::Exit>(&payload)) {
+    const auto count = static_cast<int>(std::min(exit->local_ranks.value_or(0), max_local_ranks));
+    if (count > 0 && !exit->error.empty() && header.launchers == 1 && !header.spawned_ranks)
+      launched_ranks_ = {rank - rank % count, rank - rank % count + count};
+    observer_.on_exit(rank, *exit);
+  } else if (const auto* stall = std::get_if<protocol::Stall>(&payload)) {
+    run_.own_stalls.add(rank, *stall);
+    observer_.on_stall(rank, stall->on);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Fold::add_event(const store::Header& header, int rank, store::Time time,
+                     protocol::Event& event, int64_t untimed) {
+  RankFold& fold = fold_of(header, rank);
+  for (const std::string& name : event.left_out)
+    warn(rank, "a value of " + excerpt(name) + " on the pipe was no number, and is left out");
+  if (auto* step = std::get_if<protocol::Step>(&event.payload)) {
+    if (!has_steps_ && !step->duration && untimed >= 5 &&
+        time - header.started > store::Time(500'000)) {
+      warn(rank,
+           "the first steps arrived in one piece, so their times are not their own; flush "
+           "the pipe after each line, or send each step's duration");
+    }
+    add_step(rank, fold, *step, fold.steps.likely_end(time, untimed),
+             event.rank && !step->agent && !header.spawned_ranks);
+  } else if (auto* part = std::get_if<protocol::Part>(&event.payload)) {
+    if (*part == protocol::Part{}) observer_.on_activity();
+    fold.steps.add(std::move(*part));
+  } else if (const auto* late = std::get_if<protocol::Late>(&event.payload)) {
+    fold.steps.add(*late);
+  } else if (const auto* device_time = std::get_if<protocol::DeviceTime>(&event.payload)) {
+    add_device_time(fold, *device_time);
+  } else if (const auto* profile = std::get_if<protocol::Profile>(&event.payload)) {
+    const bool for_one = event.rank || header.spawned_ranks;
+    add_profile(header, for_one ? std::optional(rank) : std::nullopt, profile->start);
+  } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
+    fold.steps.on_hello(*hello);
+    fold.windows.on_agent();
+    run_.has_separate_trainings = run_.has_separate_trainings || hello->is_separate;
+    run_.world_size = std::max(run_.world_size, hello->world_size.value_or(0));
+    observer_.on_activity();
+    observer_.on_hello(rank, *hello);
+  } else if (const auto* window = std::get_if<protocol::WindowUpdate>(&event.payload)) {
+    fold.windows.on_update(*window, fold.steps.training_id(window->start));
+    observer_.on_activity();
+  } else if (const auto* device = std::get_if<protocol::Device>(&event.payload)) {
+    run_.ranks[rank].device.add(*device);
+  }
+  if (fold.steps.take_overflow()) {
+    reject(rank, {"the rank has over 10,000 names", "its step and known names still count"}, "");
+  }
+}
+
+void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, store::Time time,
+                    bool rank_was_named) {
+  has_steps_ = true;
+  if (!step.duration && !step.agent) untimed_ranks_.insert(rank);
+
+  // An agent whose program takes over after several automatic steps runs its schedule anew.
+  const StageStats* before = run_.ranks[rank].stage(step.stage);
+  if (fold.steps.replaceable_steps(step.stage) > 1 && !(step.agent && step.agent->automatic)) {
+    warn(rank, "the program's own steps replace those that had been detected before them");
+    if (step.agent && step.stage == Stage::fit)
+      fold.windows.forget(fold.steps.training_id(0).attempt);
+  }
+
+  if (before != nullptr && fold.steps.has_own_training_steps() && step.stage == Stage::fit &&
+      step.agent && step.agent->automatic && run_.header.settings.start &&
+      std::abs(step.step.value_or(0) - before->last_step) > 2) {
+    warn(rank,
+         "the window counts the optimizer's steps, and those on the pipe are numbered otherwise; "
+         "call profrun.step() instead, and it will count yours");
+  }
+
+  std::optional<FoldedStep> folded = fold.steps.add(step, time, is_reporting_);
+  if (!folded) return;
+  folded->rank_was_named = rank_was_named;
+  constexpr int64_t fewest_restarts = 10;
+  const bool went_back = folded->is_first && !step.agent && step.stage == Stage::fit;
+  fold.restarts += went_back ? 1 : 0;
+  if (went_back && fold.restarts >= fewest_restarts &&
+      4 * fold.restarts > run_.ranks[rank].stages[step.stage].steps) {
+    warn(
+        rank,
+        R"(steps on the pipe keep going back, as if two processes wrote as the same rank at once; give each its own "rank")");
+  }
+  fold.windows.on_step(*folded, time);
+  observer_.on_step(*folded);
+  if (!folded->awaits_device_time)
+    watch_pace(rank, folded->id, folded->position, folded->is_first ? std::nullopt : step.duration);
+  if (slow_trigger_ && folded->is_first && step.stage == Stage::fit) slow_trigger_->forget(rank);
+}
+
+void Fold::add_device_time(RankFold& fold, const protocol::DeviceTime& time) {
+  const std::optional<DeviceTimedStep> step = fold.steps.add(time);
+  if (!step) return;
+  observer_.on_device_time(*step);
+  if (!step->is_first) watch_pace(step->rank, step->id, step->position, time.duration);
+}
+
+void Fold::watch_pace(int rank, const StepId& id, int64_t position, std::optional<Seconds> time) {
+  if (!slow_trigger_ || id.stage != Stage::fit) return;
+  if (!time || is_reporting_ || run_.disturbances.cover(id)) return;
+  const auto spell = slow_trigger_->add(rank, id.step, position, *time);
+  if (!spell) return;
+  run_.slow_spells.push_back(*spell);
+  int64_t start = 0;
+  for (const auto& [number, fold] : ranks_)
+    start = std::max(start, fold.steps.next_training_step());
+  for (auto& [number, fold] : ranks_) fold.windows.on_slow({start, start + spell->window_steps});
+  observer_.on_slow(*spell);
+}
+
+void Fold::add_profile(const store::Header& header, std::optional<int> rank, bool start) {
+  if (rank && !header.settings.ranks.contains(*rank)) return;
+  observer_.on_profile(rank, start);
+  for (auto& [number, fold] : ranks_) {
+    if (rank && number != *rank) continue;
+    if (const auto note = fold.windows.on_profile(start, fold.steps.next_training_step())) {
+      warn(number, *note);
+    }
+  }
+}
+
+void Fold::on_unknown(const std::string& event) {
+  ++run_.unknown_events;
+  if (run_.unknown_names.size() < max_unknown_names) run_.unknown_names.insert(excerpt(event));
+}
+
+void Fold::on_rejected(store::SourceId source, const protocol::Rejected& rejected,
+                       std::string_view line) {
+  if (!header_) return;
+  const int rank = rejected.rank.value_or(rank_of_pipe(*header_, source));
+  fold_of(*header_, rank);
+  reject(rank, rejected.why, line);
+}
+
+void Fold::reject(int rank, const protocol::Rejection& why, std::string_view line) {
+  Rejections& rejections = run_.ranks[rank].rejections[why.kind];
+  if (rejections.count++ == 0) rejections.first = excerpt(line);
+  if (!rejected_kinds_.insert(why.kind).second) return;
+  observer_.on_warning(fmt::format("rank {}: a line on the pipe was rejected: {}{}{}", rank,
+                                   why.kind,
+                                   why.detail.empty() ? "" : " (" + excerpt(why.detail) + ")",
+                                   line.empty() ? "" : ": " + excerpt(line)));
+}
+
+void Fold::warn(int rank, const std::string& text) {
+  if (run_.notes.find(text) == nullptr) {
+    if (++notes_ > max_notes) return;
+    observer_.on_warning(fmt::format("rank {}: {}", rank, text));
+  }
+  run_.notes[text].insert(rank);
+}
+
+}  // namespace profrun::stats

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "stats/step_fold.hpp"
+#include "stats/window_fold.hpp"
+#include "store/decoder.hpp"
+
+namespace profrun::stats {
+
+/// Folds one launcher's records into a Run. The live launcher and `profrun report` both use it,
+/// and it depends on nothing but the records, so they agree.
+class Fold : store::Decoder::Handler {
+ public:
+  Fold(Run& run, Observer& observer) : run_(run), observer_(observer) {}
+
+  void add(const store::Record& record) { decoder_.add(record); }
+
+  /// None until it has been read.
+  [[nodiscard]] const std::optional<store::Header>& header() const { return header_; }
+  [[nodiscard]] const std::optional<store::Ending>& ending() const { return ending_; }
+  [[nodiscard]] bool has_rank(int rank) const { return ranks_.contains(rank); }
+  /// Whether steps may come whose duration is the time between their arrivals.
+  [[nodiscard]] bool times_arrivals() const { return !has_steps_ || !untimed_ranks_.empty(); }
+
+ private:
+  struct RankFold {
+    StepFold steps;
+    WindowFold windows;
+    int64_t restarts = 0;  ///< How often the numbers of steps from the pipe have gone back.
+  };
+
+  void on_entry(const store::Entry& entry) override;
+  void on_event(store::SourceId source, store::Time time, protocol::Event& event,
+                int64_t untimed) override;
+  void on_unknown(const std::string& event) override;
+  void on_rejected(store::SourceId source, const protocol::Rejected& rejected,
+                   std::string_view line) override;
+
+  void add_event(const store::Header& header, int rank, store::Time time, protocol::Event& event,
+                 int64_t untimed);
+  /// Gives whether it was one of those that do not make their sender a rank.
+  bool add_remark(const store::Header& header, int rank, const protocol::Payload& payload);
+  RankFold& fold_of(const store::Header& header, int rank);
+  void add_step(int rank, RankFold& fold, protocol::Step& step, store::Time time,
+                bool rank_was_named);
+  void add_device_time(RankFold& fold, const protocol::DeviceTime& time);
+  void watch_pace(int rank, const StepId& id, int64_t position, std::optional<Seconds> time);
+  void add_profile(const store::Header& header, std::optional<int> rank, bool start);
+  void reject(int rank, const protocol::Rejection& why, std::string_view line);
+  void warn(int rank, const std::string& text);
+  void finish(const store::Header& header, const store::Ending& ending);
+
+  Run& run_;
+  Observer& observer_;
+  store::Decoder decoder_{*this};
+  std::optional<store::Header> header_;
+  std::optional<store::Ending> ending_;
+  std::map<int, RankFold> ranks_;
+  std::vector<protocol::Order> early_orders_;  ///< For ranks that have yet to appear.
+  std::set<std::string> rejected_kinds_;
+  std::set<int> untimed_ranks_;
+  /// The ranks that a launcher below us has started, as far as one that failed knew them.
+  std::pair<int, int> launched_ranks_;
+  std::optional<SlowTrigger> slow_trigger_;
+  bool has_steps_ = false;
+  bool is_reporting_ = false;
+  size_t notes_ = 0;
+};
+
+}  // namespace profrun::stats

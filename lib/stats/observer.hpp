@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "protocol/event.hpp"
+#include "stats/slow_trigger.hpp"
+#include "stats/step_id.hpp"
+
+namespace profrun::stats {
+
+/// A step with its defaults filled in, and with the metrics that were sent ahead of it.
+struct FoldedStep {
+  int rank;
+  int64_t number;
+  const protocol::Step& event;
+  int64_t pass;         ///< Rises each time the stage's steps start over.
+  bool is_first;        ///< Of an attempt.
+  bool since_launch;    ///< Its duration runs from the launch, for want of a better start.
+  bool rank_was_named;  ///< By a program that may speak for more ranks than have been seen.
+  std::optional<int64_t> consumed_samples;
+  int64_t position = 0;  ///< Like `number` in training, but it never goes back.
+  StepId id;
+  bool awaits_device_time = false;  ///< Its duration is the host's, and a DeviceTimedStep follows.
+};
+
+/// Follows each step that awaits one, also if its time never came: then it has no duration.
+struct DeviceTimedStep {
+  int rank;
+  StepId id;
+  int64_t pass;  ///< These three are as in FoldedStep.
+  int64_t position;
+  bool is_first;
+  const protocol::DeviceTime& time;
+};
+
+/// Metrics that a step has promised.
+struct LateMetrics {
+  int rank;
+  StepId id;
+  int64_t pass;
+  int64_t settled;  ///< How many promised metrics have now come, or never will.
+  const std::vector<protocol::Metric>& metrics;
+};
+
+/// Follows a run while it is folded.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  virtual void on_hello(int /*rank*/, const protocol::Hello& /*hello*/) {}
+  virtual void on_step(const FoldedStep& /*step*/) {}
+  virtual void on_late(const LateMetrics& /*late*/) {}
+  virtual void on_device_time(const DeviceTimedStep& /*step*/) {}
+  virtual void on_exit(int /*rank*/, const protocol::Exit& /*exit*/) {}
+  /// The rank's agent has begun or ceased to hold it up.
+  virtual void on_stall(int /*rank*/, bool /*on*/) {}
+  /// Something other than a step shows that the job is getting on.
+  virtual void on_activity() {}
+  /// The rank's steps so far were automatic ones, and no longer count.
+  virtual void on_replaced(int /*rank*/, protocol::Stage /*stage*/) {}
+  /// A `profile` event, which the agents have yet to hear of.
+  virtual void on_profile(std::optional<int> /*rank*/, bool /*start*/) {}
+  /// --capture-slow wants a window, which the agents have yet to hear of.
+  virtual void on_slow(const SlowSpell& /*spell*/) {}
+  /// A window is ready for its report.
+  virtual void on_window_done() {}
+  /// Each is given once.
+  virtual void on_warning(const std::string& /*text*/) {}
+};
+
+}  // namespace profrun::stats

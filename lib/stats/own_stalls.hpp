@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "protocol/event.hpp"
+#include "store/entries.hpp"
+
+namespace profrun::stats {
+
+/// The latest long times in which an agent held its rank up, to open or close a window.
+class OwnStalls {
+ public:
+  void add(int rank, const protocol::Stall& stall);
+
+  /// If a rank gave up waiting during one of them, has the failure say that profrun caused it.
+  void own_up_to(store::Failure& failure) const;
+
+ private:
+  struct Stall {
+    int rank = 0;
+    store::Time began{};
+    std::optional<store::Time> ended;  ///< None if it goes on, or the rank was killed in it.
+  };
+
+  std::vector<Stall> stalls_;
+};
+
+}  // namespace profrun::stats

@@ -1,0 +1,180 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "stats/by_name.hpp"
+#include "stats/own_stalls.hpp"
+#include "stats/series.hpp"
+#include "stats/slow_trigger.hpp"
+#include "stats/step_times.hpp"
+#include "store/entries.hpp"
+
+/// All that is known of a run, in memory that does not grow with its length.
+namespace profrun::stats {
+
+using protocol::Stage;
+
+/// In order of time, as far as steps can tell.
+struct Moment {
+  int64_t position = 0;  ///< In training, counted on where the steps start over.
+  Stage stage = Stage::fit;
+  int64_t step = 0;
+  auto operator<=>(const Moment&) const = default;
+};
+
+/// `mean`, `min` and `max` are of the finite numbers, and mean nothing while there is none.
+struct MetricStats {
+  protocol::Value last;
+  int64_t finite = 0;
+  int64_t non_finite = 0;
+  long double sum = 0;
+  double min = 0;
+  double max = 0;
+  std::optional<Moment> first_non_finite;
+
+  void add(const protocol::Value& value, const Moment& when = {});
+  [[nodiscard]] double mean() const { return static_cast<double>(sum / finite); }
+};
+
+struct RangeStats {
+  int64_t calls = 0;
+  Seconds total{};
+  bool is_phase = true;  ///< Until the program times something under this name.
+  /// Over the steps that were steady, as far as was known when they arrived.
+  Seconds steady{};
+};
+
+struct StageStats {
+  int64_t steps = 0;
+  int64_t first_step = 0;
+  int64_t last_step = 0;
+  int64_t skipped = 0;
+  std::optional<int64_t> epoch;
+  std::optional<int64_t> total;
+  bool automatic = false;
+  StepTimes times;  ///< The GPU's, for steps that ran on one.
+  /// The host's times of all steps, if any ran on a GPU.
+  std::optional<StepTimes> host_times;
+  int64_t device_timed_steps = 0;
+  int64_t untimed_steps = 0;  ///< Ran on a GPU, and their time never came.
+  int64_t steps_with_untimed_waits = 0;
+  int64_t steady_steps = 0;  ///< Those in the ranges' `steady`.
+  /// Seconds over the training steps but the first, with and without the waiting for other ranks.
+  Series time_series;
+  Series busy_series;
+  Seconds evaluation{};  ///< Between steps, and in none of them.
+  int64_t samples = 0;   ///< In the global batches of `sampled_steps`.
+  int64_t sampled_steps = 0;
+  ByName<MetricStats> metrics;
+  ByName<RangeStats> ranges;
+  ByName<Tally> device_phases;
+
+  /// Known if every step since step 0 had a known batch.
+  [[nodiscard]] std::optional<int64_t> consumed_samples() const;
+};
+
+struct Window {
+  /// When a step of a program that only writes to the pipe ran.
+  struct PipeStep {
+    int64_t step;
+    store::Time start;
+    store::Time duration;
+  };
+
+  /// `end` is always the real one: of an open window, so far.
+  protocol::WindowUpdate update;
+  bool abandoned = false;  ///< Its process is gone, and never closed it.
+  std::string trace;       ///< Below the run directory; empty until there is one to be had.
+  std::string scratch;     ///< Where the agent left its files.
+  std::vector<PipeStep> pipe_steps;
+  StepId first;  ///< Gives the attempt and the lap of its steps.
+  bool has_step = false;
+
+  [[nodiscard]] int64_t start() const { return update.start; }
+  [[nodiscard]] int64_t end() const { return update.end.value_or(update.start); }
+  /// Whether it has any step of the window that --start and --end ask for.
+  [[nodiscard]] bool meets_schedule(const protocol::Settings& settings) const {
+    // It may hold only a part of its first step.
+    return settings.start && std::max(end(), start() + 1) > settings.start &&
+           start() < settings.end.value_or(INT64_MAX);
+  }
+  [[nodiscard]] bool is_lost() const { return abandoned && trace.empty(); }
+  [[nodiscard]] bool is_open() const { return update.state == protocol::WindowState::open; }
+};
+
+struct Rejections {
+  int64_t count = 0;
+  std::string first;  ///< The first such line, cut short.
+};
+
+/// NVML's readings of a rank's GPU.
+struct DeviceStats {
+  int64_t readings = 0;
+  std::optional<int64_t> peak_memory;
+  std::optional<int64_t> total_memory;
+  MetricStats watts;
+  int64_t clock_readings = 0;
+  std::map<std::string, int64_t> throttled;  ///< In how many of those each reason held.
+  /// The reasons that no healthy GPU has: all but a power cap at the default limit.
+  std::set<std::string> faults;
+  /// The share of the full clock that those took, summed over `timed_readings`.
+  double clock_lost = 0;
+  int64_t timed_readings = 0;
+  MetricStats busy_megahertz;  ///< Over the readings in which the GPU was not idle.
+  int64_t max_megahertz = 0;
+  std::string problem;
+
+  void add(const protocol::Device& reading);
+};
+
+struct Rank {
+  std::string host;
+  std::map<Stage, StageStats> stages;
+  std::vector<Window> windows;
+  DeviceStats device;
+  std::map<std::string, Rejections> rejections;  ///< By kind.
+  int64_t dropped_events = 0;
+  int64_t attempts = 0;            ///< The agents that have been this rank, one after the other.
+  bool has_whole_journal = false;  ///< It has its ending, and is not damaged.
+
+  [[nodiscard]] int64_t rejected_lines() const;
+  /// Null if the stage has no step.
+  [[nodiscard]] const StageStats* stage(Stage stage) const;
+};
+
+struct Run {
+  store::Header header;
+  std::optional<store::Ending> ending;
+  std::map<int, Rank> ranks;
+  Disturbances disturbances;
+  std::vector<SlowSpell> slow_spells;
+  /// The first few training metrics, over all ranks: those of detected steps, and of the program's.
+  ByName<Series> automatic_series;
+  ByName<Series> own_series;
+  ByName<std::set<int>> notes;  ///< Warnings, and the ranks that gave each.
+  std::string idle_cause;       ///< Why a process that saw no step thinks it saw none.
+  /// Events of names that this version does not know, and the first few of those names.
+  int64_t unknown_events = 0;
+  std::set<std::string> unknown_names;
+  OwnStalls own_stalls;
+  bool has_separate_trainings = false;  ///< Some ranks ran side by side without being one job.
+  bool is_whole_job = true;  ///< False for one launcher's view of a job that has several.
+  int missing_launchers = 0;
+  std::vector<std::string> damaged_journals;
+  int64_t world_size = 0;  ///< Zero if nobody has said.
+
+  [[nodiscard]] bool is_complete() const {
+    return ending && ending->complete && missing_launchers == 0 && damaged_journals.empty();
+  }
+  /// Those of the job from which nothing was heard.
+  [[nodiscard]] std::vector<int> missing_ranks() const;
+  [[nodiscard]] bool has_steps() const;
+  /// Windows disturb training steps only.
+  [[nodiscard]] const Disturbances& disturbances_of(Stage stage) const;
+};
+
+}  // namespace profrun::stats

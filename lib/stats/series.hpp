@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+namespace profrun::stats {
+
+/// A value over the steps, for charts, in bounded memory. Bins double in width as the run grows,
+/// and keep their extremes, so that no spike is lost.
+class Series {
+ public:
+  struct Bin {
+    double sum = 0;
+    int64_t count = 0;  ///< Of finite values.
+    float min = std::numeric_limits<float>::infinity();
+    float max = -std::numeric_limits<float>::infinity();
+    bool has_non_finite = false;
+
+    void operator+=(const Bin& other);
+    [[nodiscard]] double mean() const { return sum / static_cast<double>(count); }
+  };
+
+  void add(int64_t position, double value);
+  void operator+=(const Series& other);
+
+  [[nodiscard]] const std::vector<Bin>& bins() const { return bins_; }
+  /// The position at which a bin begins.
+  [[nodiscard]] int64_t start(size_t bin) const {
+    return (first_ + static_cast<int64_t>(bin)) * width();
+  }
+  [[nodiscard]] int64_t width() const { return int64_t{1} << shift_; }
+
+ private:
+  Bin& at(int64_t position);
+  void widen();
+
+  std::vector<Bin> bins_;
+  int64_t first_ = 0;
+  unsigned shift_ = 0;
+};
+
+}  // namespace profrun::stats

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+
+#include "protocol/event.hpp"
+
+namespace profrun::stats {
+
+/// A rank's steps have stayed slow, and --capture-slow asks for a window.
+struct SlowSpell {
+  int rank = 0;
+  int64_t first = 0;
+  int64_t last = 0;
+  protocol::Seconds time{};  ///< Of the fastest of those steps.
+  protocol::Seconds median{};
+  int64_t window_steps = 0;
+};
+
+/// The rule behind --capture-slow, for the ranks of one launcher.
+class SlowTrigger {
+ public:
+  SlowTrigger(double factor, std::optional<int64_t> window_steps);
+
+  /// Takes the steps of the steady state only. `position` is as in FoldedStep.
+  std::optional<SlowSpell> add(int rank, int64_t step, int64_t position, protocol::Seconds time);
+  /// The rank's steps count anew.
+  void forget(int rank) { paces_.erase(rank); }
+
+ private:
+  struct Pace {
+    std::deque<protocol::Seconds> recent;
+    SlowSpell spell;
+    int slow_steps = 0;
+  };
+
+  double factor_;
+  int64_t window_steps_;
+  std::map<int, Pace> paces_;
+  std::optional<int64_t> last_window_;  ///< The position of its first step.
+  int windows_ = 0;
+};
+
+}  // namespace profrun::stats

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "protocol/names.hpp"
+
+namespace profrun::stats {
+
+/// Names one step of a job, alike on all ranks. Numbers alone repeat: after a restart, and in each
+/// fit() of a process.
+struct StepId {
+  uint32_t attempt = 0;  ///< Which life of the rank's process.
+  uint32_t lap = 0;      ///< Rises with each fit(), and when the steps start from the beginning.
+  protocol::Stage stage = protocol::Stage::fit;
+  int64_t step = 0;
+  auto operator<=>(const StepId&) const = default;
+
+  /// Another step of the same lap.
+  [[nodiscard]] StepId with_step(int64_t number) const { return {attempt, lap, stage, number}; }
+};
+
+}  // namespace profrun::stats

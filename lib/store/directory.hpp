@@ -1,0 +1,74 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/entries.hpp"
+#include "sys/fd.hpp"
+
+namespace profrun::store {
+
+inline constexpr const char* default_parent = "profrun-out";
+inline constexpr const char* default_directory = "profrun-out/latest";
+/// Begins a run id that is made of a master's address.
+inline constexpr const char* rendezvous_prefix = "rendezvous-";
+
+/// Where things are in a run directory.
+struct Directory {
+  std::filesystem::path root;
+
+  [[nodiscard]] std::filesystem::path events() const { return root / "events"; }
+  [[nodiscard]] std::filesystem::path traces() const { return root / "traces"; }
+  [[nodiscard]] std::filesystem::path logs() const { return root / "logs"; }
+  [[nodiscard]] std::filesystem::path log(int rank) const {
+    return logs() / ("rank-" + std::to_string(rank) + ".output.log");
+  }
+  /// Of the launcher that has this rank first.
+  [[nodiscard]] std::filesystem::path stacks_log(int rank) const {
+    return logs() / ("rank-" + std::to_string(rank) + ".stacks.log");
+  }
+  [[nodiscard]] std::filesystem::path summary_text() const { return root / "summary.txt"; }
+  [[nodiscard]] std::filesystem::path summary_json() const { return root / "summary.json"; }
+  [[nodiscard]] std::filesystem::path html() const { return root / "report.html"; }
+  [[nodiscard]] std::filesystem::path report(protocol::Stage stage, const std::string& filename,
+                                             int rank) const;
+
+  /// One for each launcher.
+  [[nodiscard]] std::vector<std::filesystem::path> journals() const;
+  /// Continues a journal with what its launcher could not write there.
+  static std::filesystem::path recovered_journal(const std::filesystem::path& journal);
+};
+
+/// None if the journal was cut before the end of its first entry, or cannot be read.
+std::optional<Header> read_header(const std::filesystem::path& journal);
+/// Whether the launcher that writes this journal is still there.
+bool is_live(const std::filesystem::path& journal);
+
+/// A run directory made ready for a new run.
+struct Claim {
+  Directory directory;
+  std::filesystem::path shown;  ///< How to name it to the user.
+  std::filesystem::path journal_path;
+  sys::Fd journal;  ///< Empty, and locked for as long as it is open.
+  sys::Fd turn;
+};
+
+/// Waits until no other process is claiming the directory or writing its reports, and keeps them
+/// out for as long as the result is open. Where a file system has no locks, all go ahead.
+sys::Fd lock_directory(const Directory& directory);
+/// Lets the next launcher in, once the journal has its first entry and so says whose it is.
+void unlock_directory(const Claim& claim);
+/// From now on, the launcher no longer counts as live.
+void retire(const Claim& claim);
+
+/// Takes `output`, or else a new folder below profrun-out. An earlier run there moves to
+/// previous/, and another launcher of the same run is joined. Throws std::runtime_error with the
+/// cause and the way out.
+Claim claim_directory(const std::optional<std::string>& output, const Header& header);
+
+/// The date, the time and a random part.
+std::string new_run_id();
+
+}  // namespace profrun::store

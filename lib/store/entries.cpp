@@ -1,0 +1,132 @@
+#include "store/entries.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "store/secrets.hpp"
+
+namespace profrun::store {
+namespace {
+
+using Json = nlohmann::json;
+
+Json describe(const Header& header) {
+  return {{"entry", "header"},
+          {"run_id", header.run_id},
+          {"command", header.command},
+          {"host", header.host},
+          {"scratch", header.scratch},
+          {"started", header.started.count()},
+          {"filename", header.filename},
+          {"gzip", header.gzip},
+          {"adapters", header.adapters},
+          {"settings", Json::parse(protocol::to_json_text(header.settings))},
+          {"pipe_ranks", header.pipe_ranks},
+          {"spawned_ranks", header.spawned_ranks},
+          {"launchers", header.launchers},
+          {"launcher", header.launcher.value_or(-1)},
+          {"capture_slow", header.capture_slow.value_or(0)},
+          {"exit_after_window", header.exit_after_window},
+          {"strict", header.strict},
+          {"fail_if", header.fail_if}};
+}
+
+Header read_header(const Json& json) {
+  // Earlier releases wrote it as it was.
+  const Secrets command(json.at("command").get<std::vector<std::string>>());
+  Header header{.run_id = json.at("run_id"),
+                .command = command.masked_command(),
+                .host = json.at("host"),
+                .scratch = json.at("scratch"),
+                .started = Time(json.at("started").get<int64_t>()),
+                .filename = json.at("filename"),
+                .gzip = json.at("gzip"),
+                .adapters = json.at("adapters"),
+                .settings = protocol::settings_from_json_text(json.at("settings").dump()),
+                .pipe_ranks = json.at("pipe_ranks").get<std::vector<int>>(),
+                .spawned_ranks = json.at("spawned_ranks"),
+                .launchers = json.at("launchers"),
+                .exit_after_window = json.value("exit_after_window", false),
+                .strict = json.value("strict", false),
+                .fail_if = json.value("fail_if", std::vector<std::string>())};
+  if (const double factor = json.value("capture_slow", 0.0); factor > 0)
+    header.capture_slow = factor;
+  if (const int place = json.at("launcher"); place >= 0) header.launcher = place;
+  // The name becomes part of the paths of reports.
+  if (header.pipe_ranks.empty() || header.filename.find('/') != std::string::npos ||
+      header.started < Time{}) {
+    throw std::invalid_argument("not a header");
+  }
+  return header;
+}
+
+Json describe(const protocol::Order& order) {
+  Json json = {{"entry", "order"}, {"ranks", order.ranks.text()}};
+  if (order.start) json["start"] = *order.start;
+  if (order.end) json["end"] = *order.end;
+  return json;
+}
+
+protocol::Order read_order(const Json& json) {
+  protocol::Order order{.ranks = protocol::RankSet::parse(json.at("ranks").get<std::string>())};
+  if (json.contains("start")) order.start = json["start"].get<int64_t>();
+  if (json.contains("end")) order.end = json["end"].get<int64_t>();
+  return order;
+}
+
+Json describe(const Reporting& reporting) { return {{"entry", "reporting"}, {"on", reporting.on}}; }
+
+Json describe(const Ending& ending) {
+  Json json = {{"entry", "ending"},
+               {"exit_code", ending.exit_code},
+               {"complete", ending.complete},
+               {"stopped_after_window", ending.stopped_after_window}};
+  if (const auto& failure = ending.failure) {
+    json["failure"] = {{"rank", failure->rank},
+                       {"reason", failure->reason},
+                       {"message", failure->message},
+                       {"details", failure->details},
+                       {"is_consequence", failure->is_consequence},
+                       {"place", failure->place}};
+    if (failure->gave_up_at) json["failure"]["gave_up_at"] = failure->gave_up_at->count();
+  }
+  return json;
+}
+
+Ending read_ending(const Json& json) {
+  Ending ending{.exit_code = json.at("exit_code"),
+                .complete = json.at("complete"),
+                .stopped_after_window = json.value("stopped_after_window", false)};
+  if (json.contains("failure")) {
+    const Json& failure = json["failure"];
+    ending.failure = {
+        failure.at("rank"),           failure.at("reason"),
+        failure.at("message"),        failure.at("details").get<std::vector<std::string>>(),
+        failure.at("is_consequence"), failure.value("place", "")};
+    if (failure.contains("gave_up_at"))
+      ending.failure->gave_up_at = Time(std::max<int64_t>(failure["gave_up_at"].get<int64_t>(), 0));
+  }
+  return ending;
+}
+
+}  // namespace
+
+std::string to_line(const Entry& entry) {
+  const Json json = std::visit([](const auto& each) { return describe(each); }, entry);
+  return "\n" + json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::optional<Entry> entry_from_line(std::string_view line) {
+  try {
+    const Json json = Json::parse(line);
+    const Json& kind = json.at("entry");
+    if (kind == "header") return read_header(json);
+    if (kind == "order") return read_order(json);
+    if (kind == "reporting") return Reporting{json.at("on")};
+    if (kind == "ending") return read_ending(json);
+    return std::nullopt;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace profrun::store

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "protocol/control_page.hpp"
+#include "protocol/settings.hpp"
+#include "store/record.hpp"
+
+/// What the launcher itself puts into the journal. These never pass through a pipe.
+namespace profrun::store {
+
+/// The first entry of every journal.
+struct Header {
+  std::string run_id;
+  std::vector<std::string> command;  ///< Its secrets are masked.
+  std::string host;
+  std::string scratch;
+  Time started{};
+  std::string filename = "profile";
+  bool gzip = true;
+  bool adapters = true;
+  protocol::Settings settings;
+  std::vector<int> pipe_ranks = {0};  ///< Whose each pipe is, unless an event says otherwise.
+  bool spawned_ranks = false;         ///< Whether --nproc-per-node started them.
+  int launchers = 1;                  ///< In the whole job.
+  std::optional<int> launcher;        ///< This one's place among them, if it is known.
+  std::optional<double> capture_slow;
+  bool exit_after_window = false;
+  bool strict = false;
+  std::vector<std::string> fail_if;
+};
+
+struct Failure {
+  int rank = 0;
+  std::string reason;  ///< "exit", "signal", "exception" or "hang".
+  std::string message;
+  std::vector<std::string> details;  ///< Lines: the traceback, and who else fell.
+  bool is_consequence = false;       ///< Of something on another node, as far as one can tell.
+  std::string place;                 ///< Of a hang: the rank's file and line.
+  std::optional<Time> gave_up_at{};  ///< If it may have ended because it waited too long.
+};
+
+/// The last entry.
+struct Ending {
+  int exit_code = 0;  ///< Before any gate.
+  std::optional<Failure> failure;
+  bool complete = true;  ///< False if the launcher was killed, and its other half wrote this.
+  bool stopped_after_window = false;
+};
+
+/// The launcher has begun or ceased to write reports beside the job.
+struct Reporting {
+  bool on = false;
+};
+
+using Entry = std::variant<Header, protocol::Order, Reporting, Ending>;
+
+/// With newlines.
+std::string to_line(const Entry& entry);
+/// None if the line is damaged, or of a kind that this version does not know.
+std::optional<Entry> entry_from_line(std::string_view line);
+
+}  // namespace profrun::store

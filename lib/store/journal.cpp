@@ -1,0 +1,180 @@
+#include "store/journal.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <array>
+#include <charconv>
+#include <stdexcept>
+
+#include "sys/fd.hpp"
+
+namespace profrun::store {
+namespace {
+
+constexpr std::string_view magic = "profrun journal ";
+/// More than the launcher takes from a pipe at once.
+constexpr size_t longest_piece = size_t{1} << 20U;
+constexpr int gzip_window = 15 + 16;
+
+Bytef* as_bytes(const char* text) { return reinterpret_cast<Bytef*>(const_cast<char*>(text)); }
+
+template <typename Number>
+bool take_number(std::string_view& text, Number& number) {
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  text.remove_prefix(std::min(static_cast<size_t>(stop - text.data()) + 1, text.size()));
+  return error == std::errc();
+}
+
+}  // namespace
+
+JournalWriter::JournalWriter(int fd) : fd_(fd), stream_(std::make_unique<z_stream>()) {
+  if (deflateInit2(stream_.get(), 2, Z_DEFLATED, gzip_window, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  pack(fmt::format("{}{}\n", magic, journal_format), Z_NO_FLUSH);
+}
+
+JournalWriter::~JournalWriter() { deflateEnd(stream_.get()); }
+
+void JournalWriter::add(const Record& record) {
+  uint64_t& end = ends_[record.source];
+  pack(fmt::format("{} {} {} {}\n", record.source, record.offset - end,
+                   (record.time - last_time_).count(), record.bytes.size()),
+       Z_NO_FLUSH);
+  pack(record.bytes, Z_NO_FLUSH);
+  end = record.offset + record.bytes.size();
+  last_time_ = record.time;
+}
+
+void JournalWriter::flush() { pack({}, Z_SYNC_FLUSH); }
+void JournalWriter::finish() { pack({}, Z_FINISH); }
+
+void JournalWriter::pack(std::string_view bytes, int mode) {
+  stream_->next_in = as_bytes(bytes.begin());
+  stream_->avail_in = static_cast<uInt>(bytes.size());
+  std::array<char, 32768> packed;
+  do {
+    stream_->next_out = as_bytes(packed.data());
+    stream_->avail_out = packed.size();
+    deflate(stream_.get(), mode);
+    if (!sys::write_all(fd_, {packed.data(), packed.size() - stream_->avail_out})) {
+      sys::throw_errno("the journal cannot be written");
+    }
+  } while (stream_->avail_out == 0);
+}
+
+struct JournalReader::Input {
+  z_stream stream{};
+  off_t offset = 0;
+  std::string packed;
+  std::string record;
+  std::array<char, 32768> plain;
+  int result = Z_OK;
+  bool ended = false;
+};
+
+JournalReader::JournalReader(const std::filesystem::path& path)
+    : path_(path), input_(std::make_unique<Input>()) {
+  sys::open_fd(path, O_RDONLY);
+  if (inflateInit2(&input_->stream, gzip_window) != Z_OK) throw std::bad_alloc();
+}
+
+JournalReader::~JournalReader() { inflateEnd(&input_->stream); }
+
+bool JournalReader::is_whole() const { return input_->result == Z_STREAM_END; }
+bool JournalReader::is_damaged() const { return input_->result == Z_DATA_ERROR; }
+
+bool JournalReader::fill() {
+  Input& input = *input_;
+  while (unread_.empty() && !input.ended) {
+    if (input.stream.avail_in == 0) {
+      // Opened for each block: a job may have more journals than a process may have open files.
+      input.packed = sys::read_at(sys::try_open_fd(path_, O_RDONLY).get(), input.offset, 32768);
+      input.offset += static_cast<off_t>(input.packed.size());
+      input.stream.next_in = as_bytes(input.packed.data());
+      input.stream.avail_in = static_cast<uInt>(input.packed.size());
+    }
+    input.stream.next_out = as_bytes(input.plain.data());
+    input.stream.avail_out = static_cast<uInt>(input.plain.size());
+    const int result = inflate(&input.stream, Z_NO_FLUSH);
+    if (result == Z_DATA_ERROR && input.stream.total_out == 0) {
+      throw std::runtime_error(path_.string() + " is not a profrun journal");
+    }
+    input.result = result;
+    input.ended = result != Z_OK;
+    unread_ = {input.plain.data(), input.plain.size() - input.stream.avail_out};
+  }
+  return !unread_.empty();
+}
+
+bool JournalReader::read_line(std::string& line) {
+  constexpr size_t longest = 100;
+  while (line.size() < longest && fill()) {
+    const char next = unread_.front();
+    unread_.remove_prefix(1);
+    if (next == '\n') return true;
+    line += next;
+  }
+  return false;
+}
+
+bool JournalReader::read_header() {
+  std::string line;
+  if (!checked_) {
+    const bool whole = read_line(line);
+    if (!magic.starts_with(line.substr(0, magic.size()))) {
+      throw std::runtime_error(path_.string() + " is not a profrun journal");
+    }
+    if (!whole) return false;
+    if (line != fmt::format("{}{}", magic, journal_format)) {
+      throw std::runtime_error(path_.string() + " has a later format; upgrade profrun to read it");
+    }
+    checked_ = true;
+    line.clear();
+  }
+  if (!read_line(line)) return false;
+  std::string_view fields = line;
+  uint64_t skipped = 0;
+  int64_t elapsed = 0;
+  if (!take_number(fields, current_.source) || !take_number(fields, skipped) ||
+      !take_number(fields, elapsed) || !take_number(fields, remaining_)) {
+    return false;
+  }
+  // Times in nanoseconds must not overflow.
+  constexpr int64_t latest = int64_t{1} << 52U;
+  if (elapsed < -current_.time.count() || elapsed > latest - current_.time.count()) return false;
+  ends_[current_.source] += skipped;
+  current_.time += Time(elapsed);
+  return true;
+}
+
+bool JournalReader::next(Record& record) {
+  while (remaining_ == 0) {
+    if (read_header()) continue;
+    remaining_ = 0;
+    // The checksum is at the end.
+    for (unread_ = {}; fill();) unread_ = {};
+    return false;
+  }
+  // Whole, as the launcher saw it: which steps arrived together decides their times.
+  std::string& bytes = input_->record;
+  bytes.clear();
+  while (remaining_ > 0 && bytes.size() < longest_piece && fill()) {
+    const std::string_view piece = unread_.substr(0, remaining_);
+    bytes += piece;
+    unread_.remove_prefix(piece.size());
+    remaining_ -= piece.size();
+  }
+  if (bytes.empty()) return false;
+  uint64_t& end = ends_[current_.source];
+  current_.offset = end;
+  current_.bytes = bytes;
+  end += current_.bytes.size();
+  record = current_;
+  return true;
+}
+
+}  // namespace profrun::store

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "store/record.hpp"
+
+struct z_stream_s;
+
+/// A journal is one gzip stream: the line "profrun journal 1", then for each record the line
+/// "<source> <bytes skipped> <microseconds since the last record> <size>" and its bytes. Deflate
+/// decodes up to any cut, so a torn write costs only what follows it.
+namespace profrun::store {
+
+inline constexpr int journal_format = 1;
+
+/// Methods throw std::system_error when the file cannot be written.
+class JournalWriter {
+ public:
+  /// Does not own `fd`.
+  explicit JournalWriter(int fd);
+  JournalWriter(const JournalWriter&) = delete;
+  JournalWriter& operator=(const JournalWriter&) = delete;
+  ~JournalWriter();
+
+  void add(const Record& record);
+  /// Makes all that was added readable.
+  void flush();
+  void finish();
+
+ private:
+  void pack(std::string_view bytes, int mode);
+
+  int fd_;
+  std::unique_ptr<z_stream_s> stream_;
+  std::map<SourceId, uint64_t> ends_;
+  Time last_time_{};
+};
+
+/// Reads a journal as far as it is intact.
+class JournalReader {
+ public:
+  /// Throws std::runtime_error if the file cannot be opened.
+  explicit JournalReader(const std::filesystem::path& path);
+  JournalReader(const JournalReader&) = delete;
+  JournalReader& operator=(const JournalReader&) = delete;
+  ~JournalReader();
+
+  /// The record's bytes are valid until the next call. A long record comes in several pieces.
+  /// Throws std::runtime_error if the file is no journal, or one of a later format.
+  bool next(Record& record);
+  /// Once next() has given false: whether the writer had finished the file, and it is unharmed.
+  [[nodiscard]] bool is_whole() const;
+  /// Likewise: whether its bytes were altered, rather than cut off.
+  [[nodiscard]] bool is_damaged() const;
+
+ private:
+  bool fill();
+  bool read_line(std::string& line);
+  bool read_header();
+
+  struct Input;
+  std::filesystem::path path_;
+  std::unique_ptr<Input> input_;
+  std::string_view unread_;
+  bool checked_ = false;
+  std::map<SourceId, uint64_t> ends_;
+  Record current_;
+  uint64_t remaining_ = 0;
+};
+
+}  // namespace profrun::store

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace profrun::store {
+
+/// Since the Unix epoch.
+using Time = std::chrono::microseconds;
+
+/// Source 0 is the launcher. The pipes follow in order, and then the spill files.
+using SourceId = uint32_t;
+inline constexpr SourceId launcher_source = 0;
+
+/// A piece of one source's bytes, exactly as it arrived: it may begin and end inside a line.
+struct Record {
+  SourceId source = launcher_source;
+  uint64_t offset = 0;  ///< In the source's stream. Bytes seen twice are read once.
+  Time time{};          ///< Of arrival; zero if that is not known.
+  std::string_view bytes;
+};
+
+using RecordSink = std::function<void(const Record&)>;
+
+}  // namespace profrun::store
