@@ -42,7 +42,7 @@ profrun_library(agent
   PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
 
 profrun_library(store
-  PUBLIC profrun_protocol profrun_sys
+  PUBLIC profrun_protocol profrun_sys profrun_trace
   PRIVATE ${json} ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
 
 profrun_library(stats
@@ -56,6 +56,14 @@ profrun_library(analysis
 profrun_library(report
   PUBLIC profrun_analysis
   PRIVATE ${json} ${PROFRUN_FMT})
+
+profrun_library(gates
+  PUBLIC profrun_report
+  PRIVATE ${json} ${PROFRUN_FMT})
+
+profrun_library(progress
+  PUBLIC profrun_analysis
+  PRIVATE ${PROFRUN_FMT})
 
 profrun_library(launch
   PUBLIC profrun_analysis

@@ -8,7 +8,8 @@ include(GoogleTest)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE
-  profrun_agent profrun_launch profrun_report nlohmann_json::nlohmann_json ZLIB::ZLIB GTest::gtest_main)
+  profrun_agent profrun_launch profrun_gates profrun_progress profrun_report
+  nlohmann_json::nlohmann_json ZLIB::ZLIB GTest::gtest_main)
 # Assertions take long to optimize, and gain nothing from it.
 target_compile_options(unit_tests PRIVATE -O0)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
@@ -22,7 +23,7 @@ target_link_libraries(c_bench PRIVATE profrun::profrun)
 add_executable(racing_client e2e/programs/racing_client.cpp)
 target_link_libraries(racing_client PRIVATE profrun::profrun Threads::Threads ${CMAKE_DL_LIBS})
 
-# Without libFuzzer they are only compiled, so that they cannot rot.
+# Without libFuzzer the fuzzers are only compiled, so that they keep up with the code.
 foreach(name protocol journal trace)
   if(PROFRUN_SANITIZE MATCHES fuzzer)
     add_executable(${name}_fuzzer fuzz/${name}_fuzzer.cpp)
@@ -30,7 +31,7 @@ foreach(name protocol journal trace)
   else()
     add_library(${name}_fuzzer OBJECT fuzz/${name}_fuzzer.cpp)
   endif()
-  target_link_libraries(${name}_fuzzer PRIVATE profrun_report ZLIB::ZLIB)
+  target_link_libraries(${name}_fuzzer PRIVATE profrun_gates profrun_progress profrun_report ZLIB::ZLIB)
 endforeach()
 
 # The simulated device is written against the record types of CUDA 12.8 and later.

@@ -1,14 +1,15 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(profrun ${sources})
 target_link_libraries(profrun PRIVATE
-  profrun_launch profrun_report profrun_capture CLI11::CLI11 ${PROFRUN_FMT})
+  profrun_launch profrun_gates profrun_progress profrun_report profrun_capture
+  CLI11::CLI11 ${PROFRUN_FMT})
 target_link_options(profrun PRIVATE LINKER:--as-needed)
 target_compile_definitions(profrun PRIVATE
   PROFRUN_VERSION="${PROJECT_VERSION}" PROFRUN_PYTHON_DIR="${PROFRUN_PYTHON_DIR}")
 set_target_properties(profrun PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(profrun profrun_python)
 if(NOT PROFRUN_GLIBC AND NOT SKBUILD)
-  # fmt may be one that the loader does not look for, such as a conda environment's.
+  # libfmt may be where the dynamic loader does not look, such as in a conda environment.
   set_target_properties(profrun PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 if(SKBUILD)

@@ -2,8 +2,7 @@
 
 #include "commands.hpp"
 #include "output_format.hpp"
-#include "report/assessment.hpp"
-#include "report/comparison_report.hpp"
+#include "report/reports.hpp"
 #include "stats/replay.hpp"
 #include "sys/files.hpp"
 
@@ -14,7 +13,8 @@ namespace fs = std::filesystem;
 
 bool is_run(const fs::path& path) { return !store::Directory{path}.journals().empty(); }
 
-/// The run at `path`, or those in it. The link `latest` is one of them over again.
+/// The run at `path`, or the runs in that folder. Paths are resolved, so that the run which the
+/// link `latest` points to counts once.
 std::set<fs::path> runs_at(const fs::path& path) {
   if (!fs::exists(path))
     throw std::runtime_error(path.string() + " does not exist; name a run directory");
@@ -39,7 +39,8 @@ analysis::Side read_side(const fs::path& path) {
   for (const fs::path& root : runs_at(path)) {
     const store::Directory directory{root};
     const stats::Run run = stats::replay(directory.journals());
-    // A zipped artifact has a copy where the link was.
+    // Zipping a folder, as for a CI artifact, turns the link `latest` into a second copy of its
+    // run.
     if (!seen.emplace(run.header.run_id, run.header.started).second) continue;
     const report::Traces traces = report::gather_traces(run, directory);
     side.emplace_back(run, report::gpu_lookup(traces));
@@ -63,19 +64,18 @@ int compare_command(const Words& words) {
                          text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0)), true);
                    });
   arguments.flag("--strict", strict, "Exit 3 also when it is undecided");
-  OutputFormat format(arguments);
+  OutputFormat output(arguments);
   const std::optional<Words> paths = arguments.parse(words);
   if (!paths) return 0;
-  const OutputFormat::Kind kind = format.kind();
+  output.check();
   if (paths->size() != 2)
     throw std::invalid_argument("compare takes two paths, BASE and NEW; see --help");
 
   analysis::Side base = read_side(paths->front());
   const analysis::Comparison result =
       analysis::compare(std::move(base), read_side(paths->back()), threshold / 100);
-  print(kind == OutputFormat::json       ? report::comparison_json(result)
-        : kind == OutputFormat::markdown ? report::comparison_markdown(result)
-                                         : report::comparison_text(result));
+  print(output.is_json() ? report::comparison_json(result)
+                         : report::comparison_report(result, output.format()));
   const bool fails = result.outcome == analysis::Outcome::regression ||
                      (strict && result.outcome == analysis::Outcome::undecided);
   return fails ? report::exit_gate_failed : 0;

@@ -2,24 +2,23 @@
 
 #include <algorithm>
 
+#include "gates/gates.hpp"
 #include "launch/console.hpp"
-#include "report/progress_format.hpp"
-#include "report/publish.hpp"
-#include "report/summary_text.hpp"
+#include "report/report_files.hpp"
+#include "report/status.hpp"
 #include "report/verdict.hpp"
 #include "report/warnings.hpp"
-#include "stats/leftovers.hpp"
 #include "stats/replay.hpp"
-#include "sys/clock.hpp"
+#include "store/kept_scratch.hpp"
 
 namespace profrun::app {
 namespace {
 
 using launch::Tone;
 
-void print_messages(const std::vector<std::string>& lines, Tone first = Tone::plain) {
+void print_messages(const std::vector<std::string>& lines, Tone first_tone = Tone::plain) {
   for (const std::string& line : lines)
-    launch::print_message(line, std::exchange(first, Tone::plain));
+    launch::print_message(line, std::exchange(first_tone, Tone::plain));
 }
 
 void print_diagnosis(const analysis::Diagnosis& diagnosis) {
@@ -30,54 +29,6 @@ void print_diagnosis(const analysis::Diagnosis& diagnosis) {
 
 }  // namespace
 
-LiveReporter::LiveReporter(const report::ProgressOptions& options, const store::Header& header,
-                           const store::Claim& claim)
-    : progress_(options),
-      header_(header),
-      claim_(claim),
-      prints_progress_(header.launchers == 1 || header.launcher == header.launchers - 1) {
-  progress_.expect_ranks(header.pipe_ranks.size());
-}
-
-void LiveReporter::on_hello(int rank, const protocol::Hello& hello) {
-  if (header_.spawned_ranks) return;
-  if (header_.launchers == 1) {
-    progress_.expect_ranks(
-        static_cast<size_t>(hello.local_ranks.value_or(hello.world_size.value_or(1))));
-    return;
-  }
-  if (!hello.world_size || *hello.world_size < header_.launchers) return;
-  // The command has placed its own ranks, and not always in the order of the launchers.
-  holds_last_rank_ = holds_last_rank_ || rank == *hello.world_size - 1;
-  prints_progress_ = holds_last_rank_;
-  if (*hello.world_size > header_.launchers)
-    progress_.expect_ranks(static_cast<size_t>(hello.local_ranks.value_or(1)));
-}
-
-void LiveReporter::on_step(const stats::FoldedStep& step) {
-  progress_.add(step, sys::monotonic_now());
-}
-
-void LiveReporter::on_late(const stats::LateMetrics& late) { progress_.add(late); }
-
-void LiveReporter::on_device_time(const stats::DeviceTimedStep& step) { progress_.add(step); }
-
-void LiveReporter::on_exit(int rank, const protocol::Exit& exit) {
-  if (exit.error.empty()) progress_.retire(rank, sys::monotonic_now());
-}
-
-void LiveReporter::on_replaced(int rank, protocol::Stage stage) { progress_.forget(rank, stage); }
-
-std::string LiveReporter::take_progress(bool at_end) {
-  const auto ready = at_end ? progress_.finish() : progress_.take_ready(sys::monotonic_now());
-  std::string text;
-  if (!prints_progress_) return text;
-  for (const report::IntervalSummary& interval : ready) {
-    text += report::progress_text(interval, progress_.options(), std::chrono::system_clock::now());
-  }
-  return text;
-}
-
 std::string LiveReporter::status(const stats::Run& run) { return report::status_text(run); }
 
 std::string LiveReporter::describe(const stats::SlowSpell& spell) {
@@ -87,8 +38,8 @@ std::string LiveReporter::describe(const stats::SlowSpell& spell) {
 void LiveReporter::publish(const stats::Run& run) {
   try {
     const report::Traces traces = report::gather_traces(run, claim_.directory);
-    const sys::Fd turn = store::lock_directory(claim_.directory);
-    report::write_reports({run, traces}, claim_.directory);
+    const sys::Fd lock = store::lock_directory(claim_.directory);
+    report::write_reports({run, traces, gates::failures(run, traces)}, claim_.directory);
   } catch (const std::exception&) {
     // conclude() tries again, and says so if it fails too.
     return;
@@ -98,24 +49,27 @@ void LiveReporter::publish(const stats::Run& run) {
 int LiveReporter::conclude(const stats::Run& run, bool journal_is_whole) {
   const store::Directory& directory = claim_.directory;
   report::Traces traces;
-  std::optional<stats::Run> all_nodes;
-  std::optional<report::Assessment> written;
+  std::optional<stats::Run> whole_job;
+  std::optional<report::Assessment> assessment;
+  const auto assess = [&](const stats::Run& of) -> const report::Assessment& {
+    return assessment.emplace(of, traces, gates::failures(of, traces));
+  };
   std::optional<std::string> problem;
   try {
     traces = report::gather_traces(run, directory);
-    const sys::Fd turn = store::lock_directory(directory);
+    const sys::Fd lock = store::lock_directory(directory);
     store::retire(claim_);
-    // The last launcher to finish speaks for the job.
+    // The last launcher to finish reports on the whole job, from all the launchers' journals.
     if (header_.launchers > 1 && std::ranges::none_of(directory.journals(), store::is_live)) {
       traces =
-          report::gather_traces(all_nodes.emplace(stats::replay(directory.journals())), directory);
+          report::gather_traces(whole_job.emplace(stats::replay(directory.journals())), directory);
     }
-    report::write_reports(written.emplace(all_nodes ? *all_nodes : run, traces), directory);
+    report::write_reports(assess(whole_job ? *whole_job : run), directory);
   } catch (const std::exception& error) {
     problem = std::string("the reports could not be written: ") + error.what();
   }
 
-  const report::Assessment& shown = written ? *written : written.emplace(run, traces);
+  const report::Assessment& shown = assessment ? *assessment : assess(run);
   if (shown.run.is_whole_job) {
     if (shown.run.has_steps()) launch::print_message(report::headline(shown.run));
     print_diagnosis(shown.diagnosis);
@@ -125,8 +79,9 @@ int LiveReporter::conclude(const stats::Run& run, bool journal_is_whole) {
     launch::print_message(problem.value_or("reports are in " + claim_.shown.string()));
   }
   const protocol::Scratch scratch{run.header.scratch};
-  if (stats::has_unsaved_traces(run, scratch)) stats::keep_scratch(claim_, scratch);
-  if (stats::is_kept(scratch)) {
+  if (store::has_unsaved_traces(scratch, report::traced_window_ids(run)))
+    store::keep_scratch(claim_, scratch);
+  if (store::is_kept(scratch)) {
     launch::print_message("what could not be saved is kept in " + scratch.root.string() +
                           "; make room, then run on this node: profrun report " +
                           directory.root.string());

@@ -3,23 +3,26 @@
 #include <stdexcept>
 
 #include "arguments.hpp"
+#include "report/render/render.hpp"
 
 namespace profrun::app {
 
 /// The options --json and --markdown.
 class OutputFormat {
  public:
-  enum Kind { text, json, markdown };
-
   explicit OutputFormat(Arguments& arguments) {
     arguments.flag("--json", json_, "Print JSON instead of text");
     arguments.flag("--markdown", markdown_, "Print Markdown, as for a CI job's summary");
   }
 
-  /// Once the arguments are parsed.
-  [[nodiscard]] Kind kind() const {
+  /// Call this once the arguments are parsed.
+  void check() const {
     if (json_ && markdown_) throw std::invalid_argument("choose one of --json and --markdown");
-    return json_ ? json : markdown_ ? markdown : text;
+  }
+  [[nodiscard]] bool is_json() const { return json_; }
+  /// The format of a report that is not JSON.
+  [[nodiscard]] report::Format format() const {
+    return markdown_ ? report::Format::markdown : report::Format::text;
   }
 
  private:

@@ -4,15 +4,14 @@
 #include <algorithm>
 
 #include "commands.hpp"
+#include "gates/gates.hpp"
 #include "launch/console.hpp"
 #include "output_format.hpp"
-#include "report/markdown.hpp"
-#include "report/publish.hpp"
-#include "report/summary_json.hpp"
-#include "report/summary_text.hpp"
-#include "report/trace_report.hpp"
-#include "stats/leftovers.hpp"
+#include "protocol/rank_set.hpp"
+#include "report/report_files.hpp"
+#include "report/reports.hpp"
 #include "stats/replay.hpp"
+#include "store/kept_scratch.hpp"
 #include "sys/files.hpp"
 #include "trace/reader.hpp"
 
@@ -21,18 +20,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Gives why the files were left as they are, if the user should know.
+/// Returns the reason if the files were left as they are, and the user should know that.
+/// `live_launchers` is how many were running when the journals were read.
 std::optional<std::string> rewrite_reports(const report::Assessment& assessment,
-                                           const store::Directory& directory, ptrdiff_t were_live) {
+                                           const store::Directory& directory,
+                                           ptrdiff_t live_launchers) {
   // A launcher waits for this lock at its end, so nothing slow may happen under it.
-  const sys::Fd turn = store::lock_directory(directory);
-  // One that has ended meanwhile has written newer ones.
-  if (std::ranges::count_if(directory.journals(), store::is_live) < were_live) return std::nullopt;
+  const sys::Fd lock = store::lock_directory(directory);
+  // A launcher that has ended since then has written newer reports than these.
+  if (std::ranges::count_if(directory.journals(), store::is_live) < live_launchers)
+    return std::nullopt;
   try {
-    stats::take_in_leftovers(directory, assessment.run);
-    if (were_live == 0 && report::has_better_reports(directory, assessment.run))
+    store::recover_kept_scratch(directory, report::traced_window_ids(assessment.run));
+    if (live_launchers == 0 && report::has_better_reports(directory, assessment.run))
       return "they hold more than the journal, which has since been cut or damaged";
-    // Without a first entry there is nothing that could improve on the files.
+    // A run has no id if its journals were cut before their header, and then it has nothing to
+    // report.
     if (!assessment.run.header.run_id.empty()) report::write_reports(assessment, directory);
     return std::nullopt;
   } catch (const std::runtime_error& error) {
@@ -40,20 +43,19 @@ std::optional<std::string> rewrite_reports(const report::Assessment& assessment,
   }
 }
 
-int report_run(const store::Directory& directory, OutputFormat::Kind format) {
+int report_run(const store::Directory& directory, const OutputFormat& output) {
   const ptrdiff_t live = std::ranges::count_if(directory.journals(), store::is_live);
   const stats::Run run = stats::replay(directory.journals());
   const report::Traces traces = report::gather_traces(run, directory);
-  const report::Assessment assessment(run, traces);
+  const report::Assessment assessment(run, traces, gates::failures(run, traces));
   if (const auto why = rewrite_reports(assessment, directory, live))
     launch::print_message("the report files were not rewritten: " + *why);
-  print(format == OutputFormat::json       ? report::summary_json(assessment)
-        : format == OutputFormat::markdown ? report::summary_markdown(assessment)
-                                           : report::summary_text(assessment));
+  print(output.is_json() ? report::summary_json(assessment)
+                         : report::summary_report(assessment, output.format()));
   return 0;
 }
 
-/// On stderr, if that is a terminal.
+/// Shows how much of the traces has been read, if stderr is a terminal.
 class ProgressBar {
  public:
   explicit ProgressBar(size_t files) : files_(files), shown_(::isatty(STDERR_FILENO) != 0) {}
@@ -107,32 +109,50 @@ std::vector<fs::path> trace_files(const Words& paths) {
   return files;
 }
 
-int report_traces(const std::vector<fs::path>& files, OutputFormat::Kind format) {
+/// The rank in a name such as "rank-3.json" or "rank_3_trace.json".
+std::optional<int> rank_in_name(const std::string& name) {
+  const size_t word = name.find("rank");
+  if (word == std::string::npos) return std::nullopt;
+  std::string_view rest = std::string_view(name).substr(word + 4);
+  if (rest.starts_with('-') || rest.starts_with('_')) rest.remove_prefix(1);
+  const auto rank = protocol::parse_whole(rest.substr(0, rest.find_first_not_of("0123456789")));
+  return rank && *rank <= INT32_MAX ? std::optional(static_cast<int>(*rank)) : std::nullopt;
+}
+
+analysis::Diagnosis diagnose(const std::vector<report::TraceFile>& traces) {
+  std::vector<analysis::GpuCapture> captures;
+  for (const report::TraceFile& trace : traces) {
+    if (trace.analysis.gpu) captures.push_back({trace.rank, &*trace.analysis.gpu});
+  }
+  return analysis::diagnose(captures);
+}
+
+int report_traces(const std::vector<fs::path>& files, const OutputFormat& output) {
   std::vector<report::TraceFile> traces;
-  std::vector<std::pair<std::string, std::string>> errors;
+  std::vector<report::UnreadableFile> errors;
   ProgressBar bar(files.size());
   for (size_t index = 0; index < files.size(); ++index) {
     const fs::path& file = files[index];
     try {
       auto analysis =
           analysis::analyse(trace::read(file, [&](double share) { bar.show(index, share); }));
-      const auto rank = analysis.rank ? analysis.rank : report::rank_in_name(file.filename());
+      const auto rank = analysis.rank ? analysis.rank : rank_in_name(file.filename());
       traces.push_back({file, rank, std::move(analysis)});
     } catch (const std::runtime_error& error) {
       bar.clear();
       launch::print_message(file.string() + ": " + error.what());
-      errors.emplace_back(file, error.what());
+      errors.push_back({file, error.what()});
     }
   }
   bar.clear();
-  // Those without a rank keep their order, after the others.
+  // Traces without a rank come last, in the order in which they were named.
   std::ranges::stable_sort(traces, {},
                            [](const auto& each) { return each.rank.value_or(INT32_MAX); });
-  if (format == OutputFormat::json) {
-    print(report::traces_json(traces, errors));
+  const analysis::Diagnosis diagnosis = diagnose(traces);
+  if (output.is_json()) {
+    print(report::trace_json(traces, diagnosis, errors));
   } else if (!traces.empty()) {
-    print(format == OutputFormat::markdown ? report::traces_markdown(traces)
-                                           : report::traces_text(traces));
+    print(report::trace_report(traces, diagnosis, output.format()));
   }
   return errors.empty() ? 0 : exit_usage;
 }
@@ -144,19 +164,19 @@ int report_command(const Words& words) {
       "Usage: profrun report [DIR | TRACE...] [--json | --markdown]",
       "Rebuilds a run's reports and prints its summary, or analyses torch.profiler traces.",
       "DIR is profrun-out/latest by default. A TRACE is a file, plain or gzipped, or a folder.");
-  OutputFormat options(arguments);
+  OutputFormat output(arguments);
   std::optional<Words> paths = arguments.parse(words);
   if (!paths) return 0;
-  const OutputFormat::Kind format = options.kind();
+  output.check();
   if (paths->empty()) paths->emplace_back(store::default_directory);
   if (paths->size() == 1) {
     const store::Directory directory{paths->front()};
     if (!fs::exists(directory.root)) {
       throw std::runtime_error(paths->front() + " does not exist; name a run directory or a trace");
     }
-    if (!directory.journals().empty()) return report_run(directory, format);
+    if (!directory.journals().empty()) return report_run(directory, output);
   }
-  return report_traces(trace_files(*paths), format);
+  return report_traces(trace_files(*paths), output);
 }
 
 }  // namespace profrun::app

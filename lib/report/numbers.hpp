@@ -2,20 +2,16 @@
 
 #include <string>
 
+#include "analysis/metric_text.hpp"
 #include "analysis/wording.hpp"
-#include "protocol/event.hpp"
 
 /// Numbers as people read them.
 namespace profrun::report {
 
 using analysis::duration_text;
+using analysis::metric_text;
 using analysis::steps_text;
 using protocol::Seconds;
-
-/// A whole number as an integer, and any other as Python's format(x, ".4").
-std::string metric_text(double value);
-/// The same for a number; a string is made printable.
-std::string metric_text(const protocol::Value& value);
 
 /// Milliseconds with three decimals, for a column.
 std::string milliseconds(Seconds time);

@@ -16,14 +16,14 @@ std::optional<double> StageView::samples_per_second() const {
 
 std::optional<Seconds> StageView::unaccounted() const {
   Seconds rest = host_times().total();
-  bool has_work = false;
+  bool has_forward = false;
   for (const auto& [name, range] : stats.ranges) {
     if (!protocol::from_name<protocol::Phase>(name)) continue;
     if (!range.is_phase) return std::nullopt;
     rest -= range.total;
-    has_work = has_work || name == name_of(protocol::Phase::forward);
+    has_forward = has_forward || name == name_of(protocol::Phase::forward);
   }
-  return has_work ? std::optional(std::max(rest, Seconds{})) : std::nullopt;
+  return has_forward ? std::optional(std::max(rest, Seconds{})) : std::nullopt;
 }
 
 }  // namespace profrun::report

@@ -26,9 +26,10 @@ struct StageView {
     return host_times_ ? *host_times_ : times;
   }
 
-  /// Of the whole job, in the steady state.
+  /// The whole job's throughput in the steady state.
   [[nodiscard]] std::optional<double> samples_per_second() const;
-  /// The steps' host time in no automatic phase. None unless all phases are the automatic ones.
+  /// The steps' host time outside all phases. None if the forward pass was not timed, or if the
+  /// program timed a range under a phase's name, which may overlap the phases.
   [[nodiscard]] std::optional<Seconds> unaccounted() const;
 
   const stats::StageStats& stats;

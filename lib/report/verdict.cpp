@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
-#include "report/grouped.hpp"
+#include "report/messages_by_rank.hpp"
 #include "report/no_steps.hpp"
 #include "report/numbers.hpp"
 #include "report/stage_view.hpp"
-#include "report/table.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::report {
@@ -16,8 +16,8 @@ namespace {
 
 using protocol::Stage;
 
-/// The steps of the first stage that has any, at the pace of its slowest rank.
-std::string pace(const stats::Run& run) {
+/// The step count of the first stage that has steps, and the step time of its slowest rank.
+std::string steps_and_speed(const stats::Run& run) {
   for (size_t index = 0; index < protocol::names_of<Stage>.size(); ++index) {
     const auto stage = static_cast<Stage>(index);
     int64_t steps = 0;
@@ -47,7 +47,7 @@ std::string pace(const stats::Run& run) {
 }  // namespace
 
 std::string headline(const stats::Run& run) {
-  Grouped captured;
+  MessagesByRank captured;
   for (const auto& [number, rank] : run.ranks) {
     for (const stats::Window& window : rank.windows) {
       if (window.is_lost() || window.is_open()) continue;
@@ -55,21 +55,18 @@ std::string headline(const stats::Run& run) {
     }
   }
   std::vector<std::string> windows = captured.lines("{1} on {0}");
-  if (windows.size() > 3) windows = {sys::counted(static_cast<int64_t>(windows.size()), "window")};
-  return fmt::format("{}, {}{}", sys::counted(static_cast<int64_t>(run.ranks.size()), "rank"),
-                     pace(run), windows.empty() ? "" : "; captured " + sys::joined(windows, ", "));
+  if (windows.size() > 3) windows = {sys::counted(std::ssize(windows), "window")};
+  return fmt::format("{}, {}{}", sys::counted(std::ssize(run.ranks), "rank"), steps_and_speed(run),
+                     windows.empty() ? "" : "; captured " + sys::joined(windows, ", "));
 }
 
-std::string diagnosis_text(const analysis::Diagnosis& diagnosis) {
-  std::string text;
-  int place = 0;
-  for (const analysis::Finding& finding : diagnosis.findings) {
-    text +=
-        paragraph(fmt::format("{}. {}: {}.", ++place, name_of(finding.cause), finding.message), 3) +
-        paragraph("   " + finding.advice, 3);
+FindingList finding_list(const analysis::Diagnosis& diagnosis) {
+  std::string all_clear = diagnosis.all_clear;
+  if (!all_clear.empty()) {
+    all_clear[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(all_clear[0])));
+    all_clear += ".";
   }
-  if (!diagnosis.all_clear.empty()) text += paragraph(sentence(diagnosis.all_clear));
-  return text.empty() ? text : "\n" + text;
+  return {diagnosis.findings, all_clear, diagnosis.is_judged};
 }
 
 std::vector<std::string> closing_lines(const Assessment& assessment) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "report/grouped.hpp"
+#include "report/messages_by_rank.hpp"
 #include "report/numbers.hpp"
 #include "sys/text.hpp"
 
@@ -21,16 +21,17 @@ bool misses_schedule(const stats::Rank& rank, const protocol::Settings& settings
          });
 }
 
-std::optional<std::string> absent_ranks(const stats::Run& run) {
+std::optional<std::string> absent_ranks_warning(const stats::Run& run) {
   std::vector<int> absent = run.header.settings.ranks.listed();
   std::erase_if(absent,
                 [&](int rank) { return run.ranks.contains(rank) || rank < run.world_size; });
-  // Rank 0 is the default, which says nothing about what the user expected.
+  // --ranks defaults to 0, so that value alone does not show that the user expected a rank 0.
   const bool by_default = run.header.settings.ranks.text() == "0" && !run.header.settings.start;
-  // A process that never steps is not heard of, so we know only of those that we started.
+  // A process that never steps sends nothing. Without steps, the number of processes is known only
+  // if profrun started them.
   const bool is_count_known = run.header.spawned_ranks || run.has_steps();
   if (absent.empty() || by_default || !is_count_known) return std::nullopt;
-  const auto seen = static_cast<int64_t>(run.ranks.size());
+  const auto seen = std::ssize(run.ranks);
   const std::string text =
       fmt::format("{} never appeared: the command ran {}",
                   sys::shortened(RankSet::of(absent).phrase(), 200), sys::counted(seen, "process"));
@@ -39,38 +40,38 @@ std::optional<std::string> absent_ranks(const stats::Run& run) {
                      absent.back() + 1, run.header.spawned_ranks ? "use" : "add");
 }
 
-void add_losses(Grouped& grouped, int number, const stats::Rank& rank) {
+void add_lost_data(MessagesByRank& messages, int number, const stats::Rank& rank) {
   if (const stats::StageStats* fit = rank.stage(Stage::fit);
       fit != nullptr && fit->untimed_steps > 0) {
-    grouped.add(fmt::format("the GPU's time is missing for {}, which no time includes",
-                            sys::counted(fit->untimed_steps, "step")),
-                number);
+    messages.add(fmt::format("the GPU's time is missing for {}, which no time includes",
+                             sys::counted(fit->untimed_steps, "step")),
+                 number);
   }
   if (const int64_t lines = rank.rejected_lines(); lines > 0) {
-    grouped.add(sys::counted(lines, "bad line") + " on the pipe", number);
+    messages.add(sys::counted(lines, "bad line") + " on the pipe", number);
   }
   if (rank.dropped_events > 0) {
-    grouped.add(sys::counted(rank.dropped_events, "event") + " could not be delivered", number);
+    messages.add(sys::counted(rank.dropped_events, "event") + " could not be delivered", number);
   }
 }
 
 }  // namespace
 
-std::vector<std::string> window_remarks(const stats::Run& run, const stats::Window& window,
-                                        const TraceOutcome& outcome) {
+std::vector<std::string> window_notes(const stats::Run& run, const stats::Window& window,
+                                      const TraceOutcome& outcome) {
   const protocol::WindowUpdate& update = window.update;
   const std::string steps = steps_text(window.start(), window.end());
-  std::vector<std::string> remarks = update.notes;
-  if (update.partial) remarks.insert(remarks.begin(), "the window is partial: it holds " + steps);
-  if (window.is_lost()) remarks.push_back("the trace of " + steps + " was lost with its process");
-  if (!outcome.problem.empty()) remarks.push_back(outcome.problem);
+  std::vector<std::string> notes = update.notes;
+  if (update.partial) notes.insert(notes.begin(), "the window is partial: it holds " + steps);
+  if (window.is_lost()) notes.push_back("the trace of " + steps + " was lost with its process");
+  if (!outcome.problem.empty()) notes.push_back(outcome.problem);
   if (update.dropped > 0) {
-    remarks.push_back(fmt::format("the trace of {} lacks {}, dropped at a memory cap or invalid",
-                                  steps, sys::counted(update.dropped, "record")));
+    notes.push_back(fmt::format("the trace of {} lacks {}, dropped at a memory cap or invalid",
+                                steps, sys::counted(update.dropped, "record")));
   }
   const auto unserved = protocol::unserved_options(run.header.settings, update.backend);
-  remarks.insert(remarks.end(), unserved.begin(), unserved.end());
-  return remarks;
+  notes.insert(notes.end(), unserved.begin(), unserved.end());
+  return notes;
 }
 
 std::string why_not_captured(const stats::Run& run, int rank) {
@@ -97,25 +98,25 @@ std::vector<std::string> warnings(const Assessment& assessment) {
   const stats::Run& run = assessment.run;
   const Traces& traces = assessment.traces;
   const protocol::Settings& settings = run.header.settings;
-  Grouped grouped;
+  MessagesByRank messages;
   for (const auto& [number, rank] : run.ranks) {
     for (const stats::Window& window : rank.windows) {
       if (window.update.backend == Backend::host && settings.backend != Backend::host) {
-        grouped.add("only steps and ranges were captured (host backend): " + window.update.reason,
-                    number);
+        messages.add("only steps and ranges were captured (host backend): " + window.update.reason,
+                     number);
       }
-      for (const std::string& remark : window_remarks(run, window, outcome_of(traces, window))) {
-        grouped.add(remark, number);
+      for (const std::string& note : window_notes(run, window, outcome_of(traces, window))) {
+        messages.add(note, number);
       }
     }
     if (misses_schedule(rank, settings) && settings.ranks.contains(number) && run.ending &&
         run.has_steps()) {
-      grouped.add(why_not_captured(run, number), number);
+      messages.add(why_not_captured(run, number), number);
     }
-    add_losses(grouped, number, rank);
+    add_lost_data(messages, number, rank);
   }
-  std::vector<std::string> lines = grouped.lines("{}: {}");
-  if (const auto absent = absent_ranks(run); absent && run.ending) lines.push_back(*absent);
+  std::vector<std::string> lines = messages.lines("{}: {}");
+  if (const auto absent = absent_ranks_warning(run); absent && run.ending) lines.push_back(*absent);
   if (const std::vector<int> missing = run.missing_ranks(); !missing.empty()) {
     lines.push_back("missing: nothing was recorded here of " + RankSet::of(missing).phrase());
   }
@@ -142,7 +143,7 @@ std::vector<std::string> warnings(const Assessment& assessment) {
   return lines;
 }
 
-std::vector<std::string> remarks(const Assessment& assessment) {
+std::vector<std::string> warnings_and_notes(const Assessment& assessment) {
   const stats::Run& run = assessment.run;
   std::vector<std::string> lines = warnings(assessment);
   for (const auto& [note, ranks] : run.notes) {

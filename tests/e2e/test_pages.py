@@ -94,6 +94,25 @@ def test_the_page_has_every_chart_and_loads_nothing(space):
     assert not re.search(r"url\(|@import|https?:|href|src=", text)
 
 
+def test_operator_tables_reach_the_page_for_a_few_windows_of_many(space):
+    ranks = range(40)
+    windows = [event for rank in ranks for event in window(5, 10, rank, saved=True)]
+    run = space.send("--log-interval 0 -o run", [*windows, *job(steps=12, ranks=len(ranks))])
+    (run.directory / "traces").mkdir(exist_ok=True)
+    for rank in ranks:
+        operator = {"ph": "X", "cat": "cpu_op", "name": f"aten::op<{rank}>", "ts": 1, "dur": 50}
+        (run.directory / f"traces/rank-{rank}.steps-5-9.json.gz").write_text(
+            json.dumps({"traceEvents": [operator]})
+        )
+    summary = markdown(space.run("report run --markdown").out)
+    page = Page((run.directory / "report.html").read_text())
+    assert [text for text in page.texts if "aten::" in text] == [f"aten::op<{r}>" for r in range(4)]
+    assert "The ranks' text reports have the tables of 36 more windows." in page.texts
+    assert [text for text in summary.texts if "aten::" in text] == ["aten::op<0>"]
+    assert "aten::op<39>" in (run.directory / "fit-profile-39.txt").read_text()
+    assert "aten::" not in (run.directory / "summary.txt").read_text()
+
+
 def test_a_spike_among_a_million_steps_shows(space):
     step = b'{"event":"step","duration":0.01}\n'
     events = [step * 654_321, *durations([0.1]), step * 345_678]

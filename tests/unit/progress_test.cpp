@@ -1,42 +1,31 @@
-#include "report/progress.hpp"
-
+#include <algorithm>
 #include <cmath>
 
-#include "report/numbers.hpp"
-#include "report/progress_format.hpp"
-#include "report/table.hpp"
+#include "analysis/metric_text.hpp"
+#include "progress/progress_lines.hpp"
 #include "support.hpp"
 #include "sys/text.hpp"
 
-namespace profrun::report {
+namespace profrun::progress {
 namespace {
 
 using namespace std::chrono_literals;
 
 /// Feeds lines through the fold into the progress lines.
-struct Printer : stats::Observer {
-  explicit Printer(ProgressOptions options) : progress(std::move(options)) {}
-
-  void on_step(const stats::FoldedStep& step) override { progress.add(step, now); }
-  void on_late(const stats::LateMetrics& late) override { progress.add(late); }
-  void on_device_time(const stats::DeviceTimedStep& step) override { progress.add(step); }
-  void on_replaced(int rank, protocol::Stage stage) override { progress.forget(rank, stage); }
+struct Printer {
+  explicit Printer(Options options, const store::Header& header = {})
+      : lines(std::move(options), header, [this] { return now; }) {}
 
   void step(const std::string& fields = "") { fed.line(test::step_line(fields)); }
-  std::string ready() { return text(progress.take_ready(now)); }
-  std::string all() { return text(progress.finish()); }
-  [[nodiscard]] std::string text(const std::vector<IntervalSummary>& intervals) const {
-    std::string lines;
-    for (const auto& interval : intervals) lines += progress_text(interval, progress.options(), {});
-    return lines;
-  }
+  std::string ready() { return lines.take(false); }
+  std::string all() { return lines.take(true); }
 
-  Progress progress;
-  Progress::Time now{};
-  test::FedRun fed{{}, this};
+  IntervalQueue::Time now{};
+  ProgressLines lines;
+  test::FedRun fed{{}, &lines};
 };
 
-ProgressOptions every(int64_t interval) {
+Options every(int64_t interval) {
   return {.interval = interval, .exclude = {"train_step_timing in s"}};
 }
 
@@ -53,7 +42,7 @@ TEST(Numbers, MatchPythonsFormatOfFourDigits) {
                                                              {0.000099999, "0.0001"},
                                                              {-0.57219, "-0.5722"},
                                                              {-NAN, "nan"}};
-  for (const auto& [value, text] : cases) EXPECT_EQ(metric_text(value), text);
+  for (const auto& [value, text] : cases) EXPECT_EQ(analysis::metric_text(value), text);
 }
 
 TEST(Progress, AMetricSentEveryOtherStepKeepsItsSize) {
@@ -79,8 +68,7 @@ TEST(Progress, AfterAResumeEachMeanIsOfItsOwnSteps) {
 }
 
 TEST(Progress, WaitsForEveryRankButNotForASecond) {
-  Printer printer(every(1));
-  printer.progress.expect_ranks(2);
+  Printer printer(every(1), {.pipe_ranks = {0, 1}});
   printer.step(R"("rank":0,"metrics":{"loss":1})");
   printer.now += 500ms;
   EXPECT_EQ(printer.ready(), "");
@@ -92,6 +80,14 @@ TEST(Progress, WaitsForEveryRankButNotForASecond) {
   EXPECT_EQ(printer.ready(), "Training epoch 0, iteration 1 | loss: 5\n");
   printer.step(R"("rank":1,"metrics":{"loss":9})");
   EXPECT_EQ(printer.all(), "");
+}
+
+TEST(Progress, OnlyTheLauncherWithTheLastRankPrints) {
+  for (const int launcher : {0, 1}) {
+    Printer printer(every(1), {.launchers = 2, .launcher = launcher});
+    printer.step();
+    EXPECT_EQ(printer.all(), launcher == 1 ? "Training epoch 0, iteration 0\n" : "");
+  }
 }
 
 TEST(Progress, ARankThatNeedNotGoBackAfterARestartStaysInTheLines) {
@@ -119,7 +115,7 @@ TEST(Progress, ALineWaitsForTheGpusTimesAlsoOnceTheNextFitHasBegun) {
   EXPECT_EQ(printer.ready(), "");
   printer.fed.line(R"({"event":"agent.device_time","ticket":0,"duration":0.25})");
   EXPECT_TRUE(printer.ready().ends_with("iteration 0 | train_step_timing in s: 0.25\n"));
-  // A restart breaks the promise.
+  // After a restart, the second step's time will never come.
   printer.fed.line(R"({"event":"agent.hello"})");
   printer.fed.line(R"({"event":"agent.hello"})");
   EXPECT_TRUE(printer.ready().ends_with("iteration 0\n"));
@@ -177,16 +173,18 @@ TEST(Progress, TimersAreMeansPerStepInMegatronsLayouts) {
 }
 
 TEST(Progress, MegatronsLineHasItsFieldsInItsOrder) {
-  Printer printer({.interval = 2, .format = ProgressFormat::megatron});
+  Printer printer({.interval = 2, .format = LineFormat::megatron});
   printer.step(R"("duration":0.1,"skipped":true,"metrics":{"aux":NaN})");
   printer.step(
       R"("total":100,"duration":0.2,"metrics":{"grad_norm":1.5,"loss_scale":1024,"lm loss":2.5,)"
       R"("global_batch_size":32,"lr":0.0003,"tflops":150.25,"consumed_samples":64})");
   const std::string line = printer.all();
-  EXPECT_EQ(line.substr(0, 4), " [19");
+  std::string time = line.substr(0, 28);
+  std::ranges::replace_if(time, [](char c) { return c >= '0' && c <= '9'; }, '0');
+  EXPECT_EQ(time, " [0000-00-00 00:00:00.000000");
   EXPECT_EQ(
-      line.substr(21),
-      ".000000] iteration        2/     100 | consumed samples:           64 |"
+      line.substr(28),
+      "] iteration        2/     100 | consumed samples:           64 |"
       " elapsed time per iteration (ms): 150.0 | throughput per GPU (TFLOP/s/GPU): 150.2 |"
       " learning rate: 3.000000E-04 | global batch size:    32 | aux: NAN | lm loss: 2.500000E+00 |"
       " loss scale: 1024.0 | grad norm: 1.500 | number of skipped iterations:   1 |"
@@ -199,11 +197,5 @@ TEST(Text, ControlBytesAndBadUtf8BecomeEscapes) {
   EXPECT_EQ(sys::shortened("训练训练训练", 5), "训练...");
 }
 
-TEST(Table, ALongNameGetsALineOfItsOwn) {
-  Table table({"Name", "Calls"});
-  table.add({std::string(99, 'n'), "12"});
-  EXPECT_TRUE(table.text().ends_with(std::string(99, 'n') + "\n" + std::string(98, ' ') + "12\n"));
-}
-
 }  // namespace
-}  // namespace profrun::report
+}  // namespace profrun::progress

@@ -13,11 +13,11 @@ namespace {
 using Json = nlohmann::json;
 using Shape = std::vector<double>;
 
-/// Empty unless the input at that place is a list of numbers.
-Shape input(const Json& inputs, size_t place) {
+/// The operator's input at `position`. Empty unless that is a list of numbers.
+Shape input(const Json& inputs, size_t position) {
   Shape shape;
-  if (!inputs.is_array() || place >= inputs.size() || !inputs[place].is_array()) return shape;
-  for (const Json& size : inputs[place]) {
+  if (!inputs.is_array() || position >= inputs.size() || !inputs[position].is_array()) return shape;
+  for (const Json& size : inputs[position]) {
     if (!size.is_number()) return {};
     shape.push_back(size.get<double>());
   }
@@ -28,7 +28,7 @@ double elements(const Shape& shape) {
   return shape.empty() ? 0 : std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
 }
 
-double product(const Shape& left, const Shape& right) {
+double matrix_product(const Shape& left, const Shape& right) {
   return right.empty() ? 0 : 2 * elements(left) * right.back();
 }
 
@@ -44,8 +44,9 @@ double convolution(const Json& shapes, const Json& scalars) {
   for (size_t axis = 0; axis < 2; ++axis) {
     const auto along = [&](const Shape& pair) { return axis == 0 ? pair.front() : pair.back(); };
     if (along(stride) < 1) return 0;
-    const double reach = along(dilation) * (weight[2 + axis] - 1) + 1;
-    outputs *= std::floor((image[2 + axis] + 2 * along(padding) - reach) / along(stride)) + 1;
+    const double kernel_extent = along(dilation) * (weight[2 + axis] - 1) + 1;
+    outputs *=
+        std::floor((image[2 + axis] + 2 * along(padding) - kernel_extent) / along(stride)) + 1;
   }
   return 2 * outputs * elements(weight);
 }
@@ -57,7 +58,7 @@ double estimate_flops(std::string_view op, std::string_view shapes, std::string_
   if (op == "aten::mm" || op == "aten::bmm" || op == "aten::addmm" || op == "aten::baddbmm") {
     const size_t first = op.find("add") != std::string_view::npos ? 1 : 0;
     const Json inputs = parsed(shapes);
-    return product(input(inputs, first), input(inputs, first + 1));
+    return matrix_product(input(inputs, first), input(inputs, first + 1));
   }
   if (op == "aten::add" || op == "aten::mul") return elements(input(parsed(shapes), 0));
   if (op == "aten::conv2d") return convolution(parsed(shapes), parsed(scalars));

@@ -8,11 +8,11 @@ namespace {
 using trace::Kind;
 using trace::Span;
 
-constexpr size_t gaps_listed = 5;
+constexpr size_t max_gaps = 5;
 
-struct Candidate {
+struct IdlePeriod {
   Nanos start;
-  const Span* next;  ///< The work that ended it.
+  const Span* next;  ///< The device work that ended the period.
 
   [[nodiscard]] Nanos duration() const { return next->start - start; }
   [[nodiscard]] Nanos overlap(const Span& span) const {
@@ -20,9 +20,9 @@ struct Candidate {
   }
 };
 
-/// The innermost of those spans that fill at least half of the gap. Being that long, they all hold
-/// its middle. The thread that ended the gap is asked first.
-const Span* filler(const Nesting& nesting, const Candidate& gap, const Span* launch) {
+/// The innermost span that covers at least half of the gap, and so must cover the gap's middle.
+/// The thread that launched the next device work is searched first.
+const Span* host_span_during(const Nesting& nesting, const IdlePeriod& gap, const Span* launch) {
   std::vector<int64_t> threads = nesting.threads();
   if (launch != nullptr) threads.insert(threads.begin(), launch->track);
   for (const int64_t thread : threads) {
@@ -38,24 +38,24 @@ const Span* filler(const Nesting& nesting, const Candidate& gap, const Span* lau
 std::vector<Gap> longest_gaps(const trace::Trace& trace,
                               const std::map<int, std::vector<const Span*>>& by_device,
                               const Launches& launches, Nanos origin) {
-  std::vector<Candidate> all;
+  std::vector<IdlePeriod> all;
   for (const auto& [device, work] : by_device) {
-    Nanos reached = work.front()->start;
+    Nanos busy_until = work.front()->start;
     for (const Span* span : work) {
-      if (span->start > reached) all.push_back({reached, span});
-      reached = std::max(reached, span->end());
+      if (span->start > busy_until) all.push_back({busy_until, span});
+      busy_until = std::max(busy_until, span->end());
     }
   }
-  std::ranges::stable_sort(all, std::greater(), &Candidate::duration);
-  all.resize(std::min(all.size(), gaps_listed));
+  std::ranges::stable_sort(all, std::greater(), &IdlePeriod::duration);
+  all.resize(std::min(all.size(), max_gaps));
 
   const Nesting ranges(trace, {Kind::range, Kind::phase, Kind::annotation});
   const Nesting calls(trace, {Kind::op, Kind::runtime_call, Kind::driver_call, Kind::python});
   std::vector<Gap> gaps;
-  for (const Candidate& gap : all) {
+  for (const IdlePeriod& gap : all) {
     const Span* launch = launches.of(*gap.next);
-    const Span* range = filler(ranges, gap, launch);
-    const Span* call = filler(calls, gap, launch);
+    const Span* range = host_span_during(ranges, gap, launch);
+    const Span* call = host_span_during(calls, gap, launch);
     std::string host = call != nullptr ? trace.names[call->name] : "";
     if (range != nullptr) host += (call != nullptr ? " in " : "in ") + trace.names[range->name];
     if (launch != nullptr && launch->end() <= gap.start) {

@@ -11,38 +11,42 @@ namespace {
 
 using trace::Kind;
 using trace::Span;
-/// Sorted by start.
+/// Kernels, copies and memsets, sorted by start.
 using Work = std::vector<const Span*>;
 
+/// The time after `from` in which at least one span that `counts` was running.
 template <typename Predicate>
 Nanos covered(const Work& work, Nanos from, const Predicate& counts) {
   Nanos total{};
-  Nanos reached = from;
+  Nanos covered_until = from;
   for (const Span* span : work) {
-    if (span->end() <= reached || !counts(*span)) continue;
-    total += span->end() - std::max(span->start, reached);
-    reached = span->end();
+    if (span->end() <= covered_until || !counts(*span)) continue;
+    total += span->end() - std::max(span->start, covered_until);
+    covered_until = span->end();
   }
   return total;
 }
 
-/// Of the time since `start`, which by default is that of the first work.
+/// The totals from `start` on, by default from the first span. `collective` is indexed by name id.
 GpuTotals totals_of(const Work& work, const std::vector<bool>& collective,
                     std::optional<Nanos> start = std::nullopt) {
   const Nanos from = start.value_or(work.front()->start);
   const auto is_kernel = [](const Span& span) { return span.kind == Kind::kernel; };
   const auto computes = [&](const Span& span) { return is_kernel(span) && !collective[span.name]; };
-  const auto talks = [&](const Span& span) { return is_kernel(span) && collective[span.name]; };
+  const auto communicates = [&](const Span& span) {
+    return is_kernel(span) && collective[span.name];
+  };
   GpuTotals totals{.events = static_cast<int64_t>(work.size()),
                    .span = std::ranges::max(work, {}, &Span::end)->end() - from,
                    .busy = covered(work, from, [](const Span&) { return true; }),
                    .compute = covered(work, from, computes),
-                   .communication = covered(work, from, talks)};
+                   .communication = covered(work, from, communicates)};
   totals.exposed_communication = covered(work, from, is_kernel) - totals.compute;
   return totals;
 }
 
-class Sums {
+/// Adds up spans by name.
+class WorkByName {
  public:
   void add(trace::NameId name, const Span& span) {
     WorkRow& row = rows_[name];
@@ -52,11 +56,11 @@ class Sums {
     row.total += span.duration;
   }
 
-  /// Id 0 gets the name `otherwise`.
-  std::vector<WorkRow> table(const trace::Names& names, const char* otherwise = "") {
+  /// The longest total first. Spans without a name are listed as `unnamed`.
+  std::vector<WorkRow> table(const trace::Names& names, const char* unnamed = "") {
     std::vector<WorkRow> table;
     for (auto& [name, row] : rows_) {
-      row.name = name != 0 ? names[name] : otherwise;
+      row.name = name != 0 ? names[name] : unnamed;
       table.push_back(std::move(row));
     }
     std::ranges::sort(table, [](const WorkRow& a, const WorkRow& b) {
@@ -69,18 +73,19 @@ class Sums {
   std::map<trace::NameId, WorkRow> rows_;
 };
 
-/// Sums the work by the span of `nesting` that its launch lies in.
+/// WorkByName the work by the span of `nesting` that its launch lies in.
 std::vector<WorkRow> by_enclosing(const trace::Trace& trace, const Work& work,
                                   const Launches& launches, const Nesting& nesting,
-                                  const char* otherwise) {
+                                  const char* unnamed) {
   if (nesting.nodes().empty()) return {};
-  Sums sums;
+  WorkByName sums;
   for (const Span* span : work) {
     const Span* launch = launches.of(*span);
-    const auto* node = launch != nullptr ? nesting.near(launch->track, launch->start) : nullptr;
+    const auto* node =
+        launch != nullptr ? nesting.at_any_thread(launch->track, launch->start) : nullptr;
     sums.add(node != nullptr ? node->span->name : 0, *span);
   }
-  return sums.table(trace.names, otherwise);
+  return sums.table(trace.names, unnamed);
 }
 
 std::map<int, Work> by_device(const Work& work) {
@@ -137,9 +142,9 @@ bool is_collective(std::string_view kernel) {
 
 std::optional<GpuBreakdown> gpu_breakdown(const trace::Trace& trace, const Launches& launches) {
   Work work;
-  Sums kernels;
-  Sums copies;
-  Sums overhead;
+  WorkByName kernels;
+  WorkByName copies;
+  WorkByName overhead;
   for (const Span& span : trace.spans) {
     if (span.kind == Kind::overhead) overhead.add(span.name, span);
     if (!trace::on_device(span.kind)) continue;
@@ -162,7 +167,7 @@ std::optional<GpuBreakdown> gpu_breakdown(const trace::Trace& trace, const Launc
                              Nesting(trace, {Kind::range, Kind::phase, Kind::annotation}),
                              "(in no range)"),
       .overhead = overhead.table(trace.names)};
-  // By number: the names share their prefix.
+  // Step names share a prefix, so ordering them by length and then by text orders them by number.
   std::ranges::sort(gpu.steps, {}, [](const WorkRow& row) {
     return std::tuple(!row.name.starts_with(trace::step_prefix), row.name.size(), row.name);
   });

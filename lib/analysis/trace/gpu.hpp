@@ -10,14 +10,14 @@ namespace profrun::analysis {
 
 using trace::Nanos;
 
-/// Each time is that during which at least one such event ran, so overlap counts once.
+/// Each duration is the time in which at least one event of its kind ran, so overlap counts once.
 struct GpuTotals {
   int64_t events = 0;
   Nanos span{};  ///< From the first event's start to the last one's end.
   Nanos busy{};
   Nanos compute{};
   Nanos communication{};
-  Nanos exposed_communication{};  ///< With no compute kernel running beside it.
+  Nanos exposed_communication{};  ///< Communication while no compute kernel ran.
 
   [[nodiscard]] Nanos idle() const { return span - busy; }
 };
@@ -27,7 +27,7 @@ struct DeviceTotals {
   GpuTotals totals;
 };
 
-/// Durations are summed, so overlap counts twice.
+/// The device work of one name. Durations are summed, so overlap counts twice.
 struct WorkRow {
   std::string name;
   int64_t calls = 0;
@@ -35,6 +35,7 @@ struct WorkRow {
   int64_t bytes = -1;  ///< Negative unless every call's size is known.
 };
 
+/// A time in which a device had no work.
 struct Gap {
   int device = 0;
   Nanos start{};  ///< Since the trace's first device event.
@@ -42,24 +43,24 @@ struct Gap {
   std::string host;  ///< What the host was doing; empty if the trace does not say.
 };
 
-/// A trace from where the work of its first step ends. Ranks' profilers start at different moments,
-/// and in the first step the early ones wait for the late ones.
+/// The part of a trace after its first step's device work. The first step misleads: the ranks'
+/// profilers start at different moments, so the early ranks wait there for the late ones.
 struct LaterSteps {
-  int64_t steps = 0;  ///< Zero if the trace marks fewer than two, and then the rest is empty.
+  int64_t steps = 0;  ///< Zero, with the rest empty, if the trace has fewer than two steps.
   GpuTotals totals;
-  std::vector<Gap> gaps;  ///< Those of the longest that lie here.
+  std::vector<Gap> gaps;  ///< The longest gaps in this part.
 };
 
-/// Tables are sorted by total time, but for `steps`.
+/// `steps` is in order of step number, and the other tables are sorted by total time.
 struct GpuBreakdown {
   GpuTotals totals;  ///< With all devices on one timeline.
   std::vector<DeviceTotals> devices;
   std::vector<WorkRow> kernels;
-  std::vector<WorkRow> copies;    ///< And memsets.
+  std::vector<WorkRow> copies;    ///< Copies and memsets.
   std::vector<WorkRow> steps;     ///< By the step that launched the work.
   std::vector<WorkRow> ranges;    ///< By the innermost range around the launch.
   std::vector<WorkRow> overhead;  ///< Lazy loading, and CUPTI's own work.
-  std::vector<Gap> gaps;          ///< The longest.
+  std::vector<Gap> gaps;          ///< The longest few.
   LaterSteps later;
 };
 

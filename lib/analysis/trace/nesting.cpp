@@ -35,9 +35,9 @@ const Nesting::Node* Nesting::at(int64_t thread, trace::Nanos time) const {
   return node;
 }
 
-const Nesting::Node* Nesting::near(int64_t thread, trace::Nanos time) const {
+const Nesting::Node* Nesting::at_any_thread(int64_t thread, trace::Nanos time) const {
   const Node* found = at(thread, time);
-  // From the highest id down, which in our own traces is the row of phases.
+  // The highest id comes first, because in profrun's traces that track holds the phases.
   for (auto other = threads_.rbegin(); found == nullptr && other != threads_.rend(); ++other) {
     found = at(other->first, time);
   }

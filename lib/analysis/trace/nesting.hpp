@@ -9,7 +9,7 @@
 
 namespace profrun::analysis {
 
-/// How some kinds of host spans lie within each other, on each thread.
+/// The call tree of each host thread, made of the spans of some kinds.
 class Nesting {
  public:
   struct Node {
@@ -29,20 +29,20 @@ class Nesting {
 
   /// The innermost span at that time on that thread, or null.
   [[nodiscard]] const Node* at(int64_t thread, trace::Nanos time) const;
-  /// The same on `thread` if it has one, else on any: autograd works on a thread of its own.
-  [[nodiscard]] const Node* near(int64_t thread, trace::Nanos time) const;
+  /// Like at(), but falls back on the other threads, since autograd runs on a thread of its own.
+  [[nodiscard]] const Node* at_any_thread(int64_t thread, trace::Nanos time) const;
   [[nodiscard]] std::vector<int64_t> threads() const;
 
  private:
   std::vector<Node> nodes_;
-  std::map<int64_t, std::pair<size_t, size_t>> threads_;
+  std::map<int64_t, std::pair<size_t, size_t>> threads_;  ///< Each thread's part of `nodes_`.
 };
 
 /// Finds the host call that launched a piece of device work.
 class Launches {
  public:
   explicit Launches(const trace::Trace& trace);
-  /// Null if the trace does not have it.
+  /// Null if the trace lacks the call.
   [[nodiscard]] const trace::Span* of(const trace::Span& work) const;
 
  private:

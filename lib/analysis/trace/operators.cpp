@@ -22,7 +22,7 @@ struct Cost {
   int children = 0;
 };
 
-/// Work and memory belong to the operator, not to the CUDA call that it made.
+/// The innermost operator, skipping CUDA calls: device work and memory are charged to operators.
 const Nesting::Node* operator_at(const Nesting& nesting, int64_t thread, Nanos time) {
   const Nesting::Node* node = nesting.at(thread, time);
   while (node != nullptr && trace::is_call(node->span->kind)) node = node->parent;
@@ -56,7 +56,7 @@ std::vector<Cost> costs_of(const trace::Trace& trace, const Nesting& nesting,
 
 /// The innermost Python function around `span` that is not torch's or ours.
 NameId source_of(const trace::Trace& trace, const Nesting& frames, const Span& span) {
-  for (const auto* node = frames.near(span.track, span.start); node != nullptr;
+  for (const auto* node = frames.at_any_thread(span.track, span.start); node != nullptr;
        node = node->parent) {
     const std::string& name = trace.names[node->span->name];
     const bool library = name.starts_with('<') || name.starts_with("torch/") ||
@@ -94,21 +94,21 @@ OperatorTables operator_tables(const trace::Trace& trace, const Launches& launch
   for (const Nesting::Node& node : nesting.nodes()) {
     const Span& span = *node.span;
     const Cost& cost = costs[nesting.index(node)];
-    // An overload that only hands over to another of its name is one call, as torch counts it.
-    const bool repeats = node.parent != nullptr && node.parent->span->name == span.name &&
-                         costs[nesting.index(*node.parent)].children == 1;
+    // An overload that only calls another overload of the same name makes one call, as in torch.
+    const bool is_inner_overload = node.parent != nullptr && node.parent->span->name == span.name &&
+                                   costs[nesting.index(*node.parent)].children == 1;
     double flops = 0;
-    if (trace.with_flops && !repeats) {
-      const auto [estimate, fresh] = estimates.try_emplace({span.name, span.shapes, span.scalars});
-      if (fresh) {
+    if (trace.with_flops && !is_inner_overload) {
+      const auto [estimate, is_new] = estimates.try_emplace({span.name, span.shapes, span.scalars});
+      if (is_new) {
         estimate->second = estimate_flops(trace.names[span.name], trace.names[span.shapes],
                                           trace.names[span.scalars]);
       }
       flops = estimate->second;
     }
     const auto add_to = [&](OperatorRow& row) {
-      row.calls += repeats ? 0 : 1;
-      row.total_cpu += repeats ? Nanos{} : span.duration;
+      row.calls += is_inner_overload ? 0 : 1;
+      row.total_cpu += is_inner_overload ? Nanos{} : span.duration;
       row.self_cpu += std::max(cost.self_cpu, Nanos{});
       row.self_device += cost.self_device;
       row.host_bytes += cost.host_bytes;
@@ -116,13 +116,13 @@ OperatorTables operator_tables(const trace::Trace& trace, const Launches& launch
       row.flops += flops;
     };
     add_to(by_name[{span.name, 0}]);
-    const NameId shapes = repeats ? node.parent->span->shapes : span.shapes;
+    const NameId shapes = is_inner_overload ? node.parent->span->shapes : span.shapes;
     if (shapes != 0) add_to(by_shapes[{span.name, shapes}]);
     if (const NameId source = source_of(trace, frames, span))
       add_to(by_source[{span.name, source}]);
   }
   return {sorted(trace, by_name), sorted(trace, by_shapes), sorted(trace, by_source),
-          trace.with_flops, !trace.allocations.empty()};
+          trace.with_flops};
 }
 
 }  // namespace profrun::analysis

@@ -15,9 +15,9 @@ struct OperatorRow {
   int64_t calls = 0;
   Nanos self_cpu{};  ///< Without the operators that it calls.
   Nanos total_cpu{};
-  Nanos self_device{};  ///< Of the work that it launches itself.
+  Nanos self_device{};  ///< Without the work that the operators which it calls launch.
   double flops = 0;
-  int64_t host_bytes = 0;  ///< Allocated by it, not counting releases.
+  int64_t host_bytes = 0;  ///< Allocations only: releases are not subtracted.
   int64_t device_bytes = 0;
 };
 
@@ -27,7 +27,6 @@ struct OperatorTables {
   std::vector<OperatorRow> by_shapes;
   std::vector<OperatorRow> by_source;
   bool has_flops = false;
-  bool has_memory = false;
 };
 
 OperatorTables operator_tables(const trace::Trace& trace, const Launches& launches);

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+#include "analysis/findings/finding.hpp"
+#include "analysis/trace/gpu.hpp"
+
+/// What the JSON outputs have in common.
+namespace profrun::report {
+
+using Json = nlohmann::ordered_json;
+
+inline constexpr int json_format = 1;
+
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+/// Milliseconds, rounded to the nanosecond, which spares readers the noise of binary fractions.
+double in_ms(std::chrono::duration<double> time);
+/// A share as a percentage with two decimals.
+double in_percent(double share);
+
+Json findings_json(const analysis::Findings& findings);
+
+/// Null without device work.
+Json gpu_json(const std::optional<analysis::GpuBreakdown>& gpu);
+
+/// Indented, with a final newline; bytes that are not UTF-8 become U+FFFD.
+std::string json_text(const Json& json);
+
+}  // namespace profrun::report

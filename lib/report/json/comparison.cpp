@@ -1,0 +1,47 @@
+#include "report/json/common.hpp"
+#include "report/reports.hpp"
+
+namespace profrun::report {
+namespace {
+
+using analysis::Change;
+using protocol::Seconds;
+
+Json change_json(const std::optional<Change>& change) {
+  if (!change) return nullptr;
+  return {{"name", change->name},
+          {"base_ms", in_ms(Seconds(change->base))},
+          {"new_ms", in_ms(Seconds(change->fresh))},
+          {"margin_ms", change->margin ? Json(in_ms(Seconds(*change->margin))) : Json()},
+          {"change_percent",
+           change->base > 0 ? Json(in_percent(change->growth() / change->base)) : Json()}};
+}
+
+Json changes_json(const std::vector<Change>& changes) {
+  Json list = Json::array();
+  for (const Change& change : changes) list.push_back(change_json(change));
+  return list;
+}
+
+}  // namespace
+
+std::string comparison_json(const analysis::Comparison& comparison) {
+  return json_text({{"format", json_format},
+                    {"verdict", verdict_of(comparison)},
+                    {"message", comparison.message},
+                    {"notes", comparison.notes},
+                    {"threshold_percent", in_percent(comparison.threshold)},
+                    {"base_runs", comparison.base_runs},
+                    {"new_runs", comparison.fresh_runs},
+                    {"processor_slowdown_percent",
+                     comparison.speed ? Json(in_percent(comparison.speed->change)) : Json()},
+                    {"step_time",
+                     {{"median", change_json(comparison.median)},
+                      {"mean", change_json(comparison.mean)},
+                      {"measured_median", change_json(comparison.measured)}}},
+                    {"phases", changes_json(comparison.phases)},
+                    {"ranges", changes_json(comparison.ranges)},
+                    {"kernels", changes_json(comparison.kernels)}});
+}
+
+}  // namespace profrun::report

@@ -1,0 +1,78 @@
+#include "report/json/stage.hpp"
+
+#include <cmath>
+
+#include "report/numbers.hpp"
+
+namespace profrun::report {
+namespace {
+
+Json number_json(double value) {
+  return std::isfinite(value) ? Json(value) : Json(metric_text(value));
+}
+
+Json metric_json(const stats::MetricStats& metric) {
+  const auto finite = [&](double value) { return metric.finite > 0 ? Json(value) : Json(); };
+  const auto* last = std::get_if<double>(&metric.last);
+  return {{"last", last != nullptr ? number_json(*last) : Json(std::get<std::string>(metric.last))},
+          {"mean", finite(metric.mean())},
+          {"min", finite(metric.min)},
+          {"max", finite(metric.max)},
+          {"non_finite", metric.non_finite}};
+}
+
+Json times_json(const stats::Distribution& times) {
+  if (times.tally().count == 0) return nullptr;
+  return {{"mean", in_ms(times.tally().mean())},
+          {"p50", in_ms(times.percentile(50))},
+          {"p95", in_ms(times.percentile(95))},
+          {"p99", in_ms(times.percentile(99))},
+          {"max", in_ms(times.max())}};
+}
+
+Json tally_json(const stats::Tally& tally) {
+  return {{"steps", tally.count}, {"total_ms", in_ms(tally.total)}};
+}
+
+/// Adds a new key without ordered_json's linear search for it, since there may be thousands.
+void append(Json& object, const std::string& key, Json value) {
+  object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
+}
+
+}  // namespace
+
+Json stage_json(const StageView& view) {
+  const stats::StageStats& stats = view.stats;
+  Json json = {{"steps", stats.steps},
+               {"first_step", stats.first_step},
+               {"last_step", stats.last_step},
+               {"skipped_steps", stats.skipped},
+               {"step_time_ms", times_json(view.times.typical())},
+               {"host_step_time_ms", times_json(view.host_times().typical())},
+               {"steady_state", tally_json(view.times.steady.tally())},
+               {"first_steps", tally_json(view.times.first)},
+               {"capturing_steps", tally_json(view.times.capturing)},
+               {"total_ms", in_ms(view.times.total())}};
+  if (view.is_on_device()) {
+    json["gpu_timed_steps"] = stats.device_timed_steps;
+    json["gpu_steps_with_untimed_waits"] = stats.steps_with_untimed_waits;
+  }
+  if (stats.evaluation > Seconds{}) json["evaluation_ms"] = in_ms(stats.evaluation);
+  if (const auto rest = view.unaccounted()) json["unaccounted_ms"] = in_ms(*rest);
+  if (const auto rate = view.samples_per_second()) json["samples_per_second"] = number_json(*rate);
+  if (const auto consumed = stats.consumed_samples()) json["consumed_samples"] = *consumed;
+  Json ranges = Json::object();
+  for (const auto& [name, range] : stats.ranges) {
+    append(ranges, name, {{"calls", range.calls}, {"total_ms", in_ms(range.total)}});
+  }
+  Json metrics = Json::object();
+  for (const auto& [name, metric] : stats.metrics) append(metrics, name, metric_json(metric));
+  for (const auto& [name, tally] : stats.device_phases) {
+    json["gpu_phases"][name] = {{"calls", tally.count}, {"total_ms", in_ms(tally.total)}};
+  }
+  json["ranges"] = std::move(ranges);
+  json["metrics"] = std::move(metrics);
+  return json;
+}
+
+}  // namespace profrun::report

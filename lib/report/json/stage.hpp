@@ -1,0 +1,11 @@
+#pragma once
+
+#include "report/json/common.hpp"
+#include "report/stage_view.hpp"
+
+namespace profrun::report {
+
+/// One stage of one rank in summary.json. --fail-if looks its keys up here.
+Json stage_json(const StageView& view);
+
+}  // namespace profrun::report

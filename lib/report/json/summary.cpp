@@ -1,0 +1,105 @@
+#include "report/json/stage.hpp"
+#include "report/reports.hpp"
+#include "report/warnings.hpp"
+
+namespace profrun::report {
+namespace {
+
+Json device_json(const stats::DeviceStats& device) {
+  if (device.readings == 0) return nullptr;
+  const bool has_power = device.watts.finite > 0;
+  return {{"readings", device.readings},
+          {"peak_memory_bytes", or_null(device.peak_memory)},
+          {"total_memory_bytes", or_null(device.total_memory)},
+          {"mean_power_w", has_power ? Json(device.watts.mean()) : Json()},
+          {"max_power_w", has_power ? Json(device.watts.max) : Json()},
+          {"throttled_readings", device.clock_readings > 0 ? Json(device.throttled) : Json()}};
+}
+
+Json window_json(const stats::Run& run, const stats::Window& window, const TraceOutcome& outcome) {
+  return {{"start", window.start()},
+          {"end", window.end()},
+          {"backend", name_of(window.update.backend)},
+          {"reason", window.update.reason},
+          {"partial", window.update.partial || window.is_open()},
+          {"trace", outcome.exists ? Json(window.trace) : Json()},
+          {"overhead_ms", in_ms(window.update.overhead)},
+          {"dropped_records", window.update.dropped},
+          {"notes", window_notes(run, window, outcome)},
+          {"gpu", outcome.analysis ? gpu_json(outcome.analysis->gpu) : Json()}};
+}
+
+Json rank_json(const stats::Run& run, int number, const stats::Rank& rank, const Traces& traces) {
+  Json stages = Json::object();
+  for (const auto& [stage, stats] : rank.stages) {
+    stages[std::string(name_of(stage))] = stage_json(StageView(run, stage, stats));
+  }
+  Json windows = Json::array();
+  for (const stats::Window& window : rank.windows) {
+    // Scripts poll for a window and then open its trace, so a window is listed once it has one.
+    if (!window.abandoned && window.trace.empty() && !run.ending) continue;
+    windows.push_back(window_json(run, window, outcome_of(traces, window)));
+  }
+  return {{"rank", number},
+          {"host", rank.host},
+          {"rejected_lines", rank.rejected_lines()},
+          {"dropped_events", rank.dropped_events},
+          {"device", device_json(rank.device)},
+          {"stages", std::move(stages)},
+          {"windows", std::move(windows)}};
+}
+
+Json slowest_json(const std::vector<analysis::SlowStep>& steps) {
+  Json list = Json::array();
+  for (const auto& [rank, step, range] : steps) {
+    Json phases = Json::object();
+    for (size_t i = 0; i < step.phases.size(); ++i) {
+      if (step.phases[i] > 0)
+        phases[std::string(protocol::names_of<protocol::Phase>[i])] =
+            in_ms(Seconds(step.phases[i]));
+    }
+    list.push_back({{"step", step.step},
+                    {"rank", rank},
+                    {"time_ms", in_ms(step.time)},
+                    {"phases_ms", std::move(phases)}});
+    if (step.range_time > 0)
+      list.back()["longest_range"] = {{"name", range},
+                                      {"total_ms", in_ms(Seconds(step.range_time))}};
+  }
+  return list;
+}
+
+Json failure_json(const stats::Run& run) {
+  if (!run.ending || !run.ending->failure) return nullptr;
+  const store::Failure& failure = *run.ending->failure;
+  return {{"rank", failure.rank},
+          {"reason", failure.reason},
+          {"message", failure.message},
+          {"details", failure.details}};
+}
+
+}  // namespace
+
+std::string summary_json(const Assessment& assessment) {
+  const stats::Run& run = assessment.run;
+  Json ranks = Json::array();
+  for (const auto& [number, rank] : run.ranks)
+    ranks.push_back(rank_json(run, number, rank, assessment.traces));
+  std::vector<std::string> notes = warnings(assessment);
+  for (const auto& [text, senders] : run.notes) notes.push_back(text);
+  return json_text({{"format", json_format},
+                    {"run_id", run.header.run_id},
+                    {"command", run.header.command},
+                    {"exit_code", or_null(assessment.exit_code())},
+                    {"complete", run.is_complete()},
+                    {"failure", failure_json(run)},
+                    {"failed_gates", assessment.failed_gates},
+                    {"findings", findings_json(assessment.diagnosis.findings)},
+                    {"slowest_steps", slowest_json(assessment.diagnosis.slowest)},
+                    {"warnings", notes},
+                    {"missing_ranks", run.missing_ranks()},
+                    {"unknown_events", run.unknown_events},
+                    {"ranks", std::move(ranks)}});
+}
+
+}  // namespace profrun::report

@@ -1,0 +1,22 @@
+#include "report/json/common.hpp"
+#include "report/reports.hpp"
+
+namespace profrun::report {
+
+std::string trace_json(const std::vector<TraceFile>& traces, const analysis::Diagnosis& diagnosis,
+                       const std::vector<UnreadableFile>& errors) {
+  Json read = Json::array();
+  for (const TraceFile& trace : traces) {
+    read.push_back({{"rank", or_null(trace.rank)},
+                    {"file", trace.path},
+                    {"gpu", gpu_json(trace.analysis.gpu)}});
+  }
+  Json unread = Json::array();
+  for (const auto& [path, cause] : errors) unread.push_back({{"file", path}, {"cause", cause}});
+  return json_text({{"format", json_format},
+                    {"traces", std::move(read)},
+                    {"errors", std::move(unread)},
+                    {"findings", findings_json(diagnosis.findings)}});
+}
+
+}  // namespace profrun::report

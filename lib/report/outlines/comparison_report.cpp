@@ -1,0 +1,59 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "report/numbers.hpp"
+#include "report/reports.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::report {
+namespace {
+
+using analysis::Change;
+
+constexpr size_t max_rows = 15;
+
+void add_changes(Sections& sections, const char* title, const char* heading,
+                 const std::vector<Change>& changes) {
+  if (changes.empty()) return;
+  Table table{{heading, "BASE (ms)", "NEW (ms)", "Change (ms)", "+/-", "Change"},
+              Table::LongNames::shortened};
+  for (const Change& change : std::span(changes).first(std::min(changes.size(), max_rows))) {
+    table.rows.push_back(
+        {change.name, milliseconds(Seconds(change.base)), milliseconds(Seconds(change.fresh)),
+         fmt::format("{:+.3f}", 1e3 * change.growth()),
+         change.margin ? milliseconds(Seconds(*change.margin)) : "-",
+         change.base > 0 ? fmt::format("{:+.1f}%", 100 * change.growth() / change.base) : "new"});
+  }
+  if (changes.size() > max_rows)
+    table.note = fmt::format("And {} that changed less.", changes.size() - max_rows);
+  sections.push_back({title, {std::move(table)}});
+}
+
+}  // namespace
+
+const char* verdict_of(const analysis::Comparison& comparison) {
+  return std::array{"pass", "regression", "undecided"}[static_cast<size_t>(comparison.outcome)];
+}
+
+std::string comparison_report(const analysis::Comparison& comparison, Format format) {
+  List notes;
+  for (const std::string& note : comparison.notes) notes.items.push_back("Note: " + note + ".");
+  Document document{
+      .title = fmt::format("profrun compare: {}", verdict_of(comparison)),
+      .headline = fmt::format("{}: {}", verdict_of(comparison), comparison.message),
+      .lead = {
+          std::move(notes),
+          fmt::format("BASE has {} and NEW {}; the threshold is {:g}%. Each +/- is a 90% interval.",
+                      sys::counted(std::ssize(comparison.base_runs), "run"),
+                      comparison.fresh_runs.size(), 100 * comparison.threshold)}};
+  if (comparison.median && comparison.mean)
+    add_changes(document.sections, "step time", "Step", {*comparison.median, *comparison.mean});
+  add_changes(document.sections, "phases, a step", "Phase", comparison.phases);
+  add_changes(document.sections, "ranges, a step", "Range", comparison.ranges);
+  add_changes(document.sections, "kernels, a captured step", "Kernel", comparison.kernels);
+  return render(document, format);
+}
+
+}  // namespace profrun::report

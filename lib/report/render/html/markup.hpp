@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace profrun::report::html {
+
+/// Any text, made safe for an element or a quoted attribute, and cut to `limit` characters.
+std::string escaped(std::string_view text, size_t limit = 2000);
+
+/// A paragraph in small print, or nothing if the text is empty.
+std::string note(std::string_view text);
+
+/// `attribute` gives the swatch its color: a class of the style sheet, or an inline style.
+std::string legend_entry(std::string_view attribute, std::string_view label);
+
+}  // namespace profrun::report::html

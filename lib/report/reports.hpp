@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/compare/comparison.hpp"
+#include "report/assessment.hpp"
+#include "report/render/render.hpp"
+
+/// All the reports. Those for people are built in outlines/, and those for programs in json/.
+namespace profrun::report {
+
+/// A run's ranks side by side: summary.txt, report.html and `profrun report --markdown`.
+std::string summary_report(const Assessment& assessment, Format format);
+/// As share/profrun/schema/summary.schema.json describes it.
+std::string summary_json(const Assessment& assessment);
+
+/// The text of {stage}-{filename}-{rank}.txt.
+std::string rank_report(const Assessment& assessment, int rank, protocol::Stage stage);
+/// A rank's report has this line if the rank's journal is not whole.
+inline constexpr const char* partial_journal_notice =
+    "The run is incomplete: this is what was recorded so far.";
+
+/// A trace that was named to `profrun report`, and belongs to no run.
+struct TraceFile {
+  std::string path;
+  std::optional<int> rank;
+  analysis::TraceAnalysis analysis;
+};
+struct UnreadableFile {
+  std::string path;
+  std::string cause;
+};
+std::string trace_report(const std::vector<TraceFile>& traces, const analysis::Diagnosis& diagnosis,
+                         Format format);
+std::string trace_json(const std::vector<TraceFile>& traces, const analysis::Diagnosis& diagnosis,
+                       const std::vector<UnreadableFile>& errors);
+
+/// "pass", "regression" or "undecided".
+const char* verdict_of(const analysis::Comparison& comparison);
+std::string comparison_report(const analysis::Comparison& comparison, Format format);
+/// As share/profrun/schema/compare.schema.json describes it.
+std::string comparison_json(const analysis::Comparison& comparison);
+
+}  // namespace profrun::report

@@ -1,0 +1,94 @@
+#include "report/window_traces.hpp"
+
+#include "analysis/trace/codec.hpp"
+#include "store/trace_files.hpp"
+#include "sys/files.hpp"
+#include "sys/process.hpp"
+#include "trace/reader.hpp"
+
+namespace profrun::report {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A program that only writes to the pipe has no agent, so its trace is made from its steps.
+trace::Trace trace_of_pipe_steps(const stats::Window& window, int rank) {
+  trace::Trace steps;
+  steps.rank = rank;
+  for (const stats::Window::PipeStep& step : window.pipe_steps) {
+    if (steps.spans.empty()) steps.base = step.start;
+    steps.spans.push_back(
+        {.start = step.start - steps.base,
+         .duration = step.duration,
+         .name = steps.names.intern(std::string(trace::step_prefix) + std::to_string(step.step)),
+         .kind = trace::Kind::step});
+  }
+  return steps;
+}
+
+/// The reports are written again after every window, so analyses are cached in the scratch
+/// directory for as long as that exists.
+std::string encoded_analysis(const stats::Window& window, const fs::path& path) {
+  const fs::path cache = fs::path(window.scratch) / ("window-" + window.update.id + ".analysis");
+  if (auto cached = window.scratch.empty() ? std::nullopt : sys::read_file(cache)) return *cached;
+  std::string bytes =
+      sys::run_isolated([&] { return analysis::encode(analysis::analyse(trace::read(path))); });
+  try {
+    if (fs::is_directory(window.scratch)) sys::replace_file(cache, bytes);
+  } catch (const std::system_error&) {
+    return bytes;  // Without the cache, the next report only takes longer.
+  }
+  return bytes;
+}
+
+TraceOutcome gather(const stats::Window& window, int rank, const store::Directory& directory) {
+  const fs::path path = directory.root / window.trace;
+  TraceOutcome outcome;
+  try {
+    if (!window.scratch.empty()) {
+      store::save_agent_trace({window.scratch}, window.update.id, path);
+    } else if (!fs::exists(path)) {
+      store::save_trace(trace_of_pipe_steps(window, rank), path);
+    }
+    outcome.exists = true;
+    // The other backends record only steps and ranges, which give no tables.
+    if (window.update.backend == protocol::Backend::torch ||
+        window.update.backend == protocol::Backend::cupti) {
+      outcome.analysis = analysis::decode_analysis(encoded_analysis(window, path));
+    }
+  } catch (const std::exception& error) {
+    outcome.problem =
+        window.trace + (outcome.exists ? " cannot be read: " : " was not saved: ") + error.what();
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Traces gather_traces(const stats::Run& run, const store::Directory& directory) {
+  Traces traces;
+  for (const auto& [number, rank] : run.ranks) {
+    for (const stats::Window& window : rank.windows) {
+      if (!window.trace.empty()) traces[window.trace] = gather(window, number, directory);
+    }
+  }
+  return traces;
+}
+
+std::vector<std::string> traced_window_ids(const stats::Run& run) {
+  std::vector<std::string> ids;
+  for (const auto& [number, rank] : run.ranks) {
+    for (const stats::Window& window : rank.windows) {
+      if (!window.trace.empty()) ids.push_back(window.update.id);
+    }
+  }
+  return ids;
+}
+
+const TraceOutcome& outcome_of(const Traces& traces, const stats::Window& window) {
+  static const TraceOutcome none;
+  const auto found = traces.find(window.trace);
+  return found != traces.end() ? found->second : none;
+}
+
+}  // namespace profrun::report
