@@ -5,7 +5,7 @@
 #include "gates/gates.hpp"
 #include "launch/console.hpp"
 #include "report/report_files.hpp"
-#include "report/status.hpp"
+#include "report/reports.hpp"
 #include "report/verdict.hpp"
 #include "report/warnings.hpp"
 #include "stats/replay.hpp"

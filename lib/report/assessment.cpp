@@ -22,7 +22,8 @@ std::vector<AnalysedWindow> Assessment::analysed_windows() const {
     for (const stats::Window& window : rank.windows) {
       const auto& analysed = outcome_of(traces, window).analysis;
       if (!analysed) continue;
-      windows.push_back({"rank " + std::to_string(number) + ", " +
+      windows.push_back({number,
+                         "rank " + std::to_string(number) + ", " +
                              analysis::steps_text(window.start(), window.end()),
                          window.trace, &*analysed});
     }

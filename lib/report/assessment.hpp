@@ -8,6 +8,7 @@ namespace profrun::report {
 inline constexpr int exit_gate_failed = 3;
 
 struct AnalysedWindow {
+  int rank;
   std::string name;   ///< "rank 0, steps 10-19".
   std::string trace;  ///< The path below the run directory.
   const analysis::TraceAnalysis* analysis;

@@ -1,9 +1,9 @@
-#include "report/no_steps.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
+
+#include "report/verdict.hpp"
 
 namespace profrun::report {
 namespace {

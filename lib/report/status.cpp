@@ -1,8 +1,7 @@
-#include "report/status.hpp"
-
 #include <fmt/format.h>
 
 #include "report/numbers.hpp"
+#include "report/reports.hpp"
 #include "report/stage_view.hpp"
 #include "report/verdict.hpp"
 #include "sys/text.hpp"

@@ -6,7 +6,6 @@
 #include <cctype>
 
 #include "report/messages_by_rank.hpp"
-#include "report/no_steps.hpp"
 #include "report/numbers.hpp"
 #include "report/stage_view.hpp"
 #include "sys/text.hpp"

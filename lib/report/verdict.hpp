@@ -17,4 +17,7 @@ FindingList finding_list(const analysis::Diagnosis& diagnosis);
 /// Why the job or a gate failed, or why the job had no step. Empty if all went well.
 std::vector<std::string> closing_lines(const Assessment& assessment);
 
+/// The likeliest reason why a run saw no step, and what to do.
+std::string why_no_steps(const stats::Run& run);
+
 }  // namespace profrun::report

@@ -1,6 +1,5 @@
 #include "report/window_traces.hpp"
 
-#include "analysis/trace/codec.hpp"
 #include "store/trace_files.hpp"
 #include "sys/files.hpp"
 #include "sys/process.hpp"

@@ -20,7 +20,7 @@ struct Printer {
   std::string ready() { return lines.take(false); }
   std::string all() { return lines.take(true); }
 
-  IntervalQueue::Time now{};
+  ProgressLines::Time now{};
   ProgressLines lines;
   test::FedRun fed{{}, &lines};
 };

@@ -1,6 +1,6 @@
-#include "analysis/trace/codec.hpp"
-
 #include <nlohmann/json.hpp>
+
+#include "analysis/trace/trace_analysis.hpp"
 
 template <>
 struct nlohmann::adl_serializer<profrun::trace::Nanos> {

@@ -4,8 +4,7 @@
 #include <cctype>
 
 #include "report/numbers.hpp"
-#include "report/outlines/summary_sections.hpp"
-#include "report/outlines/trace_sections.hpp"
+#include "report/outlines/sections.hpp"
 #include "report/reports.hpp"
 #include "report/stage_view.hpp"
 #include "report/verdict.hpp"
@@ -20,17 +19,13 @@ using protocol::Stage;
 
 Table step_times_table(const StageView& view) {
   const stats::StepTimes::Split& times = view.times;
-  const stats::Distribution& typical = times.typical();
   Table table{{view.is_on_device() ? "Step time on the GPU (ms)" : "Step time (ms)", "Steps",
                "Mean", "p50", "p95", "p99", "Max"}};
   const auto add_spread = [&](const char* name, const stats::Distribution& spread) {
-    if (spread.tally().count == 0) return;
-    table.rows.push_back({name, std::to_string(spread.tally().count),
-                          milliseconds(spread.tally().mean()), milliseconds(spread.percentile(50)),
-                          milliseconds(spread.percentile(95)), milliseconds(spread.percentile(99)),
-                          milliseconds(spread.max())});
+    const int64_t steps = spread.tally().count;
+    if (steps > 0) table.rows.push_back(step_times_row(name, steps, spread));
   };
-  add_spread(view.is_steady() ? "steady state" : "all steps", typical);
+  add_spread(view.is_steady() ? "steady state" : "all steps", times.typical());
   const auto add = [&](const char* name, const stats::Tally& tally) {
     if (tally.count > 0)
       table.rows.push_back({name, std::to_string(tally.count), milliseconds(tally.mean())});

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "protocol/phases.hpp"
-#include "report/outlines/summary_sections.hpp"
+#include "report/outlines/sections.hpp"
 
 namespace profrun::report {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
-#include "report/outlines/summary_sections.hpp"
-#include "report/outlines/trace_sections.hpp"
+#include "report/outlines/sections.hpp"
 #include "report/reports.hpp"
 #include "report/verdict.hpp"
 #include "report/warnings.hpp"
@@ -31,6 +31,7 @@ void add_window_details(Sections& sections, const Assessment& assessment, Format
     if (format == Format::markdown) std::erase_if(tables, std::mem_fn(&Section::is_folded));
     sections.push_back({"window of " + windows[i].name, {"Trace: " + windows[i].trace}});
     for (Section& table : tables) {
+      table.rank = std::to_string(windows[i].rank);
       table.is_folded = table.is_folded || i > 0;
       sections.push_back(std::move(table));
     }

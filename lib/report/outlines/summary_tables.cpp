@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "report/numbers.hpp"
-#include "report/outlines/summary_sections.hpp"
-#include "report/outlines/trace_sections.hpp"
+#include "report/outlines/sections.hpp"
 #include "report/stage_view.hpp"
 
 namespace profrun::report {
@@ -12,17 +11,6 @@ namespace {
 
 using protocol::Phase;
 using protocol::Stage;
-
-Cells times_row(int rank, const StageView& view) {
-  Cells cells = {std::to_string(rank), std::to_string(view.stats.steps)};
-  if (!view.is_timed()) return cells;
-  const stats::Distribution& times = view.times.typical();
-  for (const Seconds time : {view.mean(), times.percentile(50), times.percentile(95),
-                             times.percentile(99), times.max()}) {
-    cells.push_back(milliseconds(time));
-  }
-  return cells;
-}
 
 /// Milliseconds a step in each phase: the GPU's, if the rank has one. Empty without any phase.
 Cells phases_row(int rank, const StageView& view) {
@@ -68,7 +56,8 @@ void add_stage(Sections& sections, const stats::Run& run, Stage stage) {
     all_steady = all_steady && view.is_steady();
     on_device = on_device || view.is_on_device();
     has_untimed_waits = has_untimed_waits || stats->steps_with_untimed_waits > 0;
-    times.rows.push_back(times_row(number, view));
+    times.rows.push_back(
+        step_times_row(std::to_string(number), stats->steps, view.times.typical()));
     if (Cells row = phases_row(number, view); !row.empty()) phases.rows.push_back(std::move(row));
   }
   if (times.rows.empty()) return;
@@ -86,6 +75,16 @@ void add_stage(Sections& sections, const stats::Run& run, Stage stage) {
 }
 
 }  // namespace
+
+Cells step_times_row(std::string name, int64_t steps, const stats::Distribution& times) {
+  Cells cells = {std::move(name), std::to_string(steps)};
+  if (times.tally().count == 0) return cells;
+  for (const Seconds time : {times.tally().mean(), times.percentile(50), times.percentile(95),
+                             times.percentile(99), times.max()}) {
+    cells.push_back(milliseconds(time));
+  }
+  return cells;
+}
 
 void add_stage_tables(Sections& sections, const stats::Run& run) {
   for (size_t stage = 0; stage < protocol::names_of<Stage>.size(); ++stage) {

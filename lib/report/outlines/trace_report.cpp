@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "report/outlines/trace_sections.hpp"
+#include "report/outlines/sections.hpp"
 #include "report/reports.hpp"
 #include "report/verdict.hpp"
 #include "sys/text.hpp"

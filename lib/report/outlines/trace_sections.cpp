@@ -1,11 +1,10 @@
-#include "report/outlines/trace_sections.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>
 
 #include "report/numbers.hpp"
+#include "report/outlines/sections.hpp"
 
 namespace profrun::report {
 namespace {

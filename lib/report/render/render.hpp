@@ -20,4 +20,8 @@ inline std::string render(const Document& document, Format format) {
   return format == Format::markdown ? to_markdown(document) : to_text(document);
 }
 
+/// `text` made printable and broken at spaces for 100 columns, with the later lines indented. Ends
+/// with a newline.
+std::string paragraph(const std::string& text, size_t indent = 0);
+
 }  // namespace profrun::report

@@ -1,4 +1,5 @@
-#include "report/render/text.hpp"
+
+#include "sys/text.hpp"
 
 #include <fmt/format.h>
 
@@ -7,7 +8,6 @@
 #include <utility>
 
 #include "report/render/render.hpp"
-#include "sys/text.hpp"
 
 namespace profrun::report {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "report/numbers.hpp"
 #include "report/render/html/axis.hpp"
-#include "report/render/html/charts.hpp"
 #include "report/render/html/markup.hpp"
 
 namespace profrun::report::html {

@@ -6,7 +6,6 @@
 #include "analysis/statistics.hpp"
 #include "report/numbers.hpp"
 #include "report/render/html/axis.hpp"
-#include "report/render/html/charts.hpp"
 #include "report/render/html/markup.hpp"
 #include "sys/text.hpp"
 

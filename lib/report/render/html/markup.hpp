@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "report/document.hpp"
+
 namespace profrun::report::html {
 
 /// Any text, made safe for an element or a quoted attribute, and cut to `limit` characters.
@@ -13,5 +15,11 @@ std::string note(std::string_view text);
 
 /// `attribute` gives the swatch its color: a class of the style sheet, or an inline style.
 std::string legend_entry(std::string_view attribute, std::string_view label);
+
+/// Each chart as inline SVG, with its legend and its note.
+std::string draw(const BarChart& chart);
+std::string draw(const LineChart& chart);
+std::string draw(const ChartGrid& grid);
+std::string draw(const HeatMap& map);
 
 }  // namespace profrun::report::html

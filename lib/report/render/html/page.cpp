@@ -4,7 +4,6 @@
 #include <span>
 
 #include "analysis/wording.hpp"
-#include "report/render/html/charts.hpp"
 #include "report/render/html/markup.hpp"
 #include "report/render/html/style.hpp"
 #include "report/render/render.hpp"
