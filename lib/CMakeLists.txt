@@ -23,6 +23,8 @@ profrun_library(window)
 
 profrun_library(protocol PRIVATE ${json})
 
+profrun_library(steps PUBLIC profrun_protocol)
+
 profrun_library(trace PRIVATE ${json} ZLIB::ZLIB)
 
 if(PROFRUN_HAS_CUDA)
@@ -39,7 +41,7 @@ profrun_library(capture
 
 profrun_library(agent
   EXCEPT abi.cpp instance.cpp nvtx_injection.cpp
-  PUBLIC profrun_capture profrun_window profrun_protocol profrun_sys)
+  PUBLIC profrun_capture profrun_steps profrun_window profrun_protocol profrun_sys)
 
 profrun_library(store
   PUBLIC profrun_protocol profrun_sys profrun_trace

@@ -18,7 +18,7 @@ std::optional<int64_t> number_in(const char* variable) {
   return protocol::parse_whole(sys::environment(variable).value_or(""));
 }
 
-/// No rank of the job that this process belongs to is as high as this.
+/// The lowest number above all the ranks of this process's job.
 int above_own_job(int rank, std::optional<int64_t> world_size) {
   int64_t above = std::max<int64_t>(rank + 1, world_size.value_or(0));
   for (const char* name : {"SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})
@@ -30,15 +30,6 @@ int64_t microseconds_now() {
   return std::chrono::floor<std::chrono::microseconds>(sys::wall_now()).count();
 }
 
-/// The program's first own training step replaces those that were detected before it.
-DeviceClock::End end_of_step(Agent::Ending ending, bool was_timed, Stage stage, bool is_first_own,
-                             int64_t automatic_steps) {
-  const int64_t replaced = is_first_own && stage == Stage::fit ? automatic_steps : 0;
-  return {.at_mark = ending == Agent::Ending::at_mark,
-          .includes_previous = replaced == 1,
-          .has_known_start = was_timed && replaced <= 1};
-}
-
 }  // namespace
 
 Agent::Agent(const std::filesystem::path& pipe) : outbox_(pipe) {}
@@ -47,7 +38,8 @@ void Agent::note(const protocol::Note& note) {
   outbox_.send_anyway(protocol::rank_from_environment().value_or(0), note);
 }
 
-/// Runs something of the recorder's, and keeps the time that capture takes out of the step.
+/// Runs a call of the recorder that may open or close a window, and leaves the time that this takes
+/// out of the step.
 template <typename Edge>
 void Agent::at_edge(const Edge& edge, Nanos before) {
   // An edge runs Python, and with it signal handlers and finalizers, which may call us again.
@@ -56,7 +48,7 @@ void Agent::at_edge(const Edge& edge, Nanos before) {
     bool& flag;
     ~Guard() { flag = false; }
   } const guard{at_edge_ = true};
-  if (edge()) meter_.skip({before, sys::monotonic_now()});
+  if (edge()) accumulator_.skip({before, sys::monotonic_now()});
 }
 
 bool Agent::identify() {
@@ -97,6 +89,19 @@ bool Agent::become_rank() {
   return true;
 }
 
+void Agent::apply(const steps::Action& action) {
+  using Kind = steps::Action::Kind;
+  switch (action.kind) {
+    case Kind::begin_step: return begin_step();
+    case Kind::restart_step: return restart_step();
+    case Kind::end_step: return end_step(Ending::detected);
+    case Kind::end_step_at_mark: return end_step(Ending::detected_at_mark);
+    case Kind::end_own_step: return end_own_step();
+    case Kind::begin_lap: return begin_lap(action);
+    default: return accumulator_.apply(action);
+  }
+}
+
 void Agent::begin_step() {
   const std::lock_guard lock(steps_);
   if (!step_began_) begin(false);
@@ -104,54 +109,57 @@ void Agent::begin_step() {
 
 void Agent::restart_step() {
   const std::lock_guard lock(steps_);
-  if (has_own_steps_[static_cast<size_t>(Stage::fit)]) return;
-  meter_.restart(sys::monotonic_now());
+  if (source_of(Stage::fit).has_own_steps()) return;
+  accumulator_.restart(sys::monotonic_now());
   started_ = true;
   step_began_.reset();
 }
 
 void Agent::begin(bool step_is_over, Nanos now) {
-  if (!started_.exchange(true) && !step_is_over) meter_.restart(sys::monotonic_now());
-  const StepAccumulator::Position position = meter_.position();
+  if (!started_.exchange(true) && !step_is_over) accumulator_.restart(sys::monotonic_now());
+  const StepAccumulator::Position position = accumulator_.position();
   if (position.stage != Stage::fit) return;
   if (identify()) at_edge([&] { return recorder_.before_step(position.step, step_is_over); }, now);
   step_began_ = sys::monotonic_now();
 }
 
-void Agent::set_step(int64_t step) {
+void Agent::begin_lap(const steps::Action& action) {
   const std::lock_guard lock(steps_);
-  if (has_own_steps_[static_cast<size_t>(Stage::fit)]) return;
-  meter_.begin_lap(step);
+  if (source_of(Stage::fit).has_own_steps()) return;
+  accumulator_.apply(action);
   step_began_.reset();
-  automatic_steps_ = 0;
+  source_of(Stage::fit) = {};
 }
 
 void Agent::end_step(Ending ending) {
   const std::lock_guard lock(steps_);
-  const Stage stage = meter_.position().stage;
+  const Stage stage = accumulator_.position().stage;
   const bool own = ending == Ending::own || ending == Ending::own_range;
-  bool& has_own_steps = has_own_steps_[static_cast<size_t>(stage)];
-  if (has_own_steps && !own) return;
-  const bool first_own = own && !std::exchange(has_own_steps, true);
+  steps::StepSource& source = source_of(stage);
+  if (!source.accepts(own)) return;
 
   const bool was_timed = started_ || stage != Stage::fit;
-  if (!was_timed) meter_.restart(sys::monotonic_now());
+  if (!was_timed) accumulator_.restart(sys::monotonic_now());
   const std::optional<int> guessed_rank = identity_.rank;
   if (!become_rank()) return;
   if (identity_.rank != guessed_rank) step_began_.reset();
   if (stage == Stage::fit && !step_began_) begin(true);
 
-  auto [step, ended] =
-      meter_.take(end_of_step(ending, was_timed, stage, first_own, automatic_steps_));
+  const int64_t detected_before = source.add(own);
+  // Only training steps have windows, and a first detected step that may be part of an own one.
+  const int64_t replaced = stage == Stage::fit ? detected_before : 0;
+  auto [step, ended] = accumulator_.take({.at_mark = ending == Ending::detected_at_mark,
+                                          .includes_previous = replaced == 1,
+                                          .has_known_start = was_timed && replaced <= 1});
   if (!was_timed) step.duration.reset();
   if (step.agent) step.agent->automatic = !own;
   if (stage != Stage::fit) return send(std::move(step));
 
-  if (!own && automatic_steps_++ == 0) first_automatic_step_ = step;
-  const bool window_knows = first_own && replace_automatic_steps(step);
+  if (source.detected_steps() == 1) first_detected_step_ = step;
+  const bool window_knows = replaced > 0 && replace_detected_steps(step, replaced);
   const int64_t number = step.step.value_or(0);
   send(std::move(step));
-  if (first_own && automatic_steps_ > 1) {
+  if (replaced > 1) {
     at_edge([&] {
       recorder_.rearm();
       return recorder_.before_step(number, true);
@@ -173,19 +181,18 @@ void Agent::end_step(Ending ending) {
 void Agent::send(protocol::Step step) {
   const bool on_device = step.agent && step.agent->on_device;
   outbox_.send(std::move(step));
-  if (on_device) meter_.send_device_times();
+  if (on_device) accumulator_.send_device_times();
 }
 
-bool Agent::replace_automatic_steps(protocol::Step& step) {
-  if (automatic_steps_ == 0) return false;
-  const protocol::Step& first = first_automatic_step_;
+bool Agent::replace_detected_steps(protocol::Step& step, int64_t replaced) {
+  const protocol::Step& first = first_detected_step_;
   step.step = first.step;
-  meter_.set_step(first.step.value_or(0) + 1);
-  if (automatic_steps_ > 1) {
+  accumulator_.set_step(first.step.value_or(0) + 1);
+  if (replaced > 1) {
     step.duration.reset();
     return false;
   }
-  // The usual case: `optimizer.step(); profrun.step()` ended one step twice.
+  // With one detected step, `optimizer.step(); profrun.step()` ended one step twice.
   std::vector<protocol::Metric> metrics = first.metrics;
   std::erase_if(metrics, [&](const protocol::Metric& metric) {
     return std::ranges::count(step.metrics, metric.name, &protocol::Metric::name) > 0;
@@ -200,7 +207,7 @@ void Agent::start_profile() {
   const std::lock_guard lock(steps_);
   if (!become_rank()) return;
   begin_step();
-  at_edge([&] { return recorder_.start(meter_.training_step()); });
+  at_edge([&] { return recorder_.start(accumulator_.training_step()); });
 }
 
 void Agent::stop_profile() {
@@ -208,16 +215,16 @@ void Agent::stop_profile() {
   if (identify()) at_edge([&] { return recorder_.stop(); });
 }
 
-void Agent::make_way() {
+void Agent::yield_to_program_profiler() {
   const std::lock_guard lock(steps_);
-  at_edge([&] { return recorder_.make_way(); });
+  at_edge([&] { return recorder_.yield_to_program_profiler(); });
 }
 
-void Agent::cut_window(Recorder::Cut cause) {
+void Agent::cut_window(CutCause cause) {
   const std::lock_guard lock(steps_);
   at_edge([&] {
     // The next thread to step may then open a window that has had no step yet.
-    if (cause == Recorder::Cut::thread_ended) step_began_.reset();
+    if (cause == CutCause::thread_ended) step_began_.reset();
     return recorder_.cut(cause);
   });
 }
@@ -228,7 +235,7 @@ void Agent::set_stalling(bool is_stalling) {
 
 void Agent::shutdown() {
   const std::lock_guard lock(steps_);
-  if (meter_.flush() && !announced_ && identify()) {
+  if (accumulator_.flush() && !announced_ && identify()) {
     note(
         {"a process logged values or ranges but never called profrun.step(), so they are left "
          "out"});

@@ -12,29 +12,23 @@
 #include "agent/recorder.hpp"
 #include "agent/step_accumulator.hpp"
 #include "agent/training_stream.hpp"
+#include "steps/step_source.hpp"
 #include "sys/clock.hpp"
 
 namespace profrun::agent {
 
-/// The half of profrun that runs in a rank: it says when steps begin and end, and tells the meter,
-/// the recorder and the launcher.
+/// The half of profrun that runs in a rank: it says when steps begin and end, and tells the
+/// accumulator, the recorder and the launcher.
 class Agent {
  public:
-  enum class Ending {
-    own,        ///< The program said so. The next step begins at once.
-    own_range,  ///< The program's NVTX range for a step has ended. Its next will begin one.
-    automatic,  ///< An adapter saw it, and will say when the next one begins.
-    at_mark,    ///< As automatic, but the step turns out to have ended at the meter's mark.
-  };
-
   explicit Agent(const std::filesystem::path& pipe);
 
-  StepAccumulator& meter() { return meter_; }
+  StepAccumulator& accumulator() { return accumulator_; }
   DeviceMonitor& device_monitor() { return device_; }
   TrainingStream& training_stream() { return training_stream_; }
   Ranges& ranges() { return ranges_; }
   NvtxRanges& nvtx() { return nvtx_; }
-  /// Held by all the methods below, also while they call into Python.
+  /// Held by the methods that move steps or windows, also while they call into Python.
   std::recursive_mutex& steps_lock() { return steps_; }
   [[nodiscard]] bool has_started() const { return started_.load(std::memory_order_relaxed); }
   [[nodiscard]] bool is_rank() const { return announced_; }
@@ -42,17 +36,17 @@ class Agent {
   [[nodiscard]] const protocol::Settings& settings() const { return recorder_.settings(); }
   void note(const protocol::Note& note);
 
+  /// Carries out what the step detector has decided.
+  void apply(const steps::Action& action);
   /// Does nothing if the step has begun.
   void begin_step();
-  /// Begins the step anew: what came before was set-up.
-  void restart_step();
-  void end_step(Ending ending);
-  void set_step(int64_t step);
+  /// The program has ended a step itself, and the next begins at once.
+  void end_own_step() { end_step(Ending::own); }
 
   void start_profile();
   void stop_profile();
-  void make_way();
-  void cut_window(Recorder::Cut cause);
+  void yield_to_program_profiler();
+  void cut_window(CutCause cause);
   /// For the time in which a window's edge holds the rank up by our own work.
   void set_stalling(bool is_stalling);
   void disable_capture() { recorder_.disable(); }
@@ -61,13 +55,26 @@ class Agent {
   void report_exit(const std::string& error, const std::string& traceback);
 
  private:
+  enum class Ending {
+    own,
+    own_range,  ///< The program's NVTX range for a step has ended. Its next range begins a step.
+    detected,   ///< The detector will also say when the next step begins.
+    detected_at_mark,
+  };
+
+  steps::StepSource& source_of(protocol::Stage stage) {
+    return sources_[static_cast<size_t>(stage)];
+  }
+  void restart_step();
+  void begin_lap(const steps::Action& action);
+  void end_step(Ending ending);
   void begin(bool step_is_over, Nanos now = sys::monotonic_now());
   /// Learns the rank. False in a process that must not become one.
   bool identify();
   bool become_rank();
   void send(protocol::Step step);
   /// Gives whether the window has already been told of this step's end.
-  bool replace_automatic_steps(protocol::Step& step);
+  bool replace_detected_steps(protocol::Step& step, int64_t replaced);
   template <typename Edge>
   void at_edge(const Edge& edge, Nanos before = sys::monotonic_now());
 
@@ -75,13 +82,13 @@ class Agent {
   RankClaim claim_{outbox_.scratch().rank_locks()};
   Timeline timeline_;
   PythonBridge python_;
-  StepAccumulator meter_{outbox_, timeline_};
-  Ranges ranges_{meter_, timeline_};
+  StepAccumulator accumulator_{outbox_, timeline_};
+  Ranges ranges_{accumulator_, timeline_};
   Recorder recorder_{outbox_, timeline_, python_};
   DeviceMonitor device_{outbox_};
-  TrainingStream training_stream_{meter_, [this](const std::string& text) { note({text}); }};
+  TrainingStream training_stream_{accumulator_, [this](const std::string& text) { note({text}); }};
   NvtxRanges nvtx_{settings().step_range,
-                   meter_,
+                   accumulator_,
                    {[this] { begin_step(); }, [this] { end_step(Ending::own_range); }}};
 
   std::chrono::microseconds created_ =
@@ -92,9 +99,8 @@ class Agent {
   PythonBridge::Identity identity_;
   std::optional<Nanos> step_began_;
   bool at_edge_ = false;
-  std::array<bool, protocol::names_of<protocol::Stage>.size()> has_own_steps_{};
-  int64_t automatic_steps_ = 0;
-  protocol::Step first_automatic_step_;
+  std::array<steps::StepSource, protocol::names_of<protocol::Stage>.size()> sources_;
+  protocol::Step first_detected_step_;
 };
 
 }  // namespace profrun::agent

@@ -10,7 +10,7 @@ StartedBackend choose(Backend wanted, capture::Framework& framework) {
   if (const auto tool = capture::nsight_tool()) {
     return {.kind = Backend::cuda, .reason = "the job runs under " + *tool};
   }
-  // Before cupti, because its use of CUPTI is the one proven on hardware.
+  // torch comes before cupti, because Kineto's use of CUPTI is the one proven on hardware.
   if (framework.has_torch()) return {.kind = Backend::torch, .reason = "torch is loaded"};
   if (capture::has_cuda_context()) {
     return {.kind = Backend::cupti, .reason = "the process has a CUDA context, and no torch"};

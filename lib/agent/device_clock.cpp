@@ -5,7 +5,8 @@
 namespace profrun::agent {
 namespace {
 
-/// Below this, the host counts as having no lead: an idle GPU needs a moment to reach an event too.
+/// Below this lead, the host counts as having none: an idle GPU needs a moment to reach an event
+/// too.
 constexpr Nanos least_lead = std::chrono::microseconds(500);
 
 void prepend(protocol::DeviceTime& time, const protocol::DeviceTime& first_part) {
@@ -17,9 +18,9 @@ void prepend(protocol::DeviceTime& time, const protocol::DeviceTime& first_part)
 
 }  // namespace
 
-DeviceClock::DeviceClock(const StepClock& current, const std::optional<StepClock>& set_aside)
-    : pass_{current} {
-  if (set_aside) set_aside_ = Pass{*set_aside};
+DeviceClock::DeviceClock(const StepClock& current, const std::optional<StepClock>& paused_training)
+    : current_{current} {
+  if (paused_training) paused_training_ = StageState{*paused_training};
 }
 
 int64_t DeviceClock::stamp(Nanos now, bool is_recorded) {
@@ -93,63 +94,60 @@ void DeviceClock::reach(const Stamp& stamp, Nanos time) {
   Nanos from = time_;
   if (stamp.skipped > Nanos{}) {
     from = std::clamp(stamp.skipped_until + offset_, time_, std::min(time, time_ + stamp.skipped));
-    pass_.clock.skip({time_, from});
+    current_.clock.skip({time_, from});
   }
   // A short collection has no stamps of its own, and costs something only if the lead is gone.
   const bool has_lead = time - offset_ - stamp.host >= least_lead;
   const Nanos collecting = has_lead ? Nanos{} : std::min(stamp.collecting, time - from);
   if (stamp.collections > 0)
-    pass_.clock.give(Slot::gc, {time - collecting, time}, stamp.collections);
-  if (!has_lead && !pass_.clock.is_in(Slot::wait)) pass_.host_bound += time - from;
+    current_.clock.give(Slot::gc, {time - collecting, time}, stamp.collections);
+  if (!has_lead && !current_.clock.is_in(Slot::wait)) current_.host_bound += time - from;
 }
 
-void DeviceClock::run(const Stamp& /*unresolved*/) { pass_.has_gap = is_in_gap_ = true; }
+void DeviceClock::run(const Stamp& /*unresolved*/) { current_.has_gap = is_in_gap_ = true; }
 
 void DeviceClock::run(Restart /*restart*/) {
-  pass_.clock.restart(time_);
-  pass_.host_bound = {};
-  pass_.has_gap = is_in_gap_;
+  current_.clock.restart(time_);
+  current_.host_bound = {};
+  current_.has_gap = is_in_gap_;
 }
 
 void DeviceClock::run(Action action) {
   switch (action) {
-    case Action::claim_forward: pass_.clock.claim_forward(time_); return;
-    case Action::claim_optimizer: return pass_.clock.claim_optimizer(time_);
-    case Action::claim_evaluation: return pass_.clock.claim_evaluation(time_);
-    case Action::mark: return pass_.clock.mark(time_);
-    case Action::miss_waits: pass_.has_untimed_waits = true; return;
     case Action::enter_stage:
-      pass_.clock.push(Slot::evaluation, time_);
-      set_aside_ = std::exchange(pass_, {});
+      current_.clock.push(evaluation_slot, time_);
+      paused_training_ = std::exchange(current_, {});
       return run(Restart{});
     case Action::leave_stage:
-      if (!set_aside_) return;
-      pass_ = std::move(*set_aside_);
-      set_aside_.reset();
-      pass_.clock.pop(Slot::evaluation, time_);
-      pass_.has_gap = pass_.has_gap || is_in_gap_;
+      if (!paused_training_) return;
+      current_ = std::move(*paused_training_);
+      paused_training_.reset();
+      current_.clock.pop(evaluation_slot, time_);
+      current_.has_gap = current_.has_gap || is_in_gap_;
       return;
+    default: return current_.clock.apply(action, time_);
   }
 }
 
 void DeviceClock::run(const End& end) {
   // Without a stamp of its own, a step's work would be counted in the next.
-  const bool has_end = end.at_mark ? !pass_.has_gap : has_new_stamp_ && !is_in_gap_;
-  StepClock::Reading reading = end.at_mark ? pass_.clock.take_to_mark() : pass_.clock.take(time_);
+  const bool has_end = end.at_mark ? !current_.has_gap : has_new_stamp_ && !is_in_gap_;
+  StepClock::Reading reading =
+      end.at_mark ? current_.clock.take_to_mark() : current_.clock.take(time_);
   protocol::DeviceTime time{.ticket = end.ticket};
-  if (has_end && !pass_.has_gap && end.has_known_start) {
+  if (has_end && !current_.has_gap && end.has_known_start) {
     time = {.ticket = end.ticket,
             .duration = reading.duration,
             .evaluation = reading.evaluation,
-            .host_bound = std::min(pass_.host_bound, reading.duration),
+            .host_bound = std::min(current_.host_bound, reading.duration),
             .ago = std::max(resolved_at_ - (time_ - offset_), Nanos{}),
-            .has_untimed_waits = pass_.has_untimed_waits,
+            .has_untimed_waits = current_.has_untimed_waits,
             .phases = std::move(reading.phases)};
   }
   if (end.includes_previous) prepend(time, previous_);
-  pass_.host_bound = {};
-  pass_.has_gap = !has_end;
-  pass_.has_untimed_waits = has_new_stamp_ = false;
+  current_.host_bound = {};
+  current_.has_gap = !has_end;
+  current_.has_untimed_waits = has_new_stamp_ = false;
   previous_ = times_.emplace_back(std::move(time));
 }
 

@@ -17,15 +17,7 @@ namespace profrun::agent {
 /// waits here until its stamp is resolved. Time is an argument: this class calls no CUDA.
 class DeviceClock {
  public:
-  enum class Action {
-    claim_forward,
-    claim_optimizer,
-    claim_evaluation,
-    mark,
-    enter_stage,
-    leave_stage,
-    miss_waits
-  };
+  using Action = steps::Action::Kind;
 
   /// How a step ends.
   struct End {
@@ -35,8 +27,9 @@ class DeviceClock {
     bool has_known_start = true;
   };
 
-  /// Takes over from the host's clocks, for the step under way and one that is set aside.
-  DeviceClock(const StepClock& current, const std::optional<StepClock>& set_aside);
+  /// Takes over from the host's clocks, for the step under way and a training step that another
+  /// stage has paused.
+  DeviceClock(const StepClock& current, const std::optional<StepClock>& paused_training);
 
   /// Gives the stamp's number. One that could not be recorded costs its step the time.
   int64_t stamp(Nanos now, bool is_recorded);
@@ -49,7 +42,10 @@ class DeviceClock {
 
   void push(Slot slot, Nanos now);
   void pop(Slot slot, Nanos now);
+  /// A mark, a claim, or a change of stage.
   void add(Action action) { queue(action); }
+  /// The step under way has waits for other ranks that were not timed.
+  void miss_waits() { queue(MissedWaits{}); }
   /// Leaves out as much of this host interval as the GPU had to wait for it.
   void skip(Interval host);
   void restart(Nanos now);
@@ -76,8 +72,9 @@ class DeviceClock {
     Slot slot;
   };
   struct Restart {};
-  using Entry = std::variant<Stamp, Push, Pop, Restart, Action, End>;
-  struct Pass {
+  struct MissedWaits {};
+  using Entry = std::variant<Stamp, Push, Pop, Restart, MissedWaits, Action, End>;
+  struct StageState {
     StepClock clock;
     Nanos host_bound{};
     bool has_gap = false;
@@ -89,9 +86,10 @@ class DeviceClock {
   void run_until(int64_t number);
   void reach(const Stamp& stamp, Nanos time);
   void run(const Stamp& unresolved);
-  void run(Push push) { pass_.clock.push(push.slot, time_); }
-  void run(Pop pop) { pass_.clock.pop(pop.slot, time_); }
+  void run(Push push) { current_.clock.push(push.slot, time_); }
+  void run(Pop pop) { current_.clock.pop(pop.slot, time_); }
   void run(Restart restart);
+  void run(MissedWaits /*missed*/) { current_.has_untimed_waits = true; }
   void run(Action action);
   void run(const End& end);
 
@@ -102,8 +100,8 @@ class DeviceClock {
   std::deque<Entry> entries_;
 
   // The GPU's side. Its clock is set to the host's at the first stamp.
-  Pass pass_;
-  std::optional<Pass> set_aside_;
+  StageState current_;
+  std::optional<StageState> paused_training_;
   Nanos time_{};
   Nanos offset_{};  ///< What the GPU's clock is ahead of the host's, as far as can be told.
   Nanos lagged_at_{};

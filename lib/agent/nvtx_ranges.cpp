@@ -7,7 +7,7 @@
 namespace profrun::agent {
 namespace {
 
-/// For a program that never ends what it starts.
+/// Bounds the memory in a program that never ends the ranges that it starts.
 constexpr size_t max_started = 100'000;
 
 /// No destructor, so it is safe while a thread exits.
@@ -46,12 +46,13 @@ NvtxRanges::Open NvtxRanges::open(const char* domain, std::string_view name) {
     return {domain, nullptr, {}, true};
   }
   RangeTable::Range* range =
-      meter_.range(name.empty() ? "(unnamed)" : name, protocol::TimerKind::quiet);
+      accumulator_.range(name.empty() ? "(unnamed)" : name, protocol::TimerKind::quiet);
   return {domain, range, sys::monotonic_now(), false};
 }
 
 void NvtxRanges::close(const Open& range) {
-  if (range.range != nullptr) meter_.add_range(*range.range, {range.began, sys::monotonic_now()});
+  if (range.range != nullptr)
+    accumulator_.add_range(*range.range, {range.began, sys::monotonic_now()});
   if (!range.is_step) return;
   steps_.end();
   in_step_ = false;

@@ -23,8 +23,8 @@ class NvtxRanges {
     std::function<void()> end;
   };
 
-  NvtxRanges(std::string step_range, StepAccumulator& meter, Steps steps)
-      : step_range_(std::move(step_range)), meter_(meter), steps_(std::move(steps)) {}
+  NvtxRanges(std::string step_range, StepAccumulator& accumulator, Steps steps)
+      : step_range_(std::move(step_range)), accumulator_(accumulator), steps_(std::move(steps)) {}
 
   /// The same pointer for the same text, for good.
   const char* intern(std::string_view text);
@@ -47,7 +47,7 @@ class NvtxRanges {
   void close(const Open& range);
 
   std::string step_range_;
-  StepAccumulator& meter_;
+  StepAccumulator& accumulator_;
   Steps steps_;
   std::atomic<bool> in_step_ = false;
   std::mutex mutex_;

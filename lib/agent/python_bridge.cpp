@@ -10,14 +10,14 @@
 namespace profrun::agent {
 namespace {
 
-std::atomic<profrun_private_callback> python = nullptr;
+std::atomic<const PythonCalls*> python = nullptr;
 
-/// Calls the function of that name in profrun/_host.py.
+/// Calls the function of that name in profrun/_core/requests.py.
 std::string ask(const char* request, const std::string& argument = "") {
-  const profrun_private_callback callback = python;
-  if (callback == nullptr) throw std::runtime_error("Python is no longer running");
+  const PythonCalls* calls = python;
+  if (calls == nullptr) throw std::runtime_error("Python is no longer running");
   std::array<char, 512> reply{};
-  const bool answered = callback(request, argument.c_str(), reply.data(), reply.size() - 1) != 0;
+  const bool answered = calls->ask(request, argument.c_str(), reply.data(), reply.size() - 1);
   if (!answered) throw std::runtime_error(reply.data());
   return reply.data();
 }
@@ -33,7 +33,7 @@ std::string ask_if_possible(const char* request, const std::string& argument = "
 
 }  // namespace
 
-void PythonBridge::connect(profrun_private_callback callback) { python = callback; }
+void PythonBridge::connect(const PythonCalls* calls) { python = calls; }
 
 PythonBridge::Identity PythonBridge::identity() {
   Identity identity{.rank = protocol::rank_from_environment().value_or(0)};
@@ -71,6 +71,8 @@ void PythonBridge::start_torch(const std::string& options) { ask("start_torch", 
 void PythonBridge::stop_torch(const std::filesystem::path& trace) { ask("stop_torch", trace); }
 void PythonBridge::start_nvtx(bool shapes) { ask("start_nvtx", shapes ? "record_shapes" : ""); }
 void PythonBridge::stop_nvtx() { ask("stop_nvtx"); }
-void PythonBridge::cut_full_window_soon() { ask_if_possible("cut_full_window_soon"); }
+void PythonBridge::cut_full_window_soon() {
+  if (const PythonCalls* calls = python) calls->ask_later("cut_full_window");
+}
 
 }  // namespace profrun::agent

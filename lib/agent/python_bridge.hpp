@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/private.h"
+#include "agent/private.hpp"
 #include "capture/backend.hpp"
 
 namespace profrun::agent {
@@ -18,7 +18,7 @@ class PythonBridge : public capture::Framework {
   };
 
   /// Null disconnects.
-  static void connect(profrun_private_callback callback);
+  static void connect(const PythonCalls* calls);
 
   /// From torch.distributed or the like, else from the environment.
   static Identity identity();

@@ -16,7 +16,7 @@ namespace profrun::agent {
 /// The ranges and metrics of the step under way, in bounded memory.
 class RangeTable {
  public:
-  /// Stays where it is for the life of the ledger.
+  /// A Range keeps its address for the life of the table.
   struct Range {
     Range(std::string_view called, protocol::TimerKind of_kind) : name(called), kind(of_kind) {}
 
@@ -56,7 +56,7 @@ class RangeTable {
   std::deque<Range> ranges_;
   std::unordered_map<std::string_view, Range*> by_name_;
   std::vector<Range*> listed_;
-  std::vector<Range*> touched_;  ///< Those beyond the listed ones that have calls.
+  std::vector<Range*> touched_;  ///< The ranges that are not listed, and have calls in this step.
   std::vector<protocol::Metric> automatic_;
   std::vector<protocol::Metric> own_;
   std::set<std::string> own_names_;

@@ -7,7 +7,7 @@
 namespace profrun::agent {
 namespace {
 
-/// One thread's. It has no destructor, so it is safe while a thread exits.
+/// The open ranges of one thread. It has no destructor, so it is safe while a thread exits.
 struct OpenRanges {
   struct Frame {
     RangeTable::Range* range;
@@ -18,14 +18,14 @@ struct OpenRanges {
   static constexpr size_t max_frames = size_t{1} << 16U;
 
   std::array<Frame, 128> first_frames;
-  Frame* frames;  ///< Those, or for as long as more are open, a block on the heap.
+  Frame* frames;  ///< `first_frames`, or a block on the heap while more ranges are open.
   size_t capacity;
   size_t depth;
   size_t too_deep;  ///< Pushes beyond the last frame, which are not timed.
   /// By the address of the name, which is usually a literal.
   std::array<RangeTable::Range*, 61> recent;
 
-  /// Gives false if there can be no more.
+  /// Makes room for more frames. Gives false at the limit.
   bool grow() {
     if (capacity == max_frames) return false;
     const bool is_first = capacity == 0;
@@ -72,14 +72,14 @@ bool Ranges::try_push(const char* name) noexcept {
 }
 
 void Ranges::push(const char* name) {
-  push(this_threads().recent_for(name) = meter_.range(name, protocol::TimerKind::own));
+  push(this_threads().recent_for(name) = accumulator_.range(name, protocol::TimerKind::own));
 }
 
 void Ranges::push(RangeTable::Range* range) {
   OpenRanges& open = this_threads();
   if (open.depth == open.capacity && !open.grow()) {
     ++open.too_deep;
-    return meter_.count_dropped();
+    return accumulator_.count_dropped();
   }
   const bool in_nvtx =
       range != nullptr && timeline_.is_open() && timeline_.begin_range(range->name);
@@ -115,7 +115,7 @@ void Ranges::pop(const RangeTable::Range* range) {
 
   if (frame.range == nullptr) return;
   if (frame.in_nvtx) Timeline::end_range();
-  meter_.add_range(*frame.range, {now - time, now});
+  accumulator_.add_range(*frame.range, {now - time, now});
 }
 
 void Ranges::forget() { this_threads() = {}; }

@@ -13,7 +13,8 @@ namespace profrun::agent {
 /// Where they give false they have done nothing, and the method without `try` must follow.
 class Ranges {
  public:
-  Ranges(StepAccumulator& meter, Timeline& timeline) : meter_(meter), timeline_(timeline) {}
+  Ranges(StepAccumulator& accumulator, Timeline& timeline)
+      : accumulator_(accumulator), timeline_(timeline) {}
 
   bool try_push(RangeTable::Range& range) noexcept;
   bool try_push(const char* name) noexcept;
@@ -29,7 +30,7 @@ class Ranges {
   static void forget();
 
  private:
-  StepAccumulator& meter_;
+  StepAccumulator& accumulator_;
   Timeline& timeline_;
   sys::Ticks ticks_;
 };

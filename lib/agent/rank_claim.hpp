@@ -16,9 +16,9 @@ class RankClaim {
   /// A program that a rank runs, such as an evaluation, inherits the rank's number.
   [[nodiscard]] bool is_held_by_ancestor(int rank) const;
   /// Takes `rank`, or if another process has it the first free one of rank + stride, rank + 2 *
-  /// stride and so on. Gives that.
+  /// stride and so on. Gives the rank taken.
   int take(int rank, int stride);
-  /// After the file has been deleted.
+  /// Takes the same rank again, after the file of locks has been deleted.
   void renew();
   void release();
 

@@ -22,7 +22,7 @@ std::unique_ptr<sys::SharedMemory> map_control_page(const protocol::Scratch& scr
 }  // namespace
 
 Recorder::Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework)
-    : equipment_{read_settings(outbox.scratch()), outbox, timeline, framework, {}},
+    : context_{read_settings(outbox.scratch()), outbox, timeline, framework, {}},
       control_(map_control_page(outbox.scratch())),
       pid_(::getpid()) {}
 
@@ -49,7 +49,7 @@ void Recorder::rearm() {
 
 bool Recorder::is_selected() const { return rank_ && settings().ranks.contains(*rank_); }
 
-bool Recorder::is_capturing_graph() { return capture::is_capturing_graph(equipment_.framework); }
+bool Recorder::is_capturing_graph() { return capture::is_capturing_graph(context_.framework); }
 
 void Recorder::take_orders(window::Step step) {
   if (!control_ || !rank_) return;
@@ -69,7 +69,7 @@ bool Recorder::before_step(window::Step step, bool step_is_over) {
   take_orders(step);
   bool acted = follow_window(step, step_is_over);
   if (session_ && !acted && !step_is_over) acted = session_->before_step(step);
-  if (session_ && !step_is_over) equipment_.timeline.begin_step(step);
+  if (session_ && !step_is_over) context_.timeline.begin_step(step);
   return acted;
 }
 
@@ -83,9 +83,8 @@ bool Recorder::follow_window(window::Step step, bool step_is_over) {
     } else if (disabled_) {
       note("this process was forked while its parent was capturing, so it cannot capture");
     } else if (const auto& plan = window_.open()) {
-      session_ =
-          std::make_unique<Session>(equipment_, rank_.value_or(0), *plan, step, step_is_over);
-      called_for_ = false;
+      session_ = std::make_unique<Session>(context_, rank_.value_or(0), *plan, step, step_is_over);
+      was_opened_by_program_ = false;
     }
     acted = true;
   }
@@ -93,12 +92,12 @@ bool Recorder::follow_window(window::Step step, bool step_is_over) {
 
 bool Recorder::after_step(window::Step step, Interval interval) {
   if (session_) session_->after_step(step, interval);
-  equipment_.timeline.end_step();
+  context_.timeline.end_step();
   if (control_ && rank_ && !window_.has_requests()) page()->set_served(*rank_, orders_seen_);
   const auto& plan = window_.open();
   if (plan && plan->ends_by(step + 1) && is_capturing_graph()) return false;
   if (window_.after_step(step) != Edge::close)
-    return session_ && session_->is_full() && cut(Cut::at_memory_bound);
+    return session_ && session_->is_full() && cut(CutCause::at_memory_bound);
   close();
   return true;
 }
@@ -111,8 +110,8 @@ bool Recorder::start(window::Step step) {
   }
   window_.request(window::on_demand(step, settings().delay_iterations, settings().max_iterations));
   if (!follow_window(step, false)) return false;
-  called_for_ = true;
-  equipment_.timeline.begin_step(step);
+  was_opened_by_program_ = true;
+  context_.timeline.begin_step(step);
   return true;
 }
 
@@ -127,7 +126,7 @@ bool Recorder::stop() {
   return true;
 }
 
-bool Recorder::make_way() {
+bool Recorder::yield_to_program_profiler() {
   const bool collides = session_ && session_->backend() != protocol::Backend::host;
   if (collides) {
     if (!session_->has_steps()) note("a window was given up: the program started its own profiler");
@@ -135,21 +134,21 @@ bool Recorder::make_way() {
     (void)window_.stop();
   }
   // A backend lets go of CUPTI on the saver's thread.
-  equipment_.saver.drain(std::chrono::seconds(10));
+  context_.saver.drain(std::chrono::seconds(10));
   return collides;
 }
 
-bool Recorder::cut(Cut cause) {
+bool Recorder::cut(CutCause cause) {
   const std::optional<window::Plan> plan = window_.open();
   if (!session_ || !plan || is_capturing_graph()) return false;
   const std::unique_ptr<Session> session = std::exchange(session_, nullptr);
   (void)window_.stop();
-  if (cause == Cut::at_memory_bound) {
+  if (cause == CutCause::at_memory_bound) {
     note(
         "a window was closed early, and kept, so that it would not run the job out of memory; "
         "capture fewer steps, with --end or --max-iterations");
     session->cut_short("the window was cut short at the bound on its memory");
-  } else if (session->has_steps() || called_for_) {
+  } else if (session->has_steps() || was_opened_by_program_) {
     session->cut_short("the window was cut short because the thread that opened it ended");
   } else {
     session->discard();
@@ -168,10 +167,10 @@ void Recorder::shutdown() {
   close("the job ended inside the window");
   window_ = window::Window();
   capture::notice_exit();
-  if (equipment_.saver.drain(std::chrono::seconds(10))) return;
-  const std::string place = equipment_.outbox.scratch().root.string();
+  if (context_.saver.drain(std::chrono::seconds(10))) return;
+  const std::string place = context_.outbox.scratch().root.string();
   note("the rank's exit is waiting for a window's trace to be written to " + place);
-  if (!equipment_.saver.drain(std::chrono::seconds(110)))
+  if (!context_.saver.drain(std::chrono::seconds(110)))
     note("writing a window's trace to " + place + " stalled for two minutes, and was given up");
 }
 
@@ -179,7 +178,7 @@ void Recorder::close(const std::string& why) {
   const std::unique_ptr<Session> session = std::exchange(session_, nullptr);
   if (!session) return;
   // A window that opened for a step which never came has nothing to show.
-  if (session->has_steps() || called_for_) {
+  if (session->has_steps() || was_opened_by_program_) {
     session->close(why);
   } else {
     session->discard();
@@ -187,7 +186,7 @@ void Recorder::close(const std::string& why) {
 }
 
 void Recorder::note(const std::string& text) {
-  equipment_.outbox.send_anyway(rank_.value_or(0), protocol::Note{text});
+  context_.outbox.send_anyway(rank_.value_or(0), protocol::Note{text});
 }
 
 }  // namespace profrun::agent

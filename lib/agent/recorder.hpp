@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "agent/private.hpp"
 #include "agent/session.hpp"
 #include "protocol/control_page.hpp"
 #include "sys/files.hpp"
@@ -14,11 +15,6 @@ namespace profrun::agent {
 /// Methods that give a bool say whether capture opened or closed, which takes time out of a step.
 class Recorder {
  public:
-  enum class Cut {
-    at_memory_bound,
-    thread_ended,  ///< The one that started torch's profiler, which no other can stop.
-  };
-
   Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework);
 
   /// A new rank drops what was captured under the old one.
@@ -33,12 +29,12 @@ class Recorder {
   bool start(window::Step step);
   bool stop();
   /// Closes early, because the program is about to start a profiler that ours would collide with.
-  bool make_way();
-  bool cut(Cut cause);
+  bool yield_to_program_profiler();
+  bool cut(CutCause cause);
   /// Closes what is open, and waits until it is saved.
   void shutdown();
 
-  [[nodiscard]] const protocol::Settings& settings() const { return equipment_.settings; }
+  [[nodiscard]] const protocol::Settings& settings() const { return context_.settings; }
   /// Whether the launcher has had to put the scratch directory back since the last call.
   bool scratch_was_repaired();
   /// For a process forked while its parent was capturing.
@@ -53,7 +49,7 @@ class Recorder {
   void close(const std::string& why = "");
   void note(const std::string& text);
 
-  CaptureContext equipment_;
+  CaptureContext context_;
   std::unique_ptr<sys::SharedMemory> control_;
   int32_t pid_;
   uint16_t orders_seen_ = 0;
@@ -61,7 +57,7 @@ class Recorder {
   std::optional<int> rank_;
   window::Window window_;
   std::unique_ptr<Session> session_;
-  bool called_for_ = false;  ///< The program opened this window, so it is kept without a step.
+  bool was_opened_by_program_ = false;  ///< Such a window is kept even without a step.
   bool disabled_ = false;
   std::optional<window::Step> last_begun_;
 };

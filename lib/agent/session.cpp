@@ -16,21 +16,21 @@ constexpr window::Step most_steps_of_a_short_window = 100;
 struct Stopped {
   protocol::WindowUpdate update;
   std::unique_ptr<capture::Backend> backend;
-  capture::CaptureResult harvest;
+  capture::CaptureResult result;
 
   void collect() {
     try {
-      if (backend) backend->collect(harvest);
+      if (backend) backend->collect(result);
     } catch (const std::exception& error) {
-      harvest.notes.push_back(std::string("records may be missing: ") + error.what());
+      result.notes.push_back(std::string("records may be missing: ") + error.what());
     }
-    update.dropped = harvest.dropped;
-    update.notes.insert(update.notes.end(), harvest.notes.begin(), harvest.notes.end());
+    update.dropped = result.dropped;
+    update.notes.insert(update.notes.end(), result.notes.begin(), result.notes.end());
   }
 
   void save(Outbox& outbox) {
     try {
-      trace::dump(harvest.trace, outbox.scratch().agent_trace(update.id));
+      trace::dump(result.trace, outbox.scratch().agent_trace(update.id));
       update.state = WindowState::saved;
     } catch (const std::exception& error) {
       update.notes.push_back(std::string("the trace could not be written: ") + error.what());
@@ -41,16 +41,16 @@ struct Stopped {
 
 }  // namespace
 
-Session::Session(CaptureContext& equipment, int rank, window::Plan plan, window::Step step,
+Session::Session(CaptureContext& context, int rank, window::Plan plan, window::Step step,
                  bool step_is_over)
-    : equipment_(equipment),
+    : context_(context),
       rank_(rank),
       update_{.id = std::to_string(::getpid()) + "-" + std::to_string(sys::wall_now().count()),
               .end = plan.end} {
   const Nanos began = sys::monotonic_now();
   // The last window's backend may still be letting go of CUPTI.
-  if (equipment_.settings.backend != protocol::Backend::torch) {
-    equipment_.saver.drain(std::chrono::seconds(10));
+  if (context_.settings.backend != protocol::Backend::torch) {
+    context_.saver.drain(std::chrono::seconds(10));
   }
   StartedBackend started = start();
   if (step_is_over && started.backend) {
@@ -64,8 +64,8 @@ Session::Session(CaptureContext& equipment, int rank, window::Plan plan, window:
 }
 
 StartedBackend Session::start() {
-  return start_backend(equipment_.settings, equipment_.framework,
-                       equipment_.outbox.scratch().torch_trace(update_.id));
+  return start_backend(context_.settings, context_.framework,
+                       context_.outbox.scratch().torch_trace(update_.id));
 }
 
 void Session::adopt(StartedBackend started, window::Step step) {
@@ -77,20 +77,19 @@ void Session::adopt(StartedBackend started, window::Step step) {
   if (started_.kind == protocol::Backend::torch) {
     profiled_thread_ = std::this_thread::get_id();
     memory_.emplace(update_.end && *update_.end - step <= most_steps_of_a_short_window,
-                    [&framework = equipment_.framework] { framework.cut_full_window_soon(); });
+                    [&framework = context_.framework] { framework.cut_full_window_soon(); });
   }
   // With --step-range, NVTX leads back to us.
-  equipment_.timeline.open(started_.kind == protocol::Backend::cuda &&
-                           equipment_.settings.step_range.empty() &&
-                           equipment_.settings.nvtx_ranges);
-  equipment_.outbox.send(update_);
+  context_.timeline.open(started_.kind == protocol::Backend::cuda &&
+                         context_.settings.step_range.empty() && context_.settings.nvtx_ranges);
+  context_.outbox.send(update_);
 }
 
 bool Session::before_step(window::Step step) {
   // A framework may say only now at which step it resumes.
   if (!last_step_ && step != missed_step_) update_.start = step;
   if (started_.backend) started_.backend->next_step();
-  if (!started_.retry || capture::is_capturing_graph(equipment_.framework)) return false;
+  if (!started_.retry || capture::is_capturing_graph(context_.framework)) return false;
   StartedBackend again = start();
   if (!again.backend) {
     started_.retry = again.retry;
@@ -109,14 +108,14 @@ bool Session::before_step(window::Step step) {
 void Session::after_step(window::Step step, Interval interval) {
   if (step == missed_step_) return;
   last_step_ = step;
-  equipment_.timeline.add(trace::Kind::step, std::string(trace::step_prefix) + std::to_string(step),
-                          interval);
+  context_.timeline.add(trace::Kind::step, std::string(trace::step_prefix) + std::to_string(step),
+                        interval);
   if (profiled_thread_ && profiled_thread_ != std::this_thread::get_id()) {
     profiled_thread_.reset();
     update_.notes.emplace_back(
         "operators are missing: steps ran on another thread than the one that opened the window");
   }
-  is_full_ = (memory_ && memory_->after_step()) || equipment_.timeline.is_nearly_full() ||
+  is_full_ = (memory_ && memory_->after_step()) || context_.timeline.is_nearly_full() ||
              (started_.backend && started_.backend->is_nearly_full());
 }
 
@@ -140,10 +139,10 @@ void Session::discard() { finish(false); }
 void Session::finish(bool keep) {
   const Nanos began = sys::monotonic_now();
   memory_.reset();
-  equipment_.timeline.end_nvtx();
+  context_.timeline.end_nvtx();
   auto stopped = std::make_shared<Stopped>();
-  stopped->harvest = equipment_.timeline.close();
-  stopped->harvest.trace.rank = rank_;
+  stopped->result = context_.timeline.close();
+  stopped->result.trace.rank = rank_;
   try {
     if (started_.backend) started_.backend->stop();
   } catch (const std::exception& error) {
@@ -152,11 +151,11 @@ void Session::finish(bool keep) {
   }
   update_.overhead += sys::monotonic_now() - began;
   update_.state = keep ? WindowState::closed : WindowState::discarded;
-  equipment_.outbox.send(update_);
+  context_.outbox.send(update_);
 
   stopped->update = update_;
   stopped->backend = std::move(started_.backend);
-  equipment_.saver.post([stopped, keep, &outbox = equipment_.outbox] {
+  context_.saver.post([stopped, keep, &outbox = context_.outbox] {
     stopped->collect();
     if (keep) stopped->save(outbox);
   });

@@ -26,7 +26,7 @@ struct CaptureContext {
 class Session {
  public:
   /// Opens. If `step_is_over`, only a `host` window can still claim that step.
-  Session(CaptureContext& equipment, int rank, window::Plan plan, window::Step step,
+  Session(CaptureContext& context, int rank, window::Plan plan, window::Step step,
           bool step_is_over);
 
   /// Gives whether a backend has now started that could not before.
@@ -50,7 +50,7 @@ class Session {
   void adopt(StartedBackend started, window::Step step);
   void finish(bool keep);
 
-  CaptureContext& equipment_;
+  CaptureContext& context_;
   int rank_;
   protocol::WindowUpdate update_;
   StartedBackend started_;

@@ -9,29 +9,31 @@ namespace profrun::agent {
 namespace {
 
 using protocol::Stage;
+using Kind = steps::Action::Kind;
 
 constexpr auto stage_count = static_cast<int64_t>(protocol::names_of<Stage>.size());
 
-std::string_view slot_name(Slot slot) {
-  return protocol::names_of<protocol::Phase>[static_cast<size_t>(slot)];
+/// A step number, an epoch or a count from an Action.
+std::optional<int64_t> if_known(int64_t number) {
+  return number >= 0 && number < protocol::step_limit ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace
 
 RangeTable::Range* StepAccumulator::range(std::string_view name, protocol::TimerKind kind) {
   const std::lock_guard lock(mutex_);
-  return ledger_.range(name, kind);
+  return ranges_.range(name, kind);
 }
 
 const RangeTable::Range* StepAccumulator::known_range(std::string_view name) {
   const std::lock_guard lock(mutex_);
-  return ledger_.known(name);
+  return ranges_.known(name);
 }
 
 void StepAccumulator::add_range(RangeTable::Range& range, Interval interval) {
   if (timeline_.is_open()) timeline_.add(trace::Kind::range, range.name, interval);
   const std::lock_guard lock(mutex_);
-  ledger_.add(range, interval.end - interval.start);
+  ranges_.add(range, interval.end - interval.start);
 }
 
 void StepAccumulator::log(protocol::Metric metric, bool automatic) {
@@ -40,19 +42,19 @@ void StepAccumulator::log(protocol::Metric metric, bool automatic) {
 }
 
 void StepAccumulator::add_metric(protocol::Metric metric, bool automatic) {
-  ledger_.log(std::move(metric), automatic);
-  if (ledger_.is_full()) outbox_.send(ledger_.take());
+  ranges_.log(std::move(metric), automatic);
+  if (ranges_.is_full()) outbox_.send(ranges_.take());
 }
 
 StepAccumulator::Ticket StepAccumulator::ticket() {
-  if (!pass_.ticket)
-    pass_.ticket = tickets_++ * stage_count + static_cast<int64_t>(pass_.position.stage);
-  return *pass_.ticket;
+  if (!current_.ticket)
+    current_.ticket = tickets_++ * stage_count + static_cast<int64_t>(current_.position.stage);
+  return *current_.ticket;
 }
 
 StepAccumulator::Ticket StepAccumulator::defer() {
   const std::lock_guard lock(mutex_);
-  ++pass_.deferred;
+  ++current_.deferred;
   return ticket();
 }
 
@@ -60,30 +62,32 @@ void StepAccumulator::deliver(Ticket issued, std::optional<protocol::Metric> met
                               bool automatic) {
   const std::lock_guard lock(mutex_);
   if (issued < 0) return;
-  if (issued == pass_.ticket) {
-    --pass_.deferred;
+  if (issued == current_.ticket) {
+    --current_.deferred;
     if (metric) add_metric(std::move(*metric), automatic);
     return;
   }
   std::vector<protocol::Metric> metrics;
-  if (metric && !(automatic && ledger_.is_own(metric->name))) metrics = {std::move(*metric)};
-  if (training_ && issued == training_->pass.ticket) {
-    --training_->pass.deferred;
+  if (metric && !(automatic && ranges_.is_own(metric->name))) metrics = {std::move(*metric)};
+  if (training_ && issued == training_->state.ticket) {
+    --training_->state.deferred;
     std::ranges::move(metrics, std::back_inserter(training_->values.metrics));
     return;
   }
-  // Without an entry, its stage was left before the step ended.
-  const auto owed = owed_.find(issued);
+  // A ticket with no entry is of a step whose stage was left before the step ended.
+  const auto unsent = unsent_metrics_.find(issued);
   outbox_.send(protocol::Late{static_cast<Stage>(issued % stage_count),
-                              owed != owed_.end() ? owed->second.step : 0, std::move(metrics),
-                              issued});
-  if (owed != owed_.end() && --owed->second.metrics == 0) owed_.erase(owed);
+                              unsent != unsent_metrics_.end() ? unsent->second.step : 0,
+                              std::move(metrics), issued});
+  if (unsent != unsent_metrics_.end() && --unsent->second.metrics == 0)
+    unsent_metrics_.erase(unsent);
 }
 
 int64_t StepAccumulator::stamp(bool is_recorded) {
   const std::lock_guard lock(mutex_);
   if (!device_)
-    device_.emplace(pass_.clock, training_ ? std::optional(training_->pass.clock) : std::nullopt);
+    device_.emplace(current_.clock,
+                    training_ ? std::optional(training_->state.clock) : std::nullopt);
   return device_->stamp(sys::monotonic_now(), is_recorded);
 }
 
@@ -104,10 +108,9 @@ void StepAccumulator::abandon_stamps() {
   flush_device_times();
 }
 
-int64_t StepAccumulator::budget_waits(int64_t timed, bool missed_some) {
+bool StepAccumulator::may_time_wait() {
   const std::lock_guard lock(mutex_);
-  if (device_ && missed_some) device_->add(DeviceClock::Action::miss_waits);
-  return wait_budget_.next(pass_.position.step + 1, timed, missed_some);
+  return wait_budget_.may_time();
 }
 
 void StepAccumulator::send_device_times() {
@@ -125,183 +128,176 @@ void StepAccumulator::flush_device_times() {
   }
 }
 
+void StepAccumulator::apply(const steps::Action& action) {
+  const auto [kind, first, second] = action;
+  if (kind == Kind::push) return push_phase(static_cast<Slot>(first));
+  if (kind == Kind::pop) return pop_phase(static_cast<Slot>(first));
+  if (kind == Kind::claim_forward) return claim_forward();
+  const std::lock_guard lock(mutex_);
+  switch (kind) {
+    case Kind::begin_lap:
+      current_.position.step = if_known(first).value_or(0);
+      if (std::exchange(lap_has_steps_, false)) ++lap_;
+      return;
+    case Kind::set_progress:
+      current_.position.epoch = if_known(first);
+      current_.position.total = if_known(second);
+      return;
+    case Kind::add_samples: current_.samples += if_known(first).value_or(0); return;
+    case Kind::set_skipped: current_.skipped = true; return;
+    case Kind::spend_wait:
+      if (device_) wait_budget_.spend();
+      return;
+    case Kind::enter_stage: return enter_stage(static_cast<Stage>(first), if_known(second));
+    case Kind::leave_stage: return leave_stage();
+    case Kind::claim_evaluation: send_heartbeat(); [[fallthrough]];
+    default:
+      current_.clock.apply(kind, sys::monotonic_now());
+      if (device_) device_->add(kind);
+  }
+}
+
+/// Evaluation in a plain loop has no steps, and must not look like a hang.
+void StepAccumulator::send_heartbeat() {
+  const Nanos now = sys::monotonic_now();
+  if (!has_steps_ || now - last_heartbeat_ < std::chrono::milliseconds(200)) return;
+  last_heartbeat_ = now;
+  outbox_.send(protocol::Part{});
+}
+
 void StepAccumulator::push_phase(Slot slot) {
   if (timeline_.is_open()) timeline_.begin_phase(slot);
   const std::lock_guard lock(mutex_);
   const Nanos now = sys::monotonic_now();
-  pass_.clock.push(slot, now);
+  current_.clock.push(slot, now);
   if (device_) device_->push(slot, now);
   // Beside a GPU, only the share of the readings in which the host had no lead counts anyway.
-  if (slot == Slot::wait && !device_) processor_.begin_wait();
+  if (slot == Slot::wait && !device_) sched_stat_.begin_wait();
 }
 
 void StepAccumulator::pop_phase(Slot slot) {
   std::unique_lock lock(mutex_);
-  if (slot == Slot::wait) processor_.end_wait();
+  if (slot == Slot::wait) sched_stat_.end_wait();
   const Nanos now = sys::monotonic_now();
-  const std::optional<Nanos> began = pass_.clock.pop(slot, now);
+  const std::optional<Nanos> began = current_.clock.pop(slot, now);
   if (device_) device_->pop(slot, now);
   lock.unlock();
-  if (!began || slot >= Slot::rest || !timeline_.is_open()) return;
+  if (!began || slot >= rest_slot || !timeline_.is_open()) return;
   timeline_.end_phase(slot);
-  timeline_.add(trace::Kind::phase, slot_name(slot), {*began, now});
+  timeline_.add(trace::Kind::phase, name_of(slot), {*began, now});
 }
 
 void StepAccumulator::claim_forward() {
   std::unique_lock lock(mutex_);
-  const Interval forward = pass_.clock.claim_forward(sys::monotonic_now());
-  if (device_) device_->add(DeviceClock::Action::claim_forward);
+  const Interval forward = current_.clock.claim_forward(sys::monotonic_now());
+  if (device_) device_->add(Kind::claim_forward);
   lock.unlock();
-  if (timeline_.is_open()) timeline_.add(trace::Kind::phase, slot_name(Slot::forward), forward);
-}
-
-void StepAccumulator::claim_optimizer() {
-  const std::lock_guard lock(mutex_);
-  pass_.clock.claim_optimizer(sys::monotonic_now());
-  if (device_) device_->add(DeviceClock::Action::claim_optimizer);
-}
-
-void StepAccumulator::claim_evaluation() {
-  const std::lock_guard lock(mutex_);
-  const Nanos now = sys::monotonic_now();
-  pass_.clock.claim_evaluation(now);
-  if (device_) device_->add(DeviceClock::Action::claim_evaluation);
-  // Evaluation in a plain loop has no steps, and must not look like a hang.
-  if (now - last_sign_of_life_ < std::chrono::milliseconds(200)) return;
-  last_sign_of_life_ = now;
-  if (has_steps_) outbox_.send(protocol::Part{});
-}
-
-void StepAccumulator::mark() {
-  const std::lock_guard lock(mutex_);
-  pass_.clock.mark(sys::monotonic_now());
-  if (device_) device_->add(DeviceClock::Action::mark);
-}
-
-void StepAccumulator::set_skipped() {
-  const std::lock_guard lock(mutex_);
-  pass_.skipped = true;
+  if (timeline_.is_open()) timeline_.add(trace::Kind::phase, name_of(Slot::forward), forward);
 }
 
 void StepAccumulator::count_dropped() {
   const std::lock_guard lock(mutex_);
-  ledger_.count_dropped();
-}
-
-void StepAccumulator::add_samples(int64_t count) {
-  const std::lock_guard lock(mutex_);
-  pass_.samples += count;
+  ranges_.count_dropped();
 }
 
 void StepAccumulator::restart(Nanos now) {
   const std::lock_guard lock(mutex_);
-  pass_.clock.restart(now);
+  current_.clock.restart(now);
   if (device_) device_->restart(now);
 }
 
 void StepAccumulator::skip(Interval interval) {
   const std::lock_guard lock(mutex_);
-  pass_.clock.skip(interval);
+  current_.clock.skip(interval);
   if (device_) device_->skip(interval);
 }
 
 StepAccumulator::Position StepAccumulator::position() {
   const std::lock_guard lock(mutex_);
-  return pass_.position;
+  return current_.position;
 }
 
 int64_t StepAccumulator::training_step() {
   const std::lock_guard lock(mutex_);
-  return (training_ ? training_->pass : pass_).position.step;
+  return (training_ ? training_->state : current_).position.step;
 }
 
 void StepAccumulator::set_step(int64_t step) {
   const std::lock_guard lock(mutex_);
-  pass_.position.step = step;
-}
-
-void StepAccumulator::begin_lap(int64_t step) {
-  const std::lock_guard lock(mutex_);
-  pass_.position.step = step;
-  if (std::exchange(lap_has_steps_, false)) ++lap_;
-}
-
-void StepAccumulator::set_progress(std::optional<int64_t> epoch, std::optional<int64_t> total) {
-  const std::lock_guard lock(mutex_);
-  pass_.position.epoch = epoch;
-  pass_.position.total = total;
+  current_.position.step = step;
 }
 
 void StepAccumulator::enter_stage(Stage stage, std::optional<int64_t> total) {
   leave_stage();
-  const std::lock_guard lock(mutex_);
   const Nanos now = sys::monotonic_now();
-  pass_.clock.push(Slot::evaluation, now);
-  training_ = {std::exchange(pass_, {{.stage = stage, .total = total}}), ledger_.take()};
-  pass_.clock.restart(now);
-  if (device_) device_->add(DeviceClock::Action::enter_stage);
+  current_.clock.push(evaluation_slot, now);
+  training_ = {std::exchange(current_, {{.stage = stage, .total = total}}), ranges_.take()};
+  current_.clock.restart(now);
+  if (device_) device_->add(Kind::enter_stage);
 }
 
 void StepAccumulator::leave_stage() {
-  const std::lock_guard lock(mutex_);
   if (!training_) return;
-  send_leftovers();
-  pass_ = std::move(training_->pass);
-  pass_.clock.pop(Slot::evaluation, sys::monotonic_now());
-  if (device_) device_->add(DeviceClock::Action::leave_stage);
-  ledger_.put_back(std::move(training_->values));
+  send_values_without_step();
+  current_ = std::move(training_->state);
+  current_.clock.pop(evaluation_slot, sys::monotonic_now());
+  if (device_) device_->add(Kind::leave_stage);
+  ranges_.put_back(std::move(training_->values));
   training_.reset();
 }
 
 std::pair<protocol::Step, Nanos> StepAccumulator::take(DeviceClock::End end) {
   const std::lock_guard lock(mutex_);
   const Nanos now = sys::monotonic_now();
-  StepClock::Reading reading = end.at_mark ? pass_.clock.take_to_mark() : pass_.clock.take(now);
-  protocol::Part values = ledger_.take();
+  StepClock::Reading reading =
+      end.at_mark ? current_.clock.take_to_mark() : current_.clock.take(now);
+  protocol::Part values = ranges_.take();
   reading.phases.insert(reading.phases.end(), std::make_move_iterator(values.timers.begin()),
                         std::make_move_iterator(values.timers.end()));
-  protocol::AgentFields extra{.late = std::exchange(pass_.deferred, 0),
+  protocol::AgentFields extra{.late = std::exchange(current_.deferred, 0),
                               .dropped = values.dropped,
                               .evaluation = reading.evaluation,
                               .lap = lap_,
                               .on_device = device_.has_value()};
-  if (pass_.samples > 0) extra.samples = std::exchange(pass_.samples, 0);
-  extra.cpu = processor_.take(now);
+  if (current_.samples > 0) extra.samples = std::exchange(current_.samples, 0);
+  extra.cpu = sched_stat_.take(now, device_.has_value());
   if (device_) {
+    if (current_.position.stage == Stage::fit && wait_budget_.end_step(current_.position.step + 1))
+      device_->miss_waits();
     end.ticket = ticket();
     device_->end_step(end);
     step_is_unsent_ = true;
   }
-  if (extra.late > 0) owed_[ticket()] = {pass_.position.step, extra.late};
-  extra.ticket = std::exchange(pass_.ticket, std::nullopt);
+  if (extra.late > 0) unsent_metrics_[ticket()] = {current_.position.step, extra.late};
+  extra.ticket = std::exchange(current_.ticket, std::nullopt);
   has_steps_ = true;
-  lap_has_steps_ = lap_has_steps_ || pass_.position.stage == Stage::fit;
-  return {protocol::Step{.step = pass_.position.step++,
-                         .stage = pass_.position.stage,
-                         .epoch = pass_.position.epoch,
-                         .total = pass_.position.total,
-                         .skipped = std::exchange(pass_.skipped, false),
+  lap_has_steps_ = lap_has_steps_ || current_.position.stage == Stage::fit;
+  return {protocol::Step{.step = current_.position.step++,
+                         .stage = current_.position.stage,
+                         .epoch = current_.position.epoch,
+                         .total = current_.position.total,
+                         .skipped = std::exchange(current_.skipped, false),
                          .metrics = std::move(values.metrics),
                          .timers = std::move(reading.phases),
                          .duration = reading.duration,
                          .agent = extra},
-          pass_.clock.marked_at()};
+          current_.clock.marked_at()};
 }
 
 bool StepAccumulator::flush() {
-  leave_stage();
   const std::lock_guard lock(mutex_);
-  return send_leftovers();
+  leave_stage();
+  return send_values_without_step();
 }
 
-bool StepAccumulator::send_leftovers() {
-  protocol::Part rest = ledger_.take();
+bool StepAccumulator::send_values_without_step() {
+  protocol::Part rest = ranges_.take();
   if (rest == protocol::Part{}) return false;
   const bool has_own =
       std::ranges::count(rest.timers, protocol::TimerKind::own, &protocol::Timer::kind) > 0 ||
       std::ranges::any_of(rest.metrics,
-                          [&](const auto& metric) { return ledger_.is_own(metric.name); });
-  rest.stage = pass_.position.stage;
+                          [&](const auto& metric) { return ranges_.is_own(metric.name); });
+  rest.stage = current_.position.stage;
   outbox_.send(std::move(rest));
   return has_own;
 }

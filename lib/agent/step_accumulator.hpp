@@ -7,8 +7,8 @@
 
 #include "agent/device_clock.hpp"
 #include "agent/outbox.hpp"
-#include "agent/processor.hpp"
 #include "agent/range_table.hpp"
+#include "agent/sched_stat_reader.hpp"
 #include "agent/step_clock.hpp"
 #include "agent/timeline.hpp"
 #include "agent/wait_budget.hpp"
@@ -34,26 +34,20 @@ class StepAccumulator {
   Ticket defer();
   void deliver(Ticket ticket, std::optional<protocol::Metric> metric, bool automatic);
 
-  void push_phase(Slot slot);
-  void pop_phase(Slot slot);
-  void claim_forward();
-  void claim_optimizer();
-  void claim_evaluation();
-  void mark();
-  void set_skipped();
+  /// Any action but those that begin or end a step, which are the Agent's.
+  void apply(const steps::Action& action);
   /// Counts an event that could not be recorded.
   void count_dropped();
-  void add_samples(int64_t count);
 
-  /// These are DeviceClock's. From the first stamp on, steps are timed on the GPU too.
+  /// These pass on to the DeviceClock. From the first stamp on, steps are timed on the GPU too.
   int64_t stamp(bool is_recorded);
   void resolve_stamp(int64_t stamp, std::optional<Nanos> since_previous);
   void note_device_lag();
   void abandon_stamps();
-  /// Just before a training step ends: see WaitBudget.
-  int64_t budget_waits(int64_t timed, bool missed_some);
+  /// Whether the WaitBudget has room for one more.
+  bool may_time_wait();
 
-  /// Forgets the time so far.
+  /// Forgets the time of the step so far.
   void restart(Nanos now);
   void skip(Interval interval);
 
@@ -67,13 +61,6 @@ class StepAccumulator {
   /// The training step under way, also during another stage.
   [[nodiscard]] int64_t training_step();
   void set_step(int64_t step);
-  /// A framework starts a fit() at this step.
-  void begin_lap(int64_t step);
-  void set_progress(std::optional<int64_t> epoch, std::optional<int64_t> total);
-
-  /// Sets the training step aside, and counts the steps of another stage from 0.
-  void enter_stage(protocol::Stage stage, std::optional<int64_t> total);
-  void leave_stage();
 
   /// Ends the step, and fills in the ticket. Gives its event and when it ended.
   std::pair<protocol::Step, Nanos> take(DeviceClock::End end);
@@ -83,45 +70,54 @@ class StepAccumulator {
   bool flush();
 
  private:
-  struct Pass {
+  struct StageState {
     Position position;
     StepClock clock;
     bool skipped = false;
     int64_t samples = 0;
     int64_t deferred = 0;
-    std::optional<Ticket> ticket;  ///< Once it needs one.
+    std::optional<Ticket> ticket;  ///< Issued when the step first promises a late value.
   };
   /// A step that has been sent without some of its metrics.
-  struct Owed {
+  struct UnsentMetrics {
     int64_t step;
     int64_t metrics;
   };
-  struct SetAside {
-    Pass pass;
+  struct PausedTraining {
+    StageState state;
     protocol::Part values;
   };
 
+  void push_phase(Slot slot);
+  void pop_phase(Slot slot);
+  void claim_forward();
+
+  // The lock must be held for these.
+  /// Pauses the training step, and counts the steps of another stage from 0.
+  void enter_stage(protocol::Stage stage, std::optional<int64_t> total);
+  void leave_stage();
+  void send_heartbeat();
   Ticket ticket();
   void flush_device_times();
   void add_metric(protocol::Metric metric, bool automatic);
-  bool send_leftovers();
+  bool send_values_without_step();
 
   Outbox& outbox_;
   Timeline& timeline_;
   std::mutex mutex_;
-  RangeTable ledger_;
-  Processor processor_;
-  Pass pass_;
-  std::optional<SetAside> training_;
+  RangeTable ranges_;
+  SchedStatReader sched_stat_;
+  StageState current_;
+  std::optional<PausedTraining> training_;
   std::optional<DeviceClock> device_;
   WaitBudget wait_budget_;
-  std::map<Ticket, Owed> owed_;
+  std::map<Ticket, UnsentMetrics> unsent_metrics_;
   int64_t tickets_ = 0;
   int64_t lap_ = 0;
   bool has_steps_ = false;
   bool lap_has_steps_ = false;
   bool step_is_unsent_ = false;
-  Nanos last_sign_of_life_{};
+  Nanos last_heartbeat_{};
 };
 
 }  // namespace profrun::agent

@@ -20,7 +20,7 @@ void StepClock::push(Slot slot, Nanos now) {
   settle(now);
   open_.emplace_back(slot, now);
   ++total(slot).calls;
-  if (slot == Slot::rest) anchor(now);
+  if (slot == rest_slot) anchor(now);
 }
 
 std::optional<Nanos> StepClock::pop(Slot slot, Nanos now) {
@@ -30,7 +30,7 @@ std::optional<Nanos> StepClock::pop(Slot slot, Nanos now) {
   if (innermost == open_.rend()) return std::nullopt;
   const Nanos began = innermost->second;
   open_.erase(std::next(innermost).base());
-  // These two interrupt a forward pass without ending it.
+  // A collection or a wait interrupts a forward pass without ending it.
   if (slot != Slot::gc && slot != Slot::wait) anchor(now);
   return began;
 }
@@ -44,7 +44,7 @@ void StepClock::give(Slot slot, Interval interval, int64_t calls) {
 
 Interval StepClock::claim_forward(Nanos now) {
   settle(now);
-  total(Slot::rest).time -= unclaimed_;
+  total(rest_slot).time -= unclaimed_;
   total(Slot::forward).time += unclaimed_;
   ++total(Slot::forward).calls;
   const Interval forward{anchored_, now};
@@ -54,7 +54,7 @@ Interval StepClock::claim_forward(Nanos now) {
 
 void StepClock::claim_optimizer(Nanos now) {
   settle(now);
-  total(Slot::rest).time -= unclaimed_;
+  total(rest_slot).time -= unclaimed_;
   total(Slot::optimizer).time += unclaimed_;
   anchor(now);
 }
@@ -73,8 +73,16 @@ void StepClock::claim_evaluation(Nanos now) {
   Nanos since{};
   for (size_t i = 0; i < totals_.size(); ++i) since += totals_[i].time - marked_[i].time;
   totals_ = marked_;
-  total(Slot::evaluation).time += since;
+  total(evaluation_slot).time += since;
   mark(now);
+}
+
+void StepClock::apply(steps::Action::Kind kind, Nanos now) {
+  using Kind = steps::Action::Kind;
+  if (kind == Kind::mark) mark(now);
+  if (kind == Kind::claim_forward) claim_forward(now);
+  if (kind == Kind::claim_optimizer) claim_optimizer(now);
+  if (kind == Kind::claim_evaluation) claim_evaluation(now);
 }
 
 StepClock::Reading StepClock::take(Nanos now) {
@@ -87,8 +95,8 @@ StepClock::Reading StepClock::take_to_mark() {
   for (size_t i = 0; i < totals_.size(); ++i) {
     const auto slot = static_cast<Slot>(i);
     const Total& taken = marked_[i];
-    (slot == Slot::evaluation ? reading.evaluation : reading.duration) += taken.time;
-    if (slot < Slot::rest && (taken.calls > 0 || taken.time > Nanos{})) {
+    (slot == evaluation_slot ? reading.evaluation : reading.duration) += taken.time;
+    if (slot < rest_slot && (taken.calls > 0 || taken.time > Nanos{})) {
       reading.phases.reserve(totals_.size());
       reading.phases.push_back({std::string(protocol::names_of<protocol::Phase>[i]), taken.time,
                                 taken.calls, protocol::TimerKind::phase});
@@ -103,9 +111,9 @@ StepClock::Reading StepClock::take_to_mark() {
 void StepClock::settle(Nanos now) {
   // Another thread may have read the clock later, and got here first.
   if (now <= settled_) return;
-  const Slot slot = open_.empty() ? Slot::rest : open_.back().first;
+  const Slot slot = open_.empty() ? rest_slot : open_.back().first;
   total(slot).time += now - settled_;
-  if (slot == Slot::rest) unclaimed_ += now - settled_;
+  if (slot == rest_slot) unclaimed_ += now - settled_;
   settled_ = now;
 }
 

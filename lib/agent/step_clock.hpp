@@ -6,13 +6,15 @@
 #include <vector>
 
 #include "protocol/event.hpp"
+#include "steps/decision.hpp"
 
 namespace profrun::agent {
 
 using Nanos = std::chrono::nanoseconds;
 
-/// Where time can go: the phases, in the order of protocol::Phase, and then two more.
-enum class Slot { data, forward, backward, wait, optimizer, gc, checkpoint, rest, evaluation };
+using steps::evaluation_slot;
+using steps::rest_slot;
+using steps::Slot;
 
 struct Interval {
   Nanos start;
@@ -45,14 +47,17 @@ class StepClock {
   /// Nothing announces a forward pass. When a backward pass begins, this declares that the time
   /// outside any phase since the last fetch, backward pass or optimizer step was one.
   Interval claim_forward(Nanos now);
-  /// Nothing announces the end of an optimizer's closure. This gives the same time to the
-  /// optimizer.
+  /// Nothing announces the end of an optimizer's closure. This gives the optimizer the time
+  /// outside any phase since the closure's last backward pass.
   void claim_optimizer(Nanos now);
 
   /// Remembers this moment, for take_to_mark() or claim_evaluation().
   void mark(Nanos now);
   /// Declares that the time since the mark was evaluation, and marks anew.
   void claim_evaluation(Nanos now);
+
+  /// Runs the mark or the claim of that name.
+  void apply(steps::Action::Kind kind, Nanos now);
 
   /// Ends the step.
   Reading take(Nanos now);
@@ -65,7 +70,7 @@ class StepClock {
     Nanos time{};
     int64_t calls = 0;
   };
-  using Totals = std::array<Total, static_cast<size_t>(Slot::evaluation) + 1>;
+  using Totals = std::array<Total, static_cast<size_t>(evaluation_slot) + 1>;
 
   Total& total(Slot slot) { return totals_[static_cast<size_t>(slot)]; }
   void settle(Nanos now);

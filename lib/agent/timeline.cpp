@@ -13,7 +13,7 @@ namespace {
 
 namespace nvtx = capture::nvtx;
 
-/// 56 MiB.
+/// So many spans take 56 MiB.
 constexpr size_t max_spans = size_t{1} << 20U;
 
 thread_local int nvtx_depth = 0;
@@ -22,10 +22,10 @@ thread_local int nvtx_depth = 0;
 
 void Timeline::open(bool mirror_to_nvtx) {
   const std::lock_guard lock(mutex_);
-  harvest_ = {};
+  result_ = {};
   opened_ = sys::monotonic_now();
-  harvest_.trace.base = sys::wall_now();
-  harvest_.trace.pid = ::getpid();
+  result_.trace.base = sys::wall_now();
+  result_.trace.pid = ::getpid();
   nvtx_ = mirror_to_nvtx;
   open_ = true;
 }
@@ -41,27 +41,27 @@ void Timeline::end_nvtx() {
 capture::CaptureResult Timeline::close() {
   const std::lock_guard lock(mutex_);
   open_ = false;
-  return std::exchange(harvest_, {});
+  return std::exchange(result_, {});
 }
 
 bool Timeline::is_nearly_full() {
   const std::lock_guard lock(mutex_);
-  return harvest_.trace.spans.size() >= max_spans / 8 * 7;
+  return result_.trace.spans.size() >= max_spans / 8 * 7;
 }
 
 void Timeline::add(trace::Kind kind, std::string_view name, Interval interval) {
   const std::lock_guard lock(mutex_);
   if (!open_ || (interval.end < opened_ && kind != trace::Kind::step)) return;
-  if (harvest_.trace.spans.size() == max_spans) {
-    ++harvest_.dropped;
+  if (result_.trace.spans.size() == max_spans) {
+    ++result_.dropped;
     return;
   }
   const Nanos start = std::max(interval.start, opened_);
-  harvest_.trace.spans.push_back({.start = start - opened_,
-                                  .duration = std::max(interval.end - start, Nanos{}),
-                                  .track = ::syscall(SYS_gettid),
-                                  .name = harvest_.trace.names.intern(name),
-                                  .kind = kind});
+  result_.trace.spans.push_back({.start = start - opened_,
+                                 .duration = std::max(interval.end - start, Nanos{}),
+                                 .track = ::syscall(SYS_gettid),
+                                 .name = result_.trace.names.intern(name),
+                                 .kind = kind});
 }
 
 void Timeline::begin_step(int64_t step) {
@@ -89,14 +89,14 @@ void Timeline::end_range() {
 }
 
 void Timeline::begin_phase(Slot slot) {
-  if (!nvtx_ || slot >= Slot::rest) return;
+  if (!nvtx_ || slot >= rest_slot) return;
   const std::lock_guard lock(mutex_);
   if (slot != Slot::gc && slot != Slot::wait) end_nvtx_phase(Slot::forward);
   begin_nvtx_phase(slot);
 }
 
 void Timeline::end_phase(Slot slot) {
-  if (!nvtx_ || slot >= Slot::rest) return;
+  if (!nvtx_ || slot >= rest_slot) return;
   const std::lock_guard lock(mutex_);
   end_nvtx_phase(slot);
   // NVTX cannot wait to see what follows a fetch.
@@ -106,8 +106,7 @@ void Timeline::end_phase(Slot slot) {
 void Timeline::begin_nvtx_phase(Slot slot) {
   const auto index = static_cast<size_t>(slot);
   if (nvtx_phases_[index]) return;
-  nvtx_phases_[index] =
-      nvtx::start(std::string(protocol::names_of<protocol::Phase>[index]).c_str());
+  nvtx_phases_[index] = nvtx::start(std::string(name_of(slot)).c_str());
 }
 
 void Timeline::end_nvtx_phase(Slot slot) {

@@ -41,10 +41,10 @@ class Timeline {
   std::atomic<bool> open_ = false;
   std::atomic<bool> nvtx_ = false;
   std::mutex mutex_;
-  capture::CaptureResult harvest_;
+  capture::CaptureResult result_;
   Nanos opened_{};
   bool in_nvtx_step_ = false;
-  std::array<std::optional<uint64_t>, static_cast<size_t>(Slot::rest)> nvtx_phases_;
+  std::array<std::optional<uint64_t>, static_cast<size_t>(rest_slot)> nvtx_phases_;
 };
 
 }  // namespace profrun::agent

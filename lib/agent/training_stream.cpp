@@ -15,7 +15,7 @@ using capture::TorchRuntime;
 constexpr size_t max_recorded = 16'384;
 constexpr int64_t ring_size = 16'384;
 /// For a thread that CUDA holds in a call, as it does while its queue is full.
-constexpr std::chrono::seconds patience{1};
+constexpr std::chrono::seconds longest_lock_wait{1};
 
 template <typename Number>
 Number read_as(const void* memory) {
@@ -27,23 +27,23 @@ Number read_as(const void* memory) {
 }  // namespace
 
 template <typename Work>
-TrainingStream::Outcome TrainingStream::if_safe(Stream current, const Work& work) {
-  if (!runtime_) return Outcome::failed;
-  if (is_capturing_) return Outcome::in_capture;
+StampOutcome TrainingStream::if_safe(Stream current, const Work& work) {
+  if (!runtime_) return StampOutcome::failed;
+  if (is_capturing_) return StampOutcome::in_capture;
   try {
-    if (runtime_->current_device() != device_) return Outcome::on_other_device;
+    if (runtime_->current_device() != device_) return StampOutcome::on_other_device;
     // Libraries also record graphs without torch.cuda.CUDAGraph.
-    if (runtime_->is_capturing(current)) return Outcome::in_capture;
+    if (runtime_->is_capturing(current)) return StampOutcome::in_capture;
     work(*runtime_);
     pending_count_ = std::ssize(recorded_) + std::ssize(sums_);
-    return Outcome::done;
+    return StampOutcome::done;
   } catch (const std::runtime_error& error) {
     fail(error);
-    return Outcome::failed;
+    return StampOutcome::failed;
   }
 }
 
-TrainingStream::Outcome TrainingStream::use(int device, Stream current) {
+StampOutcome TrainingStream::use(int device, Stream current) {
   const std::lock_guard lock(mutex_);
   if (runtime_) drop_pending();
   // An event belongs to one device, and pinned memory to its context.
@@ -53,74 +53,75 @@ TrainingStream::Outcome TrainingStream::use(int device, Stream current) {
   stream_ = current;
   try {
     runtime_.emplace();
-    return Outcome::done;
+    return StampOutcome::done;
   } catch (const std::runtime_error& error) {
     warn_(std::string("steps are timed on the host alone, which runs ahead of the GPU: ") +
           error.what());
-    return Outcome::failed;
+    return StampOutcome::failed;
   }
 }
 
 void TrainingStream::set_capturing(bool is_capturing) {
   is_capturing_ = is_capturing;
   // Another thread may be in the middle of asking.
-  if (is_capturing && mutex_.try_lock_for(patience)) mutex_.unlock();
+  if (is_capturing && mutex_.try_lock_for(longest_lock_wait)) mutex_.unlock();
 }
 
-TrainingStream::Outcome TrainingStream::stamp(Stream current, Stamp kind) {
+StampOutcome TrainingStream::stamp(Stream current, steps::Stamp kind) {
   const std::lock_guard lock(mutex_);
-  const Outcome outcome = if_safe(current, [&](const TorchRuntime& runtime) {
-    if (kind == Stamp::following && current != stream_) {
+  const StampOutcome outcome = if_safe(current, [&](const TorchRuntime& runtime) {
+    if (kind == steps::Stamp::following && current != stream_) {
       // A stamp on the new stream would not show that the copies on the old one are done.
       if (copies_ > (recorded_.empty() ? finished_copies_ : recorded_.back().copies))
         record(runtime, false);
       stream_ = current;
     }
     // First, so that our own time is not charged to a phase that begins here.
-    if (kind != Stamp::optional) read_finished(runtime);
-    record(runtime, kind != Stamp::optional);
+    if (kind != steps::Stamp::optional) read_finished(runtime);
+    record(runtime, kind != steps::Stamp::optional);
   });
-  if (outcome == Outcome::in_capture && kind == Stamp::required) meter_.stamp(false);
+  if (outcome == StampOutcome::in_capture && kind == steps::Stamp::required)
+    accumulator_.stamp(false);
   return outcome;
 }
 
 void TrainingStream::record(const TorchRuntime& runtime, bool is_required) {
   if (recorded_.size() >= max_recorded) {
-    if (is_required) meter_.stamp(false);
+    if (is_required) accumulator_.stamp(false);
     return;
   }
   if (spare_events_.empty()) spare_events_.push_back(runtime.create_event());
   runtime.record(spare_events_.back(), stream_);
-  recorded_.push_back({meter_.stamp(true), spare_events_.back(), copies_});
+  recorded_.push_back({accumulator_.stamp(true), spare_events_.back(), copies_});
   spare_events_.pop_back();
 }
 
-TrainingStream::Outcome TrainingStream::poll(Stream current) {
-  const std::unique_lock lock(mutex_, patience);
-  if (!lock) return Outcome::done;
+StampOutcome TrainingStream::poll(Stream current) {
+  const std::unique_lock lock(mutex_, longest_lock_wait);
+  if (!lock) return StampOutcome::done;
   return if_safe(current, [&](const TorchRuntime& runtime) { read_finished(runtime); });
 }
 
 void TrainingStream::read_finished(const TorchRuntime& runtime) {
   for (; !recorded_.empty(); recorded_.pop_front()) {
     const Recorded& oldest = recorded_.front();
-    if (!runtime.is_done(oldest.event)) return meter_.note_device_lag();
+    if (!runtime.is_done(oldest.event)) return accumulator_.note_device_lag();
     finished_copies_ = oldest.copies;
     deliver_sums();
     if (last_read_ == nullptr) {
-      meter_.resolve_stamp(oldest.number, std::nullopt);
+      accumulator_.resolve_stamp(oldest.number, std::nullopt);
     } else {
-      meter_.resolve_stamp(oldest.number, runtime.between(last_read_, oldest.event));
+      accumulator_.resolve_stamp(oldest.number, runtime.between(last_read_, oldest.event));
       spare_events_.push_back(last_read_);
     }
     last_read_ = oldest.event;
   }
 }
 
-std::optional<int64_t> TrainingStream::copy(Stream current, const void* scalar, Type type) {
+std::optional<int64_t> TrainingStream::copy(Stream current, const void* scalar, ScalarType type) {
   const std::lock_guard lock(mutex_);
   if (current != stream_) return std::nullopt;
-  const Outcome outcome = if_safe(current, [&](const TorchRuntime& runtime) {
+  const StampOutcome outcome = if_safe(current, [&](const TorchRuntime& runtime) {
     if (pinned_ == nullptr) {
       pinned_ = static_cast<uint64_t*>(runtime.allocate_pinned(ring_size * sizeof(uint64_t)));
       types_.resize(ring_size);
@@ -130,14 +131,14 @@ std::optional<int64_t> TrainingStream::copy(Stream current, const void* scalar, 
     runtime.copy_to_pinned(pinned_ + slot, scalar, sizes.at(static_cast<size_t>(type)), stream_);
     types_[slot] = type;
   });
-  return outcome == Outcome::done ? std::optional(copies_++) : std::nullopt;
+  return outcome == StampOutcome::done ? std::optional(copies_++) : std::nullopt;
 }
 
-void TrainingStream::log(std::string name, std::vector<Term> terms, double addend,
+void TrainingStream::log(std::string name, std::vector<steps::CopiedTerm> terms, double addend,
                          bool is_automatic) {
   const std::lock_guard lock(mutex_);
   if (!runtime_ || terms.empty()) return;
-  sums_.push_back({meter_.defer(), std::move(name), std::move(terms), addend, is_automatic});
+  sums_.push_back({accumulator_.defer(), std::move(name), std::move(terms), addend, is_automatic});
   deliver_sums();
   pending_count_ = std::ssize(recorded_) + std::ssize(sums_);
 }
@@ -149,31 +150,33 @@ void TrainingStream::deliver_sums() {
     if (sum.terms.front().value < std::max(copies_ - ring_size, first_valid_copy_)) {
       if (!std::exchange(has_lost_values_, true))
         warn_("the device is far behind the host, so some values on it were not read");
-      meter_.deliver(sum.ticket, std::nullopt, false);
+      accumulator_.deliver(sum.ticket, std::nullopt, false);
       continue;
     }
     double total = sum.addend;
-    for (const Term& term : sum.terms)
+    for (const steps::CopiedTerm& term : sum.terms)
       total += value_of(term.value) / (term.divisor >= 0 ? value_of(term.divisor) : 1);
-    meter_.deliver(sum.ticket, protocol::Metric{std::move(sum.name), total}, sum.is_automatic);
+    accumulator_.deliver(sum.ticket, protocol::Metric{std::move(sum.name), total},
+                         sum.is_automatic);
   }
 }
 
 double TrainingStream::value_of(int64_t copy) const {
   const auto slot = static_cast<size_t>(copy % ring_size);
-  if (types_[slot] == Type::float32) return read_as<float>(pinned_ + slot);
-  if (types_[slot] == Type::float64) return read_as<double>(pinned_ + slot);
+  if (types_[slot] == ScalarType::float32) return read_as<float>(pinned_ + slot);
+  if (types_[slot] == ScalarType::float64) return read_as<double>(pinned_ + slot);
   // A bfloat16 is the upper half of a float.
   return std::bit_cast<float>(uint32_t{read_as<uint16_t>(pinned_ + slot)} << 16U);
 }
 
 void TrainingStream::give_up() {
-  if (const std::unique_lock lock(mutex_, patience); lock) drop_pending();
+  if (const std::unique_lock lock(mutex_, longest_lock_wait); lock) drop_pending();
 }
 
 void TrainingStream::drop_pending() {
-  for (const Sum& sum : std::exchange(sums_, {})) meter_.deliver(sum.ticket, std::nullopt, false);
-  meter_.abandon_stamps();
+  for (const Sum& sum : std::exchange(sums_, {}))
+    accumulator_.deliver(sum.ticket, std::nullopt, false);
+  accumulator_.abandon_stamps();
   recorded_.clear();
   last_read_ = nullptr;
   first_valid_copy_ = copies_;

@@ -8,74 +8,61 @@
 #include <string>
 #include <vector>
 
+#include "agent/private.hpp"
 #include "agent/step_accumulator.hpp"
 #include "capture/torch_runtime.hpp"
 
 namespace profrun::agent {
 
-/// Puts the meter's stamps, and copies of scalars, on the stream that PyTorch trains on, and reads
-/// each once it is seen to be done. It never waits for the GPU, and frees nothing of CUDA's, so
-/// neither a fork nor the exit has anything to get wrong.
+/// Puts the accumulator's stamps, and copies of scalars, on the stream that PyTorch trains on, and
+/// reads each once it is seen to be done. It never waits for the GPU, and frees nothing of CUDA's,
+/// so neither a fork nor the exit has anything to get wrong.
 ///
 /// `current` is torch's current stream for the job's device, on the calling thread.
 class TrainingStream {
  public:
   using Stream = capture::TorchRuntime::Stream;
 
-  /// Numbered as in profrun/_numbers.py, like the two below.
-  enum class Outcome { done, in_capture, on_other_device, failed };
-  enum class Stamp {
-    optional,   ///< No step's time depends on it.
-    required,   ///< If it cannot be recorded, its step has no time.
-    following,  ///< Where training is seen to run: `current` becomes the training stream.
-  };
-  enum class Type { float32, float64, bfloat16 };
+  TrainingStream(StepAccumulator& accumulator, std::function<void(const std::string&)> warn)
+      : accumulator_(accumulator), warn_(std::move(warn)) {}
 
-  /// The number of a copy, and that of what it is to be divided by, if anything.
-  struct Term {
-    int64_t value;
-    int64_t divisor;
-  };
-
-  TrainingStream(StepAccumulator& meter, std::function<void(const std::string&)> warn)
-      : meter_(meter), warn_(std::move(warn)) {}
-
-  Outcome use(int device, Stream current);
+  StampOutcome use(int device, Stream current);
   /// While torch records a graph, on any thread, even asking about an older event spoils it.
   void set_capturing(bool is_capturing);
 
-  Outcome stamp(Stream current, Stamp kind);
+  StampOutcome stamp(Stream current, steps::Stamp kind);
   /// Any thread may call it, also while the training thread is blocked.
-  Outcome poll(Stream current);
+  StampOutcome poll(Stream current);
   /// The stamps and values that have not been read.
   [[nodiscard]] int64_t pending() const { return pending_count_; }
-  /// Says that none of those will come.
+  /// Says that none of the pending stamps and values will come.
   void give_up();
 
   /// Starts to copy a scalar as it is at this point of the stream, and gives the copy's number.
   /// None if `current` is not the training stream, or may not be used now.
-  std::optional<int64_t> copy(Stream current, const void* scalar, Type type);
+  std::optional<int64_t> copy(Stream current, const void* scalar, ScalarType type);
   /// Promises the sum as a metric of the current step. It is read with the next stamp.
-  void log(std::string name, std::vector<Term> terms, double addend, bool is_automatic);
+  void log(std::string name, std::vector<steps::CopiedTerm> terms, double addend,
+           bool is_automatic);
 
  private:
   using Event = capture::TorchRuntime::Event;
   struct Recorded {
-    int64_t number;  ///< The meter's.
+    int64_t number;  ///< As the accumulator numbers its stamps.
     Event event;
-    int64_t copies;  ///< How many had been started before it.
+    int64_t copies;  ///< How many copies had been started before this stamp.
   };
   struct Sum {
     StepAccumulator::Ticket ticket;
     std::string name;
-    std::vector<Term> terms;
+    std::vector<steps::CopiedTerm> terms;
     double addend;
     bool is_automatic;
   };
 
   /// Runs `work` on the runtime if that can do no harm. The lock must be held.
   template <typename Work>
-  Outcome if_safe(Stream current, const Work& work);
+  StampOutcome if_safe(Stream current, const Work& work);
   void record(const capture::TorchRuntime& runtime, bool is_required);
   void read_finished(const capture::TorchRuntime& runtime);
   void deliver_sums();
@@ -83,7 +70,7 @@ class TrainingStream {
   void drop_pending();
   void fail(const std::exception& error);
 
-  StepAccumulator& meter_;
+  StepAccumulator& accumulator_;
   std::function<void(const std::string&)> warn_;
   std::timed_mutex mutex_;
   std::atomic<bool> is_capturing_ = false;
@@ -97,7 +84,7 @@ class TrainingStream {
   Event last_read_ = nullptr;
 
   uint64_t* pinned_ = nullptr;  ///< A ring of copies.
-  std::vector<Type> types_;
+  std::vector<ScalarType> types_;
   int64_t copies_ = 0;
   int64_t finished_copies_ = 0;
   int64_t first_valid_copy_ = 0;

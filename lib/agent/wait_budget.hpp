@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <utility>
 
 #include "protocol/sampling.hpp"
 
@@ -13,9 +14,17 @@ namespace profrun::agent {
 /// steps, which is the same on every rank or nested within the others'.
 class WaitBudget {
  public:
-  /// Takes what became of the step that is ending, and gives the budget for `next_step`.
-  int64_t next(int64_t next_step, int64_t timed, bool missed_some) {
-    waits_ = missed_some ? std::max(waits_, timed) : timed;
+  /// Also notes a refusal, since the step then has a wait that is not timed.
+  bool may_time() {
+    has_missed_ = has_missed_ || timed_ >= allowed_;
+    return timed_ < allowed_;
+  }
+  void spend() { ++timed_; }
+
+  /// Sets the budget for `next_step`. Gives whether the step that is ending missed a wait.
+  bool end_step(int64_t next_step) {
+    waits_ = has_missed_ ? std::max(waits_, timed_) : timed_;
+    timed_ = 0;
     const int64_t affordable = std::max<int64_t>(
         waits_ > few_waits ? mean_sampled_waits : few_waits, step_time_ / step_time_per_wait);
     unsigned halvings = 0;
@@ -23,7 +32,8 @@ class WaitBudget {
     const bool times_all =
         ++steps_ < first_steps || protocol::is_sampled(static_cast<uint64_t>(next_step), halvings);
     // Finite, since an evaluation of any length may come before the step ends.
-    return times_all ? 2 * waits_ + 64 : first_waits;
+    allowed_ = times_all ? 2 * waits_ + 64 : first_waits;
+    return std::exchange(has_missed_, false);
   }
 
   void set_step_time(std::chrono::nanoseconds time) { step_time_ = time; }
@@ -33,13 +43,17 @@ class WaitBudget {
   static constexpr int64_t first_steps = 7;
   /// A rank that has loaded or saved is late for the first collective that follows.
   static constexpr int64_t first_waits = 1;
-  /// So many are timed on every step. Of more, a sample times at most this mean a step.
+  /// Up to `few_waits` are timed on every step. With more, the sample is thinned until at most
+  /// `mean_sampled_waits` are timed in the mean step.
   static constexpr int64_t few_waits = 6;
   static constexpr int64_t mean_sampled_waits = 3;
   /// Timing a wait takes up to 40 microseconds, on caches that the model has just emptied.
   static constexpr std::chrono::milliseconds step_time_per_wait{100};
 
-  int64_t waits_ = 0;
+  int64_t allowed_ = 4096;
+  int64_t timed_ = 0;
+  bool has_missed_ = false;
+  int64_t waits_ = 0;  ///< How many a step has, as far as is known.
   int64_t steps_ = 0;
   std::chrono::nanoseconds step_time_{};
 };

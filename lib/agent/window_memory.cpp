@@ -71,7 +71,7 @@ WindowMemory::WindowMemory(bool is_short, std::function<void()> at_bound)
     try {
       while (state->watch()) std::this_thread::sleep_for(between_readings);
     } catch (const std::exception&) {
-      // The steps still read it.
+      // after_step() still reads the memory.
       return;
     }
   });

@@ -13,26 +13,26 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# Once a module has been imported, the function patches it.
+# Once a module has been imported, that function of profrun._adapters patches it.
 _ADAPTERS = {
-    "torch": "_torch.install",
-    "torch.distributed._functional_collectives": "_torch.install_functional_collectives",
-    "torch.distributed.checkpoint.state_dict": "_torch.install_state_dict",
-    "torch.distributed.checkpoint.state_dict_saver": "_torch.install_saver",
-    "lightning.pytorch.trainer.call": "_lightning.install",
-    "lightning.pytorch.trainer.trainer": "_lightning.install_trainer",
-    "lightning.pytorch.tuner.batch_size_scaling": "_lightning.install_tuner",
-    "lightning.pytorch.tuner.lr_finder": "_lightning.install_tuner",
-    "pytorch_lightning.trainer.call": "_lightning.install",
-    "pytorch_lightning.trainer.trainer": "_lightning.install_trainer",
-    "pytorch_lightning.tuner.batch_size_scaling": "_lightning.install_tuner",
-    "pytorch_lightning.tuner.lr_finder": "_lightning.install_tuner",
-    "transformers.trainer": "_transformers.install",
-    "megatron.core.full_cuda_graph": "_megatron.install_full_graph",
-    "megatron.core.optimizer.optimizer": "_megatron.install_optimizer",
-    "megatron.core.pipeline_parallel.schedules": "_megatron.install_schedules",
-    "megatron.core.timers": "_megatron.install_timers",
-    "megatron.core.utils": "_megatron.install_nvtx",
+    "torch": "torch.install",
+    "torch.distributed._functional_collectives": "torch.install_functional_collectives",
+    "torch.distributed.checkpoint.state_dict": "torch.install_state_dict",
+    "torch.distributed.checkpoint.state_dict_saver": "torch.install_saver",
+    "lightning.pytorch.trainer.call": "lightning.install",
+    "lightning.pytorch.trainer.trainer": "lightning.install_trainer",
+    "lightning.pytorch.tuner.batch_size_scaling": "lightning.install_tuner",
+    "lightning.pytorch.tuner.lr_finder": "lightning.install_tuner",
+    "pytorch_lightning.trainer.call": "lightning.install",
+    "pytorch_lightning.trainer.trainer": "lightning.install_trainer",
+    "pytorch_lightning.tuner.batch_size_scaling": "lightning.install_tuner",
+    "pytorch_lightning.tuner.lr_finder": "lightning.install_tuner",
+    "transformers.trainer": "transformers.install",
+    "megatron.core.full_cuda_graph": "megatron.install_full_graph",
+    "megatron.core.optimizer.optimizer": "megatron.install_optimizer",
+    "megatron.core.pipeline_parallel.schedules": "megatron.install_schedules",
+    "megatron.core.timers": "megatron.install_timers",
+    "megatron.core.utils": "megatron.install_nvtx",
 }
 
 
@@ -41,7 +41,7 @@ def _adapt(name: str, module: "ModuleType") -> None:
         import profrun
 
         if profrun._ACTIVE:
-            from profrun._adapter import install
+            from profrun._core.adapter import install
 
             install(_ADAPTERS[name], module)
     except Exception as error:
@@ -49,7 +49,7 @@ def _adapt(name: str, module: "ModuleType") -> None:
 
 
 class _Loader:
-    """Stands in for a module's loader until the module runs."""
+    """Takes the place of a module's loader until the module runs."""
 
     def __init__(self, spec: "ModuleSpec") -> None:
         self._spec = spec
@@ -86,13 +86,13 @@ def report_exceptions() -> None:
         try:
             # At a prompt, an exception ends nothing.
             if not hasattr(sys, "ps1"):
-                import profrun._interrupts
+                import profrun._core.interrupts
 
                 if profrun._ACTIVE:
-                    from profrun._failures import report
+                    from profrun._core.failures import report
 
                     report(error)
-                profrun._interrupts.keep_death_by_sigint(error)
+                profrun._core.interrupts.keep_death_by_sigint(error)
         except Exception:
             pass
         show(kind, error, trace)

@@ -105,9 +105,9 @@ def test_torchs_options_show_in_the_trace_and_the_tables(space):
 
 def test_operator_times_agree_with_torchs_own_table(space):
     code = """
-        import toy, profrun._profilers as ours
+        import toy, profrun._core.profiler_thread as ours
         kept = []
-        toy.train(6, lambda step: kept.append(ours._State.ours))
+        toy.train(6, lambda step: kept.append(ours.profiler))
         rows = {row.key: (row.count, row.self_cpu_time_total) for row in kept[2].key_averages()}
         toy.save_truth(**rows)
     """

@@ -1,4 +1,7 @@
-"""Automatic steps in hand-written PyTorch loops of many shapes."""
+"""Automatic steps in hand-written loops on real PyTorch: a case for each hook.
+
+The shapes of loops, which need no torch, are in tests/unit/plain_loop_test.cpp.
+"""
 
 import textwrap
 from statistics import fmean
@@ -18,40 +21,6 @@ LOOPS = {
             for (batch,) in data: update(batch, len(losses))
     """,
     "no loader": "for step in range(12): update(torch.randn(2, 4), step)",
-    "one batch over and over": """
-        (batch,) = next(iter(loader(9)))
-        for step in range(12): update(batch, step)
-    """,
-    "a list of batches": "for step, (batch,) in enumerate(list(loader(12))): update(batch, step)",
-    "an iterator left unfinished": """
-        batches = iter(loader(99))
-        for step in range(12): update(next(batches)[0], step)
-    """,
-    "several updates a batch": """
-        for (batch,) in loader(4):
-            for _ in range(3): update(batch, len(losses))
-    """,
-    "accumulation without a loader": """
-        for step in range(12):
-            parts = [loss_of(model, torch.randn(2, 4), step) / 3 for _ in range(3)]
-            for part in parts: part.backward()
-            optimizer.step(); optimizer.zero_grad()
-            losses.append(sum(part.item() for part in parts))
-    """,
-    "two optimizers without a loader": """
-        other, second = model_and_optimizer()
-        unused = model_and_optimizer()
-        for step in range(12):
-            update(torch.randn(2, 4), step)
-            loss_of(other, torch.randn(2, 4), step).backward(); second.step()
-    """,
-    "a critic that steps three times": """
-        critic, second = model_and_optimizer(lr=0.01)
-        for step, (batch,) in enumerate(loader(12)):
-            update(batch, step)
-            for _ in range(3):
-                loss_of(critic, batch, step).backward(); second.step()
-    """,
     "a closure": """
         model, optimizer = model_and_optimizer(torch.optim.LBFGS, 0.01)
         for step, (batch,) in enumerate(loader(12)):
@@ -81,11 +50,6 @@ LOOPS = {
         for step in range(12):
             loss = loss_of(model, torch.randn(2, 4), step); losses.append(loss.item()); loss.backward()
     """,
-    "gradients that are thrown away": """
-        for step in range(12):
-            (loss_of(model, torch.randn(2, 4)) * float("nan")).backward()
-            update(torch.randn(2, 4), step)
-    """,
     "gradients that the model throws away": """
         for step, (batch,) in enumerate(loader(12)):
             (loss_of(model, batch) * float("nan")).backward(); model.zero_grad()
@@ -96,19 +60,6 @@ LOOPS = {
         for step in range(12):
             loss = loss_of(model, batch, step); (batch,) = next(batches)
             loss.backward(); optimizer.step(); optimizer.zero_grad(); losses.append(loss.item())
-    """,
-    "a model that stays in eval mode": """
-        data, held_out = loader(4), loader(2)
-        for epoch in range(3):
-            for (batch,) in data: update(batch, len(losses))
-            model.eval()
-            with torch.no_grad(): [model(batch) for (batch,) in held_out]
-    """,
-    "a new optimizer each epoch": """
-        kept = []
-        for epoch in range(3):
-            kept.append(optimizer := torch.optim.SGD(model.parameters(), lr=0.1))
-            for (batch,) in loader(4): update(batch, len(losses))
     """,
     "a new model for each fold": """
         kept = []
@@ -173,11 +124,10 @@ def test_steps_losses_and_windows_are_exact(space, shape):
     assert job.summary["warnings"] == []
 
 
-@pytest.mark.parametrize("shape", ["epochs", "no loader", "an iterator left unfinished"])
-def test_a_window_over_the_whole_job_has_no_step_too_many(space, shape):
-    job, _ = run_loop(space, "--start 0", LOOPS[shape])
+def test_a_window_over_the_whole_job_has_no_step_too_many(space):
+    job, _ = run_loop(space, "--start 0", LOOPS["epochs"])
     assert steps_in(job.trace()) == worked_steps(job.trace()) == list(range(12))
-    assert ("epoch 2," in job.lines[-1]) == (shape == "epochs")
+    assert "epoch 2," in job.lines[-1]
 
 
 def test_a_window_at_a_step_that_never_comes_leaves_no_trace(space):
@@ -237,17 +187,13 @@ def test_phases_find_planted_delays_and_add_up_to_the_steps(space):
     assert "    checkpoint ....." in job.out
 
 
-@pytest.mark.parametrize(
-    ("outside", "inside"), [("no_grad", "no_grad"), ("enable_grad", "no_grad")]
-)
-def test_evaluation_between_steps_is_in_no_step(space, outside, inside):
-    loop = f"""
+def test_evaluation_between_steps_is_in_no_step(space):
+    loop = """
         data, held_out = loader(3), loader(2)
         for epoch in range(3):
             for (batch,) in data: update(batch, len(losses))
-            with torch.{outside}():
-                for (batch,) in held_out:
-                    with torch.{inside}(): loss_of(model, batch, 99); time.sleep(0.1)
+            with torch.no_grad():
+                for (batch,) in held_out: loss_of(model, batch, 99); time.sleep(0.1)
     """
     job, _ = run_loop(space, "--start 6 --end 9", loop)
     assert (job.fit()["steps"], job.fit()["consumed_samples"]) == (9, 18)
@@ -255,23 +201,14 @@ def test_evaluation_between_steps_is_in_no_step(space, outside, inside):
     assert worked_steps(job.trace()) == [6, 7, 8]
 
 
-EVALUATIONS = {
-    "over the training data": "for (batch,) in data: look(batch)",
-    "left early": "for _, (batch,) in zip(range(3), loader(9)): look(batch)",
-    "of one batch": "for (batch,) in loader(1): look(batch); look(batch); look(batch)",
-    "that fetches ahead": "for (batch,) in list(loader(3)): look(batch)",
-}
-
-
-@pytest.mark.parametrize("shape", EVALUATIONS)
-def test_a_pass_in_eval_mode_is_evaluation(space, shape):
-    loop = f"""
+def test_a_pass_in_eval_mode_is_evaluation(space):
+    loop = """
         def look(batch):
             with torch.no_grad(): model(batch); time.sleep(0.05)
         data = loader(3)
         for epoch in range(3):
             model.eval()
-            {EVALUATIONS[shape]}
+            for _, (batch,) in zip(range(3), loader(9)): look(batch)
             model.train()
             for (batch,) in data: update(batch, len(losses))
     """
@@ -281,9 +218,9 @@ def test_a_pass_in_eval_mode_is_evaluation(space, shape):
     assert "epoch 2," in job.lines[-1]
 
 
-def test_passes_that_are_left_early_are_epochs(space):
+def test_passes_that_are_left_early_are_epochs_also_with_persistent_workers(space):
     loop = """
-        data = loader(9)
+        data = loader(9, num_workers=1, persistent_workers=True)
         for epoch in range(3):
             for (batch,), _ in zip(data, range(4)): update(batch, len(losses))
     """
@@ -316,30 +253,6 @@ def test_a_window_says_if_steps_on_the_pipe_are_numbered_otherwise(space):
     loop = LOOPS["its own steps down the pipe"].replace('"step",', '"step","step":%d,')
     loop = loop.replace("% losses[-1]", "% (100 + step, losses[-1])")
     assert "the window counts the optimizer's steps" in run_loop(space, "--end 3", loop)[0].err
-
-
-def test_without_a_loader_evaluation_runs_from_eval_to_train(space):
-    loop = """
-        for step in range(9):
-            if step in (3, 6): model.eval(); time.sleep(0.2); model.train()
-            update(torch.randn(2, 4), step)
-    """
-    assert run_loop(space, "", loop)[0].fit()["evaluation_ms"] >= 400
-
-
-def test_beside_a_loader_evaluation_that_fetches_nothing_runs_from_eval_to_train(space):
-    loop = """
-        def evaluate(): model.eval(); time.sleep(0.2); model.train()
-        for epoch in range(2):
-            for index, (batch,) in enumerate(loader(5)):
-                update(batch, len(losses))
-                if index == 2: evaluate()
-            if epoch == 0: evaluate()
-    """
-    job, _ = run_loop(space, "--start 3 --end 6", loop)
-    assert (job.fit()["steps"], job.fit()["consumed_samples"]) == (10, 20)
-    assert job.fit()["evaluation_ms"] >= 600
-    assert worked_steps(job.trace()) == [3, 4, 5]
 
 
 DISTRIBUTED = {

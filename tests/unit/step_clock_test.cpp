@@ -47,10 +47,10 @@ TEST(StepClock, WaitingAndCollectingAreNeverWork) {
 TEST(StepClock, AClosuresPassesAreNotTheOptimizers) {
   Script script;
   script.clock.push(Slot::optimizer, Nanos(2));
-  script.clock.push(Slot::rest, Nanos(3));
+  script.clock.push(rest_slot, Nanos(3));
   script.clock.claim_forward(Nanos(10));
   script.during(Slot::backward, 10, 20);
-  script.clock.pop(Slot::rest, Nanos(20));
+  script.clock.pop(rest_slot, Nanos(20));
   script.clock.pop(Slot::optimizer, Nanos(25));
   EXPECT_EQ(phases_of(script.clock.take(Nanos(25))),
             (Phases{{"step", 25}, {"forward", 7}, {"backward", 10}, {"optimizer", 6}}));

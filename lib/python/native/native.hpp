@@ -3,16 +3,18 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "agent/private.h"
+#include "agent/private.hpp"
 
 namespace profrun::native {
 
-/// Holds the agent's lock on steps. Its holder may need the interpreter's lock to call back, so
-/// this lets go of that one while it waits.
+using namespace agent;
+
+/// Holds the agent's lock on steps. Its holder may need the GIL to call Python, so this lets go of
+/// the GIL while it waits.
 class StepsLock {
  public:
   StepsLock() {
-    if (profrun_private_try_lock() != 0) return;
+    if (profrun_private_try_lock()) return;
     PyThreadState* state = PyEval_SaveThread();
     profrun_private_lock();
     PyEval_RestoreThread(state);
@@ -20,6 +22,18 @@ class StepsLock {
   StepsLock(const StepsLock&) = delete;
   StepsLock& operator=(const StepsLock&) = delete;
   ~StepsLock() { profrun_private_unlock(); }
+};
+
+/// For calls that CUDA may hold up.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() { PyEval_RestoreThread(state_); }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
 };
 
 /// Owns a reference, which may be null.
@@ -48,7 +62,12 @@ PyCFunction as_method(Function* function) {
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
+/// Logs the metrics of a dict as the program's own if all are floats, and otherwise none of them.
+bool log_floats(PyObject* metrics);
+
 /// The type profrun._native.Range.
 PyObject* make_range_type();
+/// The object profrun._native.driver.
+PyObject* make_driver();
 
 }  // namespace profrun::native

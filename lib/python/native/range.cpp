@@ -9,12 +9,10 @@ namespace {
 struct Range {
   PyObject ob_base;
   PyObject* bytes;  ///< Keeps the name alive.
-  profrun_private_range range;
+  NamedRange range;
 };
 
-profrun_private_range& range_of(PyObject* object) {
-  return reinterpret_cast<Range*>(object)->range;
-}
+NamedRange& range_of(PyObject* object) { return reinterpret_cast<Range*>(object)->range; }
 
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   PyObject* name = nullptr;
@@ -25,7 +23,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   if (self == nullptr) return nullptr;
   reinterpret_cast<Range*>(self)->bytes = Py_NewRef(bytes.get());
   range_of(self) = {PyBytes_AsString(bytes.get()), static_cast<size_t>(PyBytes_Size(bytes.get())),
-                    quiet};
+                    quiet != 0};
   return self;
 }
 
@@ -37,18 +35,19 @@ void destroy(PyObject* self) {
 }
 
 PyObject* enter(PyObject* self, PyObject*) {
-  profrun_private_range& range = range_of(self);
-  if (profrun_private_range_try_push(&range) != 0) Py_RETURN_NONE;
-  if (range.quiet == 0 && profrun_private_started() == 0) {
+  NamedRange& range = range_of(self);
+  if (profrun_private_range_try_push(range)) Py_RETURN_NONE;
+  if (!range.is_quiet && !profrun_private_started()) {
     const StepsLock lock;
-    profrun_private_begin_step();
+    const steps::Action begin{steps::Action::Kind::begin_step};
+    profrun_private_apply({&begin, 1});
   }
-  profrun_private_range_push(&range);
+  profrun_private_range_push(range);
   Py_RETURN_NONE;
 }
 
 PyObject* leave(PyObject* self, PyObject* const*, Py_ssize_t) {
-  profrun_private_range_pop(&range_of(self));
+  profrun_private_range_pop(range_of(self));
   Py_RETURN_NONE;
 }
 

@@ -65,7 +65,7 @@ _ACTIVE = _reaches_launcher()
 if _ACTIVE and not TYPE_CHECKING:
     from profrun._api import log, range, start_profile, step, stop_profile
 else:
-    from profrun._idle import log, range, start_profile, step, stop_profile
+    from profrun._inactive import log, range, start_profile, step, stop_profile
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,4 +1,4 @@
-"""The API under profrun. _idle.py documents it."""
+"""The API under profrun. _inactive.py documents it."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from profrun import _compiler, _host, _idle, _lifetime, _native, _values
-from profrun._steps import tracker
+from profrun import _inactive, _native
+from profrun._core import compiled_values, compiler, driver_callbacks, lifetime, requests, values
+from profrun._core.device_clock import device_clock
+from profrun._native import driver
 
 _MAX_CACHED_RANGES = 10_000
 
@@ -24,7 +26,7 @@ class Range:
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         import inspect
 
-        _compiler.notice_torch()
+        compiler.notice_torch()
         if inspect.iscoroutinefunction(function):
 
             @functools.wraps(function)
@@ -36,7 +38,7 @@ class Range:
 
         @functools.wraps(function)
         def timed(*args: Any, **kwargs: Any) -> Any:
-            if _compiler.is_tracing():
+            if compiler.is_tracing():
                 return function(*args, **kwargs)
             with self:
                 return function(*args, **kwargs)
@@ -47,14 +49,14 @@ class Range:
 _ranges: dict[str, Range] = {}
 
 
-def range(name: str) -> Range | _idle.Range:
+def range(name: str) -> Range | _inactive.Range:
     # Inside a compiled function a range would break the graph, and time nothing.
-    if _compiler.is_tracing():
-        return _idle.Range()
+    if compiler.is_tracing():
+        return _inactive.Range()
     try:
         return _ranges[name]
     except (KeyError, TypeError):
-        _compiler.notice_torch()
+        compiler.notice_torch()
         made = Range(str(name))
         if isinstance(name, str) and len(_ranges) < _MAX_CACHED_RANGES:
             _ranges[name] = made
@@ -62,32 +64,33 @@ def range(name: str) -> Range | _idle.Range:
 
 
 def log(**metrics: object) -> None:
-    if _compiler.is_tracing():
-        _values.hold(metrics)
+    if compiler.is_tracing():
+        compiled_values.hold_metrics(metrics)
     elif not _native.log_floats(metrics):
         for name, value in metrics.items():
-            _values.log(name, value, False)
+            values.log(name, value, False)
 
 
 def step(**metrics: object) -> None:
-    if not _native.log_floats(metrics):
+    if not driver.try_end_own_step(metrics):
         for name, value in metrics.items():
-            _values.log(name, value, False)
-    tracker.on_own_step()
-    _native.step()
+            values.log(name, value, False)
+        device_clock.stamp_own_step()
+        driver.end_own_step()
 
 
 def start_profile() -> None:
-    _compiler.notice_torch()
-    tracker.end_if_complete()
+    compiler.notice_torch()
+    driver.before_own_window_edge()
     _native.start_profile()
 
 
 def stop_profile() -> None:
-    tracker.end_if_complete()
+    driver.before_own_window_edge()
     _native.stop_profile()
 
 
-_native.connect(_host.answer)
-_lifetime.install()
-_compiler.hide_all()
+_native.connect(requests.answer)
+driver.connect(driver_callbacks, compiled_values.waiting)
+lifetime.install()
+compiler.hide_all()

@@ -18,7 +18,7 @@ began = time.thread_time_ns()
 profrun.stop_profile()
 closing = time.thread_time_ns() - began
 # This waits until the window is saved.
-profrun._native.make_way()
+profrun._native.yield_to_program_profiler()
 elsewhere = time.process_time_ns() - time.thread_time_ns() - before
 print(
     json.dumps(

@@ -100,7 +100,7 @@ def passes_objects_on(hook):
 torch.optim.SGD([torch.zeros(1)])
 if "profrun" in sys.modules:
     # The hooks on collectives, which only a job on a GPU gets.
-    for install in sys.modules["profrun._device_clock"].device_clock.on_first_use:
+    for install in sys.modules["profrun._core.device_clock"].device_clock._first_use_calls:
         install()
 MEMBERS = list(members())
 if len(sys.argv) > 1:

@@ -1,0 +1,317 @@
+// profrun._native.driver: hooks report events here. Each goes to the step detector, and the agent
+// carries out the decision. _native.pyi describes the methods, and the GIL guards all the state.
+
+#include "methods.hpp"
+#include "stamps.hpp"
+
+// After Python.h, which must come first.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "steps/detector.hpp"
+
+namespace profrun::native {
+namespace {
+
+using steps::Boundaries;
+using steps::Decision;
+using steps::Detector;
+using steps::Id;
+using steps::LossSum;
+using steps::Outcome;
+using steps::Slot;
+using steps::Stamp;
+using Kind = steps::Action::Kind;
+
+/// Never destroyed, since threads may still report while the process exits.
+Detector* detector = nullptr;
+PyObject* callbacks = nullptr;         ///< The module profrun._core.driver_callbacks.
+PyObject* compiled_values = nullptr;   ///< The dict in which compiled code leaves values.
+PyObject* after_step_calls = nullptr;  ///< A list, or null while there are none.
+bool last_update_had_loss = false;
+
+bool has_failed() { return PyErr_Occurred() != nullptr; }
+Id this_thread() { return Id{PyThread_get_thread_ident()}; }
+bool is_training_thread() { return this_thread() == detector->training_thread(); }
+
+void connect(PyObject* module, PyObject* values) {
+  callbacks = Py_NewRef(module);
+  compiled_values = Py_NewRef(values);
+}
+
+/// Compiled code cannot call the driver, so what it has done shows only at the next event.
+void collect_compiled_values() {
+  if (PyDict_Size(compiled_values) > 0)
+    Py_XDECREF(PyObject_CallMethod(callbacks, "collect", nullptr));
+}
+
+void after_step(PyObject* function) {
+  if (after_step_calls == nullptr) after_step_calls = PyList_New(0);
+  if (after_step_calls != nullptr) PyList_Append(after_step_calls, function);
+}
+
+void run_after_step_calls() {
+  const Owned calls(std::exchange(after_step_calls, nullptr));
+  Py_XDECREF(PyObject_CallMethod(callbacks, "call_each", "O", calls.get()));
+}
+
+void carry_out(const Decision& decision) {
+  if (decision.stamp != Stamp::none) stamp(decision.stamp);
+  if (decision.actions().empty() || has_failed()) return;
+  if (std::ranges::none_of(decision.actions(), &steps::Action::moves_steps))
+    return profrun_private_apply(decision.actions());
+  {
+    const StepsLock lock;
+    profrun_private_apply(decision.actions());
+  }
+  if (after_step_calls != nullptr &&
+      std::ranges::any_of(decision.actions(), &steps::Action::ends_step))
+    run_after_step_calls();
+}
+
+/// Gives the detector one event, and has the agent act on the decision.
+template <typename Result, typename... Parameters, typename... Values>
+Result report(Result (Detector::*event)(Decision&, Parameters...), Values... values) {
+  if (is_training_thread() && !has_failed()) collect_compiled_values();
+  if (has_failed()) return Result();
+  Decision decision;
+  if constexpr (std::is_void_v<Result>) {
+    (detector->*event)(decision, values...);
+    carry_out(decision);
+  } else {
+    const Result result = (detector->*event)(decision, values...);
+    carry_out(decision);
+    return result;
+  }
+}
+
+template <typename Part>
+Part& part() {
+  if constexpr (std::is_same_v<Part, Boundaries>) {
+    return detector->boundaries();
+  } else if constexpr (std::is_same_v<Part, LossSum>) {
+    return detector->loss();
+  } else {
+    return *detector;
+  }
+}
+
+/// A member function of the detector or of a part of it, as a plain function.
+template <auto Member>
+struct Plain;
+
+template <typename Result, typename... Values, Result (Detector::*Member)(Decision&, Values...)>
+struct Plain<Member> {
+  static Result call(Values... values) { return report(Member, values...); }
+};
+
+template <typename Result, typename Part, typename... Values, Result (Part::*Member)(Values...)>
+  requires(!(std::is_same_v<Values, Decision&> || ...))
+struct Plain<Member> {
+  static Result call(Values... values) { return (part<Part>().*Member)(values...); }
+};
+
+template <typename Result, typename Part, Result (Part::*Member)() const>
+struct Plain<Member> {
+  static Result call() { return (part<Part>().*Member)(); }
+};
+
+template <auto Member>
+PyMethodDef member(const char* name) {
+  return method<Plain<Member>::call>(name);
+}
+
+Outcome begin_fetch(Id iterator, bool is_grad_enabled) {
+  return report(&Detector::begin_fetch, this_thread(), iterator, is_grad_enabled);
+}
+
+Outcome begin_backward() {
+  // Activation checkpointing runs backward passes within one.
+  if (detector->is_in_backward()) return Outcome::ignored;
+  return stamp_training() ? report(&Detector::begin_backward, this_thread()) : Outcome::recorded;
+}
+
+Outcome begin_update(Id optimizer, bool has_closure) {
+  const bool is_recorded = !detector->is_update_nested() && !stamp_training();
+  return report(&Detector::begin_update, this_thread(), optimizer, has_closure, is_recorded);
+}
+
+bool begin_replay(bool has_backward, Id first_optimizer) {
+  if (!stamp_training()) return false;
+  report(&Detector::begin_replay, this_thread(), has_backward, first_optimizer);
+  return true;
+}
+
+bool begin_wait() {
+  if (detector->is_waiting()) return false;
+  if (has_device_clock() && stamp(Stamp::optional) != StampOutcome::done) return false;
+  report(&Detector::begin_wait);
+  return true;
+}
+
+/// Not through report(): the collector runs between any two allocations, on any thread.
+void collection(bool begins, bool is_stamped) {
+  Decision decision;
+  if (is_stamped) decision.stamp = Stamp::optional;
+  decision.add(begins ? Kind::push : Kind::pop, static_cast<int64_t>(Slot::gc));
+  carry_out(decision);
+}
+
+bool may_time_wait() { return !has_device_clock() || profrun_private_may_time_wait(); }
+
+bool has_logged_loss() { return last_update_had_loss; }
+
+bool has_updated() {
+  collect_compiled_values();
+  return detector->boundaries().has_updated();
+}
+
+void assign_metric_names(PyObject* optimizer, bool has_loss) {
+  const Owned described(PyObject_CallMethod(callbacks, "describe_optimizer", "(O)", optimizer));
+  const char* ids = nullptr;
+  Py_ssize_t bytes = 0;
+  long long hash_of_shapes = 0;
+  if (!described || PyArg_ParseTuple(described.get(), "y#L", &ids, &bytes, &hash_of_shapes) == 0)
+    return;
+  std::vector<Id> parameters(static_cast<size_t>(bytes) / sizeof(Id));
+  if (bytes > 0) std::memcpy(parameters.data(), ids, static_cast<size_t>(bytes));
+  detector->metric_names().assign(from_python<Id>(optimizer),
+                                  {std::move(parameters), hash_of_shapes}, has_loss);
+}
+
+void log_loss(const char* name, LossSum& loss) {
+  if (loss.has_tensors()) {
+    // Python gives the number of a copy of its tensors' sum, or else has seen to the metric itself.
+    const Owned copy(PyObject_CallMethod(callbacks, "log_tensor_loss", "sdi", name, loss.known(),
+                                         loss.copies().empty() ? 0 : 1));
+    if (!copy || from_python<int64_t>(copy.get()) < 0) return;
+    loss.add_last({from_python<int64_t>(copy.get()), -1});
+  }
+  if (loss.copies().empty()) return profrun_private_log(name, loss.known(), nullptr, true);
+  const WithoutGil unlocked;
+  profrun_private_log_copies(name, loss.copies(), loss.known(), true);
+}
+
+void log_update(PyObject* optimizer, PyObject* rate) {
+  LossSum loss = std::exchange(detector->loss(), {});
+  const Id id = from_python<Id>(optimizer);
+  if (detector->metric_names().needs_model(id, loss.has_terms()))
+    assign_metric_names(optimizer, loss.has_terms());
+  // A copy, since the calls below may let other threads report.
+  const std::optional<steps::MetricNames::Names> names = detector->metric_names().of(id);
+  if (!names) return;
+  if (PyFloat_CheckExact(rate)) {
+    profrun_private_log(names->rate.c_str(), PyFloat_AsDouble(rate), nullptr, true);
+  } else if (rate != Py_None) {
+    Py_XDECREF(PyObject_CallMethod(callbacks, "log_rate", "sO", names->rate.c_str(), rate));
+  }
+  if (loss.has_terms() && !has_failed()) log_loss(names->loss.c_str(), loss);
+  last_update_had_loss = loss.has_terms();
+}
+
+/// A loop that only calls profrun.step() may train on a GPU too. Looking for the device is slow, so
+/// it is done on ever fewer steps.
+bool should_look_for_device() {
+  return std::has_single_bit(static_cast<uint64_t>(detector->boundaries().steps() + 1));
+}
+
+void end_own_step() {
+  collect_compiled_values();
+  report(&Detector::end_own_step);
+}
+
+bool try_end_own_step(PyObject* metrics) {
+  if (has_device_clock() || should_look_for_device() || !log_floats(metrics)) return false;
+  end_own_step();
+  return true;
+}
+
+void finish() {
+  collect_compiled_values();
+  report(&Detector::finish);
+}
+
+}  // namespace
+
+PyObject* make_driver() {
+  detector = new Detector;
+  static PyMethodDef methods[] = {
+      method<connect>("connect"),
+      method<after_step>("after_step"),
+      member<&Detector::set_training_thread>("set_training_thread"),
+      method<is_training_thread>("is_training_thread"),
+
+      member<&Detector::optimizer_built>("optimizer_built"),
+      member<&Detector::optimizer_gone>("optimizer_gone"),
+      member<&Detector::loader_built>("loader_built"),
+      member<&Detector::add_iterator>("add_iterator"),
+      member<&Detector::drop_iterator>("drop_iterator"),
+      method<begin_fetch>("begin_fetch"),
+      member<&Detector::describe_fetch>("describe_fetch"),
+      member<&Detector::end_fetch>("end_fetch"),
+      member<&Detector::end_empty_fetch>("end_empty_fetch"),
+      method<begin_backward>("begin_backward"),
+      member<&Detector::describe_backward>("describe_backward"),
+      member<&Detector::end_gradients>("end_gradients"),
+      member<&Detector::end_backward>("end_backward"),
+      method<begin_update>("begin_update"),
+      method<log_update>("log_update"),
+      member<&Detector::end_update>("end_update"),
+      member<&Detector::skip_update>("skip_update"),
+      member<&Detector::compiled_update>("compiled_update"),
+      member<&Detector::zero_grad>("zero_grad"),
+      method<begin_replay>("begin_replay"),
+      member<&Detector::replayed_update>("replayed_update"),
+      member<&Detector::end_replay>("end_replay"),
+      member<&Detector::eval_mode>("eval_mode"),
+      member<&Detector::train_mode>("train_mode"),
+      member<&Detector::begin_phase>("begin_phase"),
+      member<&Detector::end_phase>("end_phase"),
+      method<may_time_wait>("may_time_wait"),
+      method<begin_wait>("begin_wait"),
+      member<&Detector::end_wait>("end_wait"),
+      method<collection>("collection"),
+      member<&Detector::unwind>("unwind"),
+
+      member<&LossSum::add_number>("add_loss"),
+      member<&LossSum::add_copy>("add_copied_loss"),
+      member<&LossSum::add_tensor>("add_tensor_loss"),
+      member<&LossSum::discard>("discard_loss"),
+      member<&Detector::clear_loss_of_reruns>("clear_loss_of_reruns"),
+
+      member<&Detector::hand_to>("hand_to"),
+      member<&Boundaries::set_training>("set_training"),
+      member<&Detector::begin_fit>("begin_fit"),
+      member<&Detector::set_progress>("set_progress"),
+      member<&Detector::add_samples>("add_samples"),
+      member<&Detector::begin_step>("begin_step"),
+      member<&Detector::end_step>("end_step"),
+      member<&Boundaries::end_step_later>("end_step_later"),
+      member<&Detector::end_step_if_due>("end_step_if_due"),
+      member<&Detector::begin_evaluation>("begin_evaluation"),
+      member<&Detector::end_evaluation_step>("end_evaluation_step"),
+      member<&Detector::end_evaluation>("end_evaluation"),
+
+      method<try_end_own_step>("try_end_own_step"),
+      method<should_look_for_device>("should_look_for_device"),
+      method<end_own_step>("end_own_step"),
+      member<&Detector::before_own_window_edge>("before_own_window_edge"),
+      method<finish>("finish"),
+      member<&Detector::forget_step>("forget_step"),
+
+      member<&Boundaries::framework>("framework"),
+      method<has_updated>("has_updated"),
+      member<&Boundaries::has_trained>("has_trained"),
+      member<&Boundaries::has_run_backward>("has_run_backward"),
+      method<has_logged_loss>("has_logged_loss"),
+      member<&Detector::is_in_backward>("is_in_backward"),
+      member<&Detector::updates_begun>("updates_begun"),
+      {}};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "profrun._native.driver", nullptr, -1,
+                                   methods};
+  return PyModule_Create(&definition);
+}
+
+}  // namespace profrun::native

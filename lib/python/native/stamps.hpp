@@ -1,0 +1,21 @@
+#pragma once
+
+#include "native.hpp"
+
+/// Stamps torch's current stream. The GIL guards all of this.
+namespace profrun::native {
+
+/// `clock` is the DeviceClock of profrun/_core/device_clock.py, or None to stop stamping.
+void use_device_clock(PyObject* clock);
+bool has_device_clock();
+/// Tells the agent too.
+void set_capturing(bool is_capturing);
+
+/// Gives `failed` if there is no device clock, and also if Python's error has been set.
+StampOutcome stamp(steps::Stamp kind);
+/// Stamps a place where training runs. Gives false if it is only being recorded into a graph.
+bool stamp_training();
+/// The handle of the stream of the latest backward pass, update or replay.
+uintptr_t training_stream();
+
+}  // namespace profrun::native

@@ -1,0 +1,83 @@
+"""The adapter for plain PyTorch: hooks on loaders, backward passes, optimizers and collectives.
+
+All are on classes and modules, never on a model or an optimizer, so nothing of ours is ever saved
+with one. None is on a forward pass, where it would break torch.compile.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from profrun import _native
+from profrun._adapters.torch import backward, graphs, loading, updates, waits
+from profrun._adapters.torch.shared import adapter, time_as
+from profrun._core import compiler, failures, lifetime, parameters, profilers, stacks
+from profrun._core.patching import RAISED
+from profrun._native import CHECKPOINT, driver
+
+
+def _before_eval(module: Any) -> None:
+    driver.eval_mode(module, parameters.has_any_trained(module))
+
+
+def _before_set_mode(module: Any, mode: bool = True) -> None:
+    if mode is True:
+        driver.train_mode(module)
+
+
+def _explain_lack_of_steps() -> None:
+    """The agent passes this on only from a process that has had no step."""
+    cause = "backward passes ran" if driver.has_run_backward() else "PyTorch was imported"
+    _native.note(f"{cause}, but no torch.optim optimizer stepped", True)
+
+
+def install(torch: Any) -> None:
+    compiler.notice_torch()
+    profilers.watch(torch)
+    lifetime.at_exit(_explain_lack_of_steps)
+
+    loading.install()
+    backward.install()
+    updates.install()
+    graphs.install()
+    adapter.patch(torch.nn.Module, "eval", _before_eval)
+    adapter.patch(torch.nn.Module, "train", _before_set_mode)
+    time_as(torch.serialization, "save", CHECKPOINT)
+    if torch.distributed.is_available():
+        waits.install()
+        adapter.patch(torch.distributed, "init_process_group", _before_rendezvous)
+        adapter.patch(torch.distributed, "destroy_process_group", failures.report_unwinding)
+    adapter.patch(sys.modules["torch.multiprocessing.spawn"], "_wrap", after=_after_spawned_rank)
+
+
+def _before_rendezvous(*args: Any, **kwargs: Any) -> None:
+    """Jobs hang here too, before any step."""
+    rank = kwargs.get("rank", -1)
+    if rank < 0 and os.environ.get("RANK", "").isdigit():
+        rank = int(os.environ["RANK"])
+    if rank >= 0:
+        stacks.offer(rank)
+
+
+def _after_spawned_rank(token: None, result: Any) -> None:
+    """torch.multiprocessing.spawn swallows a rank's exception, and exits."""
+    _, error, traceback = sys.exc_info()
+    if result is RAISED and error is not None and traceback is not None:
+        is_spawns_own_exit = traceback.tb_next is None and error.__context__ is not None
+        failures.report(error.__context__ if is_spawns_own_exit else error)
+
+
+def install_functional_collectives(module: Any) -> None:
+    waits.install_functional(module)
+
+
+def install_saver(module: Any) -> None:
+    time_as(module, "save", CHECKPOINT)
+    time_as(module, "async_save", CHECKPOINT)
+
+
+def install_state_dict(module: Any) -> None:
+    """To create an optimizer's state before loading it, torch steps it with zero gradients."""
+    updates.ignore_during(module, "_init_optim_state")

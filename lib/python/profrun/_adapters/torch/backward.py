@@ -1,0 +1,92 @@
+"""The hooks on backward passes, which also tell their work from their waiting."""
+
+from __future__ import annotations
+
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from profrun._adapters.torch import graphs
+from profrun._adapters.torch.shared import (
+    adapter,
+    count_nodes,
+    dispatch_modes,
+    function_modes,
+    torch,
+)
+from profrun._core import losses
+from profrun._core.device_clock import device_clock
+from profrun._core.inspection import items_of, unobserved
+from profrun._native import IGNORED, NEEDS_FACTS, RECORDED, driver
+
+_Tensor = torch.Tensor
+_queue_callback = torch.autograd.Variable._execution_engine.queue_callback
+_has_had_peers = False
+
+
+def _queue_end_of_gradients(gradient: Any) -> None:
+    # Queued before DDP's and FSDP's, this callback runs when only communication is left. Autograd
+    # runs it with the caller's stream, which DDP is about to make wait for its own.
+    _queue_callback(driver.end_gradients)
+
+
+def _may_wait_for_peers() -> bool:
+    global _has_had_peers
+    if not _has_had_peers:
+        distributed = torch.distributed
+        ready = distributed.is_available() and distributed.is_initialized()
+        _has_had_peers = ready and distributed.get_world_size() > 1
+    compiled = sys.modules.get("torch._dynamo.compiled_autograd")
+    return _has_had_peers and not getattr(compiled, "compiled_autograd_enabled", False)
+
+
+def _hook_root(root: Any) -> Callable[[], None]:
+    """Give what removes the hook."""
+    node = root.grad_fn
+    if type(root) is not _Tensor or node is None or root._backward_hooks is not None:
+        return _Tensor.register_hook(root, _queue_end_of_gradients).remove  # type: ignore[no-any-return]
+    # What register_hook() does, in a third of its time.
+    hooks = root._backward_hooks = OrderedDict({-1: _queue_end_of_gradients})
+    node._register_hook_dict(root)
+    return hooks.clear
+
+
+def before_backward(
+    tensors: Any = None, grad_tensors: Any = None, *args: Any, **kwargs: Any
+) -> Any:
+    """Give None for a call that does not count, and otherwise True or what removes our hook."""
+    if type(tensors) is _Tensor and not function_modes() and not dispatch_modes():
+        return _begin_backward((tensors,) if tensors.requires_grad else (), grad_tensors is None)
+    return unobserved(lambda: _begin_backward(_roots_among(tensors), grad_tensors is None))
+
+
+def _roots_among(tensors: Any) -> list[Any]:
+    given = (tensors,) if issubclass(type(tensors), _Tensor) else items_of(tensors)
+    return [root for root in given if issubclass(type(root), _Tensor) and root.requires_grad]
+
+
+def _begin_backward(roots: Sequence[Any], are_losses: bool) -> Any:
+    if not device_clock.is_settled and roots and roots[0].is_cuda and not driver.is_in_backward():
+        device_clock.use(roots[0].device, is_of_loss=True)
+    outcome = driver.begin_backward()
+    if outcome == IGNORED:
+        return None
+    if outcome == RECORDED:
+        return graphs.record_backward(roots if are_losses else ())
+    if outcome == NEEDS_FACTS:
+        driver.describe_backward(count_nodes())
+    if are_losses:
+        losses.add(roots)
+    return _hook_root(roots[0]) if roots and _may_wait_for_peers() else True
+
+
+def after_backward(unhook: Any, result: Any) -> None:
+    if unhook is not None:
+        driver.end_backward()
+        if unhook is not True:
+            unhook()
+
+
+def install() -> None:
+    adapter.patch(torch.autograd, "backward", before_backward, after_backward)

@@ -1,0 +1,76 @@
+"""The hooks on data loaders."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from typing import Any
+
+from profrun._adapters.torch import batches
+from profrun._adapters.torch.shared import adapter, count_nodes, torch
+from profrun._core.adapter import first_argument
+from profrun._core.inspection import stored
+from profrun._core.patching import RAISED
+from profrun._native import IGNORED, NEEDS_FACTS, UNKNOWN, driver
+
+_is_grad_enabled = torch.is_grad_enabled
+#: The iterators that the driver knows, by id.
+_iterators: dict[int, weakref.ref[Any]] = {}
+
+
+def _add_iterator(iterator: Any) -> None:
+    key, sampler = id(iterator), stored(iterator, "_index_sampler")
+    size, replicas = stored(sampler, "batch_size"), batches.replicas_of(sampler)
+    _iterators[key] = weakref.ref(iterator, functools.partial(_drop_iterator, key))
+    known_size = size if type(size) is int and replicas else 0
+    driver.add_iterator(key, id(stored(iterator, "_dataset")), known_size, replicas or 1)
+
+
+def _drop_iterator(key: int, reference: object = None) -> None:
+    _iterators.pop(key, None)
+    driver.drop_iterator(key)
+
+
+def _before_reset(iterator: Any, *args: Any, **kwargs: Any) -> None:
+    """With persistent workers, one iterator serves every epoch."""
+    _drop_iterator(id(iterator))
+
+
+def _before_iter(loader: Any) -> int:
+    return driver.begin_fetch(None, _is_grad_enabled())
+
+
+def _after_iter(outcome: int, iterator: Any) -> None:
+    if outcome != IGNORED:
+        driver.end_empty_fetch(False)
+
+
+def _before_next(iterator: Any) -> tuple[Any, int]:
+    if id(iterator) not in _iterators:
+        _add_iterator(iterator)
+    return iterator, driver.begin_fetch(iterator, _is_grad_enabled())
+
+
+def _after_next(fetch: tuple[Any, int], batch: Any) -> None:
+    iterator, outcome = fetch
+    if outcome == IGNORED:
+        return
+    if batch is RAISED:
+        return driver.end_empty_fetch(sys.exc_info()[0] is StopIteration)
+    if outcome == NEEDS_FACTS:
+        length = batches.length_of(stored(iterator, "_index_sampler"))
+        driver.describe_fetch(UNKNOWN if length is None else length, count_nodes())
+    driver.end_fetch(batches.rows_of(batch))
+
+
+def install() -> None:
+    loading = torch.utils.data.dataloader
+    iterator = getattr(loading, "_BaseDataLoaderIter", None)
+    adapter.patch(loading.DataLoader, "__init__", lambda *args, **kwargs: driver.loader_built())
+    adapter.patch(loading.DataLoader, "__iter__", _before_iter, _after_iter)
+    adapter.patch(iterator, "_reset", _before_reset)
+    adapter.patch(iterator, "__next__", _before_next, _after_next)
+    samplers = torch.utils.data.sampler
+    adapter.patch(samplers.SequentialSampler, "__iter__", first_argument, batches.observe_indices)
+    adapter.patch(samplers.RandomSampler, "num_samples", first_argument, batches.observe_length)

@@ -1,0 +1,81 @@
+"""What adapters are made of: patches whose own failures cannot reach the program."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from profrun import _native
+from profrun._core import compiler, interrupts, patching
+
+Before = Callable[..., Any]
+After = Callable[[Any, Any], None]
+
+
+class Adapter:
+    """The hooks for one framework. The first that raises turns them all off, with one warning."""
+
+    def __init__(
+        self,
+        name: str,
+        on_failure: Callable[[], object] | None = None,
+        on_interrupt: Callable[[], None] | None = None,
+    ) -> None:
+        self.name = name
+        self.on = True
+        self._on_interrupt = on_interrupt
+        self._on_failure = on_failure
+
+    def pause(self) -> bool:
+        """Give whether it was on, and so is to be resumed."""
+        was_on, self.on = self.on, False
+        return was_on
+
+    def resume(self) -> None:
+        self.on = True
+
+    def fail(self, error: BaseException) -> None:
+        if interrupts.is_the_programs(error):
+            if self._on_interrupt is not None:
+                self._on_interrupt()
+            raise error
+        if not self.on:
+            return
+        self.on = False
+        _native.note(f"the {self.name} adapter failed, and is turned off: {error!r}", False)
+        if self._on_failure is not None:
+            self._on_failure()
+
+    def patch(
+        self,
+        owner: object,
+        name: str,
+        before: Before | None = None,
+        after: After | None = None,
+        when_traced: Before | None = None,
+    ) -> bool:
+        """Put hooks around `owner.name`. Gives False if this version of the framework has none.
+
+        `before` gets the arguments, by position where they can be given so. `after` gets what
+        `before` gave, and the result or RAISED. Neither can change what the function gets or gives.
+        While torch.compile traces the call, only `when_traced` runs, on the arguments.
+        """
+        return patching.patch(owner, name, self, before, after, when_traced)
+
+
+def first_argument(first: Any, *args: Any, **kwargs: Any) -> Any:
+    """A `before` hook, for an `after` hook that needs the method's object."""
+    return first
+
+
+def install(entry: str, module: ModuleType) -> None:
+    """Run an adapter's function, such as "torch.install", on a module that was just imported."""
+    adapter_name, _, function = entry.rpartition(".")
+    adapter = importlib.import_module(f"profrun._adapters.{adapter_name}")
+    compiler.hide_all()
+    try:
+        getattr(adapter, function)(module)
+    except Exception as error:
+        adapter.adapter.fail(error)

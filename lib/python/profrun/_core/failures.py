@@ -1,0 +1,53 @@
+"""Tells the launcher of an exception as early as it is certain to end the process.
+
+The rank that fails first is often not the first to exit: its peers break as soon as it leaves its
+process group, and may be quicker about it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from profrun import _native
+
+_MAX_TRACEBACK = 2800
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + "/"
+
+
+class _State:
+    #: Identifies the exception that was reported last, without keeping its frames alive.
+    reported: object = None
+
+
+def report(error: BaseException | None) -> None:
+    if error is None or isinstance(error, GeneratorExit):
+        return
+    if isinstance(error, SystemExit) and not error.code:
+        return
+    if _State.reported == (key := (os.getpid(), id(error), type(error))):
+        return
+    _State.reported = key
+    import traceback
+
+    described = traceback.TracebackException.from_exception(error)
+    described.stack[:] = [frame for frame in described.stack if not _is_ours(frame.filename)]
+    text = _encoded("".join(described.format()))
+    if len(text) > _MAX_TRACEBACK:
+        text = b"...\n" + text[-_MAX_TRACEBACK:].partition(b"\n")[2]
+    summary = next(line for line in described.format_exception_only() if not line.startswith(" "))
+    _native.report_failure(_encoded(summary.strip().partition("\n")[0]), text)
+
+
+def _encoded(text: str) -> bytes:
+    return text.replace("\0", "\\0").encode(errors="backslashreplace")
+
+
+def _is_ours(path: str) -> bool:
+    return path.startswith(_PACKAGE)
+
+
+def report_unwinding(*args: Any, **kwargs: Any) -> None:
+    """For a function that programs call from `finally`."""
+    report(sys.exc_info()[1])

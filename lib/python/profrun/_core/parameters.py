@@ -1,0 +1,91 @@
+"""Keeps track of the program's optimizers, and tells which of them train which module."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from profrun._core.inspection import first_item, is_tensor, items_of, stored, unobserved
+from profrun._native import driver
+
+_MAX_CACHED = 256
+_cached: dict[int, frozenset[int]] = {}
+#: By id, each for as long as it lives: the optimizers that the driver knows, and those of torch.optim.
+_watched: dict[int, weakref.ref[Any]] = {}
+_built: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def _setting(group: Any, name: str) -> Any:
+    return dict.get(group, name) if issubclass(type(group), dict) else None
+
+
+def _of_optimizer(optimizer: Any) -> Iterator[Any]:
+    for group in items_of(stored(optimizer, "param_groups")):
+        yield from filter(is_tensor, items_of(_setting(group, "params")))
+
+
+def _of_module(module: Any, seen: set[int]) -> Iterator[Any]:
+    if id(module) not in seen:
+        seen.add(id(module))
+        yield from filter(is_tensor, (stored(module, "_parameters") or {}).values())
+        for child in (stored(module, "_modules") or {}).values():
+            yield from _of_module(child, seen)
+
+
+def ids_of(holder: Any) -> frozenset[int]:
+    """Of a module's or an optimizer's parameters. It keeps none of them alive."""
+    return frozenset(map(id, (*_of_optimizer(holder), *_of_module(holder, set()))))
+
+
+def hash_of_shapes(optimizer: Any) -> int:
+    return unobserved(lambda: hash(tuple(str(each.shape) for each in _of_optimizer(optimizer))))
+
+
+def device_of(optimizer: Any) -> Any:
+    """The device of its first parameter, or None."""
+    return unobserved(getattr, next(_of_optimizer(optimizer), None), "device", None)
+
+
+def learning_rate_of(optimizer: Any) -> Any:
+    """The rate of its first group of parameters, or None."""
+    # On every step, so the usual optimizer is spared the care that any other needs.
+    groups = object.__getattribute__(optimizer, "__dict__").get("param_groups")
+    if type(groups) is list and groups and type(groups[0]) is dict:
+        return groups[0].get("lr")
+    return _setting(first_item(stored(optimizer, "param_groups")), "lr")
+
+
+def _cached_ids(holder: Any) -> frozenset[int]:
+    if id(holder) not in _cached:
+        if len(_cached) == _MAX_CACHED:
+            _cached.clear()
+        _cached[id(holder)] = ids_of(holder)
+    return _cached[id(holder)]
+
+
+def _on_gone(key: int, reference: object) -> None:
+    _watched.pop(key, None)
+    driver.optimizer_gone(key)
+
+
+def watch(optimizer: Any) -> None:
+    """Have the driver told when the optimizer is destroyed."""
+    if (key := id(optimizer)) not in _watched:
+        _watched[key] = weakref.ref(optimizer, functools.partial(_on_gone, key))
+
+
+def add_optimizer(optimizer: Any) -> None:
+    watch(optimizer)
+    _built[id(optimizer)] = optimizer
+    _cached.clear()
+
+
+def has_all_trained(holder: Any) -> bool:
+    """Whether a module or an optimizer has the parameters of every optimizer."""
+    return all(_cached_ids(each) <= _cached_ids(holder) for each in _built.values())
+
+
+def has_any_trained(module: Any) -> bool:
+    return any(not _cached_ids(each).isdisjoint(_cached_ids(module)) for each in _built.values())

@@ -1,0 +1,117 @@
+"""Holds the torch profiler that we have started, and stops it on the thread that started it.
+
+Stopping it on any other thread crashes the process.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from profrun import _native
+from profrun._core import job_device
+from profrun._core.warnings import warn_of
+from profrun._native import AT_MEMORY_BOUND, THREAD_ENDED, driver
+
+#: The profiler that we have started, while a window is open.
+profiler: Any = None
+#: While set, what starts or stops a profiler is our own code.
+is_own_call = False
+_owner = 0
+#: Holds a _ThreadEnd on the owner's thread.
+_local = _thread._local()
+#: Stops a profiler whose window has closed on another thread than its owner.
+_overdue_stop: Callable[[], object] | None = None
+
+
+class _ThreadEnd:
+    """Python destroys this when its thread ends, which is the last chance to stop the profiler."""
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing() and self._pid == os.getpid() and _is_owner():
+            if profiler is not None:
+                _native.cut_window(THREAD_ENDED)
+            stop_if_overdue()
+
+
+def _is_owner() -> bool:
+    return _owner == _thread.get_ident()
+
+
+@contextmanager
+def own_call() -> Iterator[Any]:
+    """Surrounds our starting or stopping of a profiler. Gives torch."""
+    global is_own_call
+    is_own_call = True
+    try:
+        # torch's profilers synchronize the current device.
+        with warnings.catch_warnings(), job_device.made_current():
+            warnings.simplefilter("ignore")
+            yield sys.modules["torch"]
+    finally:
+        is_own_call = False
+
+
+def refuse_if_overdue() -> None:
+    if _overdue_stop is not None:
+        raise RuntimeError("an earlier window's profiler is still running, on another thread")
+
+
+def hold(started: Any) -> None:
+    global profiler, _owner
+    profiler, _owner = started, _thread.get_ident()
+    if not hasattr(_local, "end"):
+        _local.end = _ThreadEnd()
+
+
+def release(stop: Callable[[Any], object]) -> Any:
+    """Stop the profiler, and give it. On another thread, leave that to its own, and raise."""
+    global profiler, _overdue_stop
+    ours, profiler = profiler, None
+    if not _is_owner():
+        _overdue_stop = lambda: stop(ours)  # noqa: E731
+        driver.after_step(_stop_after_step)
+        raise RuntimeError("torch's profiler can be stopped only on the thread that started it")
+    stop(ours)
+    return ours
+
+
+def _stop_after_step() -> None:
+    stop_if_overdue()
+    if _overdue_stop is not None:
+        driver.after_step(_stop_after_step)
+
+
+def stop_if_overdue() -> None:
+    global _overdue_stop
+    if _overdue_stop is not None and _is_owner():
+        stop, _overdue_stop = _overdue_stop, None
+        try:
+            with own_call():
+                stop()
+        except RuntimeError as error:
+            warn_of(error, "torch's profiler could not be stopped")
+
+
+def cut_full_window() -> None:
+    """On the main thread, between any two instructions: no step has come to close the window."""
+    in_backward = sys.modules["torch"]._C._current_graph_task_id() != -1
+    if profiler is not None and _is_owner() and not is_own_call and not in_backward:
+        _native.cut_window(AT_MEMORY_BOUND)
+
+
+def forget() -> None:
+    """In a forked child, which would go on recording what nobody can save."""
+    global profiler, _overdue_stop
+    if profiler is not None or _overdue_stop is not None:
+        _native.leak((profiler, _overdue_stop))
+        sys.modules["torch"].autograd._enable_record_function(False)
+    profiler = _overdue_stop = None

@@ -1,0 +1,120 @@
+"""Dumps this process's Python stacks when the launcher asks: see lib/launch/stack_collector.hpp.
+
+A thread of our own does it, so no system call of the program's is ever interrupted.
+"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import faulthandler
+import fcntl
+import os
+import signal
+import warnings
+from types import BuiltinFunctionType
+
+from profrun import _native
+from profrun._core import flight_recorder
+from profrun._core.device_clock import device_clock
+
+# For when C code holds the interpreter's lock, and our thread cannot run. It goes to that thread alone.
+_SIGNAL = signal.SIGRTMAX - 3
+
+
+class _State:
+    serving_in = 0
+    rank = 0
+    training_thread = 0
+    own_thread = 0
+    is_asking_driver = False
+
+
+def _path(suffix: str) -> str:
+    # Ranks in containers of their own may all have the same process id.
+    process = f"{os.stat('/proc/self/ns/pid').st_ino}-{os.getpid()}"
+    return f"{os.path.dirname(os.environ['PROFRUN_PIPE'])}/stacks/{process}.{suffix}"
+
+
+def _open(suffix: str, flags: int) -> int:
+    """With a high number: see sys::out_of_the_way."""
+    low = os.open(_path(suffix), flags, 0o600)
+    try:
+        high = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 920)
+    except OSError:
+        return low
+    os.close(low)
+    return high
+
+
+def _write_identity() -> None:
+    with open(_path("new"), "w") as file:
+        file.write(f"{_State.rank} {_State.own_thread} {_SIGNAL} {_State.training_thread}")
+    os.replace(_path("new"), _path("who"))
+
+
+def _ask_driver() -> None:
+    """Send the GPU's progress and the flight record. The launcher does without what fails."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, {_SIGNAL})
+    record = b""
+    with contextlib.suppress(Exception):
+        device_clock.poll()
+    with contextlib.suppress(Exception):
+        record = flight_recorder.dump()
+    _State.is_asking_driver = False
+    with contextlib.suppress(OSError):
+        with open(_path("unfinished"), "wb") as file:
+            file.write(record)
+        os.replace(_path("unfinished"), _path("flight"))
+
+
+def _serve(requests: int, dump: int, started: _thread.LockType) -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {_SIGNAL})
+    _State.own_thread = _thread.get_native_id()
+    started.release()
+    try:
+        while os.read(requests, 64):
+            faulthandler.dump_traceback(dump)
+            os.write(dump, b"end\n")
+            # On another thread, so that a wedged driver does not keep back later stacks.
+            if not _State.is_asking_driver:
+                _State.is_asking_driver = True
+                _thread.start_new_thread(_ask_driver, ())
+    except (OSError, RuntimeError):
+        # The program has closed all its descriptors, or is exiting.
+        return
+
+
+def _start() -> None:
+    if len(os.listdir("/proc/self/task")) == 1:
+        # Python would warn the program of our thread, which holds no lock that a child could need.
+        warnings.filterwarnings("ignore", r".*multi-threaded, use of fork", DeprecationWarning)
+    # After an exec, the FIFO is there already.
+    if not os.path.exists(_path("ask")):
+        os.mkfifo(_path("ask"), 0o600)
+    requests = _open("ask", os.O_RDWR)
+    dump = _open("dump", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    faulthandler.register(_SIGNAL, dump, chain=False)
+    started = _thread.allocate_lock()
+    started.acquire()
+    _thread.start_new_thread(_serve, (requests, dump, started))
+    started.acquire()
+
+
+def offer(rank: int) -> None:
+    """Call on the training thread, once the rank is known."""
+    # gevent's threads are none: reading the FIFO would block the program.
+    is_real = isinstance(_thread.start_new_thread, BuiltinFunctionType)
+    is_free = signal.getsignal(_SIGNAL) == signal.SIG_DFL or _State.serving_in != 0
+    folder = os.path.dirname(os.environ["PROFRUN_PIPE"]) + "/stacks"
+    if not is_real or not is_free or not os.path.isdir(folder):
+        return
+    _State.rank, _State.training_thread = rank, _thread.get_ident()
+    try:
+        # After a cleaner of $TMPDIR, the earlier thread waits on a FIFO that nobody can open.
+        if _State.serving_in != os.getpid() or not os.path.exists(_path("ask")):
+            _State.serving_in, _State.is_asking_driver = os.getpid(), False
+            _start()
+        _write_identity()
+    except (OSError, RuntimeError) as error:
+        _native.note(f"this rank's stacks cannot be shown: {error}", False)
