@@ -19,7 +19,7 @@ inline std::string duration_text(double seconds) { return duration_text(Seconds(
 std::string percent_text(double share);
 /// "steps 10-19" or "step 10"; `end` is exclusive.
 std::string steps_text(int64_t start, int64_t end);
-/// A name of the program's, printable and of bounded length.
+/// A name that the program chose, made printable and cut to a bounded length.
 std::string name_text(const std::string& name);
 /// "rank 1" or "ranks 6,7". A very long list is cut short.
 std::string ranks_text(const std::vector<int>& ranks);

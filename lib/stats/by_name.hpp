@@ -11,24 +11,24 @@ namespace profrun::stats {
 template <typename Value>
 class ByName {
  public:
-  /// The place of a name, which stays the same; size() if it is unknown.
-  [[nodiscard]] size_t place_of(const std::string& name) const {
-    // With a thousand ranks taking turns, a table's scattered nodes are never in the cache.
+  /// A name's index never changes. Returns size() for an unknown name.
+  [[nodiscard]] size_t index_of(const std::string& name) const {
+    // A short search beats hashing: with a thousand ranks, the hash nodes are never in the cache.
     if (size() <= 8) {
       return static_cast<size_t>(std::ranges::find(items_, name, &Item::first) - items_.begin());
     }
     const auto known = index_.find(name);
     return known != index_.end() ? known->second : size();
   }
-  [[nodiscard]] const std::string& name_at(size_t place) const { return items_[place].first; }
+  [[nodiscard]] const std::string& name_at(size_t index) const { return items_[index].first; }
 
   Value* find(const std::string& name) {
-    const size_t place = place_of(name);
-    return place < size() ? &items_[place].second : nullptr;
+    const size_t index = index_of(name);
+    return index < size() ? &items_[index].second : nullptr;
   }
   [[nodiscard]] const Value* find(const std::string& name) const {
-    const size_t place = place_of(name);
-    return place < size() ? &items_[place].second : nullptr;
+    const size_t index = index_of(name);
+    return index < size() ? &items_[index].second : nullptr;
   }
   Value& operator[](const std::string& name) {
     if (Value* known = find(name)) return *known;

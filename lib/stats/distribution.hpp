@@ -10,6 +10,7 @@ namespace profrun::stats {
 
 using protocol::Seconds;
 
+/// A number of durations, and their sum.
 struct Tally {
   int64_t count = 0;
   Seconds total{};
@@ -38,7 +39,7 @@ class Distribution {
 
   [[nodiscard]] const Tally& tally() const { return tally_; }
   [[nodiscard]] Seconds max() const { return max_; }
-  /// Nearest-rank, of a distribution that is not empty.
+  /// By the nearest-rank method. The distribution must not be empty.
   [[nodiscard]] Seconds percentile(int percent) const;
 
  private:

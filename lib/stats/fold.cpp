@@ -74,7 +74,7 @@ void Fold::finish(const store::Header& header, const store::Ending& ending) {
     run_.ranks[rank].has_whole_journal = true;
   }
   store::Ending& shown = run_.ending.emplace(ending_.emplace(ending));
-  if (shown.failure) run_.own_stalls.own_up_to(*shown.failure);
+  if (shown.failure) run_.capture_stalls.explain(*shown.failure);
 }
 
 void Fold::on_event(store::SourceId source, store::Time time, protocol::Event& event,
@@ -82,14 +82,16 @@ void Fold::on_event(store::SourceId source, store::Time time, protocol::Event& e
   if (!header_) return;
   const int rank = event.rank.value_or(rank_of_pipe(*header_, source));
   try {
-    if (!add_remark(*header_, rank, event.payload)) add_event(*header_, rank, time, event, untimed);
+    if (!add_process_event(*header_, rank, event.payload))
+      add_event(*header_, rank, time, event, untimed);
   } catch (const std::exception& error) {
     warn(rank,
          std::string("profrun failed on an event, and went on with the next: ") + error.what());
   }
 }
 
-bool Fold::add_remark(const store::Header& header, int rank, const protocol::Payload& payload) {
+bool Fold::add_process_event(const store::Header& header, int rank,
+                             const protocol::Payload& payload) {
   if (const auto* note = std::get_if<protocol::Note>(&payload)) {
     if (note->idle) {
       run_.idle_cause = note->text;
@@ -102,7 +104,7 @@ bool Fold::add_remark(const store::Header& header, int rank, const protocol::Pay
       launched_ranks_ = {rank - rank % count, rank - rank % count + count};
     observer_.on_exit(rank, *exit);
   } else if (const auto* stall = std::get_if<protocol::Stall>(&payload)) {
-    run_.own_stalls.add(rank, *stall);
+    run_.capture_stalls.add(rank, *stall);
     observer_.on_stall(rank, stall->on);
   } else {
     return false;
@@ -135,7 +137,7 @@ void Fold::add_event(const store::Header& header, int rank, store::Time time,
     const bool for_one = event.rank || header.spawned_ranks;
     add_profile(header, for_one ? std::optional(rank) : std::nullopt, profile->start);
   } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
-    fold.steps.on_hello(*hello);
+    if (fold.steps.on_hello(*hello)) fold.precedence.clear();
     fold.windows.on_agent();
     run_.has_separate_trainings = run_.has_separate_trainings || hello->is_separate;
     run_.world_size = std::max(run_.world_size, hello->world_size.value_or(0));
@@ -152,54 +154,67 @@ void Fold::add_event(const store::Header& header, int rank, store::Time time,
   }
 }
 
-void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, store::Time time,
-                    bool rank_was_named) {
-  has_steps_ = true;
-  if (!step.duration && !step.agent) untimed_ranks_.insert(rank);
-
-  // An agent whose program takes over after several automatic steps runs its schedule anew.
-  const StageStats* before = run_.ranks[rank].stage(step.stage);
-  if (fold.steps.replaceable_steps(step.stage) > 1 && !(step.agent && step.agent->automatic)) {
+bool Fold::apply_precedence(int rank, RankFold& fold, const protocol::Step& step) {
+  const bool is_training = step.stage == Stage::fit;
+  const auto decision = fold.precedence[step.stage].decide(step.agent && step.agent->automatic);
+  if (decision.is_first_detected) fold.steps.save(step.stage);
+  // A single detected step is just the program's first, which the adapter saw end sooner.
+  if (decision.replaces > 1) {
     warn(rank, "the program's own steps replace those that had been detected before them");
-    if (step.agent && step.stage == Stage::fit)
-      fold.windows.forget(fold.steps.training_id(0).attempt);
+    // The agent runs its schedule anew, in the program's steps.
+    if (step.agent && is_training) fold.windows.forget(fold.steps.training_id(0).attempt);
   }
+  if (decision.replaces > 0) {
+    fold.steps.roll_back(step.stage);
+    observer_.on_replaced(rank, step.stage);
+  }
+  if (decision.counts) return true;
 
-  if (before != nullptr && fold.steps.has_own_training_steps() && step.stage == Stage::fit &&
-      step.agent && step.agent->automatic && run_.header.settings.start &&
-      std::abs(step.step.value_or(0) - before->last_step) > 2) {
+  const StageStats* own = run_.ranks[rank].stage(step.stage);
+  if (own != nullptr && is_training && run_.header.settings.start &&
+      std::abs(step.step.value_or(0) - own->last_step) > 2) {
     warn(rank,
          "the window counts the optimizer's steps, and those on the pipe are numbered otherwise; "
          "call profrun.step() instead, and it will count yours");
   }
+  return false;
+}
 
-  std::optional<FoldedStep> folded = fold.steps.add(step, time, is_reporting_);
-  if (!folded) return;
-  folded->rank_was_named = rank_was_named;
-  constexpr int64_t fewest_restarts = 10;
-  const bool went_back = folded->is_first && !step.agent && step.stage == Stage::fit;
+void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, store::Time time,
+                    bool rank_was_named) {
+  has_steps_ = true;
+  if (!step.duration && !step.agent) has_steps_without_duration_ = true;
+  if (step.agent) run_.ranks[rank].dropped_events += step.agent->dropped;
+  if (!apply_precedence(rank, fold, step)) return;
+
+  FoldedStep folded = fold.steps.add(step, time, is_reporting_);
+  folded.rank_was_named = rank_was_named;
+  constexpr int64_t min_restarts = 10;
+  const bool went_back = folded.is_first && !step.agent && step.stage == Stage::fit;
   fold.restarts += went_back ? 1 : 0;
-  if (went_back && fold.restarts >= fewest_restarts &&
+  if (went_back && fold.restarts >= min_restarts &&
       4 * fold.restarts > run_.ranks[rank].stages[step.stage].steps) {
     warn(
         rank,
         R"(steps on the pipe keep going back, as if two processes wrote as the same rank at once; give each its own "rank")");
   }
-  fold.windows.on_step(*folded, time);
-  observer_.on_step(*folded);
-  if (!folded->awaits_device_time)
-    watch_pace(rank, folded->id, folded->position, folded->is_first ? std::nullopt : step.duration);
-  if (slow_trigger_ && folded->is_first && step.stage == Stage::fit) slow_trigger_->forget(rank);
+  fold.windows.on_step(folded, time);
+  observer_.on_step(folded);
+  if (!folded.awaits_device_time)
+    check_slow_trigger(rank, folded.id, folded.position,
+                       folded.is_first ? std::nullopt : step.duration);
+  if (slow_trigger_ && folded.is_first && step.stage == Stage::fit) slow_trigger_->forget(rank);
 }
 
 void Fold::add_device_time(RankFold& fold, const protocol::DeviceTime& time) {
   const std::optional<DeviceTimedStep> step = fold.steps.add(time);
   if (!step) return;
   observer_.on_device_time(*step);
-  if (!step->is_first) watch_pace(step->rank, step->id, step->position, time.duration);
+  if (!step->is_first) check_slow_trigger(step->rank, step->id, step->position, time.duration);
 }
 
-void Fold::watch_pace(int rank, const StepId& id, int64_t position, std::optional<Seconds> time) {
+void Fold::check_slow_trigger(int rank, const StepId& id, int64_t position,
+                              std::optional<Seconds> time) {
   if (!slow_trigger_ || id.stage != Stage::fit) return;
   if (!time || is_reporting_ || run_.disturbances.cover(id)) return;
   const auto spell = slow_trigger_->add(rank, id.step, position, *time);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "stats/step_fold.hpp"
+#include "stats/step_precedence.hpp"
 #include "stats/window_fold.hpp"
 #include "store/decoder.hpp"
 
@@ -17,17 +18,18 @@ class Fold : store::Decoder::Handler {
 
   void add(const store::Record& record) { decoder_.add(record); }
 
-  /// None until it has been read.
+  /// Each is none until its record has been read.
   [[nodiscard]] const std::optional<store::Header>& header() const { return header_; }
   [[nodiscard]] const std::optional<store::Ending>& ending() const { return ending_; }
   [[nodiscard]] bool has_rank(int rank) const { return ranks_.contains(rank); }
   /// Whether steps may come whose duration is the time between their arrivals.
-  [[nodiscard]] bool times_arrivals() const { return !has_steps_ || !untimed_ranks_.empty(); }
+  [[nodiscard]] bool times_arrivals() const { return !has_steps_ || has_steps_without_duration_; }
 
  private:
   struct RankFold {
     StepFold steps;
     WindowFold windows;
+    std::map<Stage, StepPrecedence> precedence;  ///< Decided anew in each attempt.
     int64_t restarts = 0;  ///< How often the numbers of steps from the pipe have gone back.
   };
 
@@ -40,13 +42,16 @@ class Fold : store::Decoder::Handler {
 
   void add_event(const store::Header& header, int rank, store::Time time, protocol::Event& event,
                  int64_t untimed);
-  /// Gives whether it was one of those that do not make their sender a rank.
-  bool add_remark(const store::Header& header, int rank, const protocol::Payload& payload);
+  /// Takes the events that any process may send without being a rank. Returns whether it was one.
+  bool add_process_event(const store::Header& header, int rank, const protocol::Payload& payload);
   RankFold& fold_of(const store::Header& header, int rank);
+  /// Acts on StepPrecedence's decision. Returns whether the step counts.
+  bool apply_precedence(int rank, RankFold& fold, const protocol::Step& step);
   void add_step(int rank, RankFold& fold, protocol::Step& step, store::Time time,
                 bool rank_was_named);
   void add_device_time(RankFold& fold, const protocol::DeviceTime& time);
-  void watch_pace(int rank, const StepId& id, int64_t position, std::optional<Seconds> time);
+  void check_slow_trigger(int rank, const StepId& id, int64_t position,
+                          std::optional<Seconds> time);
   void add_profile(const store::Header& header, std::optional<int> rank, bool start);
   void reject(int rank, const protocol::Rejection& why, std::string_view line);
   void warn(int rank, const std::string& text);
@@ -58,13 +63,13 @@ class Fold : store::Decoder::Handler {
   std::optional<store::Header> header_;
   std::optional<store::Ending> ending_;
   std::map<int, RankFold> ranks_;
-  std::vector<protocol::Order> early_orders_;  ///< For ranks that have yet to appear.
+  std::vector<protocol::Order> early_orders_;  ///< Kept for ranks that have yet to appear.
   std::set<std::string> rejected_kinds_;
-  std::set<int> untimed_ranks_;
-  /// The ranks that a launcher below us has started, as far as one that failed knew them.
+  /// The ranks that the job's own launcher started on this node, as told by one that failed.
   std::pair<int, int> launched_ranks_;
   std::optional<SlowTrigger> slow_trigger_;
   bool has_steps_ = false;
+  bool has_steps_without_duration_ = false;
   bool is_reporting_ = false;
   size_t notes_ = 0;
 };

@@ -15,31 +15,31 @@ struct FoldedStep {
   int64_t number;
   const protocol::Step& event;
   int64_t pass;         ///< Rises each time the stage's steps start over.
-  bool is_first;        ///< Of an attempt.
+  bool is_first;        ///< The first step of an attempt.
   bool since_launch;    ///< Its duration runs from the launch, for want of a better start.
-  bool rank_was_named;  ///< By a program that may speak for more ranks than have been seen.
+  bool rank_was_named;  ///< Its sender may also report ranks that have not been seen yet.
   std::optional<int64_t> consumed_samples;
   int64_t position = 0;  ///< Like `number` in training, but it never goes back.
   StepId id;
   bool awaits_device_time = false;  ///< Its duration is the host's, and a DeviceTimedStep follows.
 };
 
-/// Follows each step that awaits one, also if its time never came: then it has no duration.
+/// Follows each step that awaits its device time. It has no duration if that time never came.
 struct DeviceTimedStep {
   int rank;
   StepId id;
-  int64_t pass;  ///< These three are as in FoldedStep.
+  int64_t pass;  ///< `pass`, `position` and `is_first` are as in FoldedStep.
   int64_t position;
   bool is_first;
   const protocol::DeviceTime& time;
 };
 
-/// Metrics that a step has promised.
+/// Metrics that arrive after their step.
 struct LateMetrics {
   int rank;
   StepId id;
   int64_t pass;
-  int64_t settled;  ///< How many promised metrics have now come, or never will.
+  int64_t settled;  ///< How many of the step's pending metrics have now come, or never will.
   const std::vector<protocol::Metric>& metrics;
 };
 
@@ -55,9 +55,9 @@ class Observer {
   virtual void on_exit(int /*rank*/, const protocol::Exit& /*exit*/) {}
   /// The rank's agent has begun or ceased to hold it up.
   virtual void on_stall(int /*rank*/, bool /*on*/) {}
-  /// Something other than a step shows that the job is getting on.
+  /// Something other than a step shows that the job is making progress.
   virtual void on_activity() {}
-  /// The rank's steps so far were automatic ones, and no longer count.
+  /// The rank's steps so far were detected ones, and the program's own replace them.
   virtual void on_replaced(int /*rank*/, protocol::Stage /*stage*/) {}
   /// A `profile` event, which the agents have yet to hear of.
   virtual void on_profile(std::optional<int> /*rank*/, bool /*start*/) {}
@@ -65,7 +65,7 @@ class Observer {
   virtual void on_slow(const SlowSpell& /*spell*/) {}
   /// A window is ready for its report.
   virtual void on_window_done() {}
-  /// Each is given once.
+  /// Called once for each distinct warning.
   virtual void on_warning(const std::string& /*text*/) {}
 };
 

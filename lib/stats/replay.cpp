@@ -14,16 +14,16 @@
 namespace profrun::stats {
 namespace {
 
-/// One launcher's journal, on its way into the run.
-struct Part {
-  Part(const std::filesystem::path& journal, Run& run, Observer& observer)
-      : path(journal), fold(run, observer) {
-    attempt([&] { reader.emplace(path); });
+/// One launcher's journal, with the reader and the fold that replay it.
+struct Journal {
+  Journal(std::filesystem::path file, Run& run, Observer& observer)
+      : path(std::move(file)), fold(run, observer) {
+    guarded([&] { reader.emplace(path); });
   }
 
   /// A file that cannot be read must not cost the other launchers their reports.
   template <typename Work>
-  void attempt(const Work& work) {
+  void guarded(const Work& work) {
     try {
       work();
     } catch (const std::runtime_error& error) {
@@ -33,7 +33,7 @@ struct Part {
 
   bool read_next() {
     bool has_more = false;
-    attempt([&] { has_more = reader && reader->next(record); });
+    guarded([&] { has_more = reader && reader->next(record); });
     return has_more;
   }
 
@@ -41,11 +41,11 @@ struct Part {
     return !problem.empty() || (reader && reader->is_damaged());
   }
 
-  void add_what_the_journal_lacks() {
-    if (const auto sequel = store::Directory::recovered_journal(path);
-        std::filesystem::exists(sequel)) {
-      attempt([&] {
-        store::JournalReader more(sequel);
+  void add_recovered_records() {
+    if (const auto recovered = store::Directory::recovered_journal(path);
+        std::filesystem::exists(recovered)) {
+      guarded([&] {
+        store::JournalReader more(recovered);
         while (more.next(record)) fold.add(record);
       });
     }
@@ -63,27 +63,30 @@ struct Part {
   store::Record record;
 };
 
-/// By time, so that one node's steps are still unsorted when another's window comes to light. That
-/// needs the clocks to agree only to within a thousand steps.
-void fold_together(std::deque<Part>& parts) {
-  const auto later = [](const Part* a, const Part* b) { return a->record.time > b->record.time; };
-  std::priority_queue<Part*, std::vector<Part*>, decltype(later)> next(later);
-  for (Part& part : parts) {
-    if (part.read_next()) next.push(&part);
+/// Merges the records by time, so that one node's steps are not yet classified when another's
+/// window is read. For that, the nodes' clocks need only agree to within a thousand steps.
+void fold_together(std::deque<Journal>& journals) {
+  const auto later = [](const Journal* a, const Journal* b) {
+    return a->record.time > b->record.time;
+  };
+  std::priority_queue<Journal*, std::vector<Journal*>, decltype(later)> next(later);
+  for (Journal& journal : journals) {
+    if (journal.read_next()) next.push(&journal);
   }
   while (!next.empty()) {
-    Part* part = next.top();
+    Journal* journal = next.top();
     next.pop();
-    part->fold.add(part->record);
-    if (part->read_next()) next.push(part);
+    journal->fold.add(journal->record);
+    if (journal->read_next()) next.push(journal);
   }
-  for (Part& part : parts) part.add_what_the_journal_lacks();
+  for (Journal& journal : journals) journal.add_recovered_records();
 }
 
 /// How many launchers found their ranks hanging in each place.
 using Places = std::map<std::string, int>;
 
-/// The less, the likelier that this launcher saw the cause. Clocks of different nodes cannot tell.
+/// Lowest for the launcher that most likely saw the cause. The time of failure cannot decide that,
+/// since the nodes' clocks differ.
 auto distance_from_cause(const store::Ending& ending, const Run& run, const Places& places) {
   if (!ending.failure) return std::tuple(ending.exit_code != 0 ? 2 : 3, 0, int64_t{0});
   const store::Failure& failure = *ending.failure;
@@ -93,42 +96,43 @@ auto distance_from_cause(const store::Ending& ending, const Run& run, const Plac
                     fit != nullptr ? fit->last_step : -1);
 }
 
-Places places_in(const std::deque<Part>& parts) {
+Places places_in(const std::deque<Journal>& journals) {
   Places places;
-  for (const Part& part : parts) {
-    const std::optional<store::Ending>& ending = part.fold.ending();
+  for (const Journal& journal : journals) {
+    const std::optional<store::Ending>& ending = journal.fold.ending();
     if (ending && ending->failure) ++places[ending->failure->place];
   }
   return places;
 }
 
-void refuse_other_runs(const std::deque<Part>& parts, const store::Header& first) {
-  for (const Part& part : parts) {
-    const std::optional<store::Header>& header = part.fold.header();
+void refuse_other_runs(const std::deque<Journal>& journals, const store::Header& first) {
+  for (const Journal& journal : journals) {
+    const std::optional<store::Header>& header = journal.fold.header();
     // The nodes of one job may know their master by different names, and so differ in their ids.
-    if (!header || part.is_damaged() || header->run_id == first.run_id ||
+    if (!header || journal.is_damaged() || header->run_id == first.run_id ||
         (header->launchers > 1 && header->launchers == first.launchers))
       continue;
-    throw std::runtime_error(part.path.parent_path().string() + " holds journals of the runs " +
+    throw std::runtime_error(journal.path.parent_path().string() + " holds journals of the runs " +
                              first.run_id + " and " + header->run_id +
                              "; only the nodes of one job can be copied together");
   }
 }
 
-void settle_ending(const std::deque<Part>& parts, Run& run) {
-  const Places places = places_in(parts);
+void choose_ending(const std::deque<Journal>& journals, Run& run) {
+  const Places places = places_in(journals);
   run.ending.reset();
   bool all_ended = true;
   bool complete = true;
   int present = 0;
-  for (const Part& part : parts) {
-    present += part.fold.header() || part.is_damaged() ? 1 : 0;
-    const std::optional<store::Ending>& ending = part.fold.ending();
+  for (const Journal& journal : journals) {
+    present += journal.fold.header() || journal.is_damaged() ? 1 : 0;
+    const std::optional<store::Ending>& ending = journal.fold.ending();
     all_ended = all_ended && ending;
     complete = complete && ending && ending->complete;
-    if (part.is_damaged()) {
-      run.damaged_journals.push_back(part.path.filename());
-      for (auto& [number, rank] : run.ranks) rank.has_whole_journal &= !part.fold.has_rank(number);
+    if (journal.is_damaged()) {
+      run.damaged_journals.push_back(journal.path.filename());
+      for (auto& [number, rank] : run.ranks)
+        rank.has_whole_journal &= !journal.fold.has_rank(number);
     }
     if (ending && (!run.ending || distance_from_cause(*ending, run, places) <
                                       distance_from_cause(*run.ending, run, places))) {
@@ -139,29 +143,29 @@ void settle_ending(const std::deque<Part>& parts, Run& run) {
   if (run.ending && !all_ended && run.ending->exit_code == 0) run.ending.reset();
   if (!run.ending) return;
   run.ending->complete = complete;
-  if (run.ending->failure) run.own_stalls.own_up_to(*run.ending->failure);
+  if (run.ending->failure) run.capture_stalls.explain(*run.ending->failure);
 }
 
 }  // namespace
 
-Run replay(const std::vector<std::filesystem::path>& journals) {
+Run replay(const std::vector<std::filesystem::path>& files) {
   Run run;
-  Observer nobody;
-  std::deque<Part> parts;
-  for (const auto& journal : journals) parts.emplace_back(journal, run, nobody);
-  fold_together(parts);
-  const auto first = std::ranges::min_element(parts, {}, [](const Part& part) {
-    return std::tuple(!part.fold.header(), part.is_damaged());
+  Observer no_observer;
+  std::deque<Journal> journals;
+  for (const auto& file : files) journals.emplace_back(file, run, no_observer);
+  fold_together(journals);
+  const auto first = std::ranges::min_element(journals, {}, [](const Journal& journal) {
+    return std::tuple(!journal.fold.header(), journal.is_damaged());
   });
-  if (first == parts.end()) return run;
+  if (first == journals.end()) return run;
   if (!first->fold.header()) {
     if (first->problem.empty()) return run;
     throw std::runtime_error(first->problem);
   }
   run.header = first->fold.header().value_or(store::Header{});
-  refuse_other_runs(parts, run.header);
+  refuse_other_runs(journals, run.header);
   run.is_whole_job = true;
-  settle_ending(parts, run);
+  choose_ending(journals, run);
   return run;
 }
 

@@ -40,7 +40,7 @@ void DeviceStats::add(const protocol::Device& reading) {
   const bool is_limit_lowered =
       reading.limit_milliwatts && reading.limit_milliwatts < reading.default_limit_milliwatts;
   bool has_fault = false;
-  // The other bits cost nothing.
+  // NVML's other reasons do not lower the clock of a busy GPU.
   for (const auto& [bits, reason] : {std::pair<uint64_t, const char*>{power_cap, "power cap"},
                                      {0x8U, "hardware slowdown"},
                                      {0x60U, "thermal"},

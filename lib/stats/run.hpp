@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "stats/by_name.hpp"
-#include "stats/own_stalls.hpp"
+#include "stats/capture_stalls.hpp"
 #include "stats/series.hpp"
 #include "stats/slow_trigger.hpp"
 #include "stats/step_times.hpp"
@@ -18,9 +18,9 @@ namespace profrun::stats {
 
 using protocol::Stage;
 
-/// In order of time, as far as steps can tell.
+/// The step at which something happened. Moments of different stages compare in order of time.
 struct Moment {
-  int64_t position = 0;  ///< In training, counted on where the steps start over.
+  int64_t position = 0;  ///< How far training had got, as in FoldedStep.
   Stage stage = Stage::fit;
   int64_t step = 0;
   auto operator<=>(const Moment&) const = default;
@@ -43,8 +43,8 @@ struct MetricStats {
 struct RangeStats {
   int64_t calls = 0;
   Seconds total{};
-  bool is_phase = true;  ///< Until the program times something under this name.
-  /// Over the steps that were steady, as far as was known when they arrived.
+  bool is_phase = true;  ///< False once the program itself times something under this name.
+  /// The total over the steps that were steady, as far as was known when they arrived.
   Seconds steady{};
 };
 
@@ -55,20 +55,20 @@ struct StageStats {
   int64_t skipped = 0;
   std::optional<int64_t> epoch;
   std::optional<int64_t> total;
-  bool automatic = false;
-  StepTimes times;  ///< The GPU's, for steps that ran on one.
-  /// The host's times of all steps, if any ran on a GPU.
+  bool automatic = false;  ///< Whether an adapter detected the latest step.
+  StepTimes times;         ///< The device's times, for steps that ran on a GPU.
+  /// The host's times of all steps, if any of them ran on a GPU.
   std::optional<StepTimes> host_times;
   int64_t device_timed_steps = 0;
-  int64_t untimed_steps = 0;  ///< Ran on a GPU, and their time never came.
+  int64_t untimed_steps = 0;  ///< Steps on a GPU whose device time never came.
   int64_t steps_with_untimed_waits = 0;
-  int64_t steady_steps = 0;  ///< Those in the ranges' `steady`.
-  /// Seconds over the training steps but the first, with and without the waiting for other ranks.
+  int64_t steady_steps = 0;  ///< The steps that RangeStats::steady covers.
+  /// The time of each training step but the first, with and without the waiting for other ranks.
   Series time_series;
   Series busy_series;
-  Seconds evaluation{};  ///< Between steps, and in none of them.
-  int64_t samples = 0;   ///< In the global batches of `sampled_steps`.
-  int64_t sampled_steps = 0;
+  Seconds evaluation{};       ///< Time spent evaluating between steps, which is in no step.
+  int64_t samples = 0;        ///< The sum of the global batch sizes.
+  int64_t sampled_steps = 0;  ///< The steps whose batch size is known.
   ByName<MetricStats> metrics;
   ByName<RangeStats> ranges;
   ByName<Tally> device_phases;
@@ -78,27 +78,27 @@ struct StageStats {
 };
 
 struct Window {
-  /// When a step of a program that only writes to the pipe ran.
+  /// A step of a program that only writes to the pipe, for its trace.
   struct PipeStep {
     int64_t step;
     store::Time start;
     store::Time duration;
   };
 
-  /// `end` is always the real one: of an open window, so far.
+  /// Its `end` is never the planned one: while the window is open, it follows the steps.
   protocol::WindowUpdate update;
   bool abandoned = false;  ///< Its process is gone, and never closed it.
-  std::string trace;       ///< Below the run directory; empty until there is one to be had.
+  std::string trace;       ///< A path below the run directory; empty until the window is saved.
   std::string scratch;     ///< Where the agent left its files.
   std::vector<PipeStep> pipe_steps;
-  StepId first;  ///< Gives the attempt and the lap of its steps.
+  StepId first;  ///< Its first step, which gives the attempt and the lap of all of them.
   bool has_step = false;
 
   [[nodiscard]] int64_t start() const { return update.start; }
   [[nodiscard]] int64_t end() const { return update.end.value_or(update.start); }
   /// Whether it has any step of the window that --start and --end ask for.
   [[nodiscard]] bool meets_schedule(const protocol::Settings& settings) const {
-    // It may hold only a part of its first step.
+    // A window that holds only a part of its first step has no length.
     return settings.start && std::max(end(), start() + 1) > settings.start &&
            start() < settings.end.value_or(INT64_MAX);
   }
@@ -118,12 +118,12 @@ struct DeviceStats {
   std::optional<int64_t> total_memory;
   MetricStats watts;
   int64_t clock_readings = 0;
-  std::map<std::string, int64_t> throttled;  ///< In how many of those each reason held.
+  std::map<std::string, int64_t> throttled;  ///< For each reason, the readings that gave it.
   /// The reasons that no healthy GPU has: all but a power cap at the default limit.
   std::set<std::string> faults;
-  /// The share of the full clock that those took, summed over `timed_readings`.
+  /// The share of the full clock that the faults took, summed over `timed_readings`.
   double clock_lost = 0;
-  int64_t timed_readings = 0;
+  int64_t timed_readings = 0;  ///< The readings that gave the clock.
   MetricStats busy_megahertz;  ///< Over the readings in which the GPU was not idle.
   int64_t max_megahertz = 0;
   std::string problem;
@@ -139,7 +139,7 @@ struct Rank {
   std::map<std::string, Rejections> rejections;  ///< By kind.
   int64_t dropped_events = 0;
   int64_t attempts = 0;            ///< The agents that have been this rank, one after the other.
-  bool has_whole_journal = false;  ///< It has its ending, and is not damaged.
+  bool has_whole_journal = false;  ///< Its journal has an ending, and is not damaged.
 
   [[nodiscard]] int64_t rejected_lines() const;
   /// Null if the stage has no step.
@@ -152,25 +152,25 @@ struct Run {
   std::map<int, Rank> ranks;
   Disturbances disturbances;
   std::vector<SlowSpell> slow_spells;
-  /// The first few training metrics, over all ranks: those of detected steps, and of the program's.
+  /// The first few training metrics, over all ranks, of detected steps and of the program's own.
   ByName<Series> automatic_series;
   ByName<Series> own_series;
   ByName<std::set<int>> notes;  ///< Warnings, and the ranks that gave each.
-  std::string idle_cause;       ///< Why a process that saw no step thinks it saw none.
+  std::string idle_cause;       ///< An agent's explanation of why it saw no step.
   /// Events of names that this version does not know, and the first few of those names.
   int64_t unknown_events = 0;
   std::set<std::string> unknown_names;
-  OwnStalls own_stalls;
+  CaptureStalls capture_stalls;
   bool has_separate_trainings = false;  ///< Some ranks ran side by side without being one job.
   bool is_whole_job = true;  ///< False for one launcher's view of a job that has several.
   int missing_launchers = 0;
   std::vector<std::string> damaged_journals;
-  int64_t world_size = 0;  ///< Zero if nobody has said.
+  int64_t world_size = 0;  ///< Zero if unknown.
 
   [[nodiscard]] bool is_complete() const {
     return ending && ending->complete && missing_launchers == 0 && damaged_journals.empty();
   }
-  /// Those of the job from which nothing was heard.
+  /// The job's ranks that sent no event.
   [[nodiscard]] std::vector<int> missing_ranks() const;
   [[nodiscard]] bool has_steps() const;
   /// Windows disturb training steps only.

@@ -20,9 +20,9 @@ void Series::Bin::operator+=(const Bin& other) {
 
 void Series::add(int64_t position, double value) {
   constexpr double largest = std::numeric_limits<float>::max();
-  const double held = std::clamp(value, -largest, largest);
+  const double clamped = std::clamp(value, -largest, largest);
   at(position) += std::isfinite(value)
-                      ? Bin{held, 1, static_cast<float>(held), static_cast<float>(held)}
+                      ? Bin{clamped, 1, static_cast<float>(clamped), static_cast<float>(clamped)}
                       : Bin{.has_non_finite = true};
 }
 

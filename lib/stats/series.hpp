@@ -13,7 +13,7 @@ class Series {
  public:
   struct Bin {
     double sum = 0;
-    int64_t count = 0;  ///< Of finite values.
+    int64_t count = 0;  ///< How many values were finite.
     float min = std::numeric_limits<float>::infinity();
     float max = -std::numeric_limits<float>::infinity();
     bool has_non_finite = false;
@@ -37,7 +37,7 @@ class Series {
   void widen();
 
   std::vector<Bin> bins_;
-  int64_t first_ = 0;
+  int64_t first_ = 0;  ///< The start of the first bin, in bin widths.
   unsigned shift_ = 0;
 };
 

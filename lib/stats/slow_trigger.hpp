@@ -13,7 +13,7 @@ struct SlowSpell {
   int rank = 0;
   int64_t first = 0;
   int64_t last = 0;
-  protocol::Seconds time{};  ///< Of the fastest of those steps.
+  protocol::Seconds time{};  ///< The fastest of the steps from `first` through `last`.
   protocol::Seconds median{};
   int64_t window_steps = 0;
 };
@@ -25,11 +25,11 @@ class SlowTrigger {
 
   /// Takes the steps of the steady state only. `position` is as in FoldedStep.
   std::optional<SlowSpell> add(int rank, int64_t step, int64_t position, protocol::Seconds time);
-  /// The rank's steps count anew.
-  void forget(int rank) { paces_.erase(rank); }
+  /// Forgets the rank's recent steps, as when it has restarted.
+  void forget(int rank) { histories_.erase(rank); }
 
  private:
-  struct Pace {
+  struct History {
     std::deque<protocol::Seconds> recent;
     SlowSpell spell;
     int slow_steps = 0;
@@ -37,8 +37,8 @@ class SlowTrigger {
 
   double factor_;
   int64_t window_steps_;
-  std::map<int, Pace> paces_;
-  std::optional<int64_t> last_window_;  ///< The position of its first step.
+  std::map<int, History> histories_;
+  std::optional<int64_t> last_window_;  ///< The position of the latest window's first step.
   int windows_ = 0;
 };
 

@@ -23,7 +23,7 @@ void SteadySteps::add(const StepRecord& step) {
     ++fully_timed_count;
     for (size_t i = 0; i < phases.size(); ++i) fully_timed_phases[i] += step.phases[i];
   }
-  running += step.running;
+  for (size_t i = 0; i < gauges.size(); ++i) gauge_totals[i] += step.*gauges[i].gauge;
   if (!step.during_reporting) contended += step.queued;
 
   if (slowest.size() < max_slowest || step.time > slowest.back().time) {
@@ -38,6 +38,11 @@ void SteadySteps::add(const StepRecord& step) {
                   [&](const StepRecord& kept) { return !is_sampled(kept.key(), halvings); });
   }
   if (is_sampled(step.key(), halvings)) sample.push_back(step);
+}
+
+double SteadySteps::mean(Gauge gauge) const {
+  const auto row = std::ranges::find(gauges, gauge, &GaugeTraits::gauge) - gauges.begin();
+  return gauge_totals.at(static_cast<size_t>(row)) / static_cast<double>(count);
 }
 
 }  // namespace profrun::stats

@@ -4,9 +4,9 @@
 #include <unordered_set>
 
 #include "stats/observer.hpp"
-#include "stats/promises.hpp"
+#include "stats/pending_steps.hpp"
+#include "stats/record_builder.hpp"
 #include "stats/run.hpp"
-#include "stats/step_anatomy.hpp"
 
 namespace profrun::stats {
 
@@ -15,23 +15,26 @@ class StepFold {
  public:
   StepFold(Run& run, int rank, store::Time launched, Observer& observer);
 
-  /// An agent has announced itself. That begins an attempt, unless its process sent the steps so
-  /// far.
-  void on_hello(const protocol::Hello& hello);
+  /// An agent has announced itself. Returns whether that begins a new attempt, which it does unless
+  /// the agent's own process sent the steps so far.
+  bool on_hello(const protocol::Hello& hello);
 
-  /// When the first of `steps` ended that arrived together, at `time`. If the launcher was held up,
-  /// only their sum is known, and they share it.
+  /// When the first of several `steps` ended that arrived together, at `time`. If the launcher was
+  /// held up, only the sum of their durations is known, and they share it evenly.
   [[nodiscard]] store::Time likely_end(store::Time time, int64_t steps) const;
 
-  /// Fills in the step's defaults. Gives none for an automatic step of an attempt that has its own.
-  /// `during_reporting` says that profrun was writing reports meanwhile.
-  std::optional<FoldedStep> add(protocol::Step& step, store::Time time, bool during_reporting);
+  /// Fills in the step's defaults. `during_reporting` says that profrun was writing reports.
+  FoldedStep add(protocol::Step& step, store::Time time, bool during_reporting);
   void add(protocol::Part part);
   void add(const protocol::Late& late);
-  /// Gives none if no step awaits it. The result refers to `time`.
+  /// Returns none if no step awaits this time. The result refers to `time`.
   std::optional<DeviceTimedStep> add(const protocol::DeviceTime& time);
-  /// Counts values that no step came to carry, and gives up on those that were promised.
+  /// Counts values that no step came to carry, and gives up on those that are still pending.
   void finish();
+
+  /// roll_back() forgets the stage's steps since its save().
+  void save(Stage stage);
+  void roll_back(Stage stage);
 
   /// Whether a name was refused since the last call, because the rank has too many.
   bool take_overflow() { return std::exchange(overflowed_, false); }
@@ -39,40 +42,35 @@ class StepFold {
   [[nodiscard]] int64_t next_training_step() const;
   /// A training step of the current attempt and lap.
   [[nodiscard]] StepId training_id(int64_t step) const;
-  /// How many steps of this attempt were detected, and would give way to the program's own.
-  [[nodiscard]] int64_t replaceable_steps(Stage stage) const;
-  /// Whether this attempt has sent training steps of its own.
-  [[nodiscard]] bool has_own_training_steps() const { return cursors_[0].has_own_steps; }
 
  private:
+  /// How far the numbering of a stage has got.
   struct Cursor {
     std::optional<int64_t> last;
     int64_t pass = 0;
     uint32_t lap = 0;
     int64_t agent_lap = 0;
-    int64_t shift = 0;  ///< From a step's number to its place in a chart, which never goes back.
+    int64_t shift = 0;  ///< From a step's number to its position, which never goes back.
     bool pass_is_over = false;
-    bool has_own_steps = false;
     bool attempt_has_steps = false;
-    int64_t automatic_steps = 0;  ///< Of this attempt.
   };
-  /// A stage as earlier attempts left it.
-  struct Earlier {
+  struct SavedStage {
     Cursor cursor;
     StageStats stats;
   };
 
   Cursor& cursor(Stage stage) { return cursors_[static_cast<size_t>(stage)]; }
-  /// The place in a chart of a step of that stage. Evaluation is where training had got to.
+  /// The step's position in a chart. A step outside training is where training had got to.
   int64_t position(Stage stage, int64_t step);
-  /// Gives whether the step begins an attempt.
-  bool number(protocol::Step& step, const StageStats& stats);
-  bool admit(const std::string& name);
-  /// Gives whether the step counts.
-  bool admit_step(Stage stage, bool is_automatic);
-  void time_step(StageStats& stats, Stage stage, const StepRecord& sample, int64_t position);
-  void promise(const protocol::AgentFields& agent, const Promises::Promise& promise);
-  void give_up(const Promises::Promise& promise);
+  /// Returns whether the step is the first of an attempt.
+  bool assign_number(protocol::Step& step, const StageStats& stats);
+  /// Returns false if the name is new, and the rank has too many.
+  bool admit_name(const std::string& name);
+  /// Counts the time of a step: the GPU's if it ran on one, else the host's.
+  void count_time(StageStats& stats, Stage stage, const StepRecord& record, int64_t position);
+  void count_evaluation(StageStats& stats, const StepRecord& record, Seconds evaluation);
+  void count_device_phase(StageStats& stats, const protocol::Timer& phase);
+  void give_up(const PendingStep& step);
   void count_leftovers();
   void count(const Moment& when, std::vector<protocol::Metric>& metrics);
   void count(StageStats& stats, std::vector<protocol::Timer>& timers, bool is_steady);
@@ -80,18 +78,18 @@ class StepFold {
   void chart(const protocol::Metric& metric, int64_t position, bool automatic);
 
   Run& run_;
-  int number_;
+  int rank_number_;
   Rank& rank_;
   Observer& observer_;
   uint32_t attempt_ = 0;
-  std::map<Stage, Earlier> earlier_;  ///< While this attempt has only automatic steps.
-  Promises promises_;
+  std::map<Stage, SavedStage> saved_;
+  PendingSteps pending_;
   std::array<Cursor, protocol::names_of<Stage>.size()> cursors_;
   Stage last_stage_ = Stage::fit;
   store::Time last_time_;
   bool has_steps_ = false;
-  StepAnatomy anatomy_;
-  protocol::Part ahead_;
+  RecordBuilder builder_;
+  protocol::Part ahead_;  ///< Values that were sent ahead of the next step.
   std::unordered_set<std::string> names_;
   bool overflowed_ = false;
 };

@@ -7,10 +7,10 @@
 
 namespace profrun::stats {
 
-/// Names one step of a job, alike on all ranks. Numbers alone repeat: after a restart, and in each
-/// fit() of a process.
+/// Identifies a step in the same way on all ranks. Numbers alone repeat: after a restart, and in
+/// each fit() of a process.
 struct StepId {
-  uint32_t attempt = 0;  ///< Which life of the rank's process.
+  uint32_t attempt = 0;  ///< Rises each time the rank's process is started again.
   uint32_t lap = 0;      ///< Rises with each fit(), and when the steps start from the beginning.
   protocol::Stage stage = protocol::Stage::fit;
   int64_t step = 0;

@@ -11,48 +11,105 @@
 namespace profrun::stats {
 
 using protocol::Phase;
+using protocol::PhaseKind;
 using protocol::Seconds;
+
+template <PhaseKind kind>
+inline constexpr auto phases_of = [] {
+  std::array<Phase, std::ranges::count(protocol::phases, kind, &protocol::PhaseTraits::kind)> all{};
+  size_t count = 0;
+  for (const protocol::PhaseTraits& row : protocol::phases) {
+    if (row.kind == kind) all[count++] = row.phase;
+  }
+  return all;
+}();
 
 /// A value for each phase: seconds, unless it says otherwise.
 template <typename Number>
-struct ByPhase : std::array<Number, protocol::names_of<Phase>.size()> {
-  using std::array<Number, protocol::names_of<Phase>.size()>::operator[];
+struct ByPhase : std::array<Number, protocol::phases.size()> {
+  using std::array<Number, protocol::phases.size()>::operator[];
   Number& operator[](Phase phase) { return (*this)[static_cast<size_t>(phase)]; }
   const Number& operator[](Phase phase) const { return (*this)[static_cast<size_t>(phase)]; }
 
-  /// What a step of this length has outside the phases.
+  template <PhaseKind kind>
+  [[nodiscard]] double sum() const {
+    double total = 0;
+    for (const Phase phase : phases_of<kind>) total += (*this)[phase];
+    return total;
+  }
+  [[nodiscard]] double waiting() const { return sum<PhaseKind::wait>(); }
+  /// The time that a step of this length spent outside the phases.
   [[nodiscard]] double rest_of(double time) const {
     return std::max(time - std::accumulate(this->begin(), this->end(), 0.0), 0.0);
   }
 };
 
-/// One rank's timed step, and what filled it. Small, since a job may hold millions.
+/// One step of one rank, from the fold to the findings. Keep it small: a large job holds millions.
 struct StepRecord {
   int64_t step = 0;
-  uint32_t attempt = 0;  ///< These two are as in StepId.
+  uint32_t attempt = 0;  ///< As in StepId.
   uint32_t lap = 0;
   Seconds time{};
   ByPhase<float> phases{};  ///< The GPU's times where there are any, else the host's.
-  float running = 0;        ///< These three are protocol::Cpu, in seconds.
-  float queued = 0;
-  float probe = 0;        ///< The longer of those at the step's two ends; zero if unknown.
-  float range_time = 0;   ///< Of the longest of the program's own ranges, if it has any.
-  uint16_t range = 0;     ///< Its place in StageStats::ranges.
-  bool is_first = false;  ///< Of an attempt.
-  bool device_times_lag =
-      false;  ///< Its phases are an earlier step's, and may hold that one's pause.
-  bool has_untimed_waits = false;  ///< As in protocol::DeviceTime.
-  bool during_reporting = false;   ///< profrun was writing reports, and took CPU time itself.
-  bool has_evaluated = false;      ///< Since the step before.
 
-  /// As a training step.
+  // The gauges. Each has a row in `gauges` below, and RecordBuilder fills it.
+  float running = 0;     ///< Seconds for which the training thread was on a CPU.
+  float queued = 0;      ///< Seconds for which it was ready to run, and had no CPU.
+  float probe = 0;       ///< Seconds that the agent's fixed loop took; zero if unknown.
+  float range_time = 0;  ///< Seconds in the longest of the program's own ranges.
+
+  uint16_t range = 0;                  ///< The index of that range in StageStats::ranges.
+  bool is_first : 1 = false;           ///< The first step of an attempt.
+  bool device_times_lag : 1 = false;   ///< The phases may hold an earlier step's pause.
+  bool has_untimed_waits : 1 = false;  ///< Some waiting was not timed, and lies in other phases.
+  bool during_reporting : 1 = false;   ///< profrun was writing reports, and took CPU time itself.
+  bool has_evaluated : 1 = false;      ///< The rank ran an evaluation since the step before.
+
+  // The analysis sets these two, once it has the ranks side by side.
+  uint32_t rank_index = 0;  ///< An index into JobProfile::ranks.
+  float slowness = 1;       ///< The factor by which a processor below its best stretched the step.
+
+  /// Its identity as a training step.
   [[nodiscard]] StepId id() const { return {attempt, lap, protocol::Stage::fit, step}; }
-  /// The same on every rank, and rising with time. A step that a restart repeats keeps it.
+  /// The same on every rank, and rising with time. A step that a restart repeats keeps its key.
   [[nodiscard]] uint64_t key() const {
     return uint64_t{lap} * protocol::step_limit + static_cast<uint64_t>(step);
   }
-  /// The step without its waiting for other ranks.
-  [[nodiscard]] double busy() const { return std::max(time.count() - phases[Phase::wait], 0.0); }
+  /// The step's time without its waiting for other ranks.
+  [[nodiscard]] double busy() const { return std::max(time.count() - phases.waiting(), 0.0); }
+  /// Busy time if the rank had the host to itself, and the processor at its best speed.
+  [[nodiscard]] double busy_on_idle_host() const {
+    return std::max(busy() - queued, 0.0) / slowness;
+  }
+  /// Busy time on an idle host, without the stalls, which are causes of their own.
+  [[nodiscard]] double work() const {
+    const double stalls = phases.sum<PhaseKind::stall>();
+    return busy() > stalls ? busy_on_idle_host() * (1 - stalls / busy()) : 0;
+  }
+  /// The time in no phase.
+  [[nodiscard]] double rest() const { return phases.rest_of(time.count()); }
+};
+
+/// A number that a step has besides its time and its phases.
+using Gauge = float StepRecord::*;
+
+struct GaugeTraits {
+  /// What becomes of the host's reading when the GPU's times replace the host's.
+  enum class OnGpu {
+    kept,
+    scaled,  ///< To the share of the step in which the GPU waited for the host.
+    dropped,
+  };
+
+  Gauge gauge;
+  OnGpu on_gpu;
+};
+
+inline constexpr std::array gauges = {
+    GaugeTraits{&StepRecord::running, GaugeTraits::OnGpu::scaled},
+    GaugeTraits{&StepRecord::queued, GaugeTraits::OnGpu::scaled},
+    GaugeTraits{&StepRecord::probe, GaugeTraits::OnGpu::kept},
+    GaugeTraits{&StepRecord::range_time, GaugeTraits::OnGpu::dropped},
 };
 
 }  // namespace profrun::stats

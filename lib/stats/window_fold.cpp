@@ -18,7 +18,7 @@ constexpr size_t max_pipe_steps = 100'000;
 WindowFold::WindowFold(Run& run, const store::Header& header, int rank, Observer& observer)
     : run_(run),
       header_(header),
-      number_(rank),
+      rank_number_(rank),
       rank_(run.ranks[rank]),
       observer_(observer),
       selected_(header.settings.ranks.contains(rank)) {
@@ -93,10 +93,10 @@ void WindowFold::add_pipe_step(const FoldedStep& step, store::Time time) {
 }
 
 void WindowFold::on_order(const protocol::Order& order) {
-  if (has_agent_ || !order.ranks.contains(number_)) return;
+  if (has_agent_ || !order.ranks.contains(rank_number_)) return;
   if (order.start) return machine_.request({*order.start, order.end});
   machine_.stop_at(order.end.value_or(0));
-  // No step is under way that could end it.
+  // If the window already has all its steps, no further step need come to close it.
   if (const auto& plan = machine_.open(); plan && plan->ends_by(rank_.windows.back().end())) {
     if (machine_.stop() == Edge::close) close_pipe_window(false);
   }
@@ -136,8 +136,8 @@ void WindowFold::finish() {
   if (has_agent_) return abandon_open_windows();
   const auto plan = machine_.open();
   if (machine_.stop() != Edge::close) return;
-  if (plan && !plan->end) return close_pipe_window(false);
-  close_pipe_window(true);
+  // A window with no planned end is whole when the job ends.
+  close_pipe_window(!plan || plan->end);
 }
 
 void WindowFold::open_pipe_window(int64_t step) {
@@ -173,7 +173,7 @@ void WindowFold::abandon_open_windows() {
 }
 
 std::string WindowFold::key_of(const std::string& id) const {
-  return fmt::format("{}/{}", number_, id);
+  return fmt::format("{}/{}", rank_number_, id);
 }
 
 void WindowFold::mark_disturbed(const Window& window, int64_t last) {
@@ -187,7 +187,7 @@ void WindowFold::name_trace(Window& window) const {
                                 : fmt::format("in-step-{}", window.start());
   for (int repeat = 1; window.trace.empty(); ++repeat) {
     const std::string name =
-        fmt::format("traces/rank-{}.{}{}.json{}", number_, steps,
+        fmt::format("traces/rank-{}.{}{}.json{}", rank_number_, steps,
                     repeat > 1 ? fmt::format(".{}", repeat) : "", header_.gzip ? ".gz" : "");
     if (std::ranges::count(rank_.windows, name, &Window::trace) == 0) window.trace = name;
   }

@@ -12,16 +12,17 @@ class WindowFold {
  public:
   WindowFold(Run& run, const store::Header& header, int rank, Observer& observer);
 
+  /// An agent has announced itself: the rank's first, or that of a new attempt.
   void on_agent();
-  /// `first` is its first step, unless that turns out to begin a lap.
+  /// `first` is the window's first step. It is corrected if that step turns out to begin a lap.
   void on_update(const protocol::WindowUpdate& update, const StepId& first);
   void on_step(const FoldedStep& step, store::Time time);
   void on_order(const protocol::Order& order);
   /// Does nothing while a window is open or pending.
   void on_slow(const window::Plan& plan);
-  /// Gives a note if the request is ignored.
+  /// Returns a warning if the request is ignored.
   std::optional<std::string> on_profile(bool start, int64_t next_step);
-  /// Forgets an attempt's windows, which were counted in steps that no longer count.
+  /// Forgets an attempt's windows, whose steps have been replaced.
   void forget(uint32_t attempt);
   void finish();
 
@@ -36,12 +37,12 @@ class WindowFold {
 
   Run& run_;
   const store::Header& header_;
-  int number_;
+  int rank_number_;
   Rank& rank_;
   Observer& observer_;
   bool selected_;
   bool has_agent_ = false;
-  std::optional<int64_t> planned_end_;  ///< Of the agent's open window.
+  std::optional<int64_t> planned_end_;  ///< Where the agent's open window is to end.
   window::Window machine_;
 };
 

@@ -9,17 +9,17 @@
 /// The difference between two sets of runs in one figure, and how far noise may explain it.
 namespace profrun::analysis {
 
-/// One run's figure.
-struct Reading {
+/// One run's value of a figure, such as its median step.
+struct Estimate {
   double value = 0;
-  /// The variance of the same figure between the parts of the run, if it is known step by step.
+  /// The figure's variance between the fifths of the run, if it is known step by step.
   std::optional<double> variance;
-  /// That of their medians. A stall at the same step of every run is no noise between runs.
-  double usual_variance = 0;
+  /// The variance of the fifths' medians. It leaves out stalls, which may recur in every run.
+  double median_variance = 0;
 };
 
-/// Takes a few steps at least.
-Reading reading_of(std::span<const double> steps, double (*statistic)(std::span<const double>));
+/// Needs at least five steps.
+Estimate estimate_of(std::span<const double> steps, double (*statistic)(std::span<const double>));
 
 /// Seconds a step, on each side.
 struct Change {
@@ -30,10 +30,10 @@ struct Change {
   std::optional<double> margin;
 
   [[nodiscard]] double growth() const { return fresh - base; }
-  [[nodiscard]] bool is_real() const { return std::abs(growth()) > margin.value_or(0); }
+  [[nodiscard]] bool is_significant() const { return std::abs(growth()) > margin.value_or(0); }
 };
 
-Change change_between(std::string name, const std::vector<Reading>& base,
-                      const std::vector<Reading>& fresh);
+Change change_between(std::string name, const std::vector<Estimate>& base,
+                      const std::vector<Estimate>& fresh);
 
 }  // namespace profrun::analysis

@@ -13,44 +13,46 @@
 namespace profrun::analysis {
 namespace {
 
-constexpr size_t fewest_steps = 10;
+constexpr size_t min_steps = 10;
 
 using Statistic = double (*)(std::span<const double>);
 using OfStep = std::function<double(const JobStep&)>;
 using Figures = std::map<std::string, double> RunDigest::*;
 
-Reading read(const RunDigest& run, Statistic statistic, const OfStep& of) {
+Estimate estimate_for(const RunDigest& run, Statistic statistic, const OfStep& of) {
   std::vector<double> steps;
   std::ranges::transform(run.steps, std::back_inserter(steps), of);
-  return reading_of(steps, statistic);
+  return estimate_of(steps, statistic);
 }
 
 struct Sides {
   Side base;
   Side fresh;
 
-  template <typename Read>
-  [[nodiscard]] Change change(const std::string& name, const Read& of_run) const {
-    const auto readings = [&](const Side& side) {
-      std::vector<Reading> all;
+  template <typename OfRun>
+  [[nodiscard]] Change change(const std::string& name, const OfRun& of_run) const {
+    const auto estimates = [&](const Side& side) {
+      std::vector<Estimate> all;
       std::ranges::transform(side, std::back_inserter(all), of_run);
       return all;
     };
-    return change_between(name, readings(base), readings(fresh));
+    return change_between(name, estimates(base), estimates(fresh));
   }
 
   [[nodiscard]] Change median_step() const {
-    return change("median", [](const RunDigest& run) { return read(run, median, &JobStep::time); });
+    return change("median",
+                  [](const RunDigest& run) { return estimate_for(run, median, &JobStep::time); });
   }
 
+  /// `unsampled` corrects the mean of a run's sample to the exact mean.
   [[nodiscard]] Change mean_of(const std::string& name, const OfStep& of,
-                               const std::function<double(const RunDigest&)>& missed) const {
+                               const std::function<double(const RunDigest&)>& unsampled) const {
     return change(name, [&](const RunDigest& run) {
-      Reading reading = read(run, mean, of);
-      // The steps' floats leave a residue where there is nothing.
-      reading.value = std::max(std::round((reading.value + missed(run)) * 1e9) / 1e9, 0.0);
-      if (run.is_sampled) reading.variance = reading.usual_variance;
-      return reading;
+      Estimate estimate = estimate_for(run, mean, of);
+      // Rounded, since the records' floats leave a residue where the true value is zero.
+      estimate.value = std::max(std::round((estimate.value + unsampled(run)) * 1e9) / 1e9, 0.0);
+      if (run.is_sampled) estimate.variance = estimate.median_variance;
+      return estimate;
     });
   }
 
@@ -65,7 +67,7 @@ struct Sides {
     all.reserve(names.size());
     for (const std::string& name : names) {
       all.push_back(change(name, [&](const RunDigest& run) {
-        return Reading{(run.*figures).contains(name) ? (run.*figures).at(name) : 0};
+        return Estimate{(run.*figures).contains(name) ? (run.*figures).at(name) / run.stretch : 0};
       }));
     }
     std::ranges::stable_sort(all, std::greater(),
@@ -74,26 +76,23 @@ struct Sides {
   }
 };
 
-template <typename Part>
-OfStep mean_over_ranks(Part part) {
-  return [part](const JobStep& step) {
-    double sum = 0;
-    for (const Turn& turn : step.turns) sum += std::invoke(part, turn);
-    return sum / static_cast<double>(step.turns.size());
-  };
+template <typename Value>
+OfStep mean_over_ranks(Value value) {
+  return [value](const JobStep& step) { return step.mean(value); };
 }
 
 std::vector<Change> phase_changes(const Sides& sides) {
   std::vector<Change> phases;
-  for (size_t i = 0; i < protocol::names_of<Phase>.size(); ++i) {
-    Change phase = sides.mean_of(std::string(protocol::names_of<Phase>[i]),
-                                 mean_over_ranks([i](const Turn& turn) { return turn.phases[i]; }),
-                                 [i](const RunDigest& run) { return run.missed.phases[i]; });
+  for (const protocol::PhaseTraits& row : protocol::phases) {
+    Change phase = sides.mean_of(
+        std::string(row.name),
+        mean_over_ranks([&](const StepRecord& each) { return each.phases[row.phase]; }),
+        [&](const RunDigest& run) { return run.unsampled.phases[row.phase]; });
     if (phase.base > 0 || phase.fresh > 0) phases.push_back(std::move(phase));
   }
   if (phases.empty()) return phases;
-  Change rest = sides.mean_of("rest", mean_over_ranks(&Turn::rest),
-                              [](const RunDigest& run) { return run.missed.rest; });
+  Change rest = sides.mean_of("rest", mean_over_ranks(&StepRecord::rest),
+                              [](const RunDigest& run) { return run.unsampled.rest; });
   // Where the phases fill the step, this is only their rounding.
   if (std::max(rest.base, rest.fresh) >= 1e-6) phases.push_back(std::move(rest));
   return phases;
@@ -110,20 +109,21 @@ std::vector<Change> kernel_changes(Sides sides, std::vector<std::string>& notes)
   return {};
 }
 
-/// Takes out the runs that have too few steps. Gives why not, if that leaves none.
-std::optional<std::string> sift(Side& side, const char* name, std::vector<std::string>& notes) {
+/// Drops the runs that have too few steps. If that would leave none, returns a message instead.
+std::optional<std::string> drop_short_runs(Side& side, const char* name,
+                                           std::vector<std::string>& notes) {
   const auto steps = [](const RunDigest& run) { return run.steps.size(); };
-  if (const size_t most = steps(*std::ranges::max_element(side, {}, steps)); most < fewest_steps) {
+  if (const size_t most = steps(*std::ranges::max_element(side, {}, steps)); most < min_steps) {
     return fmt::format("too few steps: {} has {} in its steady state, and a comparison takes {}",
-                       name, most, fewest_steps);
+                       name, most, min_steps);
   }
   for (const RunDigest& run : side) {
-    if (steps(run) >= fewest_steps && run.ended_well) continue;
+    if (steps(run) >= min_steps && run.ended_well) continue;
     notes.push_back(fmt::format(
         "{} run {} {}", name, run.id,
         run.ended_well ? "is left out: it has too few steps" : "failed or is incomplete"));
   }
-  std::erase_if(side, [&](const RunDigest& run) { return steps(run) < fewest_steps; });
+  std::erase_if(side, [&](const RunDigest& run) { return steps(run) < min_steps; });
   return std::nullopt;
 }
 
@@ -144,6 +144,13 @@ void note_differences(const Sides& sides, std::vector<std::string>& notes) {
   }
 }
 
+std::vector<RunSteps*> steps_of(Side& side) {
+  std::vector<RunSteps*> runs;
+  runs.reserve(side.size());
+  for (RunDigest& run : side) runs.push_back(&run);
+  return runs;
+}
+
 double worst_contention(const Side& side) {
   return std::ranges::max_element(side, {}, &RunDigest::contention)->contention;
 }
@@ -156,9 +163,10 @@ Comparison compare(Side base, Side fresh, double threshold) {
   std::ranges::transform(fresh, std::back_inserter(result.fresh_runs), &RunDigest::id);
   const bool ended_well = std::ranges::all_of(fresh, &RunDigest::ended_well);
   Sides sides{std::move(base), std::move(fresh)};
+  // Before any run is rescaled: kernels do not follow the processor's speed.
   result.kernels = kernel_changes(sides, result.notes);
   for (const auto& [side, name] : {std::pair{&sides.base, "BASE"}, {&sides.fresh, "NEW"}}) {
-    if (auto problem = sift(*side, name, result.notes)) {
+    if (auto problem = drop_short_runs(*side, name, result.notes)) {
       result.message = std::move(*problem);
       return result;
     }
@@ -170,19 +178,21 @@ Comparison compare(Side base, Side fresh, double threshold) {
     result.message = "the steps of BASE take no time";
     return result;
   }
-  const Equalized equalized = equalize_speed(sides.base, sides.fresh);
+  const Equalized equalized = equalize_speed(steps_of(sides.base), steps_of(sides.fresh));
   result.speed = equalized.speed;
   if (const auto& speed = result.speed) {
     result.notes.push_back(fmt::format(
         "times are at equal processor speed. That varied, and was {} {} for NEW; as measured, the "
         "{}. A change of up to {} in all phases alike cannot be told from it",
         percent_text(std::abs(speed->change)), speed->change < 0 ? "higher" : "lower",
-        change_text(measured), percent_text(speed->blind)));
+        change_text(measured), percent_text(speed->blind_spot)));
   }
   Change typical = sides.median_step();
-  Change average = sides.mean_of("mean", &JobStep::time, &RunDigest::missed_time);
+  Change average = sides.mean_of("mean", &JobStep::time, [](const RunDigest& run) {
+    return run.unsampled_time / run.stretch;
+  });
   for (Change* change : {&typical, &average}) {
-    change->margin = std::max(change->margin.value_or(0), equalized.doubt * change->base);
+    change->margin = std::max(change->margin.value_or(0), equalized.uncertainty * change->base);
   }
   result.measured = measured;
   result.median = typical;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/compare/change.hpp"
-#include "analysis/compare/equal_speed.hpp"
+#include "analysis/compare/run_digest.hpp"
 
 namespace profrun::analysis {
 
@@ -14,16 +14,18 @@ struct Comparison {
   double threshold = 0;  ///< A share of the base's step time.
   std::vector<std::string> base_runs;
   std::vector<std::string> fresh_runs;
-  std::optional<SpeedChange> speed;  ///< If so, all but `measured` and the kernels allow for it.
-  std::optional<Change> measured;    ///< The median step; these are none with too few steps.
+  /// If set, all times but `measured` and the kernels' are at equal processor speed.
+  std::optional<SpeedChange> speed;
+  /// The median step as measured. It and the next two are none if there are too few steps.
+  std::optional<Change> measured;
   std::optional<Change> median;
   std::optional<Change> mean;
   std::vector<Change> phases;
   std::vector<Change> ranges;   ///< Largest change first.
-  std::vector<Change> kernels;  ///< Likewise; empty unless both sides captured some.
+  std::vector<Change> kernels;  ///< Largest change first; empty unless both sides captured some.
 };
 
-/// Each side is one or more runs of the same code. docs/ci.md has the rules.
+/// docs/ci.md has the rules.
 Comparison compare(Side base, Side fresh, double threshold);
 
 }  // namespace profrun::analysis

@@ -10,7 +10,7 @@
 namespace profrun::analysis {
 namespace {
 
-/// Below this, the ranks' own helper threads account for it.
+/// Contention below this share is that of the ranks' own helper threads.
 constexpr double busy_host = 0.10;
 /// A pass rules out a regression of this much beyond the threshold.
 constexpr double leeway = 0.10;
@@ -23,10 +23,11 @@ std::string what_grew(const Comparison& result, double growth) {
     const Change* most = nullptr;
     // Waiting grows on all other ranks when one rank's work does.
     const auto weight = [](const Change& each) {
-      return each.growth() / (each.name == "wait" ? 4 : 1);
+      const auto phase = protocol::from_name<Phase>(each.name);
+      return each.growth() / (phase && traits_of(*phase).kind == PhaseKind::wait ? 4 : 1);
     };
     for (const Change& change : *changes) {
-      if (change.growth() < growth / 10 || !change.is_real()) continue;
+      if (change.growth() < growth / 10 || !change.is_significant()) continue;
       if (most == nullptr || weight(change) > weight(*most)) most = &change;
     }
     if (most == nullptr) continue;
@@ -48,25 +49,26 @@ std::string change_text(const Change& change) {
                      duration_text(change.base), duration_text(change.fresh));
 }
 
-std::pair<Outcome, std::string> judge(const Comparison& result, const Evidence& evidence) {
-  const Change& typical = evidence.median;
-  const Change& average = evidence.mean;
-  const double contention = evidence.contention;
-  const double hosts_part =
+std::pair<Outcome, std::string> judge(const Comparison& result, const VerdictInput& input) {
+  const Change& typical = input.median;
+  const Change& average = input.mean;
+  const double contention = input.contention;
+  // The share by which a busy host may have lengthened a run.
+  const double host_effect =
       contention >= busy_host ? contention / std::max(1 - contention, 0.01) : 0;
   for (const Change* change : {&typical, &average}) {
-    const double growth = change->growth() - hosts_part * change->base;
+    const double growth = change->growth() - host_effect * change->base;
     if (growth > result.threshold * change->base && growth > change->margin.value_or(0)) {
       return {Outcome::regression,
               "the " + change_text(*change) + what_grew(result, change->growth())};
     }
   }
-  const std::string said = "the " + change_text(typical);
+  const std::string summary = "the " + change_text(typical);
   const auto undecided = [&](const std::string& why) {
-    return std::pair(Outcome::undecided, said + ", but " + why);
+    return std::pair(Outcome::undecided, summary + ", but " + why);
   };
   const double share = typical.growth() / typical.base;
-  if (hosts_part > 0 && share + hosts_part > result.threshold) {
+  if (host_effect > 0 && share + host_effect > result.threshold) {
     return undecided(fmt::format("a busy host cost one run {} of its time; run them on an idle one",
                                  percent_text(contention)));
   }
@@ -78,10 +80,10 @@ std::pair<Outcome, std::string> judge(const Comparison& result, const Evidence& 
     return undecided("a few slow steps, which may be chance, mean that the " +
                      change_text(average));
   }
-  if (!evidence.ended_well) {
+  if (!input.ended_well) {
     return undecided("a NEW run failed or is incomplete");
   }
-  return {Outcome::pass, said};
+  return {Outcome::pass, summary};
 }
 
 }  // namespace profrun::analysis

@@ -4,15 +4,15 @@
 
 namespace profrun::analysis {
 
-struct Evidence {
+struct VerdictInput {
   Change median;
   Change mean;
-  double contention;  ///< The most that it cost any run.
-  bool ended_well;    ///< All of the new runs.
+  double contention;  ///< The largest share that a busy host cost any run.
+  bool ended_well;    ///< Whether all of the new runs did.
 };
 
 /// The outcome of a comparison whose tables are filled in, and the sentence that explains it.
-std::pair<Outcome, std::string> judge(const Comparison& result, const Evidence& evidence);
+std::pair<Outcome, std::string> judge(const Comparison& result, const VerdictInput& input);
 
 /// "median step is 20% slower (+/-3%), from 100 ms to 120 ms".
 std::string change_text(const Change& change);

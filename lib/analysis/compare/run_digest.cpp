@@ -1,7 +1,6 @@
 #include "analysis/compare/run_digest.hpp"
 
-#include "analysis/findings/stalls.hpp"
-#include "analysis/wording.hpp"
+#include "analysis/findings/rules.hpp"
 
 namespace profrun::analysis {
 namespace {
@@ -30,23 +29,22 @@ RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
       kernels(kernels_a_step(run, gpu_of)),
       findings(diagnose(run, gpu_of).findings) {
   JobProfile job(run);
-  contention = contention_cost(job);
+  contention = rules::contention_cost(job);
   is_sampled = job.is_sampled;
-  missed_time = job.step_time;
+  uses_gpu = job.uses_gpu;
+  unsampled_time = job.step_time;
   for (const JobStep& step : job.steps) {
     const double weight = 1 / static_cast<double>(job.steps.size());
-    missed_time -= weight * step.time();
-    for (const Turn& turn : step.turns)
-      missed.add(turn, -weight / static_cast<double>(step.turns.size()));
+    unsampled_time -= weight * step.time();
+    for (const StepRecord& record : step.records)
+      unsampled.add(record, -weight / static_cast<double>(step.records.size()));
   }
-  double turns = 0;
-  for (const RankProfile& rank : job.ranks) turns += static_cast<double>(rank.steps);
+  double records = 0;
+  for (const RankProfile& rank : job.ranks) records += static_cast<double>(rank.steps);
   for (const RankProfile& rank : job.ranks) {
-    const double weight = static_cast<double>(rank.steps) / turns;
-    for (size_t i = 0; i < rank.phases.size(); ++i) missed.phases[i] += weight * rank.phases[i];
-    missed.rest += weight * rank.rest();
+    unsampled.add(rank, static_cast<double>(rank.steps) / records);
     ranks.push_back(rank.rank);
-    cpu_shares.push_back(rank.cpu_share());
+    cpu_shares.push_back(rank.cpu_share);
     for (const auto& [name, range] : rank.stats->ranges) {
       if (protocol::from_name<Phase>(name) || rank.stats->host_times) continue;
       ranges[name] += rank.range(name) / static_cast<double>(job.ranks.size());

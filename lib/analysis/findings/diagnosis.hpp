@@ -2,17 +2,29 @@
 
 #include <functional>
 
-#include "analysis/findings/gpu_findings.hpp"
-#include "analysis/findings/job_profile.hpp"
+#include "analysis/findings/finding.hpp"
+#include "analysis/job_profile.hpp"
+#include "analysis/trace/gpu.hpp"
 
 namespace profrun::analysis {
 
+/// What one trace shows of one rank's GPU.
+struct GpuCapture {
+  std::optional<int> rank;
+  const GpuBreakdown* gpu;
+  /// How long its steps would have taken without the capture, if that is known. It leaves out the
+  /// first step, if the trace has others.
+  std::optional<Seconds> undisturbed;
+  bool is_ours = false;    ///< False for a trace that the user brought.
+  bool has_peers = false;  ///< The rank is known to be one of several.
+};
+
 struct SlowStep {
   int rank;
-  stats::StepRecord sample;
-  std::string range;  ///< The longest of the program's own; empty if there was none.
+  StepRecord sample;
+  std::string range;  ///< The longest of the program's own ranges; empty if there was none.
 
-  SlowStep(const RankProfile& of, const stats::StepRecord& step)
+  SlowStep(const RankProfile& of, const StepRecord& step)
       : rank(of.rank),
         sample(step),
         range(step.range_time > 0 ? of.stats->ranges.name_at(step.range) : "") {}
@@ -26,13 +38,13 @@ struct Diagnosis {
   bool is_judged = false;  ///< Whether the steady state had enough steps.
   /// What slows the job and may be profrun's own doing, and so is no finding.
   std::vector<std::string> warnings;
-  /// How much the swings in the processor's speed cost, if that is much. Findings leave them out.
+  /// A sentence on what the processor's changing speed cost, if much. Findings leave that out.
   std::string processor;
   std::vector<RankProfile> ranks;
   std::vector<SlowStep> slowest;  ///< Each on the rank that was busy for longest.
 };
 
-/// Null for a window that has none.
+/// Returns null for a window without GPU work.
 using GpuOf = std::function<const GpuBreakdown*(const stats::Window&)>;
 
 /// The result points into `run`.

@@ -1,43 +1,18 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace profrun::analysis {
 
-enum class Cause {
-  straggler,
-  imbalance,
-  data,
-  gc,
-  checkpoint,
-  contention,
-  exposed_communication,
-  gpu_idle,
-  throttling,
-  slowdown,
-  non_finite,
+/// The kind of a finding, by its name in summary.json.
+struct Cause {
+  std::string_view name;
+  bool operator==(const Cause&) const = default;
 };
 
-inline std::string_view name_of(Cause cause) {
-  constexpr std::array<std::string_view, 11> names = {"straggler",
-                                                      "imbalance",
-                                                      "data",
-                                                      "gc",
-                                                      "checkpoint",
-                                                      "contention",
-                                                      "exposed-communication",
-                                                      "gpu-idle",
-                                                      "throttling",
-                                                      "slowdown",
-                                                      "non-finite"};
-  return names[static_cast<size_t>(cause)];
-}
-
-/// A cause that costs less than this is not reported.
-inline constexpr double least_cost = 0.05;
+inline std::string_view name_of(Cause cause) { return cause.name; }
 
 struct Finding {
   Cause cause;

@@ -8,13 +8,13 @@
 
 namespace profrun::stats {
 
-/// The latest long times in which an agent held its rank up, to open or close a window.
-class OwnStalls {
+/// The recent long stalls in which an agent held its rank up, to open or close a window.
+class CaptureStalls {
  public:
   void add(int rank, const protocol::Stall& stall);
 
-  /// If a rank gave up waiting during one of them, has the failure say that profrun caused it.
-  void own_up_to(store::Failure& failure) const;
+  /// If a rank timed out during such a stall, adds to the failure's message that profrun caused it.
+  void explain(store::Failure& failure) const;
 
  private:
   struct Stall {

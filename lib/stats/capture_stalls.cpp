@@ -1,4 +1,4 @@
-#include "stats/own_stalls.hpp"
+#include "stats/capture_stalls.hpp"
 
 #include <fmt/format.h>
 
@@ -7,33 +7,33 @@
 namespace profrun::stats {
 namespace {
 
-constexpr store::Time shortest = std::chrono::milliseconds(250);
-constexpr size_t most_kept = 4096;
+constexpr store::Time min_stall = std::chrono::milliseconds(250);
+constexpr size_t max_stalls = 4096;
 
 }  // namespace
 
-void OwnStalls::add(int rank, const protocol::Stall& stall) {
+void CaptureStalls::add(int rank, const protocol::Stall& stall) {
   const store::Time now(stall.at);
   const auto open = std::ranges::find_if(
       stalls_, [&](const Stall& each) { return each.rank == rank && !each.ended; });
   if (open != stalls_.end()) {
     open->ended = now;
-    // One that is still open at the next was of an earlier attempt.
-    if (stall.on || now - open->began < shortest) stalls_.erase(open);
+    // A stall that is still open when the next begins belongs to an earlier attempt.
+    if (stall.on || now - open->began < min_stall) stalls_.erase(open);
   }
   if (!stall.on) return;
-  if (stalls_.size() == most_kept) stalls_.erase(stalls_.begin());
+  if (stalls_.size() == max_stalls) stalls_.erase(stalls_.begin());
   stalls_.push_back({rank, now});
 }
 
-void OwnStalls::own_up_to(store::Failure& failure) const {
+void CaptureStalls::explain(store::Failure& failure) const {
   if (!failure.gave_up_at) return;
   const store::Time gave_up = *failure.gave_up_at;
   for (const Stall& stall : stalls_) {
     const store::Time length = stall.ended.value_or(gave_up) - stall.began;
     // An exception takes a moment to reach the top, and the rank's step goes on after the stall.
     const bool covers =
-        gave_up - stall.began >= shortest && gave_up <= stall.began + length + length / 2;
+        gave_up - stall.began >= min_stall && gave_up <= stall.began + length + length / 2;
     if (!covers || (stall.rank == failure.rank && failure.reason != "hang")) continue;
     failure.message += fmt::format(
         "; {}profrun itself caused this: it held rank {} up for {}{:.1f} s to open or close a "

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <set>
+#include <variant>
+
+#include "analysis/findings/diagnosis.hpp"
+
+/// The rules behind the findings, and the evidence that they return. Times are in seconds.
+///
+/// A new finding takes its evidence and its rule here, a file in rules/, and its words in
+/// messages.cpp. summary.schema.json lists the causes' names.
+namespace profrun::analysis::rules {
+
+/// A cause that costs less than this share of the run is not reported.
+inline constexpr double min_cost = 0.05;
+
+/// The part of a step in which two groups of ranks, or of steps, differ most.
+struct Difference {
+  enum class Unnamed { whole_step, outside_phases };
+
+  std::variant<Unnamed, Phase, std::string> part;  ///< A string names a range of the program's.
+  double here = 0;
+  double elsewhere = 0;
+
+  [[nodiscard]] double excess() const { return here - elsewhere; }
+};
+
+/// Time in which ranks did no training.
+struct Stall {
+  std::optional<Phase> phase;  ///< None for time without a CPU.
+  double time = 0;             ///< The mean a step, on the named ranks.
+  double step_time = 0;
+  bool others_wait = false;
+  bool overlaps_other_stalls = false;
+  size_t stalled_steps = 0;  ///< Of `steps`.
+  size_t steps = 0;
+  bool is_sampled = false;
+  double time_when_stalled = 0;
+};
+
+/// The same ranks have the most work, step after step.
+struct Straggler {
+  Difference difference;
+  std::optional<Difference> range;  ///< The range that accounts for most of a phase's difference.
+  double slowest_share = 0;         ///< The share of the steps on which they were the slowest.
+  int other_rank = 0;
+  bool is_throttled = false;
+  std::set<std::string> hosts;
+  bool job_has_other_hosts = false;
+};
+
+/// Ranks wait for the slowest, and which rank that is keeps changing.
+struct Imbalance {
+  Difference difference;     ///< Between each step's slowest rank and the mean.
+  double slowest_share = 0;  ///< The largest share of the steps on which one rank was the slowest.
+};
+
+/// A part of the time that was captured of one GPU.
+struct GpuTime {
+  std::optional<int> rank;
+  double time = 0;
+  double captured = 0;
+  bool lacks_first_step = false;
+};
+
+/// A straggler that shows only in the other GPUs' exposed communication.
+struct AwaitedGpu {
+  GpuTime most;
+  GpuTime least;
+};
+
+struct ExposedCommunication {
+  GpuTime least;
+  bool has_other_gpus = false;
+};
+
+struct GpuIdle {
+  GpuTime idle;
+  std::optional<Gap> longest_gap;
+  bool has_long_gaps = false;
+  bool may_be_overhead = false;  ///< No steady step shows what our own capture added.
+};
+
+struct Throttling {
+  std::set<std::string> faults;
+  bool is_against_peers = false;  ///< The cost is against the peers' clock, and not the maximum.
+  int64_t readings = 0;
+};
+
+/// A stretch of steps that took longer than the steps beside it.
+struct SlowSteps {
+  int64_t first = 0;
+  int64_t last = 0;
+  bool is_sampled = false;  ///< `first` and `last` are approximate.
+  double time = 0;
+  double usual_time = 0;
+  std::optional<Difference> growth;  ///< None if no rank and no part stands out.
+};
+
+/// Steps became slower, suddenly or by degrees, and stayed so.
+struct Slowdown {
+  SlowSteps steps;
+  bool began_with_capture = false;
+};
+
+struct NonFinite {
+  std::string metric;
+  stats::Moment first;
+  int64_t count = 0;  ///< Of `values`.
+  int64_t values = 0;
+};
+
+/// A finding before it has words.
+struct Match {
+  std::vector<int> ranks;
+  double cost = 0;
+  std::variant<Stall, Straggler, Imbalance, AwaitedGpu, ExposedCommunication, GpuIdle, Throttling,
+               Slowdown, NonFinite>
+      evidence;
+
+  template <typename Evidence>
+  [[nodiscard]] bool is() const {
+    return std::holds_alternative<Evidence>(evidence);
+  }
+};
+
+using Matches = std::vector<Match>;
+
+struct Input {
+  const stats::Run& run;
+  const JobProfile& job;
+  std::vector<GpuCapture> captures;
+  double processor_cost = 0;  ///< The share of the time that a processor below its best cost.
+  Matches earlier;            ///< What the rules before this one matched.
+
+  /// The least cost of a difference between ranks or steps. It is higher where the processor's
+  /// speed changed, since allowing for that leaves an error.
+  [[nodiscard]] double min_difference() const { return min_cost + processor_cost / 5; }
+};
+
+using Rule = Matches(const Input& input);
+Rule stalls, straggler, imbalance, awaited_gpu, exposed_communication, gpu_idle, throttling,
+    slowdown, non_finite;
+
+/// The order matters: a rule leaves out the time that earlier matches explain.
+inline constexpr std::array in_order = {
+    stalls,   straggler,  imbalance, awaited_gpu, exposed_communication,
+    gpu_idle, throttling, slowdown,  non_finite};
+
+/// The cost of time without a CPU, however small.
+double contention_cost(const JobProfile& job);
+
+/// The costliest stretch of slow steps, wherever it lies. Once it has passed, it is no finding.
+struct PastSlowdown {
+  std::vector<int> ranks;
+  double cost = 0;
+  SlowSteps steps;
+};
+std::optional<PastSlowdown> past_slowdown(const Input& input);
+
+/// What can still be said of a job's speed when no rule matches.
+struct NoCause {
+  std::optional<int64_t> too_few_steps;
+  std::optional<PastSlowdown> slowdown;
+  double cost_of_slow_steps = 0;
+  bool lacks_phases = false;
+};
+
+}  // namespace profrun::analysis::rules

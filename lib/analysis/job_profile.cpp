@@ -1,0 +1,77 @@
+#include "analysis/job_profile.hpp"
+
+#include "protocol/sampling.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+RankProfile profile_of(int rank, const stats::StageStats& stats, const stats::SteadySteps& steady) {
+  const auto count = static_cast<double>(steady.count);
+  RankProfile profile{.rank = rank,
+                      .stats = &stats,
+                      .steps = steady.count,
+                      .time = steady.time / count,
+                      .contended = steady.contended / count,
+                      .slowest = steady.slowest};
+  for (const protocol::PhaseTraits& row : protocol::phases) {
+    // On a step with untimed waits, the compute phases hold some of the waiting.
+    const bool needs_timed_waits = row.kind != PhaseKind::stall && steady.fully_timed_count > 0;
+    profile.phases[row.phase] =
+        needs_timed_waits
+            ? steady.fully_timed_phases[row.phase] / static_cast<double>(steady.fully_timed_count)
+            : steady.phases[row.phase] / count;
+  }
+  const double busy = profile.time - profile.phases.waiting() - profile.contended;
+  if (const double running = steady.mean(&StepRecord::running); busy > running)
+    profile.cpu_share = running / busy;
+  return profile;
+}
+
+}  // namespace
+
+double RankProfile::range(const std::string& name) const {
+  const stats::RangeStats* found = stats->ranges.find(name);
+  // Ranges are host times, which say nothing of a step on a GPU.
+  if (found == nullptr || stats->steady_steps == 0 || stats->host_times) return 0;
+  return found->steady.count() / static_cast<double>(stats->steady_steps);
+}
+
+double JobStep::time() const {
+  return std::ranges::max_element(records, {}, &StepRecord::time)->time.count();
+}
+
+JobProfile::JobProfile(const stats::Run& run) {
+  std::map<uint64_t, JobStep> by_key;
+  unsigned halvings = 0;
+  for (const auto& [number, rank] : run.ranks) {
+    const stats::StageStats* fit = rank.stage(protocol::Stage::fit);
+    if (fit == nullptr) continue;
+    const stats::SteadySteps steady = fit->times.steady_steps(run.disturbances);
+    if (steady.count == 0) continue;
+    const auto index = static_cast<uint32_t>(ranks.size());
+    for (const StepRecord& record : steady.sample) {
+      JobStep& step = by_key[record.key()];
+      step.step = record.step;
+      step.device_times_lag = step.device_times_lag || record.device_times_lag;
+      step.has_untimed_waits = step.has_untimed_waits || record.has_untimed_waits;
+      // A step that was run again after a resume counts once.
+      if (!step.records.empty() && step.records.back().rank_index == index) step.records.pop_back();
+      step.records.emplace_back(record).rank_index = index;
+    }
+    const RankProfile& profile = ranks.emplace_back(profile_of(number, *fit, steady));
+    halvings = std::max(halvings, steady.halvings);
+    steady_steps = std::max(steady_steps, steady.count);
+    may_miss_waits |= rank.attempts > 0;
+    is_coupled |= profile.phases.waiting() > 0;
+    uses_gpu |= fit->host_times || !fit->device_phases.empty() || rank.device.readings > 0;
+  }
+  for (const RankProfile& rank : ranks) {
+    if (2 * rank.steps >= steady_steps) step_time = std::max(step_time, rank.time);
+  }
+  is_sampled = halvings > 0;
+  for (auto& [key, step] : by_key) {
+    if (protocol::is_sampled(key, halvings)) steps.push_back(std::move(step));
+  }
+}
+
+}  // namespace profrun::analysis

@@ -1,0 +1,66 @@
+#include "stats/disturbances.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace profrun::stats {
+
+void Disturbances::set(const std::string& window, const StepId& first, int64_t last) {
+  windows_[window] = {first, last};
+  merge();
+}
+
+void Disturbances::erase(const std::string& window) {
+  if (windows_.erase(window) > 0) merge();
+}
+
+void Disturbances::merge() {
+  std::vector<std::pair<StepId, StepId>> all;
+  all.reserve(windows_.size());
+  for (const auto& [id, steps] : windows_)
+    all.emplace_back(steps.first, steps.first.with_step(steps.second));
+  std::ranges::sort(all);
+  merged_.clear();
+  for (const auto& [first, last] : all) {
+    if (merged_.empty() || first > merged_.rbegin()->second) merged_[first] = last;
+    merged_.rbegin()->second = std::max(merged_.rbegin()->second, last);
+  }
+}
+
+bool Disturbances::cover(const StepId& step) const {
+  const auto after = merged_.upper_bound(step);
+  return after != merged_.begin() && step <= std::prev(after)->second;
+}
+
+bool Disturbances::any_before(const StepId& step) const {
+  return !merged_.empty() && merged_.begin()->first < step;
+}
+
+bool Disturbances::any_within(int64_t first, int64_t last) const {
+  return std::ranges::any_of(merged_, [&](const auto& stretch) {
+    return stretch.first.step <= last && first <= stretch.second.step;
+  });
+}
+
+void Disturbances::add_evaluation(uint64_t key, Seconds time) {
+  constexpr size_t max_evaluations = 4096;
+  float& longest = evaluations_[key];
+  longest = std::max(longest, static_cast<float>(time.count()));
+  if (evaluations_.size() > max_evaluations) evaluations_.erase(evaluations_.begin());
+}
+
+StepRecord Disturbances::without_evaluation(StepRecord record) const {
+  if (record.has_evaluated) return record;
+  float& wait = record.phases[Phase::wait];
+  // A barrier after the evaluation may fall at the end of the step before.
+  for (auto each = evaluations_.lower_bound(record.key());
+       each != evaluations_.end() && each->first <= record.key() + 1; ++each) {
+    if (wait < each->second / 2) continue;
+    const float waited = std::min({wait, each->second, static_cast<float>(record.time.count())});
+    wait -= waited;
+    record.time = std::max(record.time - Seconds(waited), Seconds{});
+  }
+  return record;
+}
+
+}  // namespace profrun::stats
