@@ -1,13 +1,12 @@
 import json
 import random
-import re
 import shutil
 
 import jsonschema
 import pytest
 
 from events import durations, from_agent, job, window
-from harness import COMPARE_SCHEMA, strict_json
+from harness import COMPARE_SCHEMA, TIMEOUT, strict_json
 
 
 def record(space, folder, *runs):
@@ -58,7 +57,9 @@ def test_a_regression_exits_3_and_names_what_grew(space, count):
     said = f"regression: the median step is {median['change_percent']:.0f}% slower"
     assert space.run("compare base new", status=3).out.startswith(said)
     assert "| backward | " in space.run("compare base new --markdown", status=3).out
-    assert re.match(r"pass: the median step is 1[67]% faster", space.run("compare new base").out)
+    reverse = strict_json(space.run("compare new base --json").out)
+    assert reverse["verdict"] == "pass"
+    assert reverse["step_time"]["median"]["change_percent"] == pytest.approx(-100 / 6, abs=1)
     space.run("compare base new --threshold 25")
 
 
@@ -124,7 +125,7 @@ def test_error_rates_on_runs_that_differ_by_chance(space):
         record(space, "base", *side(1))
         record(space, "new", *side(slowdown))
         done = space.start("compare base new --json")
-        done.process.wait()
+        done.process.wait(TIMEOUT)
         verdicts[slowdown].append(json.loads(done.out)["verdict"])
     assert verdicts[1].count("regression") <= 1
     assert verdicts[1].count("undecided") < 5
@@ -204,13 +205,18 @@ def test_a_new_run_that_crashed_early_is_no_pass(space):
     record(space, "base", *runs(0))
     record(space, "new", *runs(10, 2))
     space.run("-o new/crashed -- false", status=1)
-    assert "a NEW run failed" in " ".join(
-        space.run("compare base new --strict", status=3).out.split()
-    )
+    result = strict_json(space.run("compare base new --strict --json", status=3).out)
+    assert result["verdict"] == "undecided"
+    assert result["message"].endswith("but a NEW run failed or is incomplete")
 
 
 def test_two_phases_that_grow_are_not_put_down_to_the_processor(space):
     slower = runs(10, extra=added(forward=0.003, backward=0.006))
-    record(space, "base", *on_a_shared_machine(runs(0), [1, 1.1, 1.2]))
-    record(space, "new", *on_a_shared_machine(slower, [1, 1.1, 1.2]))
-    space.run("compare base new --strict", status=3)
+    speeds = [1, 1.1, 1.2]
+    result = compare(
+        space, on_a_shared_machine(runs(0), speeds), on_a_shared_machine(slower, speeds)
+    )
+    assert result["processor_slowdown_percent"] is None
+    assert result["step_time"]["median"]["change_percent"] == pytest.approx(9, abs=1)
+    # As measured, 9% is within the spread of the runs' speeds.
+    assert result["verdict"] == "undecided"

@@ -302,7 +302,7 @@ def test_a_rank_with_few_steps_does_not_set_the_pace(space):
 def test_ranks_are_compared_after_a_resume_that_only_one_had_to_go_back_for(space):
     before = [e for e in job(steps=21, ranks=2) if (e["step"], e["rank"]) != (20, 1)]
     after = [e for e in job(slow([1], forward=0.1), steps=220, ranks=2) if e["step"] >= 20]
-    assert ("straggler", [1]) in space.send(QUIET, before + after).findings
+    assert space.send(QUIET, before + after).findings == [("slowdown", [1]), ("straggler", [1])]
 
 
 def test_the_first_nan_is_the_first_in_time(space):

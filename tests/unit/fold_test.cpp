@@ -11,9 +11,7 @@ using test::step_line;
 
 template <typename Value>
 Value named(const ByName<Value>& values, const std::string& name) {
-  for (const auto& [key, value] : values) {
-    if (key == name) return value;
-  }
+  if (const Value* found = values.find(name)) return *found;
   throw std::out_of_range(name);
 }
 
@@ -128,6 +126,50 @@ TEST(Fold, OwnStepsReplaceOnlyThoseThatWereDetectedInTheirAttempt) {
   fed.line(R"({"event":"agent.hello"})");
   add_steps(fed, 0, 11, R"("auto":true)");
   EXPECT_EQ(fed.fit().steps, 5 + 7 + 11);
+}
+
+TEST(StepPrecedence, TheFirstOwnStepReplacesTheDetectedOnesAndShutsOutLaterOnes) {
+  StepPrecedence precedence;
+  const auto decide = [&](bool is_detected) {
+    const auto [counts, is_first_detected, replaces] = precedence.decide(is_detected);
+    return std::tuple(counts, is_first_detected, replaces);
+  };
+  EXPECT_EQ(decide(true), std::tuple(true, true, 0));
+  EXPECT_EQ(decide(true), std::tuple(true, false, 0));
+  EXPECT_EQ(decide(false), std::tuple(true, false, 2));
+  EXPECT_EQ(decide(true), std::tuple(false, false, 0));
+  EXPECT_EQ(decide(false), std::tuple(true, false, 0));
+}
+
+TEST(Fold, ObserversHearOfAReplacementOnce) {
+  struct : Observer {
+    void on_replaced(int rank, Stage stage) override { heard.emplace_back(rank, stage); }
+    std::vector<std::pair<int, Stage>> heard;
+  } observer;
+  FedRun fed({}, &observer);
+  add_steps(fed, 0, 3, R"("auto":true)");
+  add_steps(fed, 0, 2, "");
+  add_steps(fed, 3, 5, R"("auto":true)");
+  add_steps(fed, 2, 4, "");
+  EXPECT_EQ(observer.heard, (std::vector{std::pair(0, Stage::fit)}));
+  EXPECT_EQ(fed.fit().steps, 4);
+}
+
+TEST(StepRecord, OnAGpuTimeWithoutACpuCountsOnlyWhileTheGpuWaited) {
+  const StepRecord host{.time = Seconds(4), .queued = 2, .range_time = 3};
+  const StepRecord record =
+      with_device_times(host, {.duration = Seconds(10), .host_bound = Seconds(1)});
+  EXPECT_EQ(std::tuple(record.time, record.queued, record.range_time),
+            std::tuple(Seconds(10), 0.5F, 0.0F));
+}
+
+TEST(StepRecord, WorkIsTheStepWithoutWaitingAndStalls) {
+  StepRecord record{.time = Seconds(16)};
+  record.phases[Phase::forward] = 8;
+  record.phases[Phase::wait] = 4;
+  record.phases[Phase::data] = 2;
+  record.phases[Phase::gc] = 1;
+  EXPECT_EQ(std::tuple(record.busy(), record.work(), record.rest()), std::tuple(12.0, 9.0, 1.0));
 }
 
 TEST(Fold, AStepOnAGpuHasItsDeviceTimeOrNone) {
