@@ -48,7 +48,7 @@ profrun_library(store
   PRIVATE ${json} ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
 
 profrun_library(stats
-  PUBLIC profrun_store profrun_window
+  PUBLIC profrun_steps profrun_store profrun_window
   PRIVATE ${PROFRUN_FMT} Boost::headers)
 
 profrun_library(analysis

@@ -109,7 +109,7 @@ void Agent::begin_step() {
 
 void Agent::restart_step() {
   const std::lock_guard lock(steps_);
-  if (source_of(Stage::fit).has_own_steps()) return;
+  if (precedence_in(Stage::fit).has_own_steps()) return;
   accumulator_.restart(sys::monotonic_now());
   started_ = true;
   step_began_.reset();
@@ -125,18 +125,17 @@ void Agent::begin(bool step_is_over, Nanos now) {
 
 void Agent::begin_lap(const steps::Action& action) {
   const std::lock_guard lock(steps_);
-  if (source_of(Stage::fit).has_own_steps()) return;
+  if (precedence_in(Stage::fit).has_own_steps()) return;
   accumulator_.apply(action);
   step_began_.reset();
-  source_of(Stage::fit) = {};
+  precedence_in(Stage::fit) = {};
 }
 
 void Agent::end_step(Ending ending) {
   const std::lock_guard lock(steps_);
   const Stage stage = accumulator_.position().stage;
   const bool own = ending == Ending::own || ending == Ending::own_range;
-  steps::StepSource& source = source_of(stage);
-  if (!source.accepts(own)) return;
+  if (!own && precedence_in(stage).has_own_steps()) return;
 
   const bool was_timed = started_ || stage != Stage::fit;
   if (!was_timed) accumulator_.restart(sys::monotonic_now());
@@ -145,9 +144,9 @@ void Agent::end_step(Ending ending) {
   if (identity_.rank != guessed_rank) step_began_.reset();
   if (stage == Stage::fit && !step_began_) begin(true);
 
-  const int64_t detected_before = source.add(own);
+  const auto ruling = precedence_in(stage).decide(!own);
   // Only training steps have windows, and a first detected step that may be part of an own one.
-  const int64_t replaced = stage == Stage::fit ? detected_before : 0;
+  const int64_t replaced = stage == Stage::fit ? ruling.replaces : 0;
   auto [step, ended] = accumulator_.take({.at_mark = ending == Ending::detected_at_mark,
                                           .includes_previous = replaced == 1,
                                           .has_known_start = was_timed && replaced <= 1});
@@ -155,7 +154,7 @@ void Agent::end_step(Ending ending) {
   if (step.agent) step.agent->automatic = !own;
   if (stage != Stage::fit) return send(std::move(step));
 
-  if (source.detected_steps() == 1) first_detected_step_ = step;
+  if (ruling.is_first_detected) first_detected_step_ = step;
   const bool window_knows = replaced > 0 && replace_detected_steps(step, replaced);
   const int64_t number = step.step.value_or(0);
   send(std::move(step));

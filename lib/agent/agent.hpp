@@ -12,7 +12,7 @@
 #include "agent/recorder.hpp"
 #include "agent/step_accumulator.hpp"
 #include "agent/training_stream.hpp"
-#include "steps/step_source.hpp"
+#include "steps/step_precedence.hpp"
 #include "sys/clock.hpp"
 
 namespace profrun::agent {
@@ -62,8 +62,8 @@ class Agent {
     detected_at_mark,
   };
 
-  steps::StepSource& source_of(protocol::Stage stage) {
-    return sources_[static_cast<size_t>(stage)];
+  steps::StepPrecedence& precedence_in(protocol::Stage stage) {
+    return precedence_[static_cast<size_t>(stage)];
   }
   void restart_step();
   void begin_lap(const steps::Action& action);
@@ -99,7 +99,7 @@ class Agent {
   PythonBridge::Identity identity_;
   std::optional<Nanos> step_began_;
   bool at_edge_ = false;
-  std::array<steps::StepSource, protocol::names_of<protocol::Stage>.size()> sources_;
+  std::array<steps::StepPrecedence, protocol::names_of<protocol::Stage>.size()> precedence_;
   protocol::Step first_detected_step_;
 };
 

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "stats/step_fold.hpp"
-#include "stats/step_precedence.hpp"
 #include "stats/window_fold.hpp"
+#include "steps/step_precedence.hpp"
 #include "store/decoder.hpp"
 
 namespace profrun::stats {
@@ -29,7 +29,7 @@ class Fold : store::Decoder::Handler {
   struct RankFold {
     StepFold steps;
     WindowFold windows;
-    std::map<Stage, StepPrecedence> precedence;  ///< Decided anew in each attempt.
+    std::map<Stage, steps::StepPrecedence> precedence;  ///< Decided anew in each attempt.
     int64_t restarts = 0;  ///< How often the numbers of steps from the pipe have gone back.
   };
 

@@ -129,7 +129,7 @@ TEST(Fold, OwnStepsReplaceOnlyThoseThatWereDetectedInTheirAttempt) {
 }
 
 TEST(StepPrecedence, TheFirstOwnStepReplacesTheDetectedOnesAndShutsOutLaterOnes) {
-  StepPrecedence precedence;
+  steps::StepPrecedence precedence;
   const auto decide = [&](bool is_detected) {
     const auto [counts, is_first_detected, replaces] = precedence.decide(is_detected);
     return std::tuple(counts, is_first_detected, replaces);

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "scripted_loop.hpp"
-#include "steps/step_source.hpp"
 
 namespace profrun::steps {
 namespace {
@@ -561,15 +560,6 @@ TEST_F(Framework, HandsTheStepsBackToTheRulesForPlainLoops) {
   EXPECT_EQ(report(&Detector::hand_to, Id::none), trainer);
   epoch(12);
   expect_twelve_steps();
-}
-
-TEST(StepSource, TheFirstOwnStepReplacesTheDetectedOnesAndShutsOutLaterOnes) {
-  StepSource source;
-  EXPECT_EQ(source.add(false) + source.add(false), 0);
-  EXPECT_TRUE(source.accepts(false));
-  EXPECT_EQ(source.add(true), 2);
-  EXPECT_FALSE(source.accepts(false));
-  EXPECT_EQ(source.add(true), 0);
 }
 
 }  // namespace
