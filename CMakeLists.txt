@@ -25,13 +25,16 @@ if(PROFRUN_WERROR)
   add_compile_options(-Werror)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # g++ 12 reports these inside std::string and std::optional, wrongly.
+  # g++ 12 gives these warnings falsely, inside std::string and std::optional.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
 if(PROFRUN_SANITIZE)
   add_compile_options(-fsanitize=${PROFRUN_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${PROFRUN_SANITIZE})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    add_compile_options(-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/sanitizer_ignorelist.txt)
+  endif()
 endif()
 
 find_package(Threads REQUIRED)
@@ -42,7 +45,12 @@ find_package(fmt 8 REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS filesystem)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-# A package cannot count on the libraries that it was built with.
+# Not find_package: RapidJSON's CMake package differs from one version to the next.
+find_path(PROFRUN_RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+add_library(profrun_rapidjson INTERFACE)
+target_include_directories(profrun_rapidjson SYSTEM INTERFACE ${PROFRUN_RAPIDJSON_INCLUDE_DIR})
+
+# A package runs on systems that lack the libstdc++ and fmt that it was built with.
 if(PROFRUN_GLIBC OR SKBUILD)
   set(PROFRUN_FMT fmt::fmt-header-only)
   add_link_options(-static-libstdc++ -static-libgcc)

@@ -4,7 +4,7 @@ if(NOT CPACK_GENERATOR STREQUAL "DEB")
 endif()
 set(usr ${CPACK_TEMPORARY_DIRECTORY}/usr)
 
-# So that a script that imports profrun also runs outside it.
+# The system's Python gets the package, so that a script that imports it also runs without profrun.
 file(MAKE_DIRECTORY ${usr}/lib/python3/dist-packages)
 file(CREATE_LINK ../../profrun/python/profrun ${usr}/lib/python3/dist-packages/profrun SYMBOLIC)
 

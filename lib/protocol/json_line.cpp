@@ -1,130 +1,94 @@
 #include "protocol/json_line.hpp"
 
-#include <array>
-#include <limits>
+#include <rapidjson/reader.h>
 
-#include <nlohmann/json.hpp>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
 
 #include "protocol/event.hpp"
-#include "protocol/plain_json.hpp"
+#include "sys/strict_utf8.hpp"
 
 namespace profrun::protocol {
 namespace {
 
-using Json = nlohmann::json;
+using sys::StrictUtf8;
 using Type = JsonNode::Type;
 
-/// The parser refuses these words, so each is swapped for an unusual spelling of zero, which the
-/// parser hands back as it was written. Equal lengths keep the columns in its errors right.
-struct NonFinite {
-  std::string_view word;
-  std::string_view stand_in;
-  double value;
-};
-constexpr std::array<NonFinite, 3> non_finite = {{
-    {"NaN", "0E7", std::numeric_limits<double>::quiet_NaN()},
-    {"Infinity", "0.0E-007", std::numeric_limits<double>::infinity()},
-    {"-Infinity", "-0.0E-007", -std::numeric_limits<double>::infinity()},
-}};
+constexpr const char* not_json = "it is not valid JSON";
+constexpr const char* too_large = "a number is too large";
+constexpr const char* too_deep = "it is nested more than 32 levels deep";
 
-/// The line with the stand-ins, if it has any of the words as a value.
-std::optional<std::string> with_stand_ins(std::string_view line) {
-  if (line.find("NaN") == std::string_view::npos &&
-      line.find("Infinity") == std::string_view::npos) {
-    return std::nullopt;
-  }
-  const auto is_boundary = [&](size_t at) {
-    return at >= line.size() || std::string_view(":,[]} \t").find(line[at]) != std::string::npos;
-  };
-  std::string result(line);
-  bool in_string = false;
-  for (size_t at = 1; at < line.size(); ++at) {
-    if (line[at] == '"') in_string = !in_string;
-    if (in_string && line[at] == '\\') ++at;
-    if (in_string || !is_boundary(at - 1)) continue;
-    for (const NonFinite& number : non_finite) {
-      if (line.substr(at).starts_with(number.word) && is_boundary(at + number.word.size())) {
-        result.replace(at, number.word.size(), number.stand_in);
-      }
-    }
-  }
-  if (result == line) return std::nullopt;
-  return result;
-}
+// Numbers come as text, because RapidJSON's own conversion does not always round correctly.
+constexpr unsigned parse_flags = rapidjson::kParseInsituFlag | rapidjson::kParseNanAndInfFlag |
+                                 rapidjson::kParseValidateEncodingFlag |
+                                 rapidjson::kParseNumbersAsStringsFlag;
 
-/// Receives nlohmann's SAX calls.
-class Builder {
+/// Appends a node for each of RapidJSON's SAX calls.
+class NodeBuilder : public rapidjson::BaseReaderHandler<StrictUtf8, NodeBuilder> {
  public:
-  Builder(std::vector<JsonNode>& nodes, bool has_stand_ins)
-      : nodes_(nodes), has_stand_ins_(has_stand_ins) {}
+  explicit NodeBuilder(std::vector<JsonNode>& nodes) : nodes_(nodes) { nodes_.clear(); }
 
-  std::optional<Rejection> rejection;
+  const char* problem = not_json;  ///< Why a call returned false.
 
-  bool null() { return add(Type::null); }
-  bool boolean(bool value) { return add(Type::boolean, value ? 1 : 0); }
-  bool number_integer(int64_t value) { return add(Type::number, static_cast<double>(value)); }
-  bool number_unsigned(uint64_t value) { return add(Type::number, static_cast<double>(value)); }
-  bool number_float(double value, const std::string& written) {
-    for (const NonFinite& number : non_finite) {
-      if (has_stand_ins_ && written == number.stand_in) value = number.value;
-    }
-    return add(Type::number, value);
-  }
-  bool string(const std::string& value) {
-    next().text = value;
-    return add(Type::string);
-  }
-  static bool binary(const Json::binary_t&) { return false; }
-  bool key(const std::string& name) {
-    next().key = name;
+  bool Null() { return add(Type::null); }
+  bool Bool(bool value) { return add(Type::boolean, value ? 1 : 0); }
+  bool String(const char* text, unsigned size, bool) { return add(Type::string, 0, {text, size}); }
+  bool Key(const char* text, unsigned size, bool) {
+    key_ = {text, size};
     return true;
   }
-  bool start_object(size_t) { return enter(Type::object); }
-  bool start_array(size_t) { return enter(Type::array); }
-  bool end_object() { return leave(); }
-  bool end_array() { return leave(); }
+  bool StartObject() { return enter(Type::object); }
+  bool StartArray() { return enter(Type::array); }
+  bool EndObject(unsigned) { return leave(); }
+  bool EndArray(unsigned) { return leave(); }
 
-  bool parse_error(size_t column, const std::string&, const Json::exception& error) {
-    const bool encoding = std::string_view(error.what()).find("UTF-8") != std::string_view::npos;
-    constexpr int number_overflow = 406;
-    const char* kind = encoding                      ? "it is not UTF-8"
-                       : error.id == number_overflow ? "a number is too large"
-                                                     : "it is not valid JSON";
-    rejection = Rejection{kind, "at byte " + std::to_string(column)};
+  bool RawNumber(const char* text, unsigned size, bool) {
+    const char* const end = text + size;
+    int64_t whole = 0;
+    if (const auto [stop, error] = std::from_chars(text, end, whole);
+        stop == end && error == std::errc()) {
+      return add(Type::number, static_cast<double>(whole));
+    }
+    double number = 0;
+    const auto [stop, error] = std::from_chars(text, end, number);
+    // RapidJSON also lets Inf, -NaN and NaN.5 through.
+    const std::string_view word(text, size);
+    if (stop != end || word.ends_with("Inf") || word == "-NaN") return false;
+    if (error == std::errc()) return add(Type::number, number);
+    // Out of range. Only strtod says in which direction: a number that is too small is zero.
+    number = std::strtod(text, nullptr);
+    if (std::isfinite(number)) return add(Type::number, number);
+    problem = too_large;
     return false;
   }
 
  private:
-  JsonNode& next() { return used_ < nodes_.size() ? nodes_[used_] : nodes_.emplace_back(); }
-
-  bool add(Type type, double number = 0) {
-    JsonNode& node = next();
-    node.type = type;
-    node.number = number;
-    node.extent = 1;
-    ++used_;
+  bool add(Type type, double number = 0, std::string_view text = {}) {
+    nodes_.push_back({.type = type, .key = key_, .number = number, .text = text});
     return true;
   }
 
+  /// The limit also bounds RapidJSON's recursion.
   bool enter(Type type) {
     if (depth_ == max_nesting) {
-      rejection = Rejection{"it is nested more than 32 levels deep", ""};
+      problem = too_deep;
       return false;
     }
-    open_[depth_++] = used_;
+    open_[depth_++] = nodes_.size();
     return add(type);
   }
 
   bool leave() {
-    const size_t first = open_[--depth_];
-    nodes_[first].extent = used_ - first;
+    const size_t container = open_[--depth_];
+    nodes_[container].extent = nodes_.size() - container;
     return true;
   }
 
   std::vector<JsonNode>& nodes_;
-  bool has_stand_ins_;
-  size_t used_ = 0;
-  std::array<size_t, max_nesting> open_{};
+  std::string_view key_;
+  std::array<size_t, max_nesting> open_;  ///< The nodes of the containers that are not yet closed.
   size_t depth_ = 0;
 };
 
@@ -138,17 +102,30 @@ const JsonNode* JsonNode::find(std::string_view name) const {
   return found;
 }
 
-std::optional<Rejection> JsonLine::parse(std::string_view line) {
-  if (read_plain_json(line, nodes_)) return std::nullopt;
-  // The parser would take a NUL for the end of the line.
+std::optional<Rejection> JsonLine::parse(std::string_view line) try {
+  // RapidJSON would take a NUL for the end of the line.
   if (const size_t at = line.find('\0'); at != std::string_view::npos) {
-    return Rejection{"it is not valid JSON", "a NUL at byte " + std::to_string(at + 1)};
+    return Rejection{not_json, "a NUL at byte " + std::to_string(at + 1)};
   }
-  const std::optional<std::string> rewritten = with_stand_ins(line);
-  if (rewritten) line = *rewritten;
-  Builder builder(nodes_, rewritten.has_value());
-  Json::sax_parse(line.data(), line.data() + line.size(), &builder);
-  return builder.rejection;
+  // Padded, because RapidJSON reads all four bytes of a character, even past the line's end.
+  text_.assign(line).append(3, '\0');
+  rapidjson::InsituStringStream stream(text_.data());
+  NodeBuilder builder(nodes_);
+  const rapidjson::ParseResult result =
+      rapidjson::GenericReader<StrictUtf8, StrictUtf8>().Parse<parse_flags>(stream, builder);
+  if (!result.IsError()) return std::nullopt;
+
+  const char* kind = builder.problem;
+  if (kind == too_deep) return Rejection{kind, ""};
+  if (result.Code() == rapidjson::kParseErrorNumberTooBig) kind = too_large;
+  // Versions after 1.1.0 give this code for a control character too.
+  if (result.Code() == rapidjson::kParseErrorStringInvalidEncoding &&
+      static_cast<unsigned char>(line[result.Offset()]) >= 0x80) {
+    kind = "it is not UTF-8";
+  }
+  return Rejection{kind, "at byte " + std::to_string(result.Offset() + 1)};
+} catch (const StrictUtf8::LoneSurrogate&) {
+  return Rejection{not_json, "half of a surrogate pair"};
 }
 
 }  // namespace profrun::protocol

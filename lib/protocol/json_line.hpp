@@ -5,19 +5,23 @@
 #include <string_view>
 #include <vector>
 
-#include "protocol/rejection.hpp"
-
 namespace profrun::protocol {
+
+/// Why a line was refused.
+struct Rejection {
+  std::string kind;    ///< From a small, fixed set: each kind is reported once.
+  std::string detail;  ///< What is wrong with this very line, if there is more to say.
+};
 
 /// One JSON value. A container's members follow it directly in memory.
 struct JsonNode {
   enum class Type { null, boolean, number, string, array, object };
 
   Type type = Type::null;
-  std::string key;
+  std::string_view key;  ///< Meaningful only in a member of an object.
   double number = 0;
-  std::string text;
-  size_t extent = 1;  ///< This node and all below it.
+  std::string_view text;
+  size_t extent = 1;  ///< The number of nodes that this value takes, with all its members.
 
   template <typename Visit>
   void for_each(const Visit& visit) const {
@@ -38,6 +42,7 @@ class JsonLine {
   [[nodiscard]] const JsonNode& root() const { return nodes_.front(); }
 
  private:
+  std::string text_;  ///< A copy of the line, in which strings are unescaped. The nodes view it.
   std::vector<JsonNode> nodes_;
 };
 

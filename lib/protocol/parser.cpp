@@ -12,7 +12,7 @@ using Type = JsonNode::Type;
 
 /// About 30 years: sums of such durations stay finite, and each fits in nanoseconds.
 constexpr double max_seconds = 1e9;
-/// Of microseconds since the Unix epoch.
+/// The bound on timestamps, which are microseconds since the Unix epoch.
 constexpr int64_t time_limit = 64 * step_limit;
 
 struct BadField : std::exception {
@@ -39,21 +39,19 @@ std::optional<Seconds> as_seconds(const JsonNode& node) {
   return number >= 0 && number <= max_seconds ? std::optional(Seconds(number)) : std::nullopt;
 }
 
-bool is_word(std::string_view text, std::string_view lower_case) {
+bool equals_ignoring_case(std::string_view text, std::string_view lower_case) {
   return std::ranges::equal(text, lower_case, {}, [](unsigned char c) { return std::tolower(c); });
 }
 
-bool is_count(const JsonNode& node) {
-  return node.type == Type::number && node.number >= 0 && node.number <= 1e9;
+bool is_up_to(const JsonNode& node, double most) {
+  return node.type == Type::number && node.number >= 0 && node.number <= most;
 }
 
-bool is_nanoseconds(const JsonNode& node) {
-  return node.type == Type::number && node.number >= 0 && node.number <= max_seconds * 1e9;
-}
+bool is_nanoseconds(const JsonNode& node) { return is_up_to(node, max_seconds * 1e9); }
 
 std::optional<Value> as_value(const JsonNode& node) {
   if (node.type == Type::number || node.type == Type::boolean) return node.number;
-  if (node.type == Type::string) return node.text;
+  if (node.type == Type::string) return std::string(node.text);
   return std::nullopt;
 }
 
@@ -88,16 +86,17 @@ class Fields {
     if (node == nullptr) return false;
     if (node->type == Type::boolean) return node->number != 0;
     const auto says = [&](std::string_view word, double bit) {
-      return as_number(*node) == bit || (node->type == Type::string && is_word(node->text, word));
+      return as_number(*node) == bit ||
+             (node->type == Type::string && equals_ignoring_case(node->text, word));
     };
     if (!says("true", 1) && !says("false", 0)) refuse(name, "true or false");
     return says("true", 1);
   }
 
-  [[nodiscard]] const std::string& text(std::string_view name) const {
+  [[nodiscard]] std::string text(std::string_view name) const {
     const JsonNode* node = object_.find(name);
     if (node == nullptr || node->type != Type::string) refuse(name, "a string");
-    return node->text;
+    return std::string(node->text);
   }
 
   template <typename Enum>
@@ -105,7 +104,7 @@ class Fields {
     const JsonNode* node = object_.find(name);
     if (node == nullptr) return absent;
     for (size_t i = 0; node->type == Type::string && i < names_of<Enum>.size(); ++i) {
-      if (is_word(node->text, names_of<Enum>[i])) return static_cast<Enum>(i);
+      if (equals_ignoring_case(node->text, names_of<Enum>[i])) return static_cast<Enum>(i);
     }
     std::string all;
     for (const std::string_view each : names_of<Enum>) all.append(", ").append(each);
@@ -123,16 +122,16 @@ class Fields {
 
   [[nodiscard]] const JsonNode* raw(std::string_view name) const { return object_.find(name); }
 
-  /// Also if it is null.
+  /// True also for a member that is null, unlike raw().
   [[nodiscard]] bool has(std::string_view name) const {
     bool found = false;
     object_.for_each([&](const JsonNode& member) { found = found || member.key == name; });
     return found;
   }
 
-  /// For a value that is of no use, and must not cost the rest of its event. Null needs no remark.
-  void leave_out(const std::string& name, const JsonNode& value) const {
-    if (value.type != Type::null) left_out_.push_back(name);
+  /// Notes an unusable metric or timer for a warning, without rejecting its event. Null gets none.
+  void leave_out(const JsonNode& member) const {
+    if (member.type != Type::null) left_out_.emplace_back(member.key);
   }
   std::vector<std::string> take_left_out() { return std::move(left_out_); }
 
@@ -145,8 +144,8 @@ std::vector<Metric> read_metrics(const Fields& fields) {
   std::vector<Metric> metrics;
   fields.each("metrics", Type::object, [&](const JsonNode& node) {
     auto value = as_value(node);
-    if (!value) return fields.leave_out(node.key, node);
-    metrics.push_back({node.key, std::move(*value)});
+    if (!value) return fields.leave_out(node);
+    metrics.push_back({std::string(node.key), std::move(*value)});
   });
   return metrics;
 }
@@ -156,11 +155,11 @@ void read_agent_timers(const Fields& fields, std::vector<Timer>& timers) {
   for (const auto& group : timer_groups) {
     fields.each(group.first, Type::object, [&](const JsonNode& node) {
       const JsonNode* pair = &node + 1;
-      if (node.type != Type::array || node.extent != 3 || !is_count(pair[0]) ||
+      if (node.type != Type::array || node.extent != 3 || !is_up_to(pair[0], 1e9) ||
           !is_nanoseconds(pair[1])) {
         refuse(group.first, "pairs of calls and nanoseconds");
       }
-      timers.push_back({node.key, Seconds(pair[1].number / 1e9),
+      timers.push_back({std::string(node.key), Seconds(pair[1].number / 1e9),
                         static_cast<int64_t>(pair[0].number), group.second});
     });
   }
@@ -179,7 +178,7 @@ std::optional<Cpu> read_cpu(const Fields& fields) {
   return Cpu{time(1), time(2), time(3)};
 }
 
-Step read_step(const Fields& fields) {
+Payload read_step(const Fields& fields) {
   Step step{.step = fields.whole("step"),
             .stage = fields.choice("stage", Stage::fit),
             .epoch = fields.whole("epoch"),
@@ -189,8 +188,8 @@ Step read_step(const Fields& fields) {
             .duration = fields.seconds("duration")};
   fields.each("timers", Type::object, [&](const JsonNode& node) {
     const std::optional<Seconds> time = as_seconds(node);
-    if (!time) return fields.leave_out(node.key, node);
-    step.timers.push_back({node.key, *time});
+    if (!time) return fields.leave_out(node);
+    step.timers.push_back({std::string(node.key), *time});
   });
   if (const auto wait = fields.seconds("wait")) {
     step.timers.push_back({std::string(name_of(Phase::wait)), *wait, 1, TimerKind::phase});
@@ -211,33 +210,34 @@ Step read_step(const Fields& fields) {
   return step;
 }
 
-Part read_metric(const Fields& fields) {
+Payload read_metric(const Fields& fields) {
   const JsonNode* node = fields.raw("value");
-  if (node == nullptr && fields.has("value")) return {};
+  if (node == nullptr && fields.has("value")) return Part{};
   auto value = node != nullptr ? as_value(*node) : std::nullopt;
   if (!value) refuse("value", "a number or a string");
-  return {.metrics = {{fields.text("name"), std::move(*value)}}};
+  return Part{.metrics = {{fields.text("name"), std::move(*value)}}};
 }
 
-Profile read_profile(const Fields& fields) {
-  const std::string& action = fields.text("action");
-  if (!is_word(action, "start") && !is_word(action, "stop")) refuse("action", "start or stop");
-  return {is_word(action, "start")};
+Payload read_profile(const Fields& fields) {
+  const std::string action = fields.text("action");
+  if (!equals_ignoring_case(action, "start") && !equals_ignoring_case(action, "stop"))
+    refuse("action", "start or stop");
+  return Profile{equals_ignoring_case(action, "start")};
 }
 
-Part read_part(const Fields& fields) {
+Payload read_part(const Fields& fields) {
   Part part{.metrics = read_metrics(fields), .dropped = fields.whole("dropped").value_or(0)};
   if (fields.raw("stage") != nullptr) part.stage = fields.choice("stage", Stage::fit);
   read_agent_timers(fields, part.timers);
   return part;
 }
 
-Late read_late(const Fields& fields) {
-  return {fields.choice("stage", Stage::fit), fields.whole("step").value_or(0),
-          read_metrics(fields), fields.whole("ticket")};
+Payload read_late(const Fields& fields) {
+  return Late{fields.choice("stage", Stage::fit), fields.whole("step").value_or(0),
+              read_metrics(fields), fields.whole("ticket")};
 }
 
-DeviceTime read_device_time(const Fields& fields) {
+Payload read_device_time(const Fields& fields) {
   DeviceTime time{.ticket = fields.whole("ticket").value_or(0),
                   .duration = fields.seconds("duration"),
                   .evaluation = fields.seconds("evaluation").value_or(Seconds{}),
@@ -248,17 +248,17 @@ DeviceTime read_device_time(const Fields& fields) {
   return time;
 }
 
-Hello read_hello(const Fields& fields) {
-  return {fields.whole("pid").value_or(0),
-          fields.whole("local_ranks"),
-          fields.whole("world_size", rank_limit + 1),
-          fields.whole("restarts").value_or(0),
-          fields.whole("since", time_limit),
-          fields.whole("pid_namespace").value_or(0),
-          fields.flag("separate")};
+Payload read_hello(const Fields& fields) {
+  return Hello{fields.whole("pid").value_or(0),
+               fields.whole("local_ranks"),
+               fields.whole("world_size", rank_limit + 1),
+               fields.whole("restarts").value_or(0),
+               fields.whole("since", time_limit),
+               fields.whole("pid_namespace").value_or(0),
+               fields.flag("separate")};
 }
 
-WindowUpdate read_window(const Fields& fields) {
+Payload read_window(const Fields& fields) {
   WindowUpdate window{.state = fields.choice("state", WindowState::open),
                       .id = fields.text("id"),
                       .backend = fields.choice("backend", Backend::host),
@@ -274,56 +274,57 @@ WindowUpdate read_window(const Fields& fields) {
   }
   fields.each("notes", Type::array, [&](const JsonNode& node) {
     if (node.type != Type::string) refuse("notes", "strings");
-    window.notes.push_back(node.text);
+    window.notes.emplace_back(node.text);
   });
   return window;
 }
 
-Device read_device(const Fields& fields) {
-  return {fields.whole("memory_used"),
-          fields.whole("memory_total"),
-          fields.whole("milliwatts"),
-          fields.whole("clock_events"),
-          fields.whole("megahertz"),
-          fields.whole("max_megahertz"),
-          fields.text("problem"),
-          fields.whole("limit_milliwatts"),
-          fields.whole("default_limit_milliwatts")};
+Payload read_device(const Fields& fields) {
+  return Device{fields.whole("memory_used"),
+                fields.whole("memory_total"),
+                fields.whole("milliwatts"),
+                fields.whole("clock_events"),
+                fields.whole("megahertz"),
+                fields.whole("max_megahertz"),
+                fields.text("problem"),
+                fields.whole("limit_milliwatts"),
+                fields.whole("default_limit_milliwatts")};
 }
 
-Exit read_exit(const Fields& fields) {
-  return {fields.whole("pid").value_or(0),
-          fields.whole("at", time_limit).value_or(0),
-          fields.text("error"),
-          fields.text("traceback"),
-          fields.whole("pid_namespace").value_or(0),
-          fields.whole("local_ranks")};
+Payload read_exit(const Fields& fields) {
+  return Exit{fields.whole("pid").value_or(0),
+              fields.whole("at", time_limit).value_or(0),
+              fields.text("error"),
+              fields.text("traceback"),
+              fields.whole("pid_namespace").value_or(0),
+              fields.whole("local_ranks")};
 }
 
-Stall read_stall(const Fields& fields) {
-  return {fields.flag("on"), fields.whole("at", time_limit).value_or(0)};
+Payload read_stall(const Fields& fields) {
+  return Stall{fields.flag("on"), fields.whole("at", time_limit).value_or(0)};
 }
+
+Payload read_note(const Fields& fields) { return Note{fields.text("text"), fields.flag("idle")}; }
 
 using Reader = Payload (*)(const Fields&);
 
 Reader reader_for(std::string_view event) {
   static constexpr std::array<std::pair<std::string_view, Reader>, 12> readers = {{
-      {"step", [](const Fields& f) -> Payload { return read_step(f); }},
-      {"metric", [](const Fields& f) -> Payload { return read_metric(f); }},
-      {"profile", [](const Fields& f) -> Payload { return read_profile(f); }},
-      {"agent.part", [](const Fields& f) -> Payload { return read_part(f); }},
-      {"agent.late", [](const Fields& f) -> Payload { return read_late(f); }},
-      {"agent.window", [](const Fields& f) -> Payload { return read_window(f); }},
-      {"agent.device", [](const Fields& f) -> Payload { return read_device(f); }},
-      {"agent.exit", [](const Fields& f) -> Payload { return read_exit(f); }},
-      {"agent.device_time", [](const Fields& f) -> Payload { return read_device_time(f); }},
-      {"agent.hello", [](const Fields& f) -> Payload { return read_hello(f); }},
-      {"agent.stall", [](const Fields& f) -> Payload { return read_stall(f); }},
-      {"agent.note",
-       [](const Fields& f) -> Payload { return Note{f.text("text"), f.flag("idle")}; }},
+      {"step", read_step},
+      {"metric", read_metric},
+      {"profile", read_profile},
+      {"agent.part", read_part},
+      {"agent.late", read_late},
+      {"agent.window", read_window},
+      {"agent.device", read_device},
+      {"agent.exit", read_exit},
+      {"agent.device_time", read_device_time},
+      {"agent.hello", read_hello},
+      {"agent.stall", read_stall},
+      {"agent.note", read_note},
   }};
   for (const auto& [name, reader] : readers) {
-    if (is_word(event, name)) return reader;
+    if (equals_ignoring_case(event, name)) return reader;
   }
   return nullptr;
 }

@@ -5,13 +5,12 @@
 
 #include "protocol/event.hpp"
 #include "protocol/json_line.hpp"
-#include "protocol/rejection.hpp"
 
 namespace profrun::protocol {
 
 /// A blank line, or an event that this version does not know.
 struct Ignored {
-  std::optional<std::string> event;  ///< Its name.
+  std::optional<std::string> event;  ///< The unknown event's name.
 };
 
 struct Rejected {

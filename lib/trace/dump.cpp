@@ -2,26 +2,26 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <fstream>
 #include <span>
 #include <stdexcept>
-#include <system_error>
 #include <type_traits>
+
+#include "sys/fd.hpp"
 
 namespace profrun::trace {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// A program may be linked to the agent of another release, so a change to Span needs a new mark.
-using Mark = std::array<char, 16>;
-constexpr Mark our_mark = std::to_array("profrun spans 1");
+/// A program may be linked to the agent of another release, so a change to Span needs a new magic.
+using Magic = std::array<char, 16>;
+constexpr Magic our_magic = std::to_array("profrun spans 1");
 static_assert(std::is_trivially_copyable_v<Span> && sizeof(Span) == 56);
 
-/// After it come the size of each name, their bytes, and the spans.
-struct Head {
-  Mark mark = our_mark;
+/// The file is this header, the size of each name, the names' bytes, and the spans.
+struct Header {
+  Magic magic = our_magic;
   Nanos base{};
   int64_t rank = -1;
   int64_t pid = 0;
@@ -35,19 +35,21 @@ void put(std::ofstream& file, const Items& items) {
   file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
 }
 
-[[noreturn]] void refuse() { throw std::runtime_error("the agent's record of it is damaged"); }
+[[noreturn]] void throw_damaged() {
+  throw std::runtime_error("the agent's record of it is damaged");
+}
 
-class Source {
+class DumpReader {
  public:
-  explicit Source(const fs::path& path)
+  explicit DumpReader(const fs::path& path)
       : file_(path, std::ios::binary), left_(fs::file_size(path)) {}
 
   template <typename Item>
   std::vector<Item> take(uint64_t count) {
-    if (count > left_ / sizeof(Item)) refuse();
+    if (count > left_ / sizeof(Item)) throw_damaged();
     std::vector<Item> items(count);
     const auto bytes = std::as_writable_bytes(std::span(items));
-    if (!file_.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) refuse();
+    if (!file_.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) throw_damaged();
     left_ -= bytes.size();
     return items;
   }
@@ -61,35 +63,35 @@ class Source {
 
 void dump(const Trace& trace, const fs::path& path) {
   std::ofstream file(path, std::ios::binary);
-  put(file, std::array{Head{.base = trace.base,
-                            .rank = trace.rank.value_or(-1),
-                            .pid = trace.pid,
-                            .names = trace.names.size(),
-                            .spans = trace.spans.size()}});
+  put(file, std::array{Header{.base = trace.base,
+                              .rank = trace.rank.value_or(-1),
+                              .pid = trace.pid,
+                              .names = trace.names.size(),
+                              .spans = trace.spans.size()}});
   for (NameId id = 0; id < trace.names.size(); ++id) {
     put(file, std::array<uint64_t, 1>{trace.names[id].size()});
   }
   for (NameId id = 0; id < trace.names.size(); ++id) put(file, trace.names[id]);
   put(file, trace.spans);
   file.close();
-  if (!file) throw std::system_error(errno, std::generic_category(), path.string());
+  if (!file) sys::throw_errno(path);
 }
 
 Trace load_dump(const fs::path& path) {
-  Source source(path);
-  const Head head = source.take<Head>(1).front();
-  if (head.mark != our_mark) {
+  DumpReader reader(path);
+  const Header header = reader.take<Header>(1).front();
+  if (header.magic != our_magic) {
     throw std::runtime_error("the program uses the libprofrun.so of another release of profrun");
   }
-  Trace trace{.base = head.base, .pid = head.pid};
-  if (head.rank >= 0) trace.rank = static_cast<int>(head.rank);
-  for (const uint64_t size : source.take<uint64_t>(head.names)) {
-    const std::vector<char> name = source.take<char>(size);
+  Trace trace{.base = header.base, .pid = header.pid};
+  if (header.rank >= 0) trace.rank = static_cast<int>(header.rank);
+  for (const uint64_t size : reader.take<uint64_t>(header.names)) {
+    const std::vector<char> name = reader.take<char>(size);
     trace.names.intern({name.data(), name.size()});
   }
-  trace.spans = source.take<Span>(head.spans);
+  trace.spans = reader.take<Span>(header.spans);
   const auto is_named = [&](const Span& span) { return span.name < trace.names.size(); };
-  if (!std::ranges::all_of(trace.spans, is_named)) refuse();
+  if (!std::ranges::all_of(trace.spans, is_named)) throw_damaged();
   return trace;
 }
 

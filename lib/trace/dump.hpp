@@ -4,8 +4,8 @@
 
 #include "trace/model.hpp"
 
-/// How an agent hands a window's spans to its launcher: as they lie in memory, so that the rank
-/// spends nothing on text. The file never leaves the node, and is no part of a run directory.
+/// How an agent hands a window's spans to its launcher: in binary, so that the rank spends no time
+/// on formatting. The file never leaves the node, and is no part of a run directory.
 namespace profrun::trace {
 
 void dump(const Trace& trace, const std::filesystem::path& path);

@@ -33,7 +33,7 @@ class Names {
 
 enum class Kind : uint8_t {
   step,
-  range,       ///< profrun.range and its like.
+  range,       ///< A range of the program, such as profrun.range.
   phase,       ///< An automatic phase.
   annotation,  ///< torch's record_function.
   op,
@@ -58,7 +58,7 @@ struct Span {
   Nanos duration{};
   int64_t track = 0;        ///< The host thread, or the device's stream.
   int64_t correlation = 0;  ///< Ties a call to the device work that it launched; 0 for none.
-  int64_t bytes = -1;       ///< Of a copy or memset; negative if unknown.
+  int64_t bytes = -1;       ///< The size of a copy or memset; negative if unknown.
   NameId name = 0;
   NameId shapes = 0;   ///< An operator's input dimensions, as JSON.
   NameId scalars = 0;  ///< A convolution's stride, padding and so on, as JSON.

@@ -1,14 +1,13 @@
 #include "trace/package.hpp"
 
+#include <fcntl.h>
 #include <zlib.h>
 
-#include <cerrno>
 #include <cstdlib>
-#include <fstream>
 #include <memory>
-#include <system_error>
 #include <utility>
 
+#include "sys/fd.hpp"
 #include "trace/writer.hpp"
 
 namespace profrun::trace {
@@ -17,51 +16,24 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Larger than what torch.profiler writes before or after its events.
-constexpr std::streamsize block_size = 1 << 20;
-
-[[noreturn]] void fail(const fs::path& path) {
-  throw std::system_error(errno, std::generic_category(), path.string());
-}
-
-class Input {
- public:
-  explicit Input(const fs::path& path) : file_(path, std::ios::binary) {
-    if (!file_) fail(path);
-  }
-
-  /// Empty at the end.
-  std::string next_block() {
-    std::string block(block_size, '\0');
-    file_.read(block.data(), block_size);
-    block.resize(static_cast<size_t>(file_.gcount()));
-    return block;
-  }
-
-  std::string last_block() {
-    file_.seekg(0, std::ios::end);
-    file_.seekg(std::max<std::streamoff>(0, file_.tellg() - block_size));
-    return next_block();
-  }
-
- private:
-  std::ifstream file_;
-};
+constexpr off_t block_size = 1 << 20;
 
 class Output {
  public:
-  // A low level: the job is still running, and wants the processor.
+  // A low level of compression, because the job is still running and needs the CPU.
   Output(const fs::path& path, Compression compression)
       : path_(path),
         file_(gzopen(path.c_str(), compression == Compression::gzip ? "wb2e" : "wbTe"), gzclose) {
-    if (!file_) fail(path_);
+    if (!file_) sys::throw_errno(path_);
   }
 
   void write(std::string_view bytes) {
-    if (gzfwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) fail(path_);
+    if (gzfwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size())
+      sys::throw_errno(path_);
   }
 
   void finish() {
-    if (gzclose(file_.release()) != Z_OK) fail(path_);
+    if (gzclose(file_.release()) != Z_OK) sys::throw_errno(path_);
   }
 
  private:
@@ -69,7 +41,8 @@ class Output {
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
 };
 
-/// Versions of torch put it before the events or after them; the oldest count from the epoch.
+/// The trace's time zero. Versions of torch write it before the events or after them, and the
+/// oldest count from the Unix epoch.
 Nanos base_time(const std::string& head, const std::string& tail) {
   constexpr std::string_view key = "\"baseTimeNanoseconds\":";
   for (const std::string* text : {&head, &tail}) {
@@ -90,8 +63,11 @@ void package(const Trace& trace, const fs::path& to, Compression compression) {
 
 void package_with(const Trace& extra, const fs::path& from, const fs::path& to,
                   Compression compression) {
-  Input input(from);
-  const std::string head = input.next_block();
+  const sys::Fd input = sys::open_fd(from, O_RDONLY);
+  const off_t size = sys::size_of(input.get());
+  const auto block_at = [&](off_t offset) { return sys::read_at(input.get(), offset, block_size); };
+  const std::string head = block_at(0);
+  const Nanos base = base_time(head, block_at(std::max<off_t>(0, size - block_size)));
   const size_t list = head.find('[', head.find("\"traceEvents\""));
   if (list == std::string::npos) throw std::runtime_error("torch.profiler exported no events");
   const size_t first = head.find_first_not_of(" \t\r\n", list + 1);
@@ -100,13 +76,14 @@ void package_with(const Trace& extra, const fs::path& from, const fs::path& to,
   Output output(to, compression);
   output.write(std::string_view(head).substr(0, list + 1));
   bool wrote = false;
-  for_each_event(extra, base_time(head, Input(from).last_block()), [&](std::string_view event) {
+  for_each_event(extra, base, [&](std::string_view event) {
     output.write(std::exchange(wrote, true) ? ",\n" : "\n");
     output.write(event);
   });
   if (wrote && has_events) output.write(",");
   output.write(std::string_view(head).substr(list + 1));
-  for (std::string block; !(block = input.next_block()).empty();) output.write(block);
+  for (off_t offset = block_size; offset < size; offset += block_size)
+    output.write(block_at(offset));
   output.finish();
 }
 

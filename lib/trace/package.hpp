@@ -4,10 +4,12 @@
 
 #include "trace/model.hpp"
 
+/// Writes the trace files of a run directory.
 namespace profrun::trace {
 
 enum class Compression { none, gzip };
 
+/// Writes `trace` as Chrome trace JSON.
 void package(const Trace& trace, const std::filesystem::path& to, Compression compression);
 
 /// Copies a trace that torch.profiler exported, and puts the events of `extra` into it.

@@ -7,7 +7,7 @@
 namespace profrun::trace {
 namespace {
 
-/// Until the year 2096 since the epoch. Within this, sums and differences of times cannot overflow.
+/// The year 2096, counted from the Unix epoch. Sums and differences of such times cannot overflow.
 constexpr int64_t max_nanoseconds = 4'000'000'000'000'000'000;
 
 template <typename Value, size_t Size>
@@ -73,7 +73,7 @@ std::optional<int64_t> take_exponent(std::string_view& number) {
   return exponent && *exponent >= -400 && *exponent <= 400 ? exponent : std::nullopt;
 }
 
-void separate(std::string& list) {
+void add_separator(std::string& list) {
   if (!list.empty() && list.back() != '[') list += ", ";
 }
 
@@ -143,7 +143,7 @@ Field argument_field(std::string_view key) {
 }
 
 void RawEvent::clear() {
-  numbers_ = {};
+  members_ = {};
   name_.clear();
   shapes_.clear();
   scalars_.clear();
@@ -151,30 +151,30 @@ void RawEvent::clear() {
 
 void RawEvent::set(Field field, const Scalar& value) {
   switch (field) {
-    case Field::phase: numbers_.phase = value.text.size() == 1 ? value.text[0] : '?'; break;
-    case Field::category: numbers_.kind = kind_of(value.text); break;
+    case Field::phase: members_.phase = value.text.size() == 1 ? value.text[0] : '?'; break;
+    case Field::category: members_.kind = kind_of(value.text); break;
     case Field::name: name_ = value.text; break;
-    case Field::process: numbers_.process = value.integer(); break;
-    case Field::thread: numbers_.thread = track_of(value); break;
-    case Field::start: numbers_.start = time_of(value); break;
-    case Field::duration: numbers_.duration = time_of(value); break;
-    case Field::correlation: numbers_.correlation = value.integer().value_or(0); break;
-    case Field::device: numbers_.device = value.integer(); break;
-    case Field::stream: numbers_.stream = value.integer(); break;
-    case Field::bytes: numbers_.bytes = value.integer(); break;
-    case Field::device_type: numbers_.device_memory = value.integer().value_or(0) != 0; break;
-    case Field::origin: numbers_.origin = value.text == "phase" ? Kind::phase : Kind::range; break;
+    case Field::process: members_.process = value.integer(); break;
+    case Field::thread: members_.thread = track_of(value); break;
+    case Field::start: members_.start = time_of(value); break;
+    case Field::duration: members_.duration = time_of(value); break;
+    case Field::correlation: members_.correlation = value.integer().value_or(0); break;
+    case Field::device: members_.device = value.integer(); break;
+    case Field::stream: members_.stream = value.integer(); break;
+    case Field::bytes: members_.bytes = value.integer(); break;
+    case Field::device_type: members_.device_memory = value.integer().value_or(0) != 0; break;
+    case Field::origin: members_.origin = value.text == "phase" ? Kind::phase : Kind::range; break;
     default: break;
   }
 }
 
 void RawEvent::open_list(Field field) {
-  separate(list(field));
+  add_separator(list(field));
   list(field) += '[';
 }
 
 void RawEvent::add_to_list(Field field, const Scalar& value) {
-  separate(list(field));
+  add_separator(list(field));
   // A scalar input is itself the text of a number or a list, such as "[1, 1]", or is empty.
   list(field) += value.whole          ? std::to_string(*value.whole)
                  : value.text.empty() ? std::string("null")
@@ -184,29 +184,29 @@ void RawEvent::add_to_list(Field field, const Scalar& value) {
 void RawEvent::close_list(Field field) { list(field) += ']'; }
 
 const char* RawEvent::add_to(Trace& trace) const {
-  const Numbers& n = numbers_;
-  if (n.phase == 'i' && name_ == "[memory]" && n.start && n.bytes) {
-    trace.allocations.push_back({*n.start, n.thread, *n.bytes, n.device_memory});
+  const Members& event = members_;
+  if (event.phase == 'i' && name_ == "[memory]" && event.start && event.bytes) {
+    trace.allocations.push_back({*event.start, event.thread, *event.bytes, event.device_memory});
   }
-  if (n.phase != 'X' || !n.kind) return nullptr;
+  if (event.phase != 'X' || !event.kind) return nullptr;
   // torch gives an operator that was still running when it stopped a negative or wrapped duration.
-  if (!on_device(*n.kind) && (!n.duration || *n.duration < Nanos{})) return nullptr;
-  if (!n.start || !n.duration) return "an event has no usable ts or dur";
+  if (!on_device(*event.kind) && (!event.duration || *event.duration < Nanos{})) return nullptr;
+  if (!event.start || !event.duration) return "an event has no usable ts or dur";
 
-  Span span{.start = *n.start,
-            .duration = std::max(*n.duration, Nanos{}),
-            .track = n.thread,
-            .correlation = n.correlation,
-            .bytes = n.bytes.value_or(-1),
+  Span span{.start = *event.start,
+            .duration = std::max(*event.duration, Nanos{}),
+            .track = event.thread,
+            .correlation = event.correlation,
+            .bytes = event.bytes.value_or(-1),
             .name = trace.names.intern(name_),
-            .kind = n.origin.value_or(*n.kind)};
+            .kind = event.origin.value_or(*event.kind)};
   if (std::abs(span.end().count()) > max_nanoseconds) return "an event ends out of range";
-  if (on_device(*n.kind)) {
-    span.kind = *n.kind;
-    span.device = static_cast<int16_t>(n.device.value_or(n.process.value_or(0)));
-    span.track = n.stream.value_or(n.thread);
+  if (on_device(*event.kind)) {
+    span.kind = *event.kind;
+    span.device = static_cast<int16_t>(event.device.value_or(event.process.value_or(0)));
+    span.track = event.stream.value_or(event.thread);
   } else if (trace.pid == 0) {
-    trace.pid = n.process.value_or(0);
+    trace.pid = event.process.value_or(0);
   }
   if ((span.kind == Kind::annotation || span.kind == Kind::op) && name_.starts_with(step_prefix)) {
     span.kind = Kind::step;

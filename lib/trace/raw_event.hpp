@@ -52,15 +52,16 @@ class RawEvent {
   void add_to_list(Field field, const Scalar& value);
   void close_list(Field field);
 
-  [[nodiscard]] bool has_phase() const { return numbers_.phase != 0; }
+  [[nodiscard]] bool has_phase() const { return members_.phase != 0; }
   /// Adds the event if the model has a place for it. Gives what is wrong with it, or null.
   [[nodiscard]] const char* add_to(Trace& trace) const;
 
  private:
-  struct Numbers {
-    char phase = 0;
+  /// All but the strings, which keep their storage from one event to the next.
+  struct Members {
+    char phase = 0;  ///< Chrome's type of event, such as X for a span.
     std::optional<Kind> kind;
-    std::optional<Kind> origin;
+    std::optional<Kind> origin;  ///< Whether profrun wrote the span as a range or as a phase.
     std::optional<Nanos> start;
     std::optional<Nanos> duration;
     std::optional<int64_t> process;
@@ -74,7 +75,7 @@ class RawEvent {
 
   std::string& list(Field field) { return field == Field::shapes ? shapes_ : scalars_; }
 
-  Numbers numbers_;
+  Members members_;
   std::string name_;
   std::string shapes_;
   std::string scalars_;

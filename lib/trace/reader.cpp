@@ -1,124 +1,135 @@
 #include "trace/reader.hpp"
 
+#include <rapidjson/reader.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
 
-#include <nlohmann/json.hpp>
-
-#include "trace/bare_words.hpp"
+#include "sys/strict_utf8.hpp"
 #include "trace/raw_event.hpp"
 
 namespace profrun::trace {
 namespace {
 
-using Json = nlohmann::json;
+using sys::StrictUtf8;
 
-constexpr unsigned block_size = 1U << 18U;
-constexpr size_t longest_word = 16;
+// Iterative, so that no nesting overflows the stack. Numbers come as text, since a double would
+// lose a time's nanoseconds.
+constexpr unsigned parse_flags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
+                                 rapidjson::kParseValidateEncodingFlag |
+                                 rapidjson::kParseNumbersAsStringsFlag;
 
-struct Malformed : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+[[noreturn]] void fail(const std::string& cause, size_t offset) {
+  throw std::runtime_error(cause + " (at byte " + std::to_string(offset) + ")");
+}
 
-/// The bytes of a file, unpacked if it is gzipped.
-class Source {
+/// A RapidJSON input stream over a file, which is unpacked if it is gzipped.
+class FileStream {
  public:
-  Source(const std::filesystem::path& path, const ReadProgress& progress,
-         std::optional<BareWords> words)
-      : file_(gzopen(path.c_str(), "rbe"), gzclose),
-        progress_(progress),
-        words_(words),
-        block_(block_size + longest_word) {
+  using Ch = char;
+
+  FileStream(const std::filesystem::path& path, const ReadProgress& progress)
+      : file_(gzopen(path.c_str(), "rbe"), gzclose), progress_(progress) {
     if (!file_) throw std::runtime_error(std::strerror(errno));
     std::error_code ignored;
-    size_ = static_cast<double>(std::filesystem::file_size(path, ignored));
+    file_size_ = static_cast<double>(std::filesystem::file_size(path, ignored));
     gzbuffer(file_.get(), 1U << 17U);
+    refill();
+    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+    if (std::string_view(next_, end_).starts_with(byte_order_mark)) next_ += byte_order_mark.size();
   }
 
-  /// What nlohmann's parser needs of an iterator. Only comparison with the end is meaningful.
-  struct Iterator {
-    using iterator_category = std::input_iterator_tag;
-    using value_type = char;
-    using difference_type = std::ptrdiff_t;
-    using pointer = const char*;
-    using reference = const char&;
+  /// NUL at the end of the file.
+  [[nodiscard]] char Peek() const { return *next_; }
+  char Take() {
+    const char taken = *next_;
+    if (end_ - ++next_ < lookahead) refill();
+    return taken;
+  }
+  [[nodiscard]] size_t Tell() const { return delivered_ - static_cast<size_t>(end_ - next_); }
+  // RapidJSON needs these three to compile, and calls them only when it parses in place.
+  static char* PutBegin() { return nullptr; }
+  static void Put(char) {}
+  static size_t PutEnd(char*) { return 0; }
 
-    Source* source = nullptr;
-    reference operator*() const { return *source->next_; }
-    Iterator& operator++() {
-      ++source->next_;
-      return *this;
-    }
-    bool operator==(const Iterator&) const {
-      return source->next_ == source->end_ && !source->refill();
-    }
-  };
+  /// RapidJSON calls this before each token. It knows Inf and NaN, but some versions of
+  /// torch.profiler write inf and nan.
+  friend void SkipWhitespace(FileStream& stream) {
+    rapidjson::SkipWhitespace<FileStream>(stream);
+    char* const word = stream.next_ + (stream.Peek() == '-' ? 1 : 0);
+    if (word[0] == 'i' && word[1] == 'n') word[0] = 'I';
+    if (word[0] == 'n' && word[1] == 'a' && word[2] == 'n') word[0] = word[2] = 'N';
+  }
 
-  [[nodiscard]] size_t offset() const { return delivered_ - static_cast<size_t>(end_ - next_); }
-  [[nodiscard]] bool exhausted() const { return exhausted_; }
-  /// Why reading stopped early, if it did.
-  [[nodiscard]] const std::string& fault() const { return fault_; }
+  [[nodiscard]] bool at_end() const { return next_ == end_; }
+  /// Why the file could not be read to its end, or null.
+  [[nodiscard]] const char* fault() const { return fault_; }
 
  private:
-  bool refill() {
-    if (exhausted_) return false;
-    const int got = gzread(file_.get(), block_.data(), block_size);
-    if (got <= 0) {
-      int code = Z_OK;
-      gzerror(file_.get(), &code);
-      if (code == Z_ERRNO) fault_ = std::strerror(errno);
-      if (code == Z_DATA_ERROR) fault_ = "the gzip data is damaged";
-      exhausted_ = true;
-      return false;
+  static constexpr unsigned block_size = 1U << 18U;
+  static constexpr int lookahead = 4;  ///< The length of -nan.
+
+  void refill() {
+    next_ = std::min(next_, end_);
+    if (is_exhausted_) return;
+    const auto unread = static_cast<size_t>(end_ - next_);
+    next_ = static_cast<char*>(std::memmove(block_.data(), next_, unread));
+    const int got = std::max(gzread(file_.get(), next_ + unread, block_size), 0);
+    end_ = next_ + unread + got;
+    *end_ = '\0';
+    delivered_ += static_cast<size_t>(got);
+    is_exhausted_ = got == 0;
+    int code = Z_OK;
+    gzerror(file_.get(), &code);
+    if (code == Z_ERRNO && fault_ == nullptr) fault_ = std::strerror(errno);
+    if (code == Z_DATA_ERROR) fault_ = "the gzip data is damaged";
+    if (progress_ && got > 0 && file_size_ > 0) {
+      progress_(static_cast<double>(gzoffset(file_.get())) / file_size_);
     }
-    auto size = static_cast<size_t>(got);
-    if (words_) {
-      while (size < block_.size() && BareWords::may_continue_after(block_[size - 1]) &&
-             gzread(file_.get(), &block_[size], 1) == 1)
-        ++size;
-      words_->blank_out({block_.data(), size});
-    }
-    next_ = block_.data();
-    end_ = next_ + size;
-    delivered_ += size;
-    if (progress_ && size_ > 0) progress_(static_cast<double>(gzoffset(file_.get())) / size_);
-    return true;
   }
 
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
   const ReadProgress& progress_;
-  std::optional<BareWords> words_;
-  std::vector<char> block_;
-  const char* next_ = nullptr;
-  const char* end_ = nullptr;
+  std::vector<char> block_ = std::vector<char>(lookahead + block_size + 1);
+  char* next_ = block_.data();
+  char* end_ = next_;
   size_t delivered_ = 0;
-  double size_ = 0;
-  bool exhausted_ = false;
-  std::string fault_;
+  double file_size_ = 0;
+  bool is_exhausted_ = false;
+  const char* fault_ = nullptr;
 };
 
-/// Receives nlohmann's SAX calls, and routes the values that matter into one event at a time.
-class Handler {
+/// NaN and the infinities, which end in a letter, count as null.
+Scalar number(std::string_view text) {
+  if (text.back() > '9') return {};
+  const auto fits = [&](auto& whole) {
+    const auto [stop, error] = std::from_chars(text.begin(), text.end(), whole);
+    return stop == text.end() && error == std::errc();
+  };
+  if (int64_t whole = 0; fits(whole)) return {.whole = whole};
+  if (uint64_t huge = 0; fits(huge)) return {.whole = INT64_MAX};
+  return {.text = text};
+}
+
+/// Receives RapidJSON's SAX calls, and routes the values that matter into one event at a time.
+class Handler : public rapidjson::BaseReaderHandler<StrictUtf8, Handler> {
  public:
-  Handler(Trace& trace, const Source& source) : trace_(trace), source_(source) {}
+  Handler(Trace& trace, const FileStream& stream) : trace_(trace), stream_(stream) {}
 
   bool found_events = false;
 
-  bool null() { return value({}); }
-  bool boolean(bool flag) { return value({.whole = flag ? 1 : 0}); }
-  bool number_integer(int64_t number) { return value({.whole = number}); }
-  bool number_unsigned(uint64_t number) {
-    return value({.whole = static_cast<int64_t>(std::min<uint64_t>(number, INT64_MAX))});
-  }
-  bool number_float(double, const std::string& written) { return value({.text = written}); }
-  bool string(const std::string& text) { return value({.text = text}); }
-  static bool binary(const Json::binary_t&) { return false; }
+  bool Null() { return value({}); }
+  bool Bool(bool flag) { return value({.whole = flag ? 1 : 0}); }
+  bool String(const char* text, unsigned size, bool) { return value({.text = {text, size}}); }
+  bool RawNumber(const char* text, unsigned size, bool) { return value(number({text, size})); }
 
-  bool key(const std::string& name) {
+  bool Key(const char* text, unsigned size, bool) {
+    const std::string_view name(text, size);
     switch (place()) {
       case Place::root: root_key_ = name; break;
       case Place::distributed: is_rank_ = name == "rank"; break;
@@ -129,7 +140,7 @@ class Handler {
     return true;
   }
 
-  bool start_object(size_t) {
+  bool StartObject() {
     Place next = Place::other;
     if (places_.empty()) next = Place::root;
     if (place() == Place::root && root_key_ == "distributedInfo") next = Place::distributed;
@@ -141,7 +152,7 @@ class Handler {
     return enter(next);
   }
 
-  bool start_array(size_t) {
+  bool StartArray() {
     // A bare list of events is the format's older shape.
     if (places_.empty() || (place() == Place::root && root_key_ == "traceEvents")) {
       found_events = found_events || !places_.empty();
@@ -153,41 +164,23 @@ class Handler {
     return enter(Place::inputs);
   }
 
-  bool end_object() {
+  bool EndObject(unsigned) {
     if (place() == Place::event) {
       found_events = found_events || event_.has_phase();
-      if (const char* problem = event_.add_to(trace_)) fail(problem);
+      if (const char* problem = event_.add_to(trace_)) fail(problem, stream_.Tell() + 1);
     }
     places_.pop_back();
     return true;
   }
 
-  bool end_array() {
+  bool EndArray(unsigned) {
     if (place() == Place::inputs) event_.close_list(field_);
     places_.pop_back();
     return true;
   }
 
-  bool parse_error(size_t, const std::string&, const Json::exception& error) {
-    const std::string_view message = error.what();
-    const auto says = [&](const char* text) { return message.find(text) != std::string::npos; };
-    if (!source_.fault().empty()) fail(source_.fault());
-    if (source_.offset() == 0) fail("the file is empty");
-    if (source_.exhausted()) fail("the file is truncated");
-    if (says("UTF-8")) fail("a string is not UTF-8");
-    if (says("control character")) fail("a string holds a raw control character");
-    throw Malformed(with_offset(found_events ? "the JSON is malformed" : "it is not JSON"));
-  }
-
-  [[noreturn]] void fail(const std::string& cause) const {
-    throw std::runtime_error(with_offset(cause));
-  }
-
  private:
-  [[nodiscard]] std::string with_offset(const std::string& cause) const {
-    return cause + " (at byte " + std::to_string(source_.offset()) + ")";
-  }
-
+  /// What the object or list that is being read is to the trace.
   enum class Place { root, distributed, events, event, args, inputs, other };
 
   [[nodiscard]] Place place() const { return places_.empty() ? Place::other : places_.back(); }
@@ -218,7 +211,7 @@ class Handler {
   }
 
   Trace& trace_;
-  const Source& source_;
+  const FileStream& stream_;
   std::vector<Place> places_;
   std::string root_key_;
   bool is_rank_ = false;
@@ -226,29 +219,43 @@ class Handler {
   RawEvent event_;
 };
 
-Trace parse(const std::filesystem::path& path, const ReadProgress& progress,
-            std::optional<BareWords> words) {
-  Source source(path, progress, words);
-  Trace trace;
-  Handler handler(trace, source);
-  Json::sax_parse(Source::Iterator{&source}, Source::Iterator{&source}, &handler);
-  if (!source.fault().empty()) handler.fail(source.fault());
-  if (!handler.found_events) handler.fail("it is JSON, but not a trace: it has no traceEvents");
-  return trace;
+rapidjson::ParseResult parse(FileStream& stream, Handler& handler) try {
+  return rapidjson::GenericReader<StrictUtf8, StrictUtf8>().Parse<parse_flags>(stream, handler);
+} catch (const StrictUtf8::LoneSurrogate&) {
+  constexpr size_t escape_size = 6;
+  return {rapidjson::kParseErrorStringUnicodeSurrogateInvalid, stream.Tell() - escape_size};
+}
+
+[[noreturn]] void explain(rapidjson::ParseResult error, const FileStream& stream, bool is_trace) {
+  if (stream.at_end()) {
+    fail(stream.Tell() == 0 ? "the file is empty" : "the file is truncated", stream.Tell());
+  }
+  const size_t offset = error.Offset() + 1;
+  // RapidJSON's versions differ in their code for a control character, but all stop before it.
+  const bool in_string = error.Code() >= rapidjson::kParseErrorStringEscapeInvalid &&
+                         error.Code() <= rapidjson::kParseErrorStringInvalidEncoding;
+  if (in_string && error.Offset() == stream.Tell()) {
+    fail("a string holds a raw control character", offset);
+  }
+  if (error.Code() == rapidjson::kParseErrorStringInvalidEncoding) {
+    fail("a string is not UTF-8", offset);
+  }
+  fail(is_trace ? "the JSON is malformed" : "it is not JSON", offset);
 }
 
 }  // namespace
 
 Trace read(const std::filesystem::path& path, const ReadProgress& progress) {
-  // Few files have bare words, so the others are spared the search for them.
-  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored)) {
-    try {
-      return parse(path, progress, std::nullopt);
-    } catch (const Malformed&) {
-      return parse(path, progress, BareWords());
-    }
+  FileStream stream(path, progress);
+  Trace trace;
+  Handler handler(trace, stream);
+  const rapidjson::ParseResult result = parse(stream, handler);
+  if (stream.fault() != nullptr) fail(stream.fault(), stream.Tell());
+  if (result.IsError()) explain(result, stream, handler.found_events);
+  if (!handler.found_events) {
+    fail("it is JSON, but not a trace: it has no traceEvents", stream.Tell());
   }
-  return parse(path, progress, BareWords());
+  return trace;
 }
 
 }  // namespace profrun::trace

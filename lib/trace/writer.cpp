@@ -13,20 +13,20 @@ namespace {
 using std::to_string;
 
 /// The text of one event. A window has millions, so this allocates nothing.
-class Text {
+class EventText {
  public:
-  explicit Text(size_t longest_name) : bytes_(longest_name + 512), end_(bytes_.data()) {}
+  explicit EventText(size_t longest_name) : bytes_(longest_name + 512), end_(bytes_.data()) {}
 
-  Text& operator<<(std::string_view text) {
+  EventText& operator<<(std::string_view text) {
     end_ = std::ranges::copy(text, end_).out;
     return *this;
   }
-  Text& operator<<(int64_t number) {
+  EventText& operator<<(int64_t number) {
     end_ = std::to_chars(end_, end_ + 20, number).ptr;
     return *this;
   }
   /// Microseconds with three decimals. A double would lose the nanoseconds.
-  Text& operator<<(Nanos time) {
+  EventText& operator<<(Nanos time) {
     const int64_t size = std::abs(time.count());
     *this << (time.count() < 0 ? "-" : "") << size / 1000 << 1000 + size % 1000;
     end_[-4] = '.';
@@ -40,10 +40,10 @@ class Text {
   char* end_;
 };
 
-/// The correlation ids that have work on a device. CUPTI counts them up, so they are dense.
-class Launched {
+/// The correlation ids that have work on a device, as a bitmap: CUPTI's ids are consecutive.
+class DeviceCorrelations {
  public:
-  explicit Launched(const Trace& trace) {
+  explicit DeviceCorrelations(const Trace& trace) {
     const auto counts = [](const Span& span) {
       return on_device(span.kind) && span.correlation > 0;
     };
@@ -70,8 +70,8 @@ class Launched {
   std::vector<bool> bits_;
 };
 
-/// Perfetto drops a slice that only partly overlaps another on its row, as a step or a phase may a
-/// range. So those two get rows of their own, with ids above any thread's.
+/// Perfetto drops a slice that partly overlaps another on its row, and a step or a phase may partly
+/// overlap a range. So steps and phases get rows of their own, with ids above any thread's.
 constexpr int64_t steps_row = 1 << 30;
 constexpr int64_t phases_row = steps_row + 1;
 
@@ -93,7 +93,7 @@ const char* category(Kind kind) {
   }
 }
 
-void add_arguments(Text& text, const Span& span) {
+void add_arguments(EventText& text, const Span& span) {
   if (span.kind == Kind::range) text << R"("profrun":"range")";
   if (span.kind == Kind::phase) text << R"("profrun":"phase")";
   if (!on_device(span.kind) && !is_call(span.kind)) return;
@@ -138,9 +138,9 @@ void for_each_event(const Trace& trace, Nanos base, const Emit& emit) {
     names.push_back(nlohmann::json(trace.names[id])
                         .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   }
-  const Launched launched(trace);
-  Text text(names.empty() ? 0 : std::ranges::max_element(names, {}, &std::string::size)->size());
-  Text row(0);
+  const DeviceCorrelations launched(trace);
+  EventText text(std::ranges::max_element(names, {}, &std::string::size)->size());
+  EventText row(0);
 
   name_rows(trace, emit);
   for (const Span& span : trace.spans) {

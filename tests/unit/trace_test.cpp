@@ -65,13 +65,19 @@ TEST(TraceReader, ReadsOldSpellingsOddIdsAndLongNames) {
 
 TEST(TraceReader, ReadsPastBareInfinitiesWhereverABlockEnds) {
   const std::string kernel =
-      event("kernel", R"(a\"inf\\)", 0, 2, R"("a":-Infinity,"b":inf,"c":NaN,"d":null)");
-  for (size_t padding = (1U << 18U) - kernel.size(); padding < 1U << 18U; padding += 3) {
+      event("kernel", R"(a\"inf\\)", 0, 2, R"("a":-Infinity,"b":inf,"c":NaN,"d":null,"e":[-nan])");
+  for (size_t padding = (1U << 18U) - kernel.size(); padding < 1U << 18U; ++padding) {
     const Trace trace = read_text("[" + std::string(padding, ' ') + kernel + "]");
     ASSERT_EQ(trace.names[trace.spans.at(0).name], R"(a"inf\)");
   }
   EXPECT_TRUE(failure(R"([{"ph":"X","cat":"kernel","ts":1,"dur":NaN}])")
                   .starts_with("an event has no usable"));
+}
+
+TEST(TraceReader, ReadsPastAByteOrderMarkAndAnyNesting) {
+  const std::string nested = "\"a\":" + std::string(200'000, '[') + std::string(200'000, ']');
+  EXPECT_EQ(read_text("\xEF\xBB\xBF[" + event("cpu_op", "mm", 0, 1, nested) + "]").spans.size(),
+            1U);
 }
 
 TEST(TraceReader, LeavesOutOperatorsThatNeverEnded) {
@@ -87,6 +93,9 @@ TEST(TraceReader, NamesTheCauseAndTheOffset) {
   EXPECT_EQ(failure("step,loss\n"), "it is not JSON (at byte 1)");
   EXPECT_EQ(failure(""), "the file is empty (at byte 0)");
   EXPECT_EQ(failure("{\"traceEvents\":[\"\xFF\"]}"), "a string is not UTF-8 (at byte 18)");
+  EXPECT_EQ(failure("[\"a\tb\"]"), "a string holds a raw control character (at byte 4)");
+  EXPECT_EQ(failure(R"({"traceEvents":["\udc00"]})"), "the JSON is malformed (at byte 18)");
+  EXPECT_EQ(failure("[\"\xF0"), "the file is truncated (at byte 3)");
   EXPECT_TRUE(failure(R"({"a":1})").starts_with("it is JSON, but not a trace"));
 }
 
