@@ -22,7 +22,7 @@ class Framework {
   virtual bool is_profiling() = 0;
   /// Whether a CUDA graph is being recorded, which any synchronization would break.
   virtual bool is_capturing_graph() = 0;
-  /// Whether is_capturing_graph() would know of any such recording. In a native program it cannot.
+  /// Whether is_capturing_graph() sees every graph capture. In a program without torch it does not.
   virtual bool sees_graph_captures() = 0;
   /// The ordinal of the job's CUDA device, if the framework has one.
   virtual std::optional<int> cuda_device() = 0;
@@ -42,19 +42,19 @@ struct CaptureResult {
   std::vector<std::string> notes;
 };
 
-/// A running capture. Creating one starts it; that and the methods throw with the cause.
+/// A running capture. Creating one starts it. Creation and the methods throw with the cause.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// On the stepping thread, before each later step of the window.
+  /// Called on the training thread, before each step of the window but the first.
   virtual void next_step() {}
-  /// Whether it will soon have to drop records. Torch's profiler never does, and grows instead.
+  /// Whether the capture will soon have to drop records. Torch's profiler grows instead.
   [[nodiscard]] virtual bool is_nearly_full() const { return false; }
-  /// On the stepping thread, which it holds up no longer than it must.
+  /// Called on the training thread, so it leaves all that can wait to collect().
   virtual void stop() = 0;
-  /// After stop(), even a failed one, on another thread.
-  virtual void collect(CaptureResult& /*harvest*/) {}
+  /// Adds what was captured to `result`. Called on another thread, after stop(), even a failed one.
+  virtual void collect(CaptureResult& /*result*/) {}
 };
 
 /// The backend cannot start now, but may at a later step.
@@ -62,12 +62,12 @@ struct NotReady : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The cupti backend cannot start, because the process's CUPTI is not ours to use.
+/// The cupti backend cannot start, because another client holds the process's CUPTI.
 struct CuptiTaken : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// `options` names torch.profiler's arguments to turn on, between spaces.
+/// `options` names torch.profiler's arguments to turn on, separated by spaces.
 std::unique_ptr<Backend> start_torch(Framework& framework, const std::string& options,
                                      const std::filesystem::path& trace);
 std::unique_ptr<Backend> start_cuda(Framework& framework, bool record_shapes);

@@ -30,19 +30,19 @@ class ProfilerSwitch {
  public:
   explicit ProfilerSwitch(std::optional<int> device)
       : driver_(Driver::with_context(device)), runtime_(sys::Library::mapped("libcudart")) {
-    // Where a driver is installed, cudart would create a context. Where none is, it can do no
-    // harm, and its error names the cause better than we could.
+    // Without a context, calling cudart would create one. But where no driver is installed the
+    // call can do no harm, and its error names the cause better than we could.
     if (!driver_ && (!runtime_ || sys::Library::load("libcuda.so.1"))) throw NotReady(no_context);
   }
 
   void synchronize(Framework& framework) const {
     if (driver_) synchronize_if_harmless(*driver_, framework);
   }
-  void start() const { flip("cudaProfilerStart", &Driver::start_profiler); }
-  void stop() const { flip("cudaProfilerStop", &Driver::stop_profiler); }
+  void start() const { call("cudaProfilerStart", &Driver::start_profiler); }
+  void stop() const { call("cudaProfilerStop", &Driver::stop_profiler); }
 
  private:
-  void flip(const char* runtime_name, void (Driver::*driver_call)() const) const {
+  void call(const char* runtime_name, void (Driver::*driver_call)() const) const {
     if (driver_) {
       driver_->in_context(
           [&] { runtime_ ? call_runtime(*runtime_, runtime_name) : (*driver_.*driver_call)(); });
@@ -61,29 +61,31 @@ class CudaBackend : public Backend {
     try_to_start();
     nvtx::push_window();
     if (!framework_.has_torch()) return;
-    attempt("operators have no NVTX ranges", [&] {
+    note_failure_of("operators have no NVTX ranges", [&] {
       framework_.start_nvtx(record_shapes);
-      emitting_ = true;
+      is_emitting_nvtx_ = true;
     });
   }
 
   void next_step() override {
-    if (waiting_ && !is_capturing_graph(framework_)) try_to_start();
+    if (should_retry_ && !is_capturing_graph(framework_)) try_to_start();
   }
 
   void stop() override {
     if (profiler_)
-      attempt("the GPU could not be synchronized", [&] { profiler_->synchronize(framework_); });
-    if (emitting_) attempt("emit_nvtx did not stop", [&] { framework_.stop_nvtx(); });
+      note_failure_of("the GPU could not be synchronized",
+                      [&] { profiler_->synchronize(framework_); });
+    if (is_emitting_nvtx_)
+      note_failure_of("emit_nvtx did not stop", [&] { framework_.stop_nvtx(); });
     nvtx::pop_own();
     if (profiler_) profiler_->stop();
   }
 
-  void collect(CaptureResult& harvest) override {
-    if (!profiler_) harvest.notes.push_back("only NVTX marked the window: " + not_started_);
-    harvest.notes.insert(harvest.notes.end(), notes_.begin(), notes_.end());
+  void collect(CaptureResult& result) override {
+    if (!profiler_) result.notes.push_back("only NVTX marked the window: " + start_error_);
+    result.notes.insert(result.notes.end(), notes_.begin(), notes_.end());
     if (!nsight_tool()) {
-      harvest.notes.emplace_back(
+      result.notes.emplace_back(
           "the cuda backend leaves recording to Nsight Systems; run profrun under "
           "nsys profile -c cudaProfilerApi");
     }
@@ -92,7 +94,7 @@ class CudaBackend : public Backend {
  private:
   /// Under Nsight, NVTX ranges are worth having even if the profiler does not start.
   void try_to_start() {
-    waiting_ = false;
+    should_retry_ = false;
     try {
       ProfilerSwitch profiler(framework_.cuda_device());
       profiler.synchronize(framework_);
@@ -100,24 +102,24 @@ class CudaBackend : public Backend {
       profiler_ = std::move(profiler);
     } catch (const std::runtime_error& error) {
       if (!nsight_tool()) throw;
-      waiting_ = dynamic_cast<const NotReady*>(&error) != nullptr;
-      not_started_ = error.what();
+      should_retry_ = dynamic_cast<const NotReady*>(&error) != nullptr;
+      start_error_ = error.what();
     }
   }
 
-  void attempt(const std::string& otherwise, const std::function<void()>& work) {
+  void note_failure_of(const std::string& consequence, const std::function<void()>& work) {
     try {
       work();
     } catch (const std::runtime_error& error) {
-      notes_.push_back(otherwise + ": " + error.what());
+      notes_.push_back(consequence + ": " + error.what());
     }
   }
 
   Framework& framework_;
   std::optional<ProfilerSwitch> profiler_;
-  std::string not_started_;
-  bool waiting_ = false;
-  bool emitting_ = false;
+  std::string start_error_;
+  bool should_retry_ = false;  ///< The profiler may start at a later step.
+  bool is_emitting_nvtx_ = false;
   std::vector<std::string> notes_;
 };
 

@@ -24,30 +24,31 @@ constexpr std::array activity_kinds = {
     CUPTI_ACTIVITY_KIND_RUNTIME,           CUPTI_ACTIVITY_KIND_DRIVER,
     CUPTI_ACTIVITY_KIND_OVERHEAD};
 
-/// Less than the next window waits for this one to let go of CUPTI.
-constexpr std::chrono::seconds patience_for_gpu{8};
+/// How long a closed window waits for its last records. The next window waits longer than this
+/// for CUPTI to be released.
+constexpr std::chrono::seconds gpu_timeout{8};
 std::atomic<bool> is_exiting = false;
 
 uint64_t CUPTIAPI wall_clock() { return static_cast<uint64_t>(sys::wall_now().count()); }
 void CUPTIAPI ignore_callback(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}
 
-/// One moment on CUPTI's clock and on ours.
+/// One moment on CUPTI's clock and on the wall clock.
 struct ClockPair {
-  Nanos theirs;
-  Nanos ours;
+  Nanos cupti;
+  Nanos wall;
 };
 
-/// Moves spans from CUPTI's clock, which another client may have left installed, to ours.
+/// Moves spans from CUPTI's clock, which another client may have replaced, to the wall clock.
 void align(std::vector<trace::Span>& spans, ClockPair first, ClockPair last) {
-  const auto ratio = static_cast<double>((last.ours - first.ours).count()) /
-                     static_cast<double>((last.theirs - first.theirs).count());
+  const auto ratio = static_cast<double>((last.wall - first.wall).count()) /
+                     static_cast<double>((last.cupti - first.cupti).count());
   // A clock that counts nanoseconds is only shifted, which keeps every duration exact.
   const bool rescale = std::isfinite(ratio) && ratio > 0 && std::abs(ratio - 1) > 0.05;
   const auto scaled = [&](Nanos time) {
     return rescale ? Nanos(std::llround(static_cast<double>(time.count()) * ratio)) : time;
   };
   for (trace::Span& span : spans) {
-    span.start = first.ours + scaled(span.start - first.theirs);
+    span.start = first.wall + scaled(span.start - first.cupti);
     span.duration = scaled(span.duration);
   }
 }
@@ -93,7 +94,7 @@ class CuptiBackend : public Backend {
   }
 
   // The flush hands buffers to the calling thread, which is why it is not part of stop().
-  void collect(CaptureResult& harvest) override {
+  void collect(CaptureResult& result) override {
     const bool has_given_up = is_gpu_behind_ && !wait_for_records();
     const CUptiResult flushed = cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     size_t dropped = 0;
@@ -102,26 +103,26 @@ class CuptiBackend : public Backend {
     Batch batch = cupti_buffers::close();
     release();
 
-    if (!on_our_clock_) align(batch.spans, opened_, closed);
+    if (!on_wall_clock_) align(batch.spans, opened_, closed);
     if (launched_without_kernels(batch)) {
-      harvest.notes.emplace_back(
+      result.notes.emplace_back(
           "CUPTI recorded launches but no kernels, so GPU time is missing, not zero; another "
           "profiler may have used CUPTI earlier in this process");
     }
     if (has_given_up && batch.unusable > 0) {
-      harvest.notes.push_back("the GPU had not finished the window's work " +
-                              std::to_string(patience_for_gpu.count()) +
-                              " s after it closed, so the last records are dropped");
+      result.notes.push_back("the GPU had not finished the window's work " +
+                             std::to_string(gpu_timeout.count()) +
+                             " s after it closed, so the last records are dropped");
     }
-    harvest.dropped += static_cast<int64_t>(dropped) + batch.unusable;
-    for (trace::Span& span : batch.spans) span.start -= harvest.trace.base;
-    // The agent's spans are the fewer, so they move.
-    for (trace::Span span : harvest.trace.spans) {
-      span.name = batch.names.intern(harvest.trace.names[span.name]);
+    result.dropped += static_cast<int64_t>(dropped) + batch.unusable;
+    for (trace::Span& span : batch.spans) span.start -= result.trace.base;
+    // The agent has far fewer spans than CUPTI, so its spans are copied into the batch.
+    for (trace::Span span : result.trace.spans) {
+      span.name = batch.names.intern(result.trace.names[span.name]);
       batch.spans.push_back(span);
     }
-    harvest.trace.names = std::move(batch.names);
-    harvest.trace.spans = std::move(batch.spans);
+    result.trace.names = std::move(batch.names);
+    result.trace.spans = std::move(batch.spans);
     cupti_.check(flushed, "cuptiActivityFlushAll");
   }
 
@@ -130,7 +131,7 @@ class CuptiBackend : public Backend {
     if (cupti_.thread_id_type != nullptr) cupti_.thread_id_type(&earlier_thread_ids_);
     cupti_.check(cupti_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
                  "cuptiSetThreadIdType");
-    on_our_clock_ =
+    on_wall_clock_ =
         cupti_.register_clock != nullptr && cupti_.register_clock(wall_clock) == CUPTI_SUCCESS;
     opened_ = read_clocks();
     cupti_buffers::open(cupti_);
@@ -144,10 +145,10 @@ class CuptiBackend : public Backend {
     for (const CUpti_CallbackId id : muted_driver_calls) cupti_.enable_driver_call(id, 0);
   }
 
-  /// Waits for the GPU without calling CUDA, until the exit: a flush that is not forced hands over
-  /// only those buffers whose records are all complete.
+  /// Waits for the GPU by polling CUPTI: a flush that is not forced returns only the buffers whose
+  /// records are all complete. CUDA itself is called only at exit. Gives false on a timeout.
   [[nodiscard]] bool wait_for_records() const {
-    const Nanos deadline = sys::monotonic_now() + patience_for_gpu;
+    const Nanos deadline = sys::monotonic_now() + gpu_timeout;
     bool has_synchronized = false;
     while (cupti_.flush(0) == CUPTI_SUCCESS && cupti_buffers::are_any_lent()) {
       if (is_exiting && !std::exchange(has_synchronized, true) && synchronize_at_exit()) break;
@@ -178,10 +179,10 @@ class CuptiBackend : public Backend {
   }
 
   [[nodiscard]] ClockPair read_clocks() const {
-    uint64_t theirs = 0;
-    const bool read = cupti_.timestamp(&theirs) == CUPTI_SUCCESS;
-    const Nanos ours = sys::wall_now();
-    return {read ? Nanos(theirs) : ours, ours};
+    uint64_t timestamp = 0;
+    const bool read = cupti_.timestamp(&timestamp) == CUPTI_SUCCESS;
+    const Nanos wall = sys::wall_now();
+    return {read ? Nanos(timestamp) : wall, wall};
   }
 
   Driver driver_;
@@ -190,8 +191,8 @@ class CuptiBackend : public Backend {
   CUpti_SubscriberHandle subscriber_ = nullptr;
   CUpti_ActivityThreadIdType earlier_thread_ids_ = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
   std::vector<CUpti_ActivityKind> enabled_;
-  bool on_our_clock_ = false;
-  bool is_gpu_behind_ = false;  ///< It may still be running work of the closed window.
+  bool on_wall_clock_ = false;
+  bool is_gpu_behind_ = false;  ///< The GPU may still be running work of the closed window.
   ClockPair opened_{};
 };
 

@@ -12,10 +12,10 @@ constexpr size_t buffer_bytes = size_t{4} << 20U;
 constexpr int max_buffers_lent = 32;
 /// 112 MiB of spans.
 constexpr size_t max_spans = size_t{1} << 21U;
-/// Earlier versions can crash when they are refused a buffer.
+/// Earlier versions of CUPTI can crash when they are refused a buffer.
 constexpr uint32_t first_version_that_takes_refusal = 27;
 
-struct Store {
+struct State {
   std::atomic<const Cupti*> cupti = nullptr;
   std::atomic<int> lent = 0;
   std::atomic<int64_t> lost = 0;
@@ -24,14 +24,14 @@ struct Store {
 };
 
 /// Never destroyed: CUPTI's threads may call back while the process exits.
-Store& store() {
-  static auto* const instance = new Store;
+State& state() {
+  static auto* const instance = new State;
   return *instance;
 }
 
 void keep(const Batch& batch) {
-  const std::lock_guard lock(store().mutex);
-  std::optional<Batch>& kept = store().kept;
+  const std::lock_guard lock(state().mutex);
+  std::optional<Batch>& kept = state().kept;
   if (!kept) return;
   const size_t count = std::min(batch.spans.size(), max_spans - kept->spans.size());
   kept->unusable += batch.unusable + static_cast<int64_t>(batch.spans.size() - count);
@@ -46,51 +46,51 @@ void keep(const Batch& batch) {
 
 void CUPTIAPI lend(uint8_t** buffer, size_t* size, size_t* max_records) {
   // CUPTI counts what it drops for want of a buffer.
-  const bool refuse = store().lent >= max_buffers_lent &&
-                      store().cupti.load()->version >= first_version_that_takes_refusal;
+  const bool refuse = state().lent >= max_buffers_lent &&
+                      state().cupti.load()->version >= first_version_that_takes_refusal;
   *buffer = refuse ? nullptr : static_cast<uint8_t*>(std::calloc(buffer_bytes, 1));
   *size = *buffer != nullptr ? buffer_bytes : 0;
   *max_records = 0;
-  if (*buffer != nullptr) ++store().lent;
+  if (*buffer != nullptr) ++state().lent;
 }
 
 void CUPTIAPI take_back(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t filled) {
   if (buffer == nullptr) return;
   try {
-    keep(decode(*store().cupti, {buffer, filled}));
+    keep(decode(*state().cupti, {buffer, filled}));
   } catch (const std::exception&) {
-    ++store().lost;
+    ++state().lost;
   }
   std::free(buffer);
-  --store().lent;
+  --state().lent;
 }
 
 }  // namespace
 
 void open(const Cupti& cupti) {
-  store().cupti = &cupti;
+  state().cupti = &cupti;
   {
-    const std::lock_guard lock(store().mutex);
+    const std::lock_guard lock(state().mutex);
     // Address space only, until it is used; growing would double the peak. The agent's own spans
     // are added later.
-    store().kept.emplace().spans.reserve(2 * max_spans);
+    state().kept.emplace().spans.reserve(2 * max_spans);
   }
   cupti.check(cupti.register_buffers(lend, take_back), "cuptiActivityRegisterCallbacks");
 }
 
-bool are_any_lent() { return store().lent > 0; }
+bool are_any_lent() { return state().lent > 0; }
 
 bool is_nearly_full() {
-  const std::lock_guard lock(store().mutex);
-  const std::optional<Batch>& kept = store().kept;
-  // More are still in CUPTI's buffers.
+  const std::lock_guard lock(state().mutex);
+  const std::optional<Batch>& kept = state().kept;
+  // Three quarters, since more records are still in CUPTI's buffers.
   return kept && kept->spans.size() >= max_spans / 4 * 3;
 }
 
 Batch close() {
-  const std::lock_guard lock(store().mutex);
-  Batch all = std::exchange(store().kept, std::nullopt).value_or(Batch{});
-  all.unusable += store().lost.exchange(0);
+  const std::lock_guard lock(state().mutex);
+  Batch all = std::exchange(state().kept, std::nullopt).value_or(Batch{});
+  all.unusable += state().lost.exchange(0);
   return all;
 }
 

@@ -13,7 +13,7 @@ bool are_any_lent();
 
 bool is_nearly_full();
 
-/// All records since open(); `unusable` includes those over the cap. Later ones are discarded.
+/// All records since open(); `unusable` includes those over the cap. Later records are discarded.
 Batch close();
 
 }  // namespace profrun::capture::cupti_buffers

@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The CUDA majors whose CUPTI suits this process, best first. An older one runs on a newer driver.
+/// The CUDA majors whose CUPTI suits this process, best first. An old CUPTI runs on a new driver.
 std::vector<int> suitable_majors(const std::optional<sys::Library>& runtime, int driver_major) {
   int version = 0;
   if (int (*get)(int*) = nullptr; runtime && runtime->find("cudaRuntimeGetVersion", get)) {

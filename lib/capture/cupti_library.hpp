@@ -2,9 +2,6 @@
 
 #include <cupti.h>
 
-#include <string>
-#include <vector>
-
 #include "sys/library.hpp"
 
 namespace profrun::capture {
@@ -31,7 +28,7 @@ struct Cupti {
   decltype(&cuptiActivityFlushAll) flush = nullptr;
   decltype(&cuptiActivityGetNextRecord) next_record = nullptr;
   decltype(&cuptiActivityGetNumDroppedRecords) dropped_records = nullptr;
-  // These may be null.
+  // Older versions of CUPTI lack these, which are then null.
   decltype(&cuptiGetThreadIdType) thread_id_type = nullptr;
   decltype(&cuptiActivityRegisterTimestampCallback) register_clock = nullptr;
   CUptiResult (*enable_runtime_call)(CUpti_CallbackId, uint8_t) = nullptr;

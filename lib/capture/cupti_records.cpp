@@ -119,7 +119,7 @@ class Decoder {
 
   void add_call(const CUpti_ActivityAPI& call) {
     const bool runtime = call.kind == CUPTI_ACTIVITY_KIND_RUNTIME;
-    // Before CUDA 12.5, CUPTI cannot mute them itself.
+    // Before CUDA 12.5, CUPTI cannot mute these calls itself.
     if (std::ranges::count(runtime ? muted_runtime_calls : muted_driver_calls, +call.cbid) > 0)
       return;
     add_span(call, {.track = call.threadId,
@@ -149,7 +149,8 @@ class Decoder {
   }
 
   const Cupti& cupti_;
-  /// CUPTI shares one string between the records of a kernel, for no stated time: so, per buffer.
+  /// By address: a kernel's records share one string. CUPTI does not say how long that string
+  /// lives, so this cache lasts for one buffer.
   std::unordered_map<const char*, NameId> kernel_names_;
   std::unordered_map<uint64_t, NameId> call_names_;
 };

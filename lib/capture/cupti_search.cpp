@@ -8,7 +8,7 @@ namespace fs = std::filesystem;
 
 std::vector<fs::path> cupti_candidates(int major, const std::optional<fs::path>& cudart) {
   std::vector<fs::path> paths;
-  // NVIDIA's wheels: nvidia/cu13/lib holds both; with CUDA 12, each has a folder of its own.
+  // In NVIDIA's wheels, CUDA 13 has cudart and CUPTI in one folder, and CUDA 12 in two.
   if (cudart) paths = {cudart->parent_path(), cudart->parent_path() / "../../cuda_cupti/lib"};
   if (const auto prefix = sys::environment("CONDA_PREFIX"))
     paths.push_back(fs::path(*prefix) / "lib");

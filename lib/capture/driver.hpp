@@ -19,7 +19,7 @@ inline constexpr const char* no_context = "the process has no CUDA context";
 /// that behind a program's back takes memory on the wrong GPU, and can deadlock NCCL.
 class Driver {
  public:
-  /// Only if the process has a context. Given the job's device, it calls CUDA on no other.
+  /// None unless the process has a context. Given the job's device, no other device is used.
   static std::optional<Driver> with_context(std::optional<int> device = std::nullopt);
 
   /// Waits for all work on the job's device, or else in every active context. Gives whether that
@@ -32,8 +32,8 @@ class Driver {
   void in_context(const std::function<void()>& work) const;
   void start_profiler() const;
   void stop_profiler() const;
-  /// By default of this thread's device, or else of the first active one. As "8-4-4-4-12"
-  /// hexadecimal digits.
+  /// The UUID, as 8-4-4-4-12 hexadecimal digits. Without an ordinal, the device is this thread's,
+  /// or else the first active one.
   [[nodiscard]] std::string device_uuid(std::optional<int> ordinal) const;
   /// 13 for CUDA 13.x.
   [[nodiscard]] int major_version() const;

@@ -6,23 +6,23 @@
 
 namespace profrun::capture {
 
-/// What NVML says of a whole device, other processes included. Not every device reports each.
+/// What NVML says of a whole device, other processes included. Any member may be unavailable.
 struct DeviceReading {
   std::optional<int64_t> memory_used;
   std::optional<int64_t> memory_total;
   std::optional<int64_t> milliwatts;
   std::optional<int64_t> clock_events;  ///< NVML's mask of the reasons for lowered clocks.
-  std::optional<int64_t> megahertz;     ///< Of the multiprocessors.
+  std::optional<int64_t> megahertz;     ///< The multiprocessors' clock.
   std::optional<int64_t> max_megahertz;
   std::optional<int64_t> limit_milliwatts;
   std::optional<int64_t> default_limit_milliwatts;
 };
 
 /// The UUID of a CUDA device, by default this thread's, if the process has a context. NVML numbers
-/// devices differently from CUDA, so this is how they agree.
+/// devices differently from CUDA, so only the UUID identifies a device to both.
 std::optional<std::string> device_uuid(std::optional<int> ordinal);
 
-/// May take milliseconds. Throws std::runtime_error if NVML or the device is not to be had.
+/// May take milliseconds. Throws std::runtime_error if NVML or the device is unavailable.
 DeviceReading read_device(const std::string& uuid);
 
 }  // namespace profrun::capture

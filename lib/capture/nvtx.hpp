@@ -5,11 +5,11 @@
 /// NVTX ranges. They cost next to nothing, and do nothing, unless a tool such as nsys listens.
 namespace profrun::capture::nvtx {
 
-/// In the default domain, where tools look for a program's own ranges.
+/// Ranges in the default domain, where tools look for a program's own ranges.
 void push(const char* name);
 void pop();
 
-/// In the domain "profrun", whose stack the program's own ranges cannot disturb.
+/// Ranges in the domain "profrun", whose stack the program's own ranges cannot disturb.
 void push_window();
 void push_step(int64_t step);
 void pop_own();

@@ -1,4 +1,4 @@
-// Declares the few driver functions that it needs, so that it also builds without the toolkit.
+// This file uses no CUDA header, so that it also builds without the toolkit.
 
 #include "capture/probe.hpp"
 

@@ -9,8 +9,8 @@ namespace profrun::capture {
 namespace {
 
 /// Once Kineto has started, its exit handlers wait for a thread that a forked child does not have.
-/// Handlers run last first, so this one ends such a child after Python is done, and before those.
-void keep_kineto_from_forked_exits() {
+/// Handlers run in reverse order, so ours ends such a child before Kineto's can run.
+void skip_kineto_exit_in_forked_children() {
   static pid_t started_in = 0;
   if (started_in != 0) return;
   started_in = ::getpid();
@@ -30,7 +30,7 @@ class TorchBackend : public Backend {
     if (!framework_.has_torch()) throw NotReady("the process has not imported torch");
     if (framework_.is_profiling()) throw NotReady("the program is running its own profiler");
     framework_.start_torch(options);
-    keep_kineto_from_forked_exits();
+    skip_kineto_exit_in_forked_children();
   }
 
   void stop() override { framework_.stop_torch(trace_); }

@@ -16,7 +16,8 @@ constexpr int device_to_host = 2;
 }  // namespace
 
 TorchRuntime::TorchRuntime() {
-  // A search in this library goes on in those that it links, and so never finds another's copy.
+  // A symbol search in libc10 continues in the libraries that it links, so it finds torch's own
+  // runtime, and never another package's copy.
   std::string prefix = "cuda";
   auto torch = sys::Library::mapped("libc10_cuda");
   if (!torch) {

@@ -5,7 +5,7 @@
 
 namespace profrun::capture {
 
-/// The CUDA runtime that PyTorch itself calls, or its twin in a build for ROCm. Calling it directly
+/// The CUDA runtime that PyTorch itself calls, or HIP's in a build for ROCm. Calling it directly
 /// spares the many calls that torch's wrappers add. It needs no header of the Toolkit.
 ///
 /// All but current_device() may create a context on the thread's device. A failure is thrown as
@@ -15,7 +15,7 @@ class TorchRuntime {
   using Stream = void*;
   using Event = void*;
 
-  /// Throws if torch has not loaded one as a shared library.
+  /// Throws if torch has not loaded its runtime as a shared library.
   TorchRuntime();
 
   [[nodiscard]] int current_device() const;

@@ -7,12 +7,12 @@
 namespace profrun::capture {
 namespace {
 
-constexpr const char* lacking = "this profrun was built without the CUDA Toolkit";
+constexpr const char* no_toolkit = "this profrun was built without the CUDA Toolkit";
 
 }  // namespace
 
-std::unique_ptr<Backend> start_cuda(Framework&, bool) { throw std::runtime_error(lacking); }
-std::unique_ptr<Backend> start_cupti(Framework&) { throw std::runtime_error(lacking); }
+std::unique_ptr<Backend> start_cuda(Framework&, bool) { throw std::runtime_error(no_toolkit); }
+std::unique_ptr<Backend> start_cupti(Framework&) { throw std::runtime_error(no_toolkit); }
 void notice_exit() {}
 std::optional<std::string> device_uuid(std::optional<int>) { return std::nullopt; }
 bool has_cuda_backends() { return false; }

@@ -62,7 +62,8 @@ int64_t ControlPage::next_step() const {
 }
 
 Order ControlPage::publish(const std::function<Order(int64_t)>& make, const RankSet& selected) {
-  // A rank that begins a step meanwhile is either found by the search, or raises the word itself.
+  // Recompute the word's step. A rank that begins a step meanwhile is either seen by next_step(),
+  // or raises the word itself.
   word_.fetch_and(~step_mask);
   raise_next_step(next_step());
   for (uint64_t word = word_.load();;) {

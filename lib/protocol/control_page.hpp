@@ -11,14 +11,15 @@
 
 namespace profrun::protocol {
 
-/// A window on demand, in absolute steps. Without a start, it ends what is open or pending.
+/// The launcher's order for a window on demand, in absolute steps. An order without a start ends
+/// the window that is open or pending.
 struct Order {
   std::optional<int64_t> start;
   std::optional<int64_t> end;
   RankSet ranks;
 };
 
-/// A rank, and the process that is this rank now. The pid is 0 for one without an agent.
+/// A rank, and the process that holds it now. The pid is 0 for a rank without an agent.
 struct RankProcess {
   int rank = 0;
   int32_t pid = 0;
@@ -30,8 +31,8 @@ struct RankProcess {
 /// An order is published only if that step has not moved since the order was made. So no rank can
 /// begin the order's first step without seeing it, and none ever waits.
 ///
-/// Ranks only raise that step. When a job restarts they go back, each at its own moment, so each
-/// also keeps its own step here, and the furthest is found anew for every order.
+/// Ranks can only raise the word's step, but after a restart their steps go back. So each rank also
+/// keeps its own step here, and the launcher recomputes the furthest for every order.
 class ControlPage {
  public:
   static constexpr size_t max_rank_text = 1000;
@@ -40,14 +41,14 @@ class ControlPage {
   /// `selected` are the ranks of --ranks, as given to publish().
   std::vector<Order> begin_step(int64_t step, uint16_t& seen, RankProcess process = {},
                                 const RankSet& selected = {});
-  /// The first half of that alone. Gives the number of orders so far.
+  /// Says that a rank begins `step`, without reading the orders. Gives the number of orders so far.
   uint16_t move_to(int64_t step, RankProcess process);
   /// The process's steps no longer count for next_step().
   void leave(int32_t pid);
 
   /// Says that none of the first `orders` has a window still to open on this rank.
   void set_served(int rank, uint16_t orders);
-  /// Where a process that takes the rank over starts to read the orders.
+  /// The first order that a new process of this rank must read.
   [[nodiscard]] uint16_t served(int rank) const;
 
   /// The step after the furthest that a rank is in now.
@@ -56,7 +57,8 @@ class ControlPage {
   /// An order for the `selected` ranks does not list them, so there may be any number.
   Order publish(const std::function<Order(int64_t next_step)>& make, const RankSet& selected = {});
 
-  /// Counts how often the scratch directory was emptied, so that agents put their files back.
+  /// Counts how often the launcher has restored the scratch directory after something emptied it.
+  /// An agent that sees the count change puts its own files back.
   void count_repair() { ++repairs_; }
   [[nodiscard]] uint32_t repairs() const { return repairs_.load(std::memory_order_relaxed); }
 
@@ -64,7 +66,7 @@ class ControlPage {
   struct Slot {
     int64_t start;  ///< -1 for none.
     int64_t end;
-    std::array<char, max_rank_text + 1> ranks;  ///< Empty for the selected ones.
+    std::array<char, max_rank_text + 1> ranks;  ///< Empty for the ranks of --ranks.
   };
   struct RankState {
     std::atomic<int64_t> next_step;

@@ -41,7 +41,7 @@ void add_timers(LineBuilder& line, const std::vector<Timer>& timers) {
   }
 }
 
-/// The second half of `items`, which keeps the first.
+/// Removes the second half of `items`, and gives it.
 template <typename Item>
 std::vector<Item> split_off(std::vector<Item>& items) {
   std::vector<Item> rest(items.begin() + static_cast<ptrdiff_t>(items.size() / 2), items.end());
@@ -53,7 +53,7 @@ struct Encoder {
   int rank;
   const Write& write;
 
-  /// For events whose strings are cut so that they always fit.
+  /// For events that always fit a line, because their strings are cut.
   void send(LineBuilder& line) const {
     const auto text = line.finish();
     if (!text) throw std::length_error("an event is too long for the pipe");
@@ -87,6 +87,7 @@ struct Encoder {
     add_timers(line, step.timers);
     line.punctuation('}');
     if (const auto text = line.finish()) return write(*text);
+    // Too long: the metrics and timers go ahead of the step.
     Step bare = step;
     (*this)(Part{std::exchange(bare.metrics, {}), std::exchange(bare.timers, {})});
     (*this)(bare);
@@ -99,7 +100,7 @@ struct Encoder {
     add_metrics(line, part.metrics);
     add_timers(line, part.timers);
     if (const auto text = line.finish()) return write(*text);
-    // One item always fits, so halving ends.
+    // Too long: send it as two parts. A single item always fits, so the recursion ends.
     Part first = part;
     Part second{.stage = part.stage};
     if (!first.metrics.empty() && !first.timers.empty()) {

@@ -34,10 +34,10 @@ enum class TimerKind {
   own,     ///< The program's timer or range.
   quiet,   ///< A framework's fine-grained range: in reports, but not in the timers block.
   phase,   ///< An automatic phase.
-  device,  ///< A phase on the GPU, of an earlier step. Agents send a DeviceTime instead.
+  device,  ///< A GPU phase of an earlier step. Only older agents send it; see DeviceTime.
 };
 
-/// The objects in which the agent sends each kind.
+/// The name of the JSON object in which the agent sends each kind of timer.
 inline constexpr std::array<std::pair<std::string_view, TimerKind>, 4> timer_groups = {{
     {"phases", TimerKind::phase},
     {"ranges", TimerKind::own},
@@ -53,10 +53,10 @@ struct Timer {
   bool operator==(const Timer&) const = default;
 };
 
-/// How the host treated the training thread, outside its waits for other ranks.
+/// How the training thread was scheduled, outside its waits for other ranks.
 struct Cpu {
   std::chrono::nanoseconds running{};
-  std::chrono::nanoseconds queued{};  ///< Ready, and without a CPU.
+  std::chrono::nanoseconds queued{};  ///< Runnable, and waiting for a CPU.
   std::chrono::nanoseconds probe{};   ///< What a fixed piece of work took.
   bool operator==(const Cpu&) const = default;
 };
@@ -67,12 +67,12 @@ struct AgentFields {
   int64_t late = 0;        ///< Metrics still on the device, to follow as Late events.
   int64_t dropped = 0;     ///< Events that the agent could not deliver since it last said so.
   std::optional<int64_t> samples;  ///< The size of the global batch.
-  Seconds evaluation{};            ///< Spent on evaluation since the previous step.
+  Seconds evaluation{};            ///< Time spent evaluating since the previous step.
   std::optional<Cpu> cpu;
   int64_t lap = 0;  ///< How many fit() calls the process had run before this one.
   /// Names the step in its Late and DeviceTime events. No other step of the process has it.
   std::optional<int64_t> ticket;
-  bool on_device = false;  ///< Its duration is the host's, and a DeviceTime is to follow.
+  bool on_device = false;  ///< The step's duration is the host's; a DeviceTime is to follow.
   bool operator==(const AgentFields&) const = default;
 };
 
@@ -94,7 +94,7 @@ struct Part {
   std::vector<Metric> metrics;
   std::vector<Timer> timers;
   int64_t dropped = 0;
-  std::optional<Stage> stage;  ///< If set, they came after that stage's last step, and join none.
+  std::optional<Stage> stage;  ///< If set, the values came after that stage's last step.
   bool operator==(const Part&) const = default;
 };
 
@@ -110,9 +110,9 @@ struct Late {
 /// A step that has already been sent, as the GPU's own events timed it.
 struct DeviceTime {
   int64_t ticket = 0;
-  std::optional<Seconds> duration;  ///< None if it could not be timed.
-  Seconds evaluation{};             ///< Since the previous step.
-  Seconds host_bound{};  ///< The part of the step in which the host had no lead on the GPU.
+  std::optional<Seconds> duration;  ///< None if the step could not be timed.
+  Seconds evaluation{};             ///< Time spent evaluating since the previous step.
+  Seconds host_bound{};  ///< The part of the step in which the GPU had caught up with the host.
   Seconds ago{};         ///< How long before this event the GPU finished the step.
   /// Some waits for other ranks were not timed, and lie in the other phases.
   bool has_untimed_waits = false;
@@ -120,6 +120,7 @@ struct DeviceTime {
   bool operator==(const DeviceTime&) const = default;
 };
 
+/// The program asks to open or close a window.
 struct Profile {
   bool start = true;
   bool operator==(const Profile&) const = default;
@@ -131,10 +132,10 @@ struct Hello {
   std::optional<int64_t> local_ranks;  ///< How many ranks it expects on this node.
   std::optional<int64_t> world_size;
   int64_t restarts = 0;  ///< How often torchrun has started its workers again.
-  /// When its agent came to life, in microseconds since the Unix epoch.
+  /// When the process's agent started, in microseconds since the Unix epoch.
   std::optional<int64_t> since;
-  int64_t pid_namespace = 0;  ///< In which `pid` holds. Zero stands for the launcher's.
-  /// It trains apart from the other ranks, and got its number because its own was taken.
+  int64_t pid_namespace = 0;  ///< The PID namespace of `pid`. Zero stands for the launcher's.
+  /// The process trains apart from the others, and took this rank because its own was in use.
   bool is_separate = false;
   bool operator==(const Hello&) const = default;
 };
@@ -144,7 +145,7 @@ struct WindowUpdate {
   WindowState state = WindowState::open;
   std::string id;
   Backend backend = Backend::host;
-  std::string reason;  ///< Why this backend.
+  std::string reason;  ///< Why this backend was chosen.
   int64_t start = 0;
   std::optional<int64_t> end;  ///< While open, the planned end; then the real one.
   bool partial = false;        ///< Closed before its planned end.
@@ -168,7 +169,7 @@ struct Device {
   std::optional<int64_t> memory_total;
   std::optional<int64_t> milliwatts;
   std::optional<int64_t> clock_events;
-  std::optional<int64_t> megahertz;  ///< Of the multiprocessors.
+  std::optional<int64_t> megahertz;  ///< The multiprocessors' clock.
   std::optional<int64_t> max_megahertz;
   std::string problem;
   std::optional<int64_t> limit_milliwatts;  ///< The power limit in force.
@@ -176,19 +177,19 @@ struct Device {
   bool operator==(const Device&) const = default;
 };
 
-/// A process is about to end: in good order, or with an exception. It need not be a rank.
+/// A process is about to end, normally or with an exception. It need not be a rank.
 struct Exit {
   int64_t pid = 0;
   int64_t at = 0;  ///< Microseconds since the Unix epoch.
   std::string error;
   std::string traceback;
   int64_t pid_namespace = 0;
-  /// Only if a launcher has started it as one of so many ranks on this node.
+  /// The number of ranks on this node, if a launcher started the process as one of them.
   std::optional<int64_t> local_ranks;
   bool operator==(const Exit&) const = default;
 };
 
-/// The agent has begun or ceased to hold its rank up, at a window's edge.
+/// The agent has begun or ceased to hold up its rank, while it opens or closes a window.
 struct Stall {
   bool on = false;
   int64_t at = 0;  ///< Microseconds since the Unix epoch.
@@ -201,8 +202,8 @@ using Payload = std::variant<Step, Part, Late, DeviceTime, Profile, Hello, Windo
 struct Event {
   std::optional<int> rank;
   Payload payload;
-  std::vector<std::string>
-      left_out{};  ///< The names of metrics and timers that had no usable value.
+  /// The names of metrics and timers that had no usable value.
+  std::vector<std::string> left_out{};
   bool operator==(const Event&) const = default;
 };
 

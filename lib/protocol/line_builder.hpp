@@ -20,7 +20,7 @@ class LineBuilder {
     whole(rank);
   }
 
-  /// One of the protocol's own, which needs no escapes.
+  /// A key of the protocol, which needs no escapes.
   LineBuilder& key(std::string_view name) {
     separate();
     put("\"");
@@ -35,7 +35,7 @@ class LineBuilder {
     return *this;
   }
 
-  /// Cut short if it would take over `limit` bytes.
+  /// The string is cut short if it would take over `limit` bytes.
   void string(std::string_view value, size_t limit = max_string_bytes);
   void number(double value);
   void seconds(Seconds time);
@@ -52,7 +52,7 @@ class LineBuilder {
     if (value) key(name).put("true");
   }
 
-  /// Ends the line. None if it is too long to be written in one piece.
+  /// Ends the line. None if it is too long for one atomic write to the pipe.
   std::optional<std::string_view> finish() {
     put("}\n");
     return fits_ ? std::optional(std::string_view(text_.data(), size_)) : std::nullopt;

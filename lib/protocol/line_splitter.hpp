@@ -9,7 +9,7 @@ namespace profrun::protocol {
 /// Cuts a stream that arrives in arbitrary pieces into lines, in bounded memory.
 class LineSplitter {
  public:
-  /// A line over the protocol's limit is handed over once, as its beginning and with `too_long`.
+  /// For a line over the protocol's limit, the handler gets only the beginning, with `too_long`.
   using Handler = std::function<void(std::string_view line, bool too_long)>;
 
   void feed(std::string_view bytes, const Handler& handle);

@@ -31,7 +31,7 @@ class RankSet {
   void normalize();
 
   bool all_ = false;
-  std::vector<std::pair<int, int>> runs_;  ///< Inclusive, sorted and apart.
+  std::vector<std::pair<int, int>> runs_;  ///< First and last ranks; sorted and disjoint.
 };
 
 /// The global rank that a launcher gave this process through the environment.

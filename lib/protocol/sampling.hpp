@@ -5,8 +5,8 @@
 
 namespace profrun::protocol {
 
-/// Whether a step is in a sample of one in 2^`halvings`. Agents and the launcher choose alike, each
-/// smaller sample lies within the larger ones, and no period in a job can line up with the choice.
+/// Whether a step is in a sample of one in 2^`halvings`. The choice is by hash, so every process
+/// picks the same steps, a smaller sample is a subset of a larger, and no period biases it.
 constexpr bool is_sampled(uint64_t key, unsigned halvings) {
   // SplitMix64.
   key += 0x9E3779B97F4A7C15U;

@@ -10,8 +10,8 @@ using Json = nlohmann::json;
 struct Flag {
   const char* option;
   bool Settings::* value;
-  bool torch;  ///< Whether that backend serves it.
-  bool cuda;
+  bool with_torch;  ///< Whether the torch backend supports the option.
+  bool with_cuda;
 };
 
 constexpr std::array<Flag, 5> flags = {{
@@ -59,12 +59,12 @@ Settings settings_from_json_text(std::string_view text) {
 std::vector<std::string> unserved_options(const Settings& settings, Backend backend) {
   std::vector<std::string> warnings;
   for (const Flag& flag : flags) {
-    const bool served =
-        (backend == Backend::torch && flag.torch) || (backend == Backend::cuda && flag.cuda);
-    if (!(settings.*flag.value) || served) continue;
+    const bool is_supported = (backend == Backend::torch && flag.with_torch) ||
+                              (backend == Backend::cuda && flag.with_cuda);
+    if (!(settings.*flag.value) || is_supported) continue;
     warnings.push_back("--" + std::string(flag.option) + " has no effect with the " +
                        std::string(name_of(backend)) + " backend; it needs --backend " +
-                       (flag.torch ? "torch" : "cuda"));
+                       (flag.with_torch ? "torch" : "cuda"));
   }
   return warnings;
 }

@@ -13,7 +13,7 @@ namespace profrun::protocol {
 
 /// What to capture. The launcher writes it beside the pipe for the agents, and into the journal.
 struct Settings {
-  std::optional<int64_t> start;  ///< Of the scheduled window, if there is one.
+  std::optional<int64_t> start;  ///< The first step of the scheduled window, if there is one.
   std::optional<int64_t> end;    ///< Exclusive.
   RankSet ranks = RankSet::of({0});
   Backend backend = Backend::automatic;
@@ -31,7 +31,7 @@ std::string to_json_text(const Settings& settings);
 /// Members that are absent keep their defaults, and unknown ones are ignored.
 Settings settings_from_json_text(std::string_view text);
 
-/// A warning for each option that was given, and that `backend` cannot serve.
+/// A warning for each option that was given, and that `backend` does not support.
 std::vector<std::string> unserved_options(const Settings& settings, Backend backend);
 
 }  // namespace profrun::protocol

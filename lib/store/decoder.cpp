@@ -11,9 +11,10 @@ void Decoder::add(const Record& record) {
   stream.end = end;
   stream.time = record.time;
   if (record.source == launcher_source) return add_entries(bytes);
-  stream.lines.feed(
-      bytes, [&](std::string_view line, bool too_long) { handle(record.source, line, too_long); });
-  hand_over(record.source, record.time);
+  stream.lines.feed(bytes, [&](std::string_view line, bool too_long) {
+    parse_line(record.source, line, too_long);
+  });
+  deliver_events(record.source, record.time);
 }
 
 void Decoder::add_entries(std::string_view bytes) {
@@ -23,12 +24,12 @@ void Decoder::add_entries(std::string_view bytes) {
     const auto entry = partial_entry_.empty() ? std::nullopt : entry_from_line(partial_entry_);
     partial_entry_.clear();
     if (!entry) continue;
-    // Only now is it certain that a line without a newline will get none.
+    // The run has ended, so a last line without a newline will get none: parse it as it is.
     if (std::holds_alternative<Ending>(*entry)) {
       for (auto& each : streams_) {
         each.second.lines.finish(
-            [&](std::string_view line, bool too_long) { handle(each.first, line, too_long); });
-        hand_over(each.first, each.second.time);
+            [&](std::string_view line, bool too_long) { parse_line(each.first, line, too_long); });
+        deliver_events(each.first, each.second.time);
       }
     }
     handler_.on_entry(*entry);
@@ -36,7 +37,7 @@ void Decoder::add_entries(std::string_view bytes) {
   partial_entry_ += bytes;
 }
 
-void Decoder::hand_over(SourceId source, Time time) {
+void Decoder::deliver_events(SourceId source, Time time) {
   const auto is_untimed = [](const protocol::Event& event) {
     const auto* step = std::get_if<protocol::Step>(&event.payload);
     return step != nullptr && !step->duration && !step->agent;
@@ -52,7 +53,7 @@ void Decoder::hand_over(SourceId source, Time time) {
   events_.clear();
 }
 
-void Decoder::handle(SourceId source, std::string_view line, bool too_long) {
+void Decoder::parse_line(SourceId source, std::string_view line, bool too_long) {
   protocol::Parsed parsed =
       too_long ? protocol::Rejected{{"it is longer than 1 MiB", ""}} : parser_.parse(line);
   if (auto* event = std::get_if<protocol::Event>(&parsed)) {

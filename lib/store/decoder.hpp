@@ -15,8 +15,8 @@ class Decoder {
    public:
     virtual ~Handler() = default;
     virtual void on_entry(const Entry& entry) = 0;
-    /// `untimed` counts the steps without a duration that arrived together with this event and
-    /// name its rank, from this one on.
+    /// Steps without a duration that arrive in one record share the time since the last. For such a
+    /// step, `untimed` is how many of its rank's are left in the record, itself included; else 0.
     virtual void on_event(SourceId source, Time time, protocol::Event& event, int64_t untimed) = 0;
     virtual void on_unknown(const std::string& event) = 0;
     virtual void on_rejected(SourceId source, const protocol::Rejected& rejected,
@@ -30,13 +30,13 @@ class Decoder {
  private:
   struct Stream {
     protocol::LineSplitter lines;
-    uint64_t end = 0;
+    uint64_t end = 0;  ///< The offset up to which the source has been read.
     Time time{};
   };
 
   void add_entries(std::string_view bytes);
-  void hand_over(SourceId source, Time time);
-  void handle(SourceId source, std::string_view line, bool too_long);
+  void deliver_events(SourceId source, Time time);
+  void parse_line(SourceId source, std::string_view line, bool too_long);
 
   Handler& handler_;
   protocol::Parser parser_;

@@ -29,8 +29,8 @@ bool has_rank_between(std::string_view name, std::string_view prefix, std::strin
   return digits > 0 && name.substr(digits).starts_with(suffix);
 }
 
-/// The files that a run with this --filename writes, apart from its journals. The folders may be
-/// the user's too: logs/ is a popular name.
+/// The files that a run with this --filename has written, apart from its journals. They are matched
+/// by name, since the user may keep files in the same folders: logs/ is a popular name.
 std::vector<fs::path> outputs(const Directory& directory, const std::string& filename) {
   std::vector<fs::path> files;
   for (const fs::path& path : sys::list_directory(directory.root)) {
@@ -83,7 +83,7 @@ void move_to_previous(const Directory& directory, const std::vector<fs::path>& j
   }
 }
 
-/// Every job with the same master has the same rendezvous, so there only its age gives a run away.
+/// Jobs with the same master address get the same run id, so only its age marks an earlier run.
 bool is_stale(const fs::path& journal, const Header& header) {
   std::error_code ignored;
   return header.run_id.starts_with(rendezvous_prefix) &&
@@ -91,36 +91,36 @@ bool is_stale(const fs::path& journal, const Header& header) {
              fs::file_time_type::clock::now() - std::chrono::minutes(10);
 }
 
-/// The journals that are not of the run that `header` begins or joins.
+/// The journals of earlier runs: those that do not belong to the run that `header` begins or joins.
 std::vector<fs::path> earlier_journals(const std::vector<fs::path>& journals,
                                        const Header& header) {
   std::vector<fs::path> finished;
   bool is_same_run = header.launchers > 1;
-  bool place_was_taken = false;
+  bool index_was_taken = false;
   for (const fs::path& journal : journals) {
     const std::optional<Header> other = read_header(journal);
     // A damaged journal is taken for a peer's, unless the others show an earlier run.
     const bool is_peer = (!other || other->run_id == header.run_id) && header.launchers > 1;
-    const bool has_our_place =
+    const bool has_our_index =
         is_peer && other && header.launcher && other->launcher == header.launcher;
     if (!is_live(journal)) {
       finished.push_back(journal);
       is_same_run = is_same_run && !is_stale(journal, header);
-    } else if (!is_peer || has_our_place) {
+    } else if (!is_peer || has_our_index) {
       throw std::runtime_error(
           "another run is using it; choose another with -o, or wait for that run");
     }
     is_same_run = is_same_run && is_peer;
-    place_was_taken = place_was_taken || has_our_place;
+    index_was_taken = index_was_taken || has_our_index;
   }
-  // There is no barrier, so a peer may have finished before we began. But a run with all its
-  // launchers, or with one in our place, is an earlier one under the same id.
+  // Launchers do not wait for each other, so a peer may have finished before we began. But a run
+  // that has all its launchers, or one with our index, is an earlier run under the same id.
   const bool is_full =
       std::ssize(journals) >= header.launchers && finished.size() == journals.size();
-  return is_same_run && !place_was_taken && !is_full ? std::vector<fs::path>() : finished;
+  return is_same_run && !index_was_taken && !is_full ? std::vector<fs::path>() : finished;
 }
 
-void make_room(const Directory& directory, const Header& header) {
+void clear_earlier_run(const Directory& directory, const Header& header) {
   const std::vector<fs::path> journals = directory.journals();
   const std::vector<fs::path> earlier = earlier_journals(journals, header);
   if (!earlier.empty()) move_to_previous(directory, earlier);
@@ -148,18 +148,18 @@ Claim claim(const fs::path& path, const Header& header) {
   const Directory directory{fs::canonical(path)};
   if (::access(directory.root.c_str(), W_OK) != 0) sys::throw_errno(path.string());
   sys::make_own_folder(directory.events());
-  sys::Fd turn = lock_directory(directory);
-  // A full disk still takes empty files.
-  if (turn && (!sys::write_all(turn.get(), "\n") || ::ftruncate(turn.get(), 0) != 0))
+  sys::Fd lock = lock_directory(directory);
+  // Write a byte to find a full disk now: creating an empty file would succeed on one.
+  if (lock && (!sys::write_all(lock.get(), "\n") || ::ftruncate(lock.get(), 0) != 0))
     sys::throw_errno(path.string());
-  make_room(directory, header);
+  clear_earlier_run(directory, header);
 
   const fs::path journal_path =
       directory.events() / fmt::format("{}-{}-{}{}", header.launcher.value_or(0), header.host,
                                        ::getpid(), journal_suffix);
   sys::Fd journal = sys::open_fd(journal_path, O_RDWR | O_CREAT | O_EXCL | O_APPEND);
   ::flock(journal.get(), LOCK_EX);
-  return {directory, path, journal_path, std::move(journal), std::move(turn)};
+  return {directory, path, journal_path, std::move(journal), std::move(lock)};
 }
 
 }  // namespace
@@ -201,12 +201,12 @@ bool is_live(const fs::path& journal) {
 }
 
 sys::Fd lock_directory(const Directory& directory) {
-  sys::Fd turn = sys::open_own_file(directory.events() / ".lock", O_RDWR);
-  if (turn) ::flock(turn.get(), LOCK_EX);
-  return turn;
+  sys::Fd lock = sys::open_own_file(directory.events() / ".lock", O_RDWR);
+  if (lock) ::flock(lock.get(), LOCK_EX);
+  return lock;
 }
 
-void unlock_directory(const Claim& claim) { ::flock(claim.turn.get(), LOCK_UN); }
+void unlock_directory(const Claim& claim) { ::flock(claim.lock.get(), LOCK_UN); }
 
 void retire(const Claim& claim) { ::flock(claim.journal.get(), LOCK_UN); }
 

@@ -12,7 +12,7 @@ namespace profrun::store {
 
 inline constexpr const char* default_parent = "profrun-out";
 inline constexpr const char* default_directory = "profrun-out/latest";
-/// Begins a run id that is made of a master's address.
+/// The prefix of a run id that is derived from the master's address.
 inline constexpr const char* rendezvous_prefix = "rendezvous-";
 
 /// Where things are in a run directory.
@@ -25,7 +25,7 @@ struct Directory {
   [[nodiscard]] std::filesystem::path log(int rank) const {
     return logs() / ("rank-" + std::to_string(rank) + ".output.log");
   }
-  /// Of the launcher that has this rank first.
+  /// Each launcher has one log of stacks, named for its first rank.
   [[nodiscard]] std::filesystem::path stacks_log(int rank) const {
     return logs() / ("rank-" + std::to_string(rank) + ".stacks.log");
   }
@@ -35,32 +35,32 @@ struct Directory {
   [[nodiscard]] std::filesystem::path report(protocol::Stage stage, const std::string& filename,
                                              int rank) const;
 
-  /// One for each launcher.
+  /// The journals that exist: one for each launcher.
   [[nodiscard]] std::vector<std::filesystem::path> journals() const;
-  /// Continues a journal with what its launcher could not write there.
+  /// The file that continues `journal` with what its launcher could not write there.
   static std::filesystem::path recovered_journal(const std::filesystem::path& journal);
 };
 
 /// None if the journal was cut before the end of its first entry, or cannot be read.
 std::optional<Header> read_header(const std::filesystem::path& journal);
-/// Whether the launcher that writes this journal is still there.
+/// Whether the launcher that writes this journal is still running.
 bool is_live(const std::filesystem::path& journal);
 
 /// A run directory made ready for a new run.
 struct Claim {
   Directory directory;
-  std::filesystem::path shown;  ///< How to name it to the user.
+  std::filesystem::path shown;  ///< The path to print for the user.
   std::filesystem::path journal_path;
-  sys::Fd journal;  ///< Empty, and locked for as long as it is open.
-  sys::Fd turn;
+  sys::Fd journal;  ///< A new, empty file. Its lock tells others that the launcher is live.
+  sys::Fd lock;     ///< From lock_directory(), held until unlock_directory().
 };
 
 /// Waits until no other process is claiming the directory or writing its reports, and keeps them
 /// out for as long as the result is open. Where a file system has no locks, all go ahead.
 sys::Fd lock_directory(const Directory& directory);
-/// Lets the next launcher in, once the journal has its first entry and so says whose it is.
+/// Lets the next launcher in. Call it once the journal has its header, which names the run.
 void unlock_directory(const Claim& claim);
-/// From now on, the launcher no longer counts as live.
+/// Unlocks the journal, so that is_live() gives false from now on.
 void retire(const Claim& claim);
 
 /// Takes `output`, or else a new folder below profrun-out. An earlier run there moves to

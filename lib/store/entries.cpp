@@ -31,7 +31,7 @@ Json describe(const Header& header) {
 }
 
 Header read_header(const Json& json) {
-  // Earlier releases wrote it as it was.
+  // Earlier releases wrote the command without masking its secrets.
   const Secrets command(json.at("command").get<std::vector<std::string>>());
   Header header{.run_id = json.at("run_id"),
                 .command = command.masked_command(),
@@ -50,8 +50,8 @@ Header read_header(const Json& json) {
                 .fail_if = json.value("fail_if", std::vector<std::string>())};
   if (const double factor = json.value("capture_slow", 0.0); factor > 0)
     header.capture_slow = factor;
-  if (const int place = json.at("launcher"); place >= 0) header.launcher = place;
-  // The name becomes part of the paths of reports.
+  if (const int index = json.at("launcher"); index >= 0) header.launcher = index;
+  // The filename becomes part of the paths of reports.
   if (header.pipe_ranks.empty() || header.filename.find('/') != std::string::npos ||
       header.started < Time{}) {
     throw std::invalid_argument("not a header");

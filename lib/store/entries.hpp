@@ -23,10 +23,10 @@ struct Header {
   bool gzip = true;
   bool adapters = true;
   protocol::Settings settings;
-  std::vector<int> pipe_ranks = {0};  ///< Whose each pipe is, unless an event says otherwise.
-  bool spawned_ranks = false;         ///< Whether --nproc-per-node started them.
-  int launchers = 1;                  ///< In the whole job.
-  std::optional<int> launcher;        ///< This one's place among them, if it is known.
+  std::vector<int> pipe_ranks = {0};  ///< The rank of each pipe's events that name none.
+  bool spawned_ranks = false;         ///< Whether --nproc-per-node started the ranks.
+  int launchers = 1;                  ///< The number of launchers in the whole job.
+  std::optional<int> launcher;        ///< This launcher's index, if it is known.
   std::optional<double> capture_slow;
   bool exit_after_window = false;
   bool strict = false;
@@ -37,28 +37,28 @@ struct Failure {
   int rank = 0;
   std::string reason;  ///< "exit", "signal", "exception" or "hang".
   std::string message;
-  std::vector<std::string> details;  ///< Lines: the traceback, and who else fell.
-  bool is_consequence = false;       ///< Of something on another node, as far as one can tell.
-  std::string place;                 ///< Of a hang: the rank's file and line.
-  std::optional<Time> gave_up_at{};  ///< If it may have ended because it waited too long.
+  std::vector<std::string> details;  ///< Lines: the traceback, and other failed ranks.
+  bool is_consequence = false;       ///< The cause seems to be on another node.
+  std::string place;                 ///< For a hang: the rank's file and line.
+  std::optional<Time> gave_up_at{};  ///< When the rank ended, if a timeout may be why.
 };
 
 /// The last entry.
 struct Ending {
-  int exit_code = 0;  ///< Before any gate.
+  int exit_code = 0;  ///< The job's status, before --strict and --fail-if apply.
   std::optional<Failure> failure;
-  bool complete = true;  ///< False if the launcher was killed, and its other half wrote this.
+  bool complete = true;  ///< False if the guardian or the supervisor was killed.
   bool stopped_after_window = false;
 };
 
-/// The launcher has begun or ceased to write reports beside the job.
+/// The launcher has begun or ceased to write reports while the job runs.
 struct Reporting {
   bool on = false;
 };
 
 using Entry = std::variant<Header, protocol::Order, Reporting, Ending>;
 
-/// With newlines.
+/// One line of JSON, with a newline before it and after it.
 std::string to_line(const Entry& entry);
 /// None if the line is damaged, or of a kind that this version does not know.
 std::optional<Entry> entry_from_line(std::string_view line);

@@ -14,12 +14,17 @@
 namespace profrun::store {
 namespace {
 
+constexpr int journal_format = 1;
 constexpr std::string_view magic = "profrun journal ";
-/// More than the launcher takes from a pipe at once.
+/// A longer record is read in pieces. The launcher never takes this much from a pipe at once.
 constexpr size_t longest_piece = size_t{1} << 20U;
 constexpr int gzip_window = 15 + 16;
 
 Bytef* as_bytes(const char* text) { return reinterpret_cast<Bytef*>(const_cast<char*>(text)); }
+
+[[noreturn]] void throw_not_a_journal(const std::filesystem::path& path) {
+  throw std::runtime_error(path.string() + " is not a profrun journal");
+}
 
 template <typename Number>
 bool take_number(std::string_view& text, Number& number) {
@@ -100,9 +105,7 @@ bool JournalReader::fill() {
     input.stream.next_out = as_bytes(input.plain.data());
     input.stream.avail_out = static_cast<uInt>(input.plain.size());
     const int result = inflate(&input.stream, Z_NO_FLUSH);
-    if (result == Z_DATA_ERROR && input.stream.total_out == 0) {
-      throw std::runtime_error(path_.string() + " is not a profrun journal");
-    }
+    if (result == Z_DATA_ERROR && input.stream.total_out == 0) throw_not_a_journal(path_);
     input.result = result;
     input.ended = result != Z_OK;
     unread_ = {input.plain.data(), input.plain.size() - input.stream.avail_out};
@@ -121,18 +124,16 @@ bool JournalReader::read_line(std::string& line) {
   return false;
 }
 
-bool JournalReader::read_header() {
+bool JournalReader::read_record_header() {
   std::string line;
-  if (!checked_) {
+  if (!has_read_magic_) {
     const bool whole = read_line(line);
-    if (!magic.starts_with(line.substr(0, magic.size()))) {
-      throw std::runtime_error(path_.string() + " is not a profrun journal");
-    }
+    if (!magic.starts_with(line.substr(0, magic.size()))) throw_not_a_journal(path_);
     if (!whole) return false;
     if (line != fmt::format("{}{}", magic, journal_format)) {
       throw std::runtime_error(path_.string() + " has a later format; upgrade profrun to read it");
     }
-    checked_ = true;
+    has_read_magic_ = true;
     line.clear();
   }
   if (!read_line(line)) return false;
@@ -153,13 +154,13 @@ bool JournalReader::read_header() {
 
 bool JournalReader::next(Record& record) {
   while (remaining_ == 0) {
-    if (read_header()) continue;
+    if (read_record_header()) continue;
     remaining_ = 0;
-    // The checksum is at the end.
+    // Read on to the end, where gzip's checksum shows whether the file is whole.
     for (unread_ = {}; fill();) unread_ = {};
     return false;
   }
-  // Whole, as the launcher saw it: which steps arrived together decides their times.
+  // The record is given whole, as the launcher saw it: steps that arrived together share a time.
   std::string& bytes = input_->record;
   bytes.clear();
   while (remaining_ > 0 && bytes.size() < longest_piece && fill()) {

@@ -14,8 +14,6 @@ struct z_stream_s;
 /// decodes up to any cut, so a torn write costs only what follows it.
 namespace profrun::store {
 
-inline constexpr int journal_format = 1;
-
 /// Methods throw std::system_error when the file cannot be written.
 class JournalWriter {
  public:
@@ -53,19 +51,19 @@ class JournalReader {
   bool next(Record& record);
   /// Once next() has given false: whether the writer had finished the file, and it is unharmed.
   [[nodiscard]] bool is_whole() const;
-  /// Likewise: whether its bytes were altered, rather than cut off.
+  /// Once next() has given false: whether the file's bytes were altered, rather than cut off.
   [[nodiscard]] bool is_damaged() const;
 
  private:
   bool fill();
   bool read_line(std::string& line);
-  bool read_header();
+  bool read_record_header();
 
   struct Input;
   std::filesystem::path path_;
   std::unique_ptr<Input> input_;
   std::string_view unread_;
-  bool checked_ = false;
+  bool has_read_magic_ = false;
   std::map<SourceId, uint64_t> ends_;
   Record current_;
   uint64_t remaining_ = 0;

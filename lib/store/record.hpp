@@ -7,7 +7,7 @@
 
 namespace profrun::store {
 
-/// Since the Unix epoch.
+/// A moment, counted from the Unix epoch.
 using Time = std::chrono::microseconds;
 
 /// Source 0 is the launcher. The pipes follow in order, and then the spill files.
@@ -17,8 +17,8 @@ inline constexpr SourceId launcher_source = 0;
 /// A piece of one source's bytes, exactly as it arrived: it may begin and end inside a line.
 struct Record {
   SourceId source = launcher_source;
-  uint64_t offset = 0;  ///< In the source's stream. Bytes seen twice are read once.
-  Time time{};          ///< Of arrival; zero if that is not known.
+  uint64_t offset = 0;  ///< Where the bytes begin in the source's stream. Repeats are skipped.
+  Time time{};          ///< When the bytes arrived; zero if that is not known.
   std::string_view bytes;
 };
 

@@ -13,7 +13,7 @@ namespace profrun::store {
 namespace {
 
 constexpr size_t npos = std::string_view::npos;
-constexpr size_t shortest_repeated = 6;
+constexpr size_t shortest_masked_in_text = 6;
 constexpr std::string_view stars = "***";
 constexpr std::string_view name_characters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
@@ -89,7 +89,7 @@ bool could_be_a_secret(std::string_view value) {
          !is_among(value, {stars, "true", "True", "false", "False", "None", "null"});
 }
 
-/// From `at`: up to the closing quote, or else to one of `stops`.
+/// The value that begins at `at`. It runs to its closing quote, or else to one of `stops`.
 Span value_at(std::string_view text, size_t at, std::string_view stops) {
   if (at < text.size() && (text[at] == '"' || text[at] == '\'')) {
     return {at + 1, std::min(text.find(text[at], at + 1), text.size())};
@@ -97,7 +97,8 @@ Span value_at(std::string_view text, size_t at, std::string_view stops) {
   return {at, std::min(text.find_first_of(stops, at), text.size())};
 }
 
-/// `text` is one word of the command. Only in a script does a space end a value.
+/// The secret that `name` introduces in `text`, which is one word of the command. Only in a script
+/// does a space end a value.
 std::optional<Span> value_after(std::string_view text, Span name, bool is_script) {
   constexpr std::string_view stops = " \t\n\"'&;,)}";
   const std::string_view word = text.substr(name.begin, name.end - name.begin);
@@ -122,7 +123,7 @@ std::optional<Span> value_after(std::string_view text, Span name, bool is_script
   return is_code ? std::nullopt : std::optional(value);
 }
 
-/// In scheme://user:password@host, after the scheme.
+/// The password of scheme://user:password@host.
 std::optional<Span> password_in_url(std::string_view text, size_t after_scheme) {
   if (!text.substr(after_scheme).starts_with("://")) return std::nullopt;
   const size_t begin = after_scheme + 3;
@@ -149,7 +150,7 @@ std::vector<Span> secrets_in(std::string_view text, bool is_script) {
   return found;
 }
 
-/// `previous` is the word before it in the command.
+/// `previous` is the word before `word` in the command. After -c, `word` is a script.
 std::vector<Span> secrets_in_word(std::string_view word, std::string_view previous) {
   const bool follows_option =
       previous.starts_with('-') && previous.find_first_not_of(name_characters) == npos;
@@ -181,7 +182,8 @@ Secrets::Secrets(std::vector<std::string> command, const std::vector<std::string
 }
 
 void Secrets::remember(const std::string& value) {
-  if (value.size() < shortest_repeated || value.find_first_not_of("0123456789.e+-") == npos) return;
+  if (value.size() < shortest_masked_in_text || value.find_first_not_of("0123456789.e+-") == npos)
+    return;
   values_.push_back(value);
   const std::string quoted =
       nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -192,7 +194,7 @@ bool Secrets::mask(std::string& text) const {
   bool found = false;
   for (const std::string& value : values_) {
     for (size_t at = 0; (at = text.find(value, at)) != npos; at += value.size()) {
-      // A weak password must not take an event's field of the same name away.
+      // Leave JSON keys alone: a password such as "duration" must not hide an event's field.
       if (at > 0 && text[at - 1] == '"' && text.compare(at + value.size(), 2, "\":") == 0) continue;
       text.replace(at, value.size(), value.size(), '*');
       found = true;

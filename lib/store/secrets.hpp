@@ -11,15 +11,15 @@ namespace profrun::store {
 class Secrets {
  public:
   Secrets() = default;
-  /// `environment` has NAME=VALUE. A secret of it counts if the shell has put it into the command.
+  /// `environment` has NAME=VALUE. A secret variable counts if its value occurs in the command.
   explicit Secrets(std::vector<std::string> command,
                    const std::vector<std::string>& environment = {});
 
-  /// With *** in place of each.
+  /// The command, with *** in place of each secret.
   [[nodiscard]] const std::vector<std::string>& masked_command() const { return masked_command_; }
 
-  /// Overwrites them with stars where the job repeats them, in text or in JSON, and gives whether
-  /// it did. Numbers and words of under 6 bytes stay, since those also occur by chance.
+  /// Overwrites the secrets with stars where the job repeats them, in text or in JSON, and gives
+  /// whether it found any. Numbers and words of under 6 bytes stay, since they occur by chance.
   bool mask(std::string& text) const;
 
  private:

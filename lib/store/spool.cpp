@@ -10,7 +10,7 @@
 namespace profrun::store {
 namespace {
 
-/// Gives false if there is none.
+/// Gives false if the source has no spool.
 bool read_spool(const protocol::Scratch& scratch, SourceId source, const RecordSink& sink) {
   const sys::Fd spool = sys::try_open_fd(spool_path(scratch, source), O_RDONLY);
   if (!spool) return false;
@@ -31,7 +31,8 @@ std::filesystem::path spool_path(const protocol::Scratch& scratch, SourceId sour
 }
 
 void read_spools(const protocol::Scratch& scratch, const RecordSink& sink) {
-  // The launcher's entries begin with the header, and the last, which may end the run, has to wait.
+  // The launcher's entries go first, since they begin with the header. Only the last entry, which
+  // may end the run, goes after the events.
   std::string entries;
   uint64_t offset = 0;
   const bool found = read_spool(scratch, launcher_source, [&](const Record& record) {

@@ -4,7 +4,7 @@
 
 namespace profrun::sys {
 
-/// For durations.
+/// The clock for durations.
 inline std::chrono::nanoseconds monotonic_now() {
   return std::chrono::steady_clock::now().time_since_epoch();
 }

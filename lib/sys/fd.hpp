@@ -40,8 +40,8 @@ Fd open_fd(const std::filesystem::path& path, int flags, mode_t mode = 0666);
 /// Like open_fd, but gives an empty Fd on failure.
 Fd try_open_fd(const std::filesystem::path& path, int flags, mode_t mode = 0666);
 Pipe make_pipe();
-/// Gives the descriptor a high number. A program that closes all descriptors then does not soon get
-/// that number for a file of its own, into which we would write.
+/// Gives the descriptor a high number. If the program closes all descriptors, its next files then
+/// do not reuse our number, and we do not write into them.
 Fd out_of_the_way(Fd fd);
 
 /// For a forked helper, which must hold none of its parent's locks and pipes.

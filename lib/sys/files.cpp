@@ -23,7 +23,7 @@ std::optional<std::string> read_file(const fs::path& path) {
 }
 
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
-  // Nobody can lay a link in wait under this name, and no other node has the same.
+  // A random name: nobody can plant a symbolic link under it, and no other node uses it.
   std::random_device random;
   const fs::path draft =
       path.parent_path() / (".draft-" + std::to_string(random()) + std::to_string(random()));

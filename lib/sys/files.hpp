@@ -18,9 +18,10 @@ void replace_file(const std::filesystem::path& path,
                   const std::function<void(const std::filesystem::path&)>& fill);
 void replace_file(const std::filesystem::path& path, std::string_view content);
 
-/// Makes one of our folders in a directory that others may write to. Throws if it is a link.
+/// Makes a folder in a directory that others may write to. Throws if it is a symbolic link.
 void make_own_folder(const std::filesystem::path& folder);
-/// Opens or creates a file in such a folder, in place of any link of that name. Empty on failure.
+/// Opens or creates a file in a folder that others may write to. A symbolic link of that name is
+/// replaced, not followed. Empty on failure.
 Fd open_own_file(const std::filesystem::path& path, int flags);
 
 /// The entries of a directory, sorted; none if it cannot be read.
@@ -39,7 +40,7 @@ class SharedMemory {
   ~SharedMemory();
 
   [[nodiscard]] void* data() const { return data_; }
-  /// Only for the process that created it.
+  /// Valid only in the process that created the file.
   [[nodiscard]] int descriptor() const { return file_.get(); }
 
  private:

@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <stdexcept>
-
 namespace profrun::sys {
 
 std::optional<Library> Library::mapped(std::string_view prefix) {
@@ -34,9 +32,5 @@ std::optional<Library> Library::load(const std::string& path) {
 }
 
 void* Library::symbol(const char* name) const { return ::dlsym(handle_, name); }
-
-void Library::throw_missing(const char* name) const {
-  throw std::runtime_error(path_ + " has no " + name);
-}
 
 }  // namespace profrun::sys

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -26,13 +27,12 @@ class Library {
   /// Like find, but throws an error that names the library and the symbol.
   template <typename Function>
   void require(const char* name, Function*& function) const {
-    if (!find(name, function)) throw_missing(name);
+    if (!find(name, function)) throw std::runtime_error(path_ + " has no " + name);
   }
 
  private:
   Library(void* handle, std::string path) : handle_(handle), path_(std::move(path)) {}
   [[nodiscard]] void* symbol(const char* name) const;
-  [[noreturn]] void throw_missing(const char* name) const;
 
   void* handle_;
   std::string path_;

@@ -18,7 +18,7 @@ int64_t namespace_of(const fs::path& process) {
                                                             : 0;
 }
 
-/// The last of "NSpid:\t4711\t2".
+/// The id that a process has in its own namespace: 2 for "NSpid:\t4711\t2".
 std::optional<pid_t> innermost_id(const fs::path& process) {
   const std::string status = read_file(process / "status").value_or("");
   const size_t line = status.find("\nNSpid:");

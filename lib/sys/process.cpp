@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 /// The fields of /proc/<pid>/stat from the third, the state, on. None if the process is gone.
 std::vector<std::string> stat_fields(const std::string& pid) {
   const std::string stat = read_file("/proc/" + pid + "/stat").value_or("");
-  // The program's name comes before them, and may itself hold parentheses.
+  // The program's name comes before the state, and may itself hold parentheses.
   std::istringstream text(stat.substr(stat.rfind(')') + 1));
   std::vector<std::string> fields{std::istream_iterator<std::string>(text), {}};
   if (fields.size() < 3) fields.clear();

@@ -12,7 +12,7 @@ namespace profrun::sys {
 
 /// The value of a variable; an empty one counts as unset.
 std::optional<std::string> environment(const char* name);
-/// The same for another process, as it was when that process started.
+/// The value of a variable in another process, as it was when that process started.
 std::optional<std::string> environment_of(pid_t pid, const std::string& name);
 
 std::string host_name();
@@ -30,7 +30,7 @@ struct Process {
 /// The living processes below this one, parents before their children.
 std::vector<Process> descendants();
 
-/// None if it is gone.
+/// None if the process is gone.
 std::optional<pid_t> parent_of(pid_t pid);
 bool is_suspended(pid_t pid);
 /// The wait status of a process that has died, until its parent reaps it.

@@ -8,18 +8,18 @@
 namespace profrun::sys {
 namespace {
 
-using Attach = int (*)(int, const sockaddr*, socklen_t);
+using BindOrConnect = int (*)(int, const sockaddr*, socklen_t);
 
-Fd attached(const std::filesystem::path& path, Attach attach, int flags) {
-  // An address holds 108 bytes, and a cluster's $TMPDIR can be longer.
+Fd socket_at(const std::filesystem::path& path, BindOrConnect bind_or_connect, int flags) {
+  // Through /proc, because an address holds 108 bytes, and a cluster's $TMPDIR can be longer.
   const Fd folder = open_fd(path.parent_path(), O_PATH | O_DIRECTORY);
-  const std::string brief =
+  const std::string short_path =
       "/proc/self/fd/" + std::to_string(folder.get()) + "/" + path.filename().string();
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  brief.copy(address.sun_path, sizeof address.sun_path - 1);
+  short_path.copy(address.sun_path, sizeof address.sun_path - 1);
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
-  if (!socket ||
-      attach(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+  if (!socket || bind_or_connect(socket.get(), reinterpret_cast<const sockaddr*>(&address),
+                                 sizeof address) != 0) {
     throw_errno(path.string());
   }
   return socket;
@@ -28,13 +28,13 @@ Fd attached(const std::filesystem::path& path, Attach attach, int flags) {
 }  // namespace
 
 Fd listen_at(const std::filesystem::path& path) {
-  Fd socket = attached(path, ::bind, SOCK_NONBLOCK);
+  Fd socket = socket_at(path, ::bind, SOCK_NONBLOCK);
   if (::listen(socket.get(), 16) != 0) throw_errno(path.string());
   return socket;
 }
 
 Fd connect_to(const std::filesystem::path& path) {
-  Fd socket = attached(path, ::connect, SOCK_NONBLOCK);
+  Fd socket = socket_at(path, ::connect, SOCK_NONBLOCK);
   ::fcntl(socket.get(), F_SETFL, 0);
   return socket;
 }

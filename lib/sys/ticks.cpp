@@ -8,10 +8,10 @@ Ticks::Ticks()
     : has_counter_(read_file("/sys/devices/system/clocksource/clocksource0/current_clocksource") ==
                    "tsc\n"),
       origin_(moment()),
-      stale_at_(has_counter_ ? 0 : INT64_MAX) {}
+      recalibrate_at_(has_counter_ ? 0 : INT64_MAX) {}
 
 Ticks::Moment Ticks::moment() const {
-  // The tightest of a few, since the thread may lose its CPU between two readings.
+  // Take the closest of three pairs of readings, since the thread may lose its CPU within one.
   Moment best{};
   int64_t narrowest = INT64_MAX;
   for (int attempt = 0; attempt < 3; ++attempt) {
@@ -29,9 +29,10 @@ void Ticks::calibrate() {
   const Moment latest = moment();
   const int64_t ticks = latest.ticks - origin_.ticks;
   if (ticks <= 0) return;
-  length_ = static_cast<double>((latest.time - origin_.time).count()) / static_cast<double>(ticks);
-  // No duration is then over twice as long as the one that the length was measured on.
-  stale_at_ = latest.ticks + ticks;
+  nanoseconds_per_tick_ =
+      static_cast<double>((latest.time - origin_.time).count()) / static_cast<double>(ticks);
+  // So that no duration is over twice as long as the interval that the rate was measured on.
+  recalibrate_at_ = latest.ticks + ticks;
 }
 
 }  // namespace profrun::sys

@@ -9,7 +9,7 @@
 namespace profrun::sys {
 
 /// A clock for durations that takes a third of the time of monotonic_now() to read: the processor's
-/// counter, where the kernel itself trusts that. Any thread may use it.
+/// time-stamp counter, where the kernel itself uses that as its clock. Any thread may use it.
 class Ticks {
  public:
   Ticks();
@@ -24,8 +24,9 @@ class Ticks {
   /// The time since an earlier now(), to about 100 ns.
   std::chrono::nanoseconds since(int64_t start) {
     const int64_t end = now();
-    if (end >= stale_at_.load(std::memory_order_relaxed)) calibrate();
-    const double time = static_cast<double>(end - start) * length_.load(std::memory_order_relaxed);
+    if (end >= recalibrate_at_.load(std::memory_order_relaxed)) calibrate();
+    const double time =
+        static_cast<double>(end - start) * nanoseconds_per_tick_.load(std::memory_order_relaxed);
     return std::chrono::nanoseconds(time > 0 ? static_cast<int64_t>(time) : 0);
   }
 
@@ -39,8 +40,8 @@ class Ticks {
 
   bool has_counter_;
   Moment origin_;
-  std::atomic<double> length_ = 1;  ///< Of a tick, in nanoseconds.
-  std::atomic<int64_t> stale_at_;
+  std::atomic<double> nanoseconds_per_tick_ = 1;
+  std::atomic<int64_t> recalibrate_at_;
 };
 
 }  // namespace profrun::sys

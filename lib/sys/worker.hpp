@@ -17,7 +17,7 @@ class Worker {
   ~Worker();
 
   void post(std::function<void()> job);
-  /// Waits until all jobs are done. Gives up, with false, when none ends for `patience`.
+  /// Waits until all jobs are done. Gives up, with false, when no job ends for `patience`.
   bool drain(std::chrono::milliseconds patience);
 
  private:

@@ -21,8 +21,8 @@ enum class Edge { none, open, close };
 
 /// Decides when capture opens and closes on one rank. Knows nothing of clocks, pipes or CUDA.
 ///
-/// Opens and closes alternate. The scheduled window is independent of those on demand: it waits
-/// for one that is open, and then takes what is left of its steps.
+/// Opens and closes alternate. The scheduled window (--start, --end) is independent of windows on
+/// demand: it waits for an open one to close, and then captures what is left of its own steps.
 class Window {
  public:
   explicit Window(std::optional<Plan> scheduled = std::nullopt) : scheduled_(scheduled) {}

@@ -1,4 +1,4 @@
-// Any bytes as a journal: as its file if they look like gzip, and otherwise as its unpacked text.
+// Any bytes as a journal. Bytes that look like gzip are the file; others are its unpacked text.
 
 #include <zlib.h>
 

@@ -8,15 +8,15 @@
 #include "support.hpp"
 #include "sys/fd.hpp"
 
-namespace profrun::stats {
+namespace profrun::store {
 namespace {
 
-using Streams = std::map<store::SourceId, std::string>;
+using Streams = std::map<SourceId, std::string>;
 
 Streams read_streams(const std::filesystem::path& path) {
   Streams streams;
-  store::JournalReader reader(path);
-  for (store::Record record; reader.next(record);) {
+  JournalReader reader(path);
+  for (Record record; reader.next(record);) {
     EXPECT_EQ(record.offset, streams[record.source].size());
     streams[record.source] += record.bytes;
   }
@@ -26,14 +26,14 @@ Streams read_streams(const std::filesystem::path& path) {
 TEST(Journal, ACutAtAnyByteGivesEverythingBeforeIt) {
   const test::TemporaryDirectory folder;
   const sys::Fd file = sys::open_fd(folder.path / "whole", O_RDWR | O_CREAT);
-  store::JournalWriter writer(file.get());
+  JournalWriter writer(file.get());
   std::mt19937 random(5);
   Streams written;
   std::map<off_t, Streams> flushed = {{0, {}}};
   for (int i = 0; i < 30; ++i) {
-    const auto source = static_cast<store::SourceId>(random() % 3);
+    const auto source = static_cast<SourceId>(random() % 3);
     const std::string bytes = "line " + std::to_string(random()) + "\n";
-    writer.add({source, written[source].size(), store::Time(1000 + random() % 50), bytes});
+    writer.add({source, written[source].size(), Time(1000 + random() % 50), bytes});
     written[source] += bytes;
     writer.flush();
     flushed[sys::size_of(file.get())] = written;
@@ -55,14 +55,14 @@ TEST(Journal, ACutAtAnyByteGivesEverythingBeforeIt) {
 TEST(Journal, KeepsTimesOffsetsAndLongRecords) {
   const test::TemporaryDirectory folder;
   const sys::Fd file = sys::open_fd(folder.path / "j", O_RDWR | O_CREAT);
-  store::JournalWriter writer(file.get());
-  writer.add({2, 4096, store::Time(77), std::string(200'000, 'x')});
+  JournalWriter writer(file.get());
+  writer.add({2, 4096, Time(77), std::string(200'000, 'x')});
   writer.finish();
-  store::JournalReader reader(folder.path / "j");
+  JournalReader reader(folder.path / "j");
   uint64_t offset = 4096;
-  for (store::Record record; reader.next(record); offset += record.bytes.size()) {
+  for (Record record; reader.next(record); offset += record.bytes.size()) {
     EXPECT_EQ(record.offset, offset);
-    EXPECT_EQ(record.time, store::Time(77));
+    EXPECT_EQ(record.time, Time(77));
   }
   EXPECT_EQ(offset, 204'096U);
 }
@@ -77,4 +77,4 @@ TEST(Journal, RefusesAForeignFileAndALaterFormat) {
 }
 
 }  // namespace
-}  // namespace profrun::stats
+}  // namespace profrun::store

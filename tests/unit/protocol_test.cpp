@@ -105,7 +105,7 @@ TEST(Parser, ReadsWhatAShellScriptWrites) {
                   .duration = Seconds(0.25)}));
 }
 
-TEST(Parser, AnOddValueCostsOnlyItself) {
+TEST(Parser, LeavesOutAnUnusableValueAndKeepsItsStep) {
   const Parsed parsed = Parser().parse(
       R"({"event":"step","metrics":{"a":null,"b":true,"c":[1],"d":2},"timers":{"e":-1,"f":null}})");
   const auto& event = std::get<Event>(parsed);
@@ -221,7 +221,7 @@ TEST(RankSet, ReadsListsRangesAndAll) {
   }
 }
 
-TEST(Settings, WarnOfOptionsThatTheBackendCannotServe) {
+TEST(Settings, WarnOfOptionsThatTheBackendDoesNotSupport) {
   const Settings settings =
       settings_from_json_text(to_json_text({.record_shapes = true, .with_stack = true}));
   EXPECT_TRUE(unserved_options(settings, Backend::torch).empty());

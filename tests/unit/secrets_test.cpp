@@ -55,8 +55,7 @@ TEST(Secrets, LeaveTheWordsOfTrainingAlone) {
 }
 
 TEST(Secrets, AreMaskedInEventsWithoutSpoilingThem) {
-  const Secrets secrets(
-      {"--password", "duration", "--token", "1234567", "--secret", R"(a"b\cde)"});
+  const Secrets secrets({"--password", "duration", "--token", "1234567", "--secret", R"(a"b\cde)"});
   std::string line = R"({"duration":0.1234567,"text":"duration a\"b\\cde"})";
   EXPECT_TRUE(secrets.mask(line));
   EXPECT_EQ(line, R"({"duration":0.1234567,"text":"******** *********"})");
