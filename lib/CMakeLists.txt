@@ -21,11 +21,11 @@ profrun_library(sys PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 profrun_library(window)
 
-profrun_library(protocol PRIVATE ${json})
+profrun_library(protocol PRIVATE profrun_sys profrun_rapidjson ${json})
 
 profrun_library(steps PUBLIC profrun_protocol)
 
-profrun_library(trace PRIVATE ${json} ZLIB::ZLIB)
+profrun_library(trace PRIVATE profrun_sys profrun_rapidjson ${json} ZLIB::ZLIB)
 
 if(PROFRUN_HAS_CUDA)
   set(unused_backends without_cuda.cpp)
