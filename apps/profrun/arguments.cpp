@@ -28,7 +28,7 @@ class Help : public CLI::Formatter {
 };
 
 /// torchrun takes --nproc_per_node as well as --nproc-per-node.
-void respell(Words& words) {
+void underscores_to_dashes(Words& words) {
   for (std::string& word : words) {
     if (word == "--") return;
     if (!word.starts_with("--")) continue;
@@ -86,7 +86,7 @@ void Arguments::option(const std::string& names, const std::string& placeholder,
 void Arguments::version(const std::string& text) { app_->set_version_flag("--version", text); }
 
 std::optional<Words> Arguments::parse(Words words) {
-  respell(words);
+  underscores_to_dashes(words);
   const auto dashes = std::ranges::find(words, "--");
   const Words literal(dashes == words.end() ? dashes : dashes + 1, words.end());
   Words reversed = with_empty_values_apart({words.begin(), dashes});
@@ -100,7 +100,8 @@ std::optional<Words> Arguments::parse(Words words) {
     throw std::invalid_argument(std::string(error.what()) + "; see --help");
   }
   Words rest = app_->remaining();
-  // What follows another word may be an option of a command that lacks its "--".
+  // Only the first stray word counts: a later one may be an option of a command that lacks its
+  // "--".
   if (!rest.empty() && rest.front().starts_with('-')) {
     throw std::invalid_argument("unknown option " + rest.front() + "; see --help");
   }

@@ -37,7 +37,7 @@ class Arguments {
               const Setter& set);
   void version(const std::string& text);
 
-  /// Gives the words that are no options; none if it has printed the help or the version.
+  /// Gives the words that are not options; none if it has printed the help or the version.
   std::optional<Words> parse(Words words);
 
  private:

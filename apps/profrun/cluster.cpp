@@ -68,10 +68,24 @@ std::map<std::string, std::string> torchrun_options(const std::vector<std::strin
   return options;
 }
 
+/// The first host of a Slurm list such as "gpu[03-05,9],login1".
+std::string first_host(const std::string& list) {
+  std::string host;
+  for (size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+    if (list[at] != '[') {
+      host += list[at];
+      continue;
+    }
+    host += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
+    at = std::min(list.find(']', at), list.size());
+  }
+  return host;
+}
+
 }  // namespace
 
 std::optional<Peers> scheduler_peers() {
-  // mpirun inside an allocation starts its own daemons with srun, so it comes first.
+  // mpirun inside an allocation starts its own daemons with srun, so MPI's variables come first.
   const auto job =
       environment("PMIX_NAMESPACE").value_or(environment("OMPI_MCA_ess_base_jobid").value_or(""));
   if (auto mpi = peers_from("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "mpi-" + job))
@@ -126,19 +140,6 @@ int port_for(const std::string& run_id) {
   unsigned hash = 0;
   for (const char c : run_id) hash = (hash * 131 + static_cast<unsigned char>(c)) % 12007;
   return 20000 + static_cast<int>(hash);
-}
-
-std::string first_host(const std::string& list) {
-  std::string host;
-  for (size_t at = 0; at < list.size() && list[at] != ','; ++at) {
-    if (list[at] != '[') {
-      host += list[at];
-      continue;
-    }
-    host += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
-    at = std::min(list.find(']', at), list.size());
-  }
-  return host;
 }
 
 }  // namespace profrun::app

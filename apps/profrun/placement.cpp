@@ -12,10 +12,10 @@
 namespace profrun::app {
 namespace {
 
-/// torchrun's.
+/// The same as torchrun's.
 constexpr int default_port = 29500;
 
-/// Options win over what a scheduler says. Under one, each task counts as a node.
+/// Options win over what a scheduler says. Under a scheduler, each task counts as a node.
 launch::Placement placement_of(const PlacementOptions& options, const std::optional<Peers>& tasks) {
   launch::Placement place{.local_ranks = options.local_ranks.value_or(1),
                           .nodes = options.nodes.value_or(tasks ? tasks->count : 1),
@@ -48,8 +48,8 @@ launch::Placement placement_of(const PlacementOptions& options, const std::optio
   return place;
 }
 
-/// Gives this launcher's peers.
-Peers spawn_ranks(const PlacementOptions& options, launch::Job& job) {
+/// For a job whose ranks profrun starts. Gives this launcher's peers.
+Peers place_own_ranks(const PlacementOptions& options, launch::Job& job) {
   const std::optional<Peers> tasks = scheduler_peers();
   const launch::Placement& place = job.placement.emplace(placement_of(options, tasks));
   std::vector<int>& ranks = job.header.pipe_ranks;
@@ -60,7 +60,8 @@ Peers spawn_ranks(const PlacementOptions& options, launch::Job& job) {
                 : rendezvous_id(place.master_addr, std::to_string(place.master_port.value_or(0)))};
 }
 
-Peers run_as_it_is(const PlacementOptions& options, launch::Job& job) {
+/// For a command that is run once, as it is. Gives this launcher's peers.
+Peers place_lone_command(const PlacementOptions& options, launch::Job& job) {
   if (options.node_rank || options.master_addr || options.master_port) {
     throw std::invalid_argument(
         "--node-rank, --master-addr and --master-port need --nproc-per-node");
@@ -81,7 +82,8 @@ Peers run_as_it_is(const PlacementOptions& options, launch::Job& job) {
 void place_job(const PlacementOptions& options, launch::Job& job) {
   store::Header& header = job.header;
   header.spawned_ranks = options.local_ranks || options.nodes;
-  const Peers peers = header.spawned_ranks ? spawn_ranks(options, job) : run_as_it_is(options, job);
+  const Peers peers =
+      header.spawned_ranks ? place_own_ranks(options, job) : place_lone_command(options, job);
   header.launchers = peers.count;
   header.launcher = peers.index;
   if (header.run_id.empty()) header.run_id = peers.count > 1 ? peers.run_id : store::new_run_id();

@@ -7,9 +7,9 @@
 #include <sstream>
 
 #include "capture/backend.hpp"
+#include "launch/wall_time.hpp"
 #include "placement.hpp"
 #include "report/condition.hpp"
-#include "sys/clock.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
 
@@ -33,7 +33,7 @@ constexpr const char* examples = R"(Examples:
 
 See profrun(1) for the rest.)";
 
-/// Names may hold spaces, so only those around the commas are dropped.
+/// Names may hold spaces, so only the spaces around the commas are dropped.
 std::set<std::string> name_list(Text text) {
   std::set<std::string> names;
   std::istringstream list(text);
@@ -187,7 +187,7 @@ void add_ci_options(Arguments& arguments, store::Header& header) {
                    });
 }
 
-void settle_window(protocol::Settings& settings) {
+void normalize_window(protocol::Settings& settings) {
   if (!settings.end) return;
   const int64_t start = settings.start.value_or(0);
   if (*settings.end < start) {
@@ -231,11 +231,11 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
         "no command to run; give one after --, as in: profrun -- python train.py");
   }
 
-  settle_window(header.settings);
+  normalize_window(header.settings);
   header.gzip = !no_gzip;
   header.adapters = !no_auto;
   header.host = sys::host_name();
-  header.started = std::chrono::floor<store::Time>(sys::wall_now());
+  header.started = launch::wall_time();
   place_job(place, options.job);
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launch/family.hpp"
+#include "launch/process_tree.hpp"
 #include "launch/signals.hpp"
 #include "sys/clock.hpp"
 
@@ -31,12 +31,12 @@ void Children::forward(int signal) {
   if (signal == SIGWINCH) return signal_groups(signal);
   // The kernel drops SIGTSTP for a process group in a session of its own.
   if (signal == SIGTSTP || signal == SIGCONT) {
-    return family::signal_all(signal == SIGTSTP ? SIGSTOP : SIGCONT);
+    return process_tree::signal_all(signal == SIGTSTP ? SIGSTOP : SIGCONT);
   }
   // A warning such as SIGUSR1 would kill a wrapped torchrun, and a rank's loader workers.
   std::set<pid_t> children;
   for (const auto& [pid, rank] : running_) children.insert(pid);
-  for (const pid_t rank : family::receivers(signal, agents_, children)) ::kill(rank, signal);
+  for (const pid_t rank : process_tree::receivers(signal, agents_, children)) ::kill(rank, signal);
 }
 
 void Children::set_deadline(std::optional<Duration> sooner) {
@@ -47,7 +47,7 @@ void Children::set_deadline(std::optional<Duration> sooner) {
 void Children::stop(int signal, std::optional<Duration> sooner) {
   set_deadline(sooner);
   signal_groups(signal);
-  // A stopped process acts on nothing.
+  // A suspended process handles no signal until it is continued.
   signal_groups(SIGCONT);
 }
 
@@ -59,7 +59,7 @@ bool Children::tick() {
     }
   }
   if (!deadline_ || killed_ || grace_left() > Duration{}) return false;
-  family::signal_all(SIGKILL);
+  process_tree::signal_all(SIGKILL);
   return killed_ = true;
 }
 
@@ -68,7 +68,7 @@ Children::Duration Children::grace_left() const {
 }
 
 void Children::signal_groups(int signal) const {
-  // A child that is not reaped yet keeps its id, and so its group's.
+  // A child that is not reaped yet keeps its pid, so its group's id cannot be another's.
   for (const auto& [pid, rank] : running_) ::kill(-pid, signal);
 }
 

@@ -17,23 +17,23 @@ class Children {
   explicit Children(Duration grace) : grace_(grace) {}
 
   void add(pid_t pid, int rank) { running_[pid] = rank; }
-  /// A process that says it is a rank. It is signalled only if it is also our descendant.
+  /// A process that says it is a rank. It is signalled only if it is also profrun's descendant.
   void add_agent(pid_t pid) { agents_.insert(pid); }
 
   /// A rank that has raised is left a few seconds to print its traceback and give its own status.
   void spare(int rank) { spared_.insert(rank); }
 
-  /// Gives whether this is a failure that stops the job.
+  /// Gives whether this exit is a failure, for which the other children are now being stopped.
   bool on_exit(pid_t pid, int wait_status);
   /// Passes on a signal that profrun got.
   void forward(int signal);
   /// Sends `signal`, and SIGKILL to whatever is left after the grace period, or `sooner`.
   void stop(int signal, std::optional<Duration> sooner = std::nullopt);
-  /// Sends it to each child's process group, as a terminal does, and sets no deadline.
+  /// Sends `signal` to each child's process group, as a terminal does, and sets no deadline.
   void signal_groups(int signal) const;
   /// The job has been asked to stop already: what is left after the grace period gets SIGKILL.
   void expect_end() { set_deadline(std::nullopt); }
-  /// Gives whether it has just had to kill.
+  /// Gives true once, when the grace period has run out and the job is killed.
   bool tick();
 
   [[nodiscard]] bool has(pid_t pid) const { return running_.contains(pid); }

@@ -25,7 +25,7 @@ bool streams_share_a_file() {
 }
 
 /// A lone command writes to our streams directly, and its progress bar may be in mid-line. Gives
-/// what moves to a fresh line only if so. For a pipe there is no telling.
+/// text that starts a new line only in that case. On a pipe that cannot be known.
 std::string fresh_line(int fd) {
   // These spaces wrap unless they start in the first column.
   if (winsize size{}; ::ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {

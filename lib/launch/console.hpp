@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "stats/observer.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::launch {
@@ -14,32 +15,33 @@ namespace profrun::launch {
 std::string message_line(std::string_view text);
 
 enum class Tone { plain, finding, failure };
-/// Writes such a line to stderr, and waits for it. A terminal gets colour, unless $NO_COLOR is set.
+/// Writes a message line to stderr, and blocks. A terminal gets colour, unless $NO_COLOR is set.
 void print_message(std::string_view text, Tone tone = Tone::plain);
 /// Whether stderr is a terminal that may be sent escape sequences.
 bool takes_escapes();
 
 /// The launcher's stdout and stderr, written on another thread, since their reader may stall.
-class Console {
+class Console : public stats::Observer {
  public:
   enum class Stream { out, err };
-  /// Tells apart those who write: a rank's index, or profrun itself.
+  /// A rank's index on this node, or `launcher`.
   using Writer = int;
   static constexpr Writer launcher = -1;
 
   explicit Console(bool job_shares_streams);
 
-  /// If another writer has left a line unfinished there, this starts a new one.
+  /// Starts a new line first if another writer has left one unfinished on the stream.
   void write(Stream stream, std::string text, Writer writer = launcher);
   void say(std::string_view text) { write(Stream::err, message_line(text)); }
+  void on_warning(const std::string& text) override { say(text); }
   /// Ends any unfinished line on stderr, for a process that is about to write there.
   void end_line() { write(Stream::err, ""); }
 
   /// Whether the stream's reader has gone, as `head` does.
   [[nodiscard]] bool is_closed(Stream stream) const;
-  /// Whether so much waits that the job should wait too.
+  /// Whether so much output is queued that no more should be read from the job.
   [[nodiscard]] bool is_congested() const;
-  bool drain(std::chrono::milliseconds patience) { return worker_.drain(patience); }
+  bool drain(std::chrono::milliseconds timeout) { return worker_.drain(timeout); }
 
  private:
   struct Shared;

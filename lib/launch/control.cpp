@@ -36,7 +36,7 @@ Request from_line(const std::string& line) {
   return request;
 }
 
-/// One attempt: a client that does not read must not hold the launcher up.
+/// Sends once, without waiting: a client that does not read must not hold the launcher up.
 void reply(const sys::Fd& socket, const std::string& text) {
   const int room = static_cast<int>(text.size());
   if (room > 100'000) ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
@@ -59,8 +59,8 @@ std::optional<std::string> send_request(const protocol::Scratch& scratch, const 
     return std::nullopt;
   }
   // For stacks, the launcher itself waits for the ranks.
-  const timeval patience{.tv_sec = request.action == "stacks" ? 12 : 5, .tv_usec = 0};
-  ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  const timeval timeout{.tv_sec = request.action == "stacks" ? 12 : 5, .tv_usec = 0};
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   const std::string line = to_line(request);
   if (::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) return std::nullopt;
   errno = 0;
@@ -71,22 +71,30 @@ std::optional<std::string> send_request(const protocol::Scratch& scratch, const 
   return reply.substr(1);
 }
 
-ControlServer::ControlServer(Loop& loop, const protocol::Scratch& scratch, Handler handler)
-    : loop_(loop),
-      handler_(std::move(handler)),
-      path_(scratch.socket()),
-      listener_(sys::listen_at(path_)),
-      watch_(loop, listener_.get(), [this] { accept(); }) {}
+ControlServer::ControlServer(Loop& loop, protocol::Scratch scratch, Handler handler)
+    : loop_(loop), handler_(std::move(handler)), scratch_(std::move(scratch)) {
+  listen();
+}
 
-void ControlServer::listen_again_if_deleted() {
-  if (std::filesystem::exists(path_)) return;
-  listener_ = sys::listen_at(path_);
+void ControlServer::listen() {
+  listener_ = sys::listen_at(scratch_.socket());
   watch_ = {loop_, listener_.get(), [this] { accept(); }};
 }
 
-// A child that writes reports may still hold the listener.
+void ControlServer::listen_again_if_deleted() {
+  // Without the settings file, the scratch directory itself has yet to be repaired.
+  if (std::filesystem::exists(scratch_.socket()) || !std::filesystem::exists(scratch_.settings()))
+    return;
+  try {
+    listen();
+  } catch (const std::system_error& error) {
+    if (error.code().value() != ENOENT) throw;
+  }
+}
+
+// Closing is not enough: a child that writes reports may hold a copy of the listener.
 ControlServer::~ControlServer() {
-  ::unlink(path_.c_str());
+  ::unlink(scratch_.socket().c_str());
   ::shutdown(listener_.get(), SHUT_RDWR);
   while (const sys::Fd waiting = sys::accept_own_user(listener_.get())) {
   }

@@ -24,11 +24,11 @@ std::optional<std::string> send_request(const protocol::Scratch& scratch, const 
 
 class ControlServer {
  public:
-  /// It replies once, now or later. What it throws goes back as a refusal.
   using Reply = std::function<void(std::string)>;
+  /// A handler replies once, now or later. What it throws goes back as a refusal.
   using Handler = std::function<void(const Request&, const Reply&)>;
 
-  ControlServer(Loop& loop, const protocol::Scratch& scratch, Handler handler);
+  ControlServer(Loop& loop, protocol::Scratch scratch, Handler handler);
   ControlServer(const ControlServer&) = delete;
   ControlServer& operator=(const ControlServer&) = delete;
   ~ControlServer();
@@ -42,13 +42,14 @@ class ControlServer {
     std::string received{};
   };
 
+  void listen();
   void accept();
-  /// Gives whether the client is done with.
+  /// Gives whether the connection can be dropped.
   bool serve(Client& client);
 
   Loop& loop_;
   Handler handler_;
-  std::filesystem::path path_;
+  protocol::Scratch scratch_;
   sys::Fd listener_;
   Loop::Watch watch_;
   std::list<Client> clients_;

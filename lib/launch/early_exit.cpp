@@ -16,15 +16,19 @@ bool has_finished(const stats::Run& run, int64_t step) {
 
 }  // namespace
 
+void EarlyExit::on_exit(int rank, const protocol::Exit& /*exit*/) {
+  if (run_.ranks.contains(rank) && !run_.ranks.at(rank).windows.empty()) is_ending_ = true;
+}
+
 bool EarlyExit::has_saved(const stats::Rank& rank) const {
   const protocol::Settings& settings = run_.header.settings;
   return std::ranges::any_of(rank.windows, [&](const stats::Window& window) {
-    // One on demand may reach into the scheduled window, whose rest then follows.
-    const bool is_the_one =
+    // A window on demand may reach into the scheduled window, whose rest then follows.
+    const bool is_awaited =
         !settings.start ||
         (window.meets_schedule(settings) &&
          (window.start() >= settings.start || window.end() >= settings.end.value_or(INT64_MAX)));
-    return window.update.state == protocol::WindowState::saved && is_the_one;
+    return window.update.state == protocol::WindowState::saved && is_awaited;
   });
 }
 
@@ -34,7 +38,7 @@ bool EarlyExit::others_may_have_stopped() const {
          has_finished(run_, *end - 1);
 }
 
-std::optional<EarlyExit::Time> EarlyExit::patience() const {
+std::optional<EarlyExit::Time> EarlyExit::delay() const {
   const protocol::Settings& settings = run_.header.settings;
   size_t saved = 0;
   int64_t last_end = 0;
@@ -56,13 +60,14 @@ std::optional<EarlyExit::Time> EarlyExit::patience() const {
   const auto listed = static_cast<int64_t>(settings.ranks.listed().size());
   const bool some_are_late = static_cast<int64_t>(saved) < (listed > 0 ? listed : run_.world_size);
   if (some_are_late) return 10s;
-  // Unless the job has stepped on, it may be its exit that closed the window: word of that follows.
+  // Unless the job has stepped on, its exit may have closed the window. The exit report would
+  // follow.
   return has_finished(run_, last_end) ? 0ms : 200ms;
 }
 
 bool EarlyExit::is_due(Time now) {
   if (!run_.header.exit_after_window || is_ending_) return false;
-  const std::optional<Time> wait = patience();
+  const std::optional<Time> wait = delay();
   ready_since_ = wait ? ready_since_.value_or(now) : std::optional<Time>();
   return wait && ready_since_ && now - *ready_since_ >= *wait;
 }

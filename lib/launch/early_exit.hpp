@@ -3,20 +3,21 @@
 #include <chrono>
 #include <optional>
 
+#include "stats/observer.hpp"
 #include "stats/run.hpp"
 
 namespace profrun::launch {
 
 /// Decides when --exit-after-window stops the job. Time is an argument.
-class EarlyExit {
+class EarlyExit : public stats::Observer {
  public:
   using Time = std::chrono::nanoseconds;
 
   explicit EarlyExit(const stats::Run& run) : run_(run) {}
 
-  /// A rank has raised, or is on its way out. That also closes its window, and the job's own status
-  /// must then stand.
-  void on_exit() { is_ending_ = true; }
+  /// A rank that raises or exits closes its window by that, and the job's own status must then
+  /// stand.
+  void on_exit(int rank, const protocol::Exit& exit) override;
   [[nodiscard]] bool is_due(Time now);
   /// Whether another node's launcher may have stopped its ranks by now, and so have broken ours.
   [[nodiscard]] bool others_may_have_stopped() const;
@@ -24,7 +25,7 @@ class EarlyExit {
  private:
   [[nodiscard]] bool has_saved(const stats::Rank& rank) const;
   /// How long to wait before stopping; none while the window is still to come.
-  [[nodiscard]] std::optional<Time> patience() const;
+  [[nodiscard]] std::optional<Time> delay() const;
 
   const stats::Run& run_;
   std::optional<Time> ready_since_;

@@ -27,7 +27,7 @@ void add_torchrun_variables(Environment& variables, const Job& job, const Placem
   variables["TORCHELASTIC_RUN_ID"] = job.header.run_id;
   variables["TORCHELASTIC_ERROR_FILE"] =
       job.header.scratch + "/error-" + std::to_string(index) + ".json";
-  // It would have the ranks wait for a store that only torchrun has.
+  // This variable would have the ranks wait for a store that only torchrun has.
   variables.erase("TORCHELASTIC_USE_AGENT_STORE");
   variables.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   if (place.local_ranks > 1) variables.try_emplace("OMP_NUM_THREADS", "1");
@@ -63,7 +63,7 @@ Environment job_environment(Environment base, const Job& job, size_t index) {
 }
 
 int free_port() {
-  // Bound for a moment, and never listened on.
+  // The socket is bound for a moment, and never listened on.
   const sys::Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address{.sin_family = AF_INET};
   socklen_t size = sizeof address;

@@ -11,7 +11,7 @@ using Environment = std::map<std::string, std::string>;
 
 Environment own_environment();
 
-/// The environment of the job's `index`-th process: `base`, the way to the agent, and with a
+/// The environment of the job's `index`-th process: `base`, the paths to the agent, and with a
 /// placement also what torchrun would set.
 Environment job_environment(Environment base, const Job& job, size_t index);
 

@@ -3,16 +3,16 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "launch/attempts.hpp"
+#include "launch/process_tree.hpp"
+#include "launch/wall_time.hpp"
 #include "protocol/scratch.hpp"
-#include "sys/clock.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::launch {
 
 HangGuard::HangGuard(const Job& job, const store::Directory& directory, const stats::Run& run,
-                     const Blame& blame, Console& console)
+                     const analysis::Blame& blame, Console& console)
     : log_(directory.stacks_log(job.header.pipe_ranks.front())),
       run_(run),
       blame_(blame),
@@ -20,65 +20,73 @@ HangGuard::HangGuard(const Job& job, const store::Directory& directory, const st
       watchdog_(job.hang_timeout),
       collector_(protocol::Scratch{job.header.scratch}.stacks()) {}
 
+void HangGuard::on_step(const stats::FoldedStep& step) {
+  watchdog_.on_step(sys::monotonic_now(), step.event.duration.value_or(protocol::Seconds{}),
+                    step.is_first);
+}
+
+void HangGuard::on_device_time(const stats::DeviceTimedStep& step) {
+  if (const auto& duration = step.time.duration)
+    watchdog_.on_device_step(sys::monotonic_now() - step.time.ago, *duration);
+}
+
+void HangGuard::on_stall(int rank, bool on) {
+  watchdog_.on_own_stall(rank, on ? std::optional(sys::monotonic_now()) : std::nullopt);
+}
+
+void HangGuard::on_activity() { watchdog_.on_activity(sys::monotonic_now()); }
+
+void HangGuard::on_attempt_end(const AttemptEnd& end) {
+  on_stall(end.rank, false);
+  // A launcher below us needs time to stop the other ranks.
+  on_activity();
+  // What follows the last rank is no hang: a restart, the command's next program, or an upload.
+  if (!end.others_run) watchdog_.start_over();
+}
+
 std::optional<store::Ending> HangGuard::tick(bool job_is_stopping) {
-  // A tick after the answers, so that the device times that went ahead of them have been folded.
-  if (const auto suspicion = std::exchange(suspicion_, std::nullopt);
-      suspicion && !job_is_stopping && watchdog_.confirm(suspicion->when)) {
-    return raise(*suspicion);
+  // Confirmed a tick after the stacks came, so that the device times sent before them are folded.
+  if (const auto alarm = std::exchange(unconfirmed_, std::nullopt);
+      alarm && !job_is_stopping && watchdog_.confirm(alarm->when)) {
+    return raise(*alarm);
   }
   const auto now = sys::monotonic_now();
   const Watchdog::Alarm alarm = job_is_stopping ? Watchdog::Alarm::none : watchdog_.check(now);
   if (alarm != Watchdog::Alarm::none) {
-    if (were_workers_started_within(watchdog_.since_last_step(now))) {
+    if (process_tree::were_torchrun_workers_started_within(watchdog_.since_last_step(now))) {
       watchdog_.start_over();
     } else {
       collector_.request(
-          [this, alarm, now](const RankDumps& dumps) { suspicion_ = {alarm, now, dumps}; });
+          [this, alarm, now](const auto& evidence) { unconfirmed_ = {alarm, now, evidence}; });
     }
   }
   collector_.tick();
   return std::nullopt;
 }
 
-std::optional<store::Ending> HangGuard::raise(const Suspicion& suspicion) {
-  const bool is_hang = suspicion.alarm == Watchdog::Alarm::hang;
-  const Diagnosis diagnosis = diagnosis_of(suspicion.dumps);
-  const std::string silent =
-      fmt::format("no step for {:.1f} s", watchdog_.silence(suspicion.when).count());
-  console_.say(silent + (is_hang ? "; stopping the job"
-                                 : "; if this is a hang, --hang-timeout would end it"));
-  console_.write(Console::Stream::err, text_of(diagnosis, "profrun: "));
+std::optional<store::Ending> HangGuard::raise(const UnconfirmedAlarm& alarm) {
+  const bool is_hang = alarm.kind == Watchdog::Alarm::hang;
+  const analysis::HangDiagnosis diagnosis = diagnose(alarm.evidence);
+  const std::string silence =
+      fmt::format("no step for {:.1f} s", watchdog_.silence(alarm.when).count());
+  console_.say(silence + (is_hang ? "; stopping the job"
+                                  : "; if this is a hang, --hang-timeout would end it"));
+  console_.write(Console::Stream::err, log(diagnosis, "profrun: "));
   if (!is_hang) return std::nullopt;
-  const int rank = diagnosis.odd_rank.value_or(run_.ranks.empty() ? 0 : run_.ranks.begin()->first);
-  if (auto raised = blame_.exception_of(rank, run_)) {
-    raised->details.push_back(fmt::format("it did not exit, and the job hung, with {}", silent));
-    return store::Ending{exit_hang, std::move(raised)};
-  }
-  return store::Ending{
-      exit_hang, store::Failure{.rank = rank,
-                                .reason = "hang",
-                                .message = fmt::format("the job hung, with {}: {}", silent,
-                                                       diagnosis.conclusion),
-                                .details = diagnosis.waits,
-                                .is_consequence = diagnosis.waits_for_others,
-                                .place = diagnosis.place,
-                                .gave_up_at = std::chrono::floor<store::Time>(sys::wall_now())}};
+  return store::Ending{exit_hang,
+                       analysis::hang_failure(diagnosis, silence, blame_, run_, wall_time())};
 }
 
-Diagnosis HangGuard::diagnosis_of(const RankDumps& dumps) const {
-  std::map<int, FlightRecord> records;
-  for (const auto& [rank, text] : dumps.flight_records) {
-    if (auto record = parse_flight_record(text)) records[rank] = std::move(*record);
-  }
-  return diagnose(dumps.stacks, run_, blame_.conditions(), wait_graph(records));
+analysis::HangDiagnosis HangGuard::diagnose(analysis::HangEvidence evidence) const {
+  evidence.conditions = blame_.conditions(sys::is_suspended);
+  return analysis::diagnose_hang(evidence, run_);
 }
 
 void HangGuard::describe(const std::function<void(std::string)>& reply) {
-  collector_.request(
-      [this, reply](const RankDumps& dumps) { reply(text_of(diagnosis_of(dumps), "")); });
+  collector_.request([this, reply](const auto& evidence) { reply(log(diagnose(evidence), "")); });
 }
 
-std::string HangGuard::text_of(const Diagnosis& diagnosis, const std::string& prefix) {
+std::string HangGuard::log(const analysis::HangDiagnosis& diagnosis, const std::string& prefix) {
   std::string text;
   for (const std::string& line : diagnosis.lines) text += prefix + sys::printable(line) + "\n";
   for (const std::string& line : diagnosis.waits) text += prefix + sys::printable(line) + "\n";

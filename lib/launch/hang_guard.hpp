@@ -1,52 +1,55 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-
-#include "launch/blame.hpp"
+#include "analysis/failure/hang.hpp"
 #include "launch/console.hpp"
 #include "launch/job.hpp"
+#include "launch/rank_tracker.hpp"
 #include "launch/stack_collector.hpp"
 #include "launch/watchdog.hpp"
 
 namespace profrun::launch {
 
 /// Shows the ranks' stacks when the job falls silent, or on request.
-class HangGuard {
+class HangGuard : public stats::Observer {
  public:
   HangGuard(const Job& job, const store::Directory& directory, const stats::Run& run,
-            const Blame& blame, Console& console);
+            const analysis::Blame& blame, Console& console);
 
-  Watchdog& watchdog() { return watchdog_; }
+  void on_step(const stats::FoldedStep& step) override;
+  void on_device_time(const stats::DeviceTimedStep& step) override;
+  void on_exit(int /*rank*/, const protocol::Exit& /*exit*/) override { on_activity(); }
+  void on_stall(int rank, bool on) override;
+  void on_activity() override;
+  void on_attempt_end(const AttemptEnd& end);
 
   /// Gives the job's ending once, when it has hung and must be stopped. Empty the pipes before
   /// each call.
   std::optional<store::Ending> tick(bool job_is_stopping);
-  /// Calls back with the text, a little later.
+  /// Calls back with the ranks' stacks as text, once they have answered.
   void describe(const std::function<void(std::string)>& reply);
   void finish() { log_writer_.drain(std::chrono::seconds(5)); }
 
  private:
-  /// An alarm for which the ranks have been asked. What they sent meanwhile may yet refute it.
-  struct Suspicion {
-    Watchdog::Alarm alarm;
+  /// An alarm for which the ranks have given their stacks. Their latest steps may yet refute it.
+  struct UnconfirmedAlarm {
+    Watchdog::Alarm kind;
     Watchdog::Duration when;
-    RankDumps dumps;
+    analysis::HangEvidence evidence;
   };
 
-  /// Gives the job's ending if it is a hang.
-  std::optional<store::Ending> raise(const Suspicion& suspicion);
-  [[nodiscard]] Diagnosis diagnosis_of(const RankDumps& dumps) const;
-  /// Also appends it to the log.
-  std::string text_of(const Diagnosis& diagnosis, const std::string& prefix);
+  /// Prints the stacks. Gives the job's ending if the alarm is for a hang.
+  std::optional<store::Ending> raise(const UnconfirmedAlarm& alarm);
+  [[nodiscard]] analysis::HangDiagnosis diagnose(analysis::HangEvidence evidence) const;
+  /// Appends the diagnosis to the stacks log, and gives the same text.
+  std::string log(const analysis::HangDiagnosis& diagnosis, const std::string& prefix);
 
   std::filesystem::path log_;
   const stats::Run& run_;
-  const Blame& blame_;
+  const analysis::Blame& blame_;
   Console& console_;
   Watchdog watchdog_;
   StackCollector collector_;
-  std::optional<Suspicion> suspicion_;
+  std::optional<UnconfirmedAlarm> unconfirmed_;
   sys::Worker log_writer_;
 };
 

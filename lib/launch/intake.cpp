@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launch/wall_time.hpp"
 #include "store/spool.hpp"
-#include "sys/clock.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::launch {
@@ -23,7 +23,7 @@ Intake::Intake(protocol::Scratch scratch, size_t pipes, const store::Secrets& se
   for (size_t index = 0; index < pipes; ++index) {
     const std::filesystem::path path = scratch_.pipe(index);
     if (::mkfifo(path.c_str(), 0600) != 0) sys::throw_errno(path.string());
-    // Read-write, so that it never shows an end between one writer and the next.
+    // Read-write, so that the pipe never reads as closed between one writer and the next.
     sys::Fd pipe = sys::open_fd(path, O_RDWR | O_NONBLOCK);
     // Large pipes draw on a quota that the user's other pipes share. A refusal does no harm.
     ::fcntl(pipe.get(), F_SETPIPE_SZ, pipes <= 8 ? pipe_bytes : pipe_bytes / 16);
@@ -48,7 +48,7 @@ std::vector<OpenFile> Intake::open_files() const {
   files.reserve(sources_.size() + pipes_);
   for (store::SourceId id = 0; id < sources_.size(); ++id)
     files.push_back({store::spool_path(scratch_, id), sources_[id].spool.get()});
-  // Last, since an agent that finds its pipe expects all else.
+  // The pipes come last, since an agent that finds its pipe expects the other files too.
   for (size_t id = 1; id <= pipes_; ++id)
     files.push_back({scratch_.pipe(id - 1), sources_[id].pipe.get()});
   return files;
@@ -72,8 +72,9 @@ void Intake::adopt_spills() {
   }
 }
 
-bool Intake::drain(const Sink& sink) {
-  // What an agent put into a pipe came before what it has spilled by now.
+bool Intake::drain(const Handler& handler) {
+  // An agent's pipe has older events than its spill file. So note the spill files' sizes, empty the
+  // pipes, and then read the spill files only up to those sizes.
   adopt_spills();
   std::vector<off_t> spill_sizes;
   for (size_t id = pipes_ + 1; id < sources_.size(); ++id) {
@@ -81,12 +82,12 @@ bool Intake::drain(const Sink& sink) {
   }
   bool any = false;
   store::SourceId id = 1;
-  for (; id <= pipes_; ++id) any = drain_pipe(id, sink) || any;
-  for (const off_t size : spill_sizes) any = follow_spill(id++, size, sink) || any;
+  for (; id <= pipes_; ++id) any = drain_pipe(id, handler) || any;
+  for (const off_t size : spill_sizes) any = follow_spill(id++, size, handler) || any;
   return any;
 }
 
-bool Intake::drain_pipe(store::SourceId id, const Sink& sink) {
+bool Intake::drain_pipe(store::SourceId id, const Handler& handler) {
   Source& source = sources_[id];
   int waiting = 0;
   if (::ioctl(source.pipe.get(), FIONREAD, &waiting) != 0 || waiting <= 0) return false;
@@ -106,41 +107,41 @@ bool Intake::drain_pipe(store::SourceId id, const Sink& sink) {
     if (bytes.empty()) break;
     left -= bytes.size();
     mask(id, bytes, moved > 0);
-    pass_on(id, bytes, moved > 0, sink);
+    pass_on(id, bytes, moved > 0, handler);
   }
   return true;
 }
 
-bool Intake::follow_spill(store::SourceId id, off_t size, const Sink& sink) {
+bool Intake::follow_spill(store::SourceId id, off_t size, const Handler& handler) {
   const Source& source = sources_[id];
   if (size <= source.end) return false;
   const size_t wanted = std::min(static_cast<size_t>(size - source.end), piece_bytes);
   std::string bytes = sys::read_at(source.spool.get(), source.end, wanted);
   mask(id, bytes, true);
-  if (!bytes.empty()) pass_on(id, bytes, true, sink);
+  if (!bytes.empty()) pass_on(id, bytes, true, handler);
   return !bytes.empty();
 }
 
-void Intake::add(const store::Entry& entry, const Sink& sink) {
+void Intake::add(const store::Entry& entry, const Handler& handler) {
   const std::string line = store::to_line(entry);
   const Source& source = sources_[store::launcher_source];
   const ssize_t written = ::pwrite(source.spool.get(), line.data(), line.size(), source.end);
-  pass_on(store::launcher_source, line, written == static_cast<ssize_t>(line.size()), sink);
+  pass_on(store::launcher_source, line, written == static_cast<ssize_t>(line.size()), handler);
 }
 
 void Intake::mask(store::SourceId id, std::string& bytes, bool spooled) const {
   if (!secrets_.mask(bytes) || !spooled) return;
-  // The journal is copied from the spool.
+  // The journal is copied from the spool, so the spool must be masked too.
   const Source& source = sources_[id];
   [[maybe_unused]] const ssize_t written =
       ::pwrite(source.spool.get(), bytes.data(), bytes.size(), source.end);
 }
 
-void Intake::pass_on(store::SourceId id, std::string_view bytes, bool spooled, const Sink& sink) {
+void Intake::pass_on(store::SourceId id, std::string_view bytes, bool spooled,
+                     const Handler& handler) {
   const auto offset = static_cast<uint64_t>(sources_[id].end);
   sources_[id].end += static_cast<off_t>(bytes.size());
-  sink({id, offset, std::chrono::floor<store::Time>(sys::wall_now()), bytes},
-       spooled ? sources_[id].spool.get() : -1);
+  handler({id, offset, wall_time(), bytes}, spooled ? sources_[id].spool.get() : -1);
 }
 
 }  // namespace profrun::launch

@@ -17,14 +17,15 @@ class Intake {
  public:
   /// `spool` is a descriptor that has the bytes for as long as this object lives, or -1 if the
   /// scratch disk refused them.
-  using Sink = std::function<void(const store::Record& record, int spool)>;
+  using Handler = std::function<void(const store::Record& record, int spool)>;
 
   /// Creates the pipes.
   Intake(protocol::Scratch scratch, size_t pipes, const store::Secrets& secrets);
 
   /// Passes on what is waiting now, or a large part of it. Gives whether there was anything.
-  bool drain(const Sink& sink);
-  void add(const store::Entry& entry, const Sink& sink);
+  bool drain(const Handler& handler);
+  /// Adds one of the launcher's own entries.
+  void add(const store::Entry& entry, const Handler& handler);
 
   /// Takes over from a copy of this object in a process that has died.
   void resume();
@@ -41,10 +42,10 @@ class Intake {
 
   void add_source(sys::Fd pipe);
   void adopt_spills();
-  bool drain_pipe(store::SourceId id, const Sink& sink);
-  bool follow_spill(store::SourceId id, off_t size, const Sink& sink);
+  bool drain_pipe(store::SourceId id, const Handler& handler);
+  bool follow_spill(store::SourceId id, off_t size, const Handler& handler);
   void mask(store::SourceId id, std::string& bytes, bool spooled) const;
-  void pass_on(store::SourceId id, std::string_view bytes, bool spooled, const Sink& sink);
+  void pass_on(store::SourceId id, std::string_view bytes, bool spooled, const Handler& handler);
 
   protocol::Scratch scratch_;
   size_t pipes_;

@@ -23,10 +23,11 @@ struct Placement {
 
 struct Job {
   store::Header header;
-  std::vector<std::string> command;  ///< As it is run. Only the header's is ever written.
+  std::vector<std::string>
+      command;  ///< As it is run. Only the header's masked copy is ever written.
   store::Secrets secrets;
   std::filesystem::path program;       ///< What the command's first word resolves to.
-  std::optional<Placement> placement;  ///< None runs the command once, as it is.
+  std::optional<Placement> placement;  ///< Without one, the command is run once, as it is.
   std::filesystem::path python_path;   ///< Holds the profrun package and its sitecustomize.
   std::filesystem::path agent_library;
   std::chrono::duration<double> shutdown_timeout{30};

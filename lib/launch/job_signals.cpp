@@ -2,38 +2,37 @@
 
 #include <fmt/format.h>
 
-#include "sys/clock.hpp"
+#include "launch/wall_time.hpp"
 
 namespace profrun::launch {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto between_insisting_presses = 5s;
+/// A second Ctrl-C within this time is a request to end.
+constexpr auto repeated_key_interval = 5s;
 /// A job that ends on a Ctrl-C may still finish the step under way, and close the one before.
-constexpr int steps_of_living_on = 3;
-
-store::Time wall_time() { return std::chrono::floor<store::Time>(sys::wall_now()); }
+constexpr int steps_to_forget_key = 3;
 
 }  // namespace
 
 /// A signal sent to both halves of the launcher, as by pkill, comes here twice.
-bool JobSignals::is_echo(int signal, pid_t sender) {
+bool JobSignals::is_duplicate(int signal, pid_t sender) {
   const auto now = sys::monotonic_now();
   const auto [earlier_sender, at] = std::exchange(last_signals_[signal], {sender, now});
-  const bool echo = earlier_sender != sender && now - at < 200ms;
-  if (echo) last_signals_.erase(signal);
-  return echo;
+  const bool duplicate = earlier_sender != sender && now - at < 200ms;
+  if (duplicate) last_signals_.erase(signal);
+  return duplicate;
 }
 
 void JobSignals::on_signal(int signal, pid_t sender, bool is_key) {
-  if (is_echo(signal, sender)) return;
+  if (is_duplicate(signal, sender)) return;
   if (signal == SIGTSTP) terminal_.take_back();
   if (signal == SIGTSTP || signal == SIGCONT) is_suspended_ = signal == SIGTSTP;
   const store::Time now = wall_time();
   if (is_key && (signal == SIGINT || signal == SIGQUIT) && !children_.is_stopping()) {
     const std::optional<store::Time> earlier = std::exchange(last_key_at_, now);
-    if (!earlier || now - *earlier > between_insisting_presses) {
+    if (!earlier || now - *earlier > repeated_key_interval) {
       key_ = {signal, now, true};
       return children_.signal_groups(signal);
     }
@@ -46,7 +45,7 @@ void JobSignals::on_signal(int signal, pid_t sender, bool is_key) {
 
 void JobSignals::on_terminal_signal(int signal) {
   if (signal == SIGINT || signal == SIGQUIT) {
-    // We hear of it only after the job has, which may have raised by now.
+    // The job got the key before we heard of it, and may have raised by now.
     key_ = {signal, wall_time() - 100ms, false};
   } else if (signal == SIGTSTP) {
     signal_guardian(SIGTSTP);
@@ -57,14 +56,14 @@ void JobSignals::on_terminal_signal(int signal) {
   }
 }
 
-void JobSignals::on_step(int rank) {
-  if (key_ && ++key_->steps_since[rank] >= steps_of_living_on) key_.reset();
+void JobSignals::on_step(const stats::FoldedStep& step) {
+  if (key_ && ++key_->steps_since[step.rank] >= steps_to_forget_key) key_.reset();
 }
 
 void JobSignals::on_child_exit() {
   const std::optional<KeyPress> key = std::exchange(key_, std::nullopt);
   if (!key || children_.is_stopping() || wall_time() - key->when > children_.grace_left()) return;
-  // With the terminal, the job is at a prompt, where a Ctrl-C only clears the line.
+  // A job that has taken the terminal is likely at a prompt, where a Ctrl-C only clears the line.
   if (!key->reached_all && wall_time() - key->when > 2s) return;
   note_stop(key->signal, key->when);
   key->reached_all ? children_.expect_end() : children_.stop(key->signal);

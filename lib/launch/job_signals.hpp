@@ -6,10 +6,11 @@
 #include <map>
 #include <optional>
 
-#include "launch/blame.hpp"
+#include "analysis/failure/blame.hpp"
 #include "launch/children.hpp"
 #include "launch/console.hpp"
 #include "launch/terminal.hpp"
+#include "stats/observer.hpp"
 
 namespace profrun::launch {
 
@@ -18,17 +19,17 @@ namespace profrun::launch {
 /// A stop signal from a process is a request to end, and starts the shutdown timeout. A Ctrl-C is
 /// only passed on, since the job may handle it and live on. It turns out to have been a request if
 /// a child exits soon after, or if the user presses it again.
-class JobSignals {
+class JobSignals : public stats::Observer {
  public:
-  JobSignals(Children& children, Blame& blame, Terminal& terminal, Console& console)
+  JobSignals(Children& children, analysis::Blame& blame, Terminal& terminal, Console& console)
       : children_(children), blame_(blame), terminal_(terminal), console_(console) {}
 
-  /// One that profrun got. `is_key` says that it came from the terminal.
+  /// A signal that profrun got. `is_key` says that it came from the terminal.
   void on_signal(int signal, pid_t sender, bool is_key);
-  /// One that the terminal has sent to the first child's group, and not to profrun.
+  /// A signal that the terminal has sent to the first child's group, and not to profrun.
   void on_terminal_signal(int signal);
-  void on_step(int rank);
-  /// Call before `children` is told.
+  void on_step(const stats::FoldedStep& step) override;
+  /// Call before Children::on_exit().
   void on_child_exit();
 
   [[nodiscard]] bool is_suspended() const { return is_suspended_; }
@@ -38,16 +39,16 @@ class JobSignals {
   struct KeyPress {
     int signal = 0;
     store::Time when{};
-    bool reached_all = false;
+    bool reached_all = false;          ///< If not, only the group that has the terminal got it.
     std::map<int, int> steps_since{};  ///< By rank.
   };
 
-  bool is_echo(int signal, pid_t sender);
+  bool is_duplicate(int signal, pid_t sender);
   void note_stop(int signal, store::Time when);
   void signal_guardian(int signal) const;
 
   Children& children_;
-  Blame& blame_;
+  analysis::Blame& blame_;
   Terminal& terminal_;
   Console& console_;
   pid_t guardian_ = ::getppid();

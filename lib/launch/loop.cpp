@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-// Boost 1.74's Asio needs it, and does not include it.
+// Boost 1.74's Asio needs <utility>, and does not include it.
 #include <utility>
 
 #include <boost/asio/io_context.hpp>
@@ -47,7 +47,7 @@ struct Loop::Watch::State {
 
   State(Context& of, int fd, std::function<void()> handler)
       : descriptor(of.io, duplicate(fd)), on_readable(std::move(handler)), context(of) {}
-  // Closing alone would leave it registered, since the original stays open.
+  // Closing alone would leave it registered with epoll, since the original stays open.
   ~State() { ::close(descriptor.release()); }
 };
 

@@ -53,7 +53,7 @@ Orders::Outcome Orders::start(const Request& request) {
   const int64_t delay = request.delay_iterations.value_or(settings.delay_iterations);
   auto max_steps = request.max_iterations ? request.max_iterations : settings.max_iterations;
   if (max_steps == 0) max_steps.reset();
-  // The next step is the first "next".
+  // Delays of 0 and of 1 both mean the next step.
   return publish_start(ranks, std::max<int64_t>(delay - 1, 0), max_steps);
 }
 
@@ -95,12 +95,13 @@ void Orders::forget_open_window(int rank) {
   if (run_.ranks.contains(rank)) stopped_windows_[rank] = run_.ranks.at(rank).windows.size();
 }
 
-void Orders::on_step(const stats::FoldedStep& step, bool has_agents) {
-  if (!step.event.agent && has_agents) return;
+void Orders::on_step(const stats::FoldedStep& step) {
+  if (step.event.stage != protocol::Stage::fit || (!step.event.agent && has_agents_)) return;
+  // A rank without an agent cannot write its own step into the control page.
   if (!step.event.agent) page_.move_to(step.number, {.rank = step.rank});
   has_new_steps_ = true;
   for (Pending& each : pending_) {
-    // Steps on the pipe may count in strides that no short window would ever meet.
+    // Only an agent's steps overtake: those on the pipe may count in strides longer than a window.
     each.is_overtaken =
         each.is_overtaken || (step.event.agent && each.order.ranks.contains(step.rank) &&
                               each.order.end && *each.order.end <= step.number);
@@ -111,6 +112,21 @@ void Orders::on_step(const stats::FoldedStep& step, bool has_agents) {
   });
 }
 
+void Orders::on_profile(std::optional<int> rank, bool start) {
+  // Until the first step, an agent may yet appear.
+  if (!has_agents_ && run_.has_steps()) return;
+  const RankSet ranks = rank ? RankSet::of({*rank}) : run_.header.settings.ranks;
+  const Outcome outcome = start ? Orders::start({.ranks = ranks.text()}) : stop(ranks);
+  if (!outcome.order && has_agents_) say_("a profile " + outcome.message);
+}
+
+void Orders::on_slow(const stats::SlowSpell& spell) {
+  const std::string outcome =
+      has_agents_ ? start({.delay_iterations = 0, .max_iterations = spell.window_steps}).message
+                  : "capturing the next " + sys::counted(spell.window_steps, "step");
+  say_(describe_spell_(spell) + "; " + outcome);
+}
+
 void Orders::on_attempt_end(int rank, pid_t pid) {
   page_.leave(pid);
   forget_open_window(rank);
@@ -119,7 +135,7 @@ void Orders::on_attempt_end(int rank, pid_t pid) {
 std::vector<Orders::Outcome> Orders::follow_job() {
   if (!std::exchange(has_new_steps_, false) || pending_.empty()) return {};
   const int64_t next_step = page_.next_step();
-  // Between two attempts no rank is anywhere.
+  // Between two attempts, no rank has a step in the control page.
   if (next_step == 0) return {};
   std::vector<Outcome> outcomes;
   for (Pending& each : std::exchange(pending_, {})) {

@@ -15,26 +15,33 @@
 namespace profrun::launch {
 
 /// Turns requests for windows into orders in absolute steps, the same for all ranks.
-class Orders {
+class Orders : public stats::Observer {
  public:
   struct Outcome {
     std::optional<protocol::Order> order;  ///< None if the request was ignored.
     std::string message;
   };
 
-  Orders(const stats::Run& run, protocol::ControlPage& page) : run_(run), page_(page) {}
+  using Say = std::function<void(const std::string&)>;
+  using DescribeSpell = std::function<std::string(const stats::SlowSpell&)>;
+
+  Orders(const stats::Run& run, protocol::ControlPage& page, Say say, DescribeSpell describe_spell)
+      : run_(run), page_(page), say_(std::move(say)), describe_spell_(std::move(describe_spell)) {}
 
   /// What a request leaves out comes from the run's own options.
   Outcome start(const Request& request);
   Outcome stop(const protocol::RankSet& ranks);
 
-  /// Call on each training step. A rank without an agent cannot say itself how far it is.
-  void on_step(const stats::FoldedStep& step, bool has_agents);
+  void on_hello(int /*rank*/, const protocol::Hello& /*hello*/) override { has_agents_ = true; }
+  void on_step(const stats::FoldedStep& step) override;
+  /// These two order a window from the agents. For ranks without one, the fold opens it itself.
+  void on_profile(std::optional<int> rank, bool start) override;
+  void on_slow(const stats::SlowSpell& spell) override;
   /// The rank's process has ended, and with it any window that it had open.
   void on_attempt_end(int rank, pid_t pid);
 
   /// Orders pending windows again if the job's steps have gone back, or have jumped beyond them.
-  /// The orders are to be recorded, and the messages that are not empty to be shown.
+  /// The caller journals the orders, and shows the messages that are not empty.
   std::vector<Outcome> follow_job();
 
   /// The windows that have been ordered and have not begun, a line each.
@@ -44,8 +51,8 @@ class Orders {
   /// A window whose first step no rank has finished.
   struct Pending {
     protocol::Order order;
-    int64_t reached = 0;  ///< The job's next step, when it was last looked at.
-    bool is_overtaken = false;
+    int64_t reached = 0;        ///< The job's next step at the last follow_job().
+    bool is_overtaken = false;  ///< A rank's steps have jumped beyond the window's end.
   };
 
   [[nodiscard]] bool is_busy(const protocol::RankSet& ranks) const;
@@ -56,9 +63,13 @@ class Orders {
 
   const stats::Run& run_;
   protocol::ControlPage& page_;
+  Say say_;
+  DescribeSpell describe_spell_;
   std::vector<Pending> pending_;
+  bool has_agents_ = false;
   bool has_new_steps_ = false;
-  std::map<int, size_t> stopped_windows_;  ///< How many of a rank's windows are known to end.
+  /// By rank: how many of its windows are over or told to stop, even if the fold has them open.
+  std::map<int, size_t> stopped_windows_;
 };
 
 }  // namespace profrun::launch

@@ -8,18 +8,18 @@
 #include <atomic>
 #include <thread>
 
-#include "launch/archive.hpp"
 #include "launch/console.hpp"
+#include "launch/journaler.hpp"
 #include "sys/clock.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::launch {
 namespace {
 
-constexpr std::chrono::seconds patience_beside_the_job{120};
-constexpr std::chrono::seconds patience_at_the_end{10};
+constexpr std::chrono::seconds warn_after_during_job{120};
+constexpr std::chrono::seconds warn_after_at_end{10};
 
-void give_way_to_the_job() {
+void lower_priority() {
   ::setpriority(PRIO_PROCESS, 0, 19);
   // Many kernels share the CPUs out between sessions first, and each rank is a session. Ours gets
   // about a tenth of a rank's share: with less, a busy host would hold reports back for minutes.
@@ -34,7 +34,7 @@ void Publisher::tick(const stats::Run& run) {
   if (!requested_ || child_ != 0) return;
   try {
     child_ = sys::fork_with([&] {
-      give_way_to_the_job();
+      lower_priority();
       reporter_.publish(run);
       return 0;
     });
@@ -52,32 +52,32 @@ std::string Publisher::delay_message(std::chrono::seconds waited) const {
          " s; if that disk has stalled, they wait in " + scratch_.root.string();
 }
 
-std::optional<std::string> Publisher::take_delay() {
-  const bool is_late = is_busy() && sys::monotonic_now() - forked_at_ > patience_beside_the_job;
-  if (!is_late || std::exchange(has_named_delay_, true)) return std::nullopt;
-  return delay_message(patience_beside_the_job);
+std::optional<std::string> Publisher::take_delay_warning() {
+  const bool is_late = is_busy() && sys::monotonic_now() - forked_at_ > warn_after_during_job;
+  if (!is_late || std::exchange(has_reported_delay_, true)) return std::nullopt;
+  return delay_message(warn_after_during_job);
 }
 
-void Publisher::on_exit(pid_t pid) {
+void Publisher::on_reaped(pid_t pid) {
   if (pid == child_) child_ = 0;
 }
 
 int Publisher::finish(const stats::Run& run, bool journal_is_whole) {
   const auto is_done = std::make_shared<std::atomic<bool>>(false);
-  sys::Worker().post([is_done, message = delay_message(patience_at_the_end)] {
-    std::this_thread::sleep_for(patience_at_the_end);
+  sys::Worker().post([is_done, message = delay_message(warn_after_at_end)] {
+    std::this_thread::sleep_for(warn_after_at_end);
     if (!*is_done) print_message(message);
   });
   if (child_ != 0) ::waitpid(child_, nullptr, 0);
   try {
     restore_journal(claim_);
-    if (!journal_is_whole) write_sequel(claim_, scratch_);
+    if (!journal_is_whole) write_recovered_journal(claim_, scratch_);
     journal_is_whole = true;
   } catch (const std::exception& error) {
     journal_is_whole = false;
     print_message(std::string("the journal is incomplete: ") + error.what());
   }
-  // The job is over, so there is nothing left to shield: each trace still gets its own process.
+  // No fork is needed, since the job is over. Each trace is still read in a process of its own.
   const int gate = reporter_.conclude(run, journal_is_whole);
   *is_done = true;
   return gate;

@@ -11,21 +11,20 @@ namespace profrun::launch {
 
 /// While the job runs, has reports written by a forked child, which works on its own snapshot of
 /// the run. So neither a stalled disk nor a bad trace can reach the launcher.
-class Publisher {
+class Publisher : public stats::Observer {
  public:
   Publisher(const store::Claim& claim, const protocol::Scratch& scratch, Reporter& reporter)
       : claim_(claim), scratch_(scratch), reporter_(reporter) {}
 
-  /// Asks for reports while the job runs on.
-  void request() { requested_ = true; }
+  void on_window_done() override { requested_ = true; }
   void tick(const stats::Run& run);
-  void on_exit(pid_t pid);
+  void on_reaped(pid_t pid);
   [[nodiscard]] bool is_busy() const { return child_ != 0; }
 
   /// Gives a message once, when the child has taken so long that the disk may have stalled.
-  std::optional<std::string> take_delay();
+  std::optional<std::string> take_delay_warning();
 
-  /// Mends the journal if it has to, writes the last reports, and waits for them. Gives the exit
+  /// Repairs the journal if need be, writes the last reports, and waits for them. Gives the exit
   /// status of a failed gate, or 0.
   int finish(const stats::Run& run, bool journal_is_whole);
 
@@ -38,7 +37,7 @@ class Publisher {
   bool requested_ = false;
   pid_t child_ = 0;
   std::chrono::nanoseconds forked_at_{};
-  bool has_named_delay_ = false;
+  bool has_reported_delay_ = false;
 };
 
 }  // namespace profrun::launch

@@ -23,7 +23,7 @@ int own_descriptor(Console::Stream stream) {
   return stream == Console::Stream::out ? STDOUT_FILENO : STDERR_FILENO;
 }
 
-/// Empty if the system has none to spare.
+/// A pseudo-terminal. Empty if the system has none to spare.
 sys::Pipe make_terminal() {
   sys::Fd master(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
   std::array<char, 64> name{};
@@ -42,12 +42,12 @@ sys::Pipe make_terminal() {
 
 }  // namespace
 
-/// A copy for convenience: if its disk fails or stalls, the console still gets everything.
+/// A copy of a rank's output. If its disk fails or stalls, the console still gets everything.
 struct Relay::Log {
   std::filesystem::path path;
   sys::Fd file;
   std::atomic<size_t> backlog = 0;
-  size_t skipped = 0;  ///< The loop's alone.
+  size_t skipped = 0;  ///< Used only on the loop's thread.
 
   void append(const std::string& text) {
     if (!file) {
@@ -159,8 +159,8 @@ void Relay::tick() {
     if (!channel.watch)
       channel.watch = {loop_, channel.fd.get(), [this, &channel] { read(channel); }};
     // Someone may be waiting at a terminal for a prompt; elsewhere, whole lines matter more.
-    const auto patience = channel.is_terminal ? 30ms : 500ms;
-    if (!channel.partial.empty() && now - channel.last_read > patience && !read(channel)) {
+    const auto wait = channel.is_terminal ? 30ms : 500ms;
+    if (!channel.partial.empty() && now - channel.last_read > wait && !read(channel)) {
       show(channel, channel.partial.size());
     }
   }

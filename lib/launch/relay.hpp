@@ -29,7 +29,7 @@ class Relay {
   /// Shows prompts that have waited long enough for their newline, and follows the console's state.
   void tick();
   void resize_terminals();
-  /// Takes what is waiting. It does not wait for the streams' ends, which a daemon may hold.
+  /// Relays what is waiting. It does not wait for the streams' ends, which a daemon may hold.
   void finish();
 
  private:

@@ -7,6 +7,7 @@
 
 #include <stdexcept>
 
+#include "stats/leftovers.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 
@@ -16,14 +17,14 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-bool is_at(const OpenFile& file) {
+bool is_in_place(const OpenFile& file) {
   struct stat named{};
   struct stat open{};
   return ::stat(file.path.c_str(), &named) == 0 && ::fstat(file.fd, &open) == 0 &&
          named.st_ino == open.st_ino && named.st_dev == open.st_dev;
 }
 
-/// Gives whether it was missing.
+/// Gives whether the folder was missing.
 bool make_private_folder(const fs::path& folder) {
   if (::mkdir(folder.c_str(), 0700) == 0) return true;
   if (struct stat status{}; ::lstat(folder.c_str(), &status) == 0 &&
@@ -40,17 +41,20 @@ ScratchKeeper::ScratchKeeper(protocol::Scratch scratch, std::string settings)
   repair({});
 }
 
-bool ScratchKeeper::tick(const std::function<std::vector<OpenFile>()>& open_files) {
+bool ScratchKeeper::is_due() const {
+  return sys::monotonic_now() >= next_check_ || !fs::is_fifo(scratch_.pipe(0));
+}
+
+bool ScratchKeeper::check(const std::vector<OpenFile>& open_files) {
   const auto now = sys::monotonic_now();
-  if (now < next_look_ && fs::is_fifo(scratch_.pipe(0))) return false;
   if (now >= next_refresh_) {
     next_refresh_ = now + 1min;
     refresh_times();
   }
   try {
-    const bool repaired = repair(open_files());
-    // The cleaner may still be at it.
-    next_look_ = now + (repaired ? 20ms : 500ms);
+    const bool repaired = repair(open_files);
+    // After a repair, the cleaner may still be deleting.
+    next_check_ = now + (repaired ? 20ms : 500ms);
     return repaired;
   } catch (const std::system_error& error) {
     if (error.code().value() != ENOENT) throw;
@@ -76,7 +80,7 @@ bool ScratchKeeper::repair(const std::vector<OpenFile>& open_files) {
     repaired = true;
   }
   for (const OpenFile& file : open_files) {
-    if (is_at(file)) continue;
+    if (is_in_place(file)) continue;
     // A program that wrote to a missing pipe has made a file of it, and its events still count.
     if (fs::is_regular_file(fs::symlink_status(file.path)))
       fs::rename(file.path, scratch_.spills() / std::to_string(sys::wall_now().count()));
@@ -95,6 +99,11 @@ void ScratchKeeper::refresh_times() const {
     for (const fs::path& path : sys::list_directory(folder))
       ::utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
   }
+}
+
+void remove_scratch(const protocol::Scratch& scratch) {
+  std::error_code ignored;
+  if (!stats::is_kept(scratch)) fs::remove_all(scratch.root, ignored);
 }
 
 }  // namespace profrun::launch

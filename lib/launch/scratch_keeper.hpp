@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,16 +17,18 @@ struct OpenFile {
 
 /// Keeps the scratch directory whole through a long run, whatever cleans $TMPDIR.
 ///
-/// A lock and fresh times keep the cleaners off that heed them. What others delete is put back: a
-/// file that agents have open as a link to our own descriptor, so that new agents share it with
-/// them.
+/// Some cleaners respect a lock or fresh file times. What the others delete is put back. A file
+/// that agents have open comes back as a link to our own descriptor, so that old and new agents
+/// share it.
 class ScratchKeeper {
  public:
   /// Creates the folders and the plain files.
   ScratchKeeper(protocol::Scratch scratch, std::string settings);
 
-  /// Gives whether it had to put anything back. Cheap enough for every turn of the loop.
-  bool tick(const std::function<std::vector<OpenFile>()>& open_files);
+  /// Whether to call check() now. Cheap enough for every tick of the loop.
+  [[nodiscard]] bool is_due() const;
+  /// Refreshes the files' times and repairs. Both give whether anything had to be put back.
+  bool check(const std::vector<OpenFile>& open_files);
   bool repair(const std::vector<OpenFile>& open_files);
 
  private:
@@ -36,8 +37,11 @@ class ScratchKeeper {
   protocol::Scratch scratch_;
   std::string settings_;
   sys::Fd lock_;
-  std::chrono::nanoseconds next_look_{};
+  std::chrono::nanoseconds next_check_{};
   std::chrono::nanoseconds next_refresh_{};
 };
+
+/// Removes the directory, unless it holds what the output disk could not take.
+void remove_scratch(const protocol::Scratch& scratch);
 
 }  // namespace profrun::launch

@@ -17,7 +17,7 @@ bool is_ignored(int signal) {
 }  // namespace
 
 Signals::Signals() {
-  // If it stayed ignored, the kernel would reap our children for us.
+  // If SIGCHLD stayed ignored, the kernel would reap our children for us.
   std::signal(SIGCHLD, SIG_DFL);
   sigemptyset(&handled_);
   std::vector<int> passed_on = {SIGCHLD, SIGINT,    SIGTERM, SIGHUP,   SIGQUIT, SIGUSR1,
@@ -28,7 +28,7 @@ Signals::Signals() {
     if (!is_ignored(signal)) sigaddset(&handled_, signal);
   }
   sigset_t blocked = handled_;
-  // These two become errors of the write that raised them.
+  // Blocked, these two become errors of the write that raised them.
   sigaddset(&blocked, SIGPIPE);
   sigaddset(&blocked, SIGXFSZ);
   // So that we can write to a terminal, and hand it on, from the background.
@@ -44,7 +44,7 @@ bool Signals::has_job_control() const {
 
 void Signals::restore() const { sigprocmask(SIG_SETMASK, &original_, nullptr); }
 
-void Signals::let_stops_through() const {
+void Signals::unblock_stop_signals() const {
   sigset_t stops;
   sigemptyset(&stops);
   for (const int signal : {SIGINT, SIGTERM}) {

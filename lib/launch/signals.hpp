@@ -9,15 +9,15 @@ class Signals {
  public:
   Signals();
 
-  /// SIGCHLD, and those to pass on: all that can be caught and are no fault of our own. One that
-  /// the caller ignores, as nohup does, stays ignored.
+  /// SIGCHLD, and the signals to pass on: all that can be caught and do not report a fault of this
+  /// process. A signal that profrun's caller ignores, as nohup does, stays ignored.
   [[nodiscard]] const sigset_t& handled() const { return handled_; }
   /// Whether a child that touches the terminal from the background is stopped, and not refused.
   [[nodiscard]] bool has_job_control() const;
-  /// For a child about to exec: the mask that profrun itself was given.
+  /// In a child about to exec, restores the signal mask that profrun itself was given.
   void restore() const;
   /// Once the job is gone, INT and TERM end this process like any other.
-  void let_stops_through() const;
+  void unblock_stop_signals() const;
 
   /// Whether a signal asks the job to end.
   static bool is_stop(int signal);

@@ -27,26 +27,27 @@ bool pass_on(const Channel& channel) {
   return sys::write_all(channel.to, text) || errno != EPIPE;
 }
 
-void close_those(std::vector<Channel>& channels,
-                 const std::function<bool(const Channel&)>& is_done) {
+void close_channels(std::vector<Channel>& channels,
+                    const std::function<bool(const Channel&)>& is_done) {
   std::erase_if(channels,
                 [&](const Channel& each) { return is_done(each) && ::close(each.from) == 0; });
 }
 
-int stand_by(int lifeline, std::vector<Channel>& channels) {
+int run_spare(int commands, std::vector<Channel>& channels) {
   // Under another name, so that it outlives a `pkill -9 profrun`.
   ::prctl(PR_SET_NAME, "output-relay");
-  std::vector<int> kept = {lifeline, STDOUT_FILENO, STDERR_FILENO};
+  std::vector<int> kept = {commands, STDOUT_FILENO, STDERR_FILENO};
   for (const Channel& channel : channels) kept.push_back(channel.from);
   sys::close_all_but(kept);
-  for (char closed = 0; ::read(lifeline, &closed, 1) > 0;)
-    close_those(channels, [&](const Channel& each) { return each.to == closed; });
+  // Each byte names a stream that has closed. The end of the pipe is the supervisor's death.
+  for (char closed = 0; ::read(commands, &closed, 1) > 0;)
+    close_channels(channels, [&](const Channel& each) { return each.to == closed; });
   while (!channels.empty()) {
     std::vector<pollfd> waits;
     waits.reserve(channels.size());
     for (const Channel& channel : channels) waits.push_back({channel.from, POLLIN, 0});
     ::poll(waits.data(), waits.size(), -1);
-    close_those(channels, [](const Channel& each) { return !pass_on(each); });
+    close_channels(channels, [](const Channel& each) { return !pass_on(each); });
   }
   return 0;
 }
@@ -55,12 +56,12 @@ int stand_by(int lifeline, std::vector<Channel>& channels) {
 
 SpareRelay::SpareRelay(std::vector<Channel> channels) {
   sys::Pipe pipe = sys::make_pipe();
-  process_ = sys::fork_with([&] { return stand_by(pipe.read.get(), channels); });
-  lifeline_ = std::move(pipe.write);
+  process_ = sys::fork_with([&] { return run_spare(pipe.read.get(), channels); });
+  commands_ = std::move(pipe.write);
 }
 
 SpareRelay::~SpareRelay() {
-  // Once it has been reaped, its id may be another's.
+  // Once the process has been reaped, its pid may be another's.
   if (std::uncaught_exceptions() > 0 || ::waitpid(process_, nullptr, WNOHANG) != 0) return;
   ::kill(process_, SIGKILL);
   ::waitpid(process_, nullptr, 0);
@@ -68,7 +69,7 @@ SpareRelay::~SpareRelay() {
 
 void SpareRelay::close(int to) {
   const auto byte = static_cast<char>(to);
-  [[maybe_unused]] const bool told = sys::write_all(lifeline_.get(), {&byte, 1});
+  [[maybe_unused]] const bool told = sys::write_all(commands_.get(), {&byte, 1});
 }
 
 }  // namespace profrun::launch

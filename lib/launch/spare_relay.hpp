@@ -26,11 +26,11 @@ class SpareRelay {
   /// Ends the process, unless an exception is ending the supervisor.
   ~SpareRelay();
 
-  /// Has it let go of the channels that lead there.
+  /// Has the process close the channels that lead to our descriptor `to`.
   void close(int to);
 
  private:
-  sys::Fd lifeline_;
+  sys::Fd commands_;
   pid_t process_;
 };
 

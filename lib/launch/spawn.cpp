@@ -60,7 +60,7 @@ struct Setup : bp::extend::handler {
 
 }  // namespace
 
-void make_room_for_ranks(size_t ranks) {
+void raise_descriptor_limit(size_t ranks) {
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   given_descriptor_limit = limit;
@@ -87,7 +87,7 @@ pid_t spawn(const std::filesystem::path& program, std::vector<std::string> argum
     bp::child child(
         bp::exe = path,
         Setup{{}, argument_pointers.data(), variable_pointers.data(), &streams, &signals, session});
-    // Its destructor would kill the process.
+    // bp::child's destructor would kill the process.
     child.detach();
     return child.id();
   };
@@ -95,7 +95,7 @@ pid_t spawn(const std::filesystem::path& program, std::vector<std::string> argum
     return start(program.string());
   } catch (const std::system_error& error) {
     if (error.code().value() != ENOEXEC) throw;
-    // A script without "#!" is the shell's, as it would be at a prompt.
+    // A script without "#!" is run by the shell, as it would be at a prompt.
     arguments.front() = program.string();
     arguments.insert(arguments.begin(), "sh");
     return start("/bin/sh");

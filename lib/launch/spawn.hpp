@@ -21,7 +21,7 @@ enum class Session { own, ours };
 
 /// Raises our limit on descriptors as far as it goes; children get the one that we were given.
 /// Throws if it is too low for so many ranks.
-void make_room_for_ranks(size_t ranks);
+void raise_descriptor_limit(size_t ranks);
 
 /// Starts a program. The caller reaps it. Throws std::system_error if it cannot be run.
 pid_t spawn(const std::filesystem::path& program, std::vector<std::string> arguments,

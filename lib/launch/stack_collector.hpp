@@ -7,15 +7,9 @@
 #include <functional>
 #include <vector>
 
-#include "launch/stack_report.hpp"
+#include "analysis/failure/hang.hpp"
 
 namespace profrun::launch {
-
-/// What the ranks have answered, by rank.
-struct RankDumps {
-  Stacks stacks;
-  std::map<int, std::string> flight_records;
-};
 
 /// Gets the ranks' Python stacks and flight records, without holding the loop up.
 ///
@@ -25,10 +19,10 @@ struct RankDumps {
 /// An id is the process's PID namespace, a dash, and its pid there.
 ///
 /// After its stacks, a rank sends the times of the steps that its GPU has finished down the pipe,
-/// and then writes <id>.flight. Both ask the driver, which may never answer.
+/// and then writes <id>.flight. Both ask the driver, which may never return.
 class StackCollector {
  public:
-  using Handler = std::function<void(const RankDumps&)>;
+  using Handler = std::function<void(const analysis::HangEvidence&)>;
 
   explicit StackCollector(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
@@ -36,23 +30,23 @@ class StackCollector {
   void tick();
 
  private:
-  struct Asked {
+  struct Target {
     std::filesystem::path dump;
     std::filesystem::path flight_record;
     int64_t pid_namespace = 0;
-    pid_t pid = 0;  ///< This and the thread's id hold in that namespace.
+    pid_t pid = 0;  ///< This id and `helper_thread` are those within `pid_namespace`.
     int rank = 0;
     pid_t helper_thread = 0;
     int signal = 0;
     uint64_t training_thread = 0;
   };
 
-  static void signal_helper(const Asked& asked);
-  [[nodiscard]] RankDumps read_answers() const;
+  static void signal_helper(const Target& target);
+  [[nodiscard]] analysis::HangEvidence read_answers() const;
 
   std::filesystem::path folder_;
   std::vector<Handler> handlers_;
-  std::vector<Asked> asked_;
+  std::vector<Target> targets_;
   std::chrono::nanoseconds asked_at_{};
   bool signalled_ = false;
 };

@@ -20,12 +20,12 @@ struct SupervisorContext {
   ScratchKeeper& scratch;
   const Signals& signals;
   Terminal& terminal;
-  int roster;    ///< See Roster.
-  int lifeline;  ///< Becomes readable when the guardian dies.
+  int log_pipe;       ///< Takes the SupervisorLog.
+  int guardian_pipe;  ///< Becomes readable when the guardian dies.
 };
 
 /// Starts the job's processes, follows them to their end, and has the reports written.
 /// Gives profrun's exit status.
-int supervise(const SupervisorContext& mandate);
+int supervise(const SupervisorContext& context);
 
 }  // namespace profrun::launch

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "launch/family.hpp"
+#include "launch/process_tree.hpp"
 
 namespace profrun::launch {
 namespace {
@@ -47,11 +47,11 @@ void Terminal::share_with(pid_t group) {
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   listener_ = sys::fork_with([&] { return listen_for_signals(pipe.write.get()); });
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  family::set_helper(listener_);
+  process_tree::set_helper(listener_);
   ::setpgid(listener_, group);
   signals_ = std::move(pipe.read);
-  // The child may have been quicker than the listener.
-  if (std::ranges::any_of(family::members(),
+  // The child may have been stopped before the listener joined its group.
+  if (std::ranges::any_of(process_tree::members(),
                           [](const auto& each) { return sys::is_suspended(each.pid); }))
     pass_on(pipe.write.get(), SIGTTIN);
 }
@@ -59,14 +59,14 @@ void Terminal::share_with(pid_t group) {
 std::optional<int> Terminal::take_signal() {
   int signal = 0;
   const ssize_t got = ::read(signals_.get(), &signal, sizeof signal);
-  // The job may kill its whole group.
+  // The job may kill its whole group, and the listener with it.
   if (got == 0) signals_ = {};
   return got > 0 ? std::optional(signal) : std::nullopt;
 }
 
 bool Terminal::hand_over() {
   const pid_t foreground = ::tcgetpgrp(device_.get());
-  // After a hangup there is none, and the job is to get its error.
+  // After a hangup there is no foreground group, and the job must go on to get its error.
   if (foreground > 0 && foreground != own_group_ && foreground != job_group_) return false;
   ::tcsetpgrp(device_.get(), job_group_);
   ::kill(-job_group_, SIGCONT);
@@ -83,7 +83,7 @@ void Terminal::take_back() {
 
 void Terminal::finish() {
   take_back();
-  // Once it has been reaped, its id may be another's.
+  // Once the listener has been reaped, its pid may be another's.
   if (listener_ == 0 || ::waitpid(listener_, nullptr, WNOHANG) != 0) return;
   ::kill(listener_, SIGKILL);
   sys::wait_for(std::exchange(listener_, 0));

@@ -14,33 +14,33 @@ constexpr int pauses_in_a_stall = 3;
 
 }  // namespace
 
-void Watchdog::Pace::add(Duration step_time, bool is_first) {
+void Watchdog::StepTime::add(Duration step_time, bool is_first) {
   usual = is_first || is_warming_up ? step_time : 0.9 * usual + 0.1 * step_time;
   is_warming_up = is_first;
 }
 
 void Watchdog::on_step(Duration now, Duration step_time, bool is_first) {
-  host_pace_.add(step_time, is_first);
-  if (is_first) device_pace_.reset();
+  host_step_.add(step_time, is_first);
+  if (is_first) device_step_.reset();
   last_step_ = now;
   on_progress(now);
 }
 
 void Watchdog::on_device_step(Duration ended, Duration step_time) {
-  if (!last_) return;
-  const bool is_first = !device_pace_;
-  if (!device_pace_) device_pace_ = Pace{};
-  device_pace_->add(step_time, is_first);
+  if (!last_activity_) return;
+  const bool is_first = !device_step_;
+  if (!device_step_) device_step_ = StepTime{};
+  device_step_->add(step_time, is_first);
   on_progress(ended);
 }
 
 void Watchdog::on_progress(Duration when) {
   longest_silence_ = std::max(longest_silence_, silence(when));
-  last_ = std::max(when, last_.value_or(when));
+  last_activity_ = std::max(when, last_activity_.value_or(when));
 }
 
 void Watchdog::on_activity(Duration now) {
-  if (last_) last_ = now;
+  if (last_activity_) last_activity_ = now;
 }
 
 void Watchdog::on_own_stall(int rank, std::optional<Duration> since) {
@@ -51,7 +51,7 @@ void Watchdog::on_own_stall(int rank, std::optional<Duration> since) {
 Watchdog::Duration Watchdog::limit() const {
   // A pause that the job has come back from, such as for a checkpoint, is usual too.
   return hang_timeout_.value_or(
-      std::max({shortest_stall, steps_in_a_stall * device_pace_.value_or(host_pace_).usual,
+      std::max({shortest_stall, steps_in_a_stall * device_step_.value_or(host_step_).usual,
                 pauses_in_a_stall * longest_silence_}));
 }
 

@@ -15,28 +15,28 @@ class Watchdog {
   explicit Watchdog(std::optional<Duration> hang_timeout) : hang_timeout_(hang_timeout) {}
 
   void on_step(Duration now, Duration step_time, bool is_first);
-  /// A GPU ended a step at `ended`, which may be long before word of it came.
+  /// A GPU ended a step at `ended`, which may be long before the event arrived.
   void on_device_step(Duration ended, Duration step_time);
   /// Any other sign of life.
   void on_activity(Duration now);
-  /// While profrun itself holds a rank up, the clock stands still, though not for good.
+  /// While profrun itself holds a rank up, the clock stands still, for ten minutes at most.
   void on_own_stall(int rank, std::optional<Duration> since);
   /// The ranks' processes have ended. Whatever steps next starts up as the first attempt did.
   void start_over() { *this = Watchdog(hang_timeout_); }
 
   /// Gives an alarm once at most: a hang if there is a timeout, and otherwise a stall.
   [[nodiscard]] Alarm check(Duration now);
-  /// Whether the alarm that check() gave at `then` stands, with all that has been heard since. If
+  /// Whether the alarm that check() gave at `then` stands, given the events since. If
   /// it does not, check() may give another.
   [[nodiscard]] bool confirm(Duration then);
 
-  [[nodiscard]] Duration silence(Duration now) const { return now - last_.value_or(now); }
-  /// Unlike the silence, no other sign of life ends it.
+  [[nodiscard]] Duration silence(Duration now) const { return now - last_activity_.value_or(now); }
+  /// Unlike silence(), only a step resets it.
   [[nodiscard]] Duration since_last_step(Duration now) const { return now - last_step_; }
 
  private:
-  /// A running mean over about ten steps.
-  struct Pace {
+  /// A running mean of the step time, over about ten steps.
+  struct StepTime {
     Duration usual{};
     bool is_warming_up = true;
 
@@ -48,11 +48,12 @@ class Watchdog {
   void on_progress(Duration when);
 
   std::optional<Duration> hang_timeout_;
-  std::optional<Duration> last_;
+  std::optional<Duration> last_activity_;
   Duration last_step_{};
-  Pace host_pace_;
-  /// Where there is one, the host's pace is only that at which it launches work.
-  std::optional<Pace> device_pace_;
+  StepTime host_step_;
+  /// Preferred where there is a GPU, since the host's step time is then only that of launching
+  /// work.
+  std::optional<StepTime> device_step_;
   Duration longest_silence_{};
   std::map<int, Duration> own_stalls_;  ///< Since when, by rank.
   bool raised_ = false;

@@ -1,66 +1,11 @@
+#include "analysis/failure/hang.hpp"
+
+#include <gtest/gtest.h>
+
 #include <nlohmann/json.hpp>
 
-#include "launch/stack_report.hpp"
-#include "launch/watchdog.hpp"
-#include "support.hpp"
-
-namespace profrun::launch {
+namespace profrun::analysis {
 namespace {
-
-using namespace std::chrono_literals;
-using Alarm = Watchdog::Alarm;
-
-TEST(Watchdog, ItsClockStartsAtTheFirstStepAndItRingsOnce) {
-  Watchdog watchdog(5s);
-  watchdog.on_activity(1s);
-  EXPECT_EQ(watchdog.check(1h), Alarm::none);
-  watchdog.on_step(1h, 1h, true);
-  EXPECT_EQ(watchdog.check(1h + 5s), Alarm::none);
-  EXPECT_EQ(watchdog.check(1h + 6s), Alarm::hang);
-  EXPECT_EQ(watchdog.check(2h), Alarm::none);
-}
-
-TEST(Watchdog, AStallIsFarBeyondTheUsualStepButNotBeyondTheFirst) {
-  Watchdog watchdog(std::nullopt);
-  watchdog.on_step(100s, 100s, true);
-  watchdog.on_step(102s, 2s, false);
-  EXPECT_EQ(watchdog.check(141s), Alarm::none);
-  EXPECT_EQ(watchdog.check(143s), Alarm::stall);
-}
-
-TEST(Watchdog, ANewAttemptStartsUpUnwatchedAndMayRingAgain) {
-  Watchdog watchdog(std::nullopt);
-  watchdog.on_step(1s, 1s, true);
-  EXPECT_EQ(watchdog.check(30s), Alarm::stall);
-  watchdog.start_over();
-  watchdog.on_device_step(31s, 1s);
-  EXPECT_EQ(watchdog.check(1h), Alarm::none);
-  watchdog.on_step(1h, 1s, true);
-  EXPECT_EQ(watchdog.check(1h + 21s), Alarm::stall);
-}
-
-TEST(Watchdog, AnAlarmFallsIfTheGpuHasFinishedAStepInTime) {
-  Watchdog watchdog(5s);
-  watchdog.on_step(0s, 1ms, true);
-  EXPECT_EQ(watchdog.check(6s), Alarm::hang);
-  watchdog.on_device_step(4s, 2s);
-  EXPECT_FALSE(watchdog.confirm(6s));
-  EXPECT_EQ(watchdog.check(9s), Alarm::none);
-  EXPECT_EQ(watchdog.check(10s), Alarm::hang);
-  // Another rank's word of an older step changes nothing.
-  watchdog.on_device_step(3s, 2s);
-  EXPECT_TRUE(watchdog.confirm(10s));
-  EXPECT_EQ(watchdog.silence(10s), 6s);
-}
-
-TEST(Watchdog, TheUsualStepIsTheDevicesWhereThereIsOne) {
-  Watchdog watchdog(std::nullopt);
-  watchdog.on_step(0s, 1ms, true);
-  watchdog.on_device_step(2s, 2s);
-  watchdog.on_step(2s, 1ms, false);
-  EXPECT_EQ(watchdog.check(41s), Alarm::none);
-  EXPECT_EQ(watchdog.check(43s), Alarm::stall);
-}
 
 TEST(Stacks, OnlyTheTrainingThreadCountsAndOurFramesDoNot) {
   const std::string dump =
@@ -69,40 +14,48 @@ TEST(Stacks, OnlyTheTrainingThreadCountsAndOurFramesDoNot) {
       "Thread 0x00000000000000bb [python] (most recent call first):\n"
       "  File \"/x/profrun/_adapter.py\", line 2 in hooked\n  File \"a in b.py\", line 7 in "
       "<module>\nend\n";
-  EXPECT_EQ(parse_stack(dump, 0xbb), (std::vector<Frame>{{"a in b.py", 7, "<module>"}}));
+  EXPECT_EQ(parse_stack(dump, 0xbb), (Stack{{"a in b.py", 7, "<module>"}}));
 }
 
 TEST(Stacks, OfTwoRanksTheOddOneIsThatWhichWaitsForNoOne) {
-  const Stacks stacks = {
+  const std::map<int, Stack> stacks = {
       {0, {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}, {"t.py", 5, "f"}}},
       {1, {{"/lib/python3/queue.py", 2, "get"}, {"t.py", 4, "f"}}}};
-  const Diagnosis diagnosis = diagnose(stacks, {});
+  const HangDiagnosis diagnosis = diagnose_hang({stacks}, {});
   EXPECT_EQ(diagnosis.odd_rank, 1);
   EXPECT_EQ(diagnosis.conclusion, "rank 1 is the odd one out, at t.py:4 in f");
-  EXPECT_FALSE(diagnose({{0, stacks.at(0)}, {1, stacks.at(0)}}, {}).odd_rank);
+  EXPECT_FALSE(diagnose_hang({.stacks = {{0, stacks.at(0)}, {1, stacks.at(0)}}}, {}).odd_rank);
 }
 
 TEST(Stacks, ARankThatHasExitedIsTheOddOneIfTheOthersWaitForIt) {
   stats::Run run;
   run.ranks[1];
-  const Stacks stacks = {{0, {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}}}};
-  EXPECT_EQ(diagnose(stacks, run, {{1, has_exited}}).conclusion,
+  const std::map<int, Stack> stacks = {
+      {0, {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}}}};
+  EXPECT_EQ(diagnose_hang({stacks, {{1, has_exited}}}, run).conclusion,
             "rank 1 is the odd one out, as it has exited");
 }
 
+TEST(Stacks, ThePlaceIsTheUsersInnermostFrameWithItsSource) {
+  const Stack stack = {{"/env/site-packages/x.py", 1, "g"}, {"t.py", 4, "f"}, {"t.py", 9, "main"}};
+  const auto source = [](const StackFrame& frame) { return "line " + std::to_string(frame.line); };
+  EXPECT_EQ(diagnose_hang({.stacks = {{0, stack}}, .source_line = source}, {}).conclusion,
+            "rank 0 is at t.py:4 in f: line 4");
+}
+
 /// An entry of a dump. The group "all" has ranks 0 to 2, and "pair" has ranks 1 and 2.
-struct Entry {
+struct DumpEntry {
   std::string title;
   int64_t number;
   bool is_done = false;
   std::string group = "all";
 };
 
-WaitGraph graph_of(const std::map<int, std::vector<Entry>>& ranks) {
+WaitGraph graph_of(const std::map<int, std::vector<DumpEntry>>& ranks) {
   std::map<int, FlightRecord> records;
   for (const auto& [rank, entries] : ranks) {
     nlohmann::json dump;
-    for (const Entry& entry : entries) {
+    for (const DumpEntry& entry : entries) {
       const bool is_p2p = entry.title.find(' ') != std::string::npos;
       const bool is_completed = entry.is_done && entry.title.starts_with("nccl");
       dump["entries"].push_back({{"profiling_name", entry.title},
@@ -118,8 +71,8 @@ WaitGraph graph_of(const std::map<int, std::vector<Entry>>& ranks) {
   return wait_graph(records);
 }
 
-const Entry finished{"nccl:all_reduce", 1, true};
-const Entry next{"nccl:all_reduce", 2};
+const DumpEntry finished{"nccl:all_reduce", 1, true};
+const DumpEntry next{"nccl:all_reduce", 2};
 
 TEST(WaitGraph, AChainOfGroupsLeadsToItsRoot) {
   const WaitGraph graph = graph_of({{0, {finished, next}},
@@ -150,16 +103,16 @@ TEST(WaitGraph, ThePartsOfAFinishedBatchAreNotPending) {
 }
 
 TEST(WaitGraph, SendsThatGlooHasCountedDoNotHideAnAbsentRank) {
-  const Entry waiting{"gloo:all_reduce", 2};
+  const DumpEntry waiting{"gloo:all_reduce", 2};
   const WaitGraph graph = graph_of(
       {{0, {waiting}}, {1, {{"gloo:all_reduce", 9}}}, {2, {{"gloo:all_reduce", 8, true}}}});
   EXPECT_EQ(graph.roots, std::set{2});
 }
 
 TEST(WaitGraph, InADeadlockOfTwoTheUnusualCallStandsOut) {
-  const Entry usual{"nccl:all_reduce", 1, true, "pair"};
-  const Entry again{"nccl:all_reduce", 2, false, "pair"};
-  const Entry barrier{"nccl:all_reduce_barrier", 2, false, "pair"};
+  const DumpEntry usual{"nccl:all_reduce", 1, true, "pair"};
+  const DumpEntry again{"nccl:all_reduce", 2, false, "pair"};
+  const DumpEntry barrier{"nccl:all_reduce_barrier", 2, false, "pair"};
   EXPECT_EQ(graph_of({{1, {usual, again}}, {2, {usual, barrier}}}).roots, std::set{2});
   EXPECT_TRUE(graph_of({{1, {again}}, {2, {barrier}}}).roots.empty());
 }
@@ -178,10 +131,11 @@ TEST(FlightRecord, OneThatIsEmptyOrDamagedIsNone) {
 }
 
 TEST(Stacks, TheFlightRecorderTellsRanksOnTheSameLineApart) {
-  const std::vector<Frame> item = {{"t.py", 5, "f"}};
-  const Diagnosis diagnosis =
-      diagnose({{0, item}, {1, item}, {2, item}}, {}, {},
-               graph_of({{0, {finished, next}}, {1, {finished}}, {2, {finished, next}}}));
+  const Stack item = {{"t.py", 5, "f"}};
+  const HangDiagnosis diagnosis = diagnose_hang(
+      {.stacks = {{0, item}, {1, item}, {2, item}},
+       .graph = graph_of({{0, {finished, next}}, {1, {finished}}, {2, {finished, next}}})},
+      {});
   EXPECT_EQ(diagnosis.odd_rank, 1);
   EXPECT_FALSE(diagnosis.waits_for_others);
   EXPECT_EQ(diagnosis.waits,
@@ -190,11 +144,12 @@ TEST(Stacks, TheFlightRecorderTellsRanksOnTheSameLineApart) {
 }
 
 TEST(Stacks, OfTwoAwaitedRanksInDifferentPlacesBothAreNamed) {
-  const Diagnosis diagnosis =
-      diagnose({{0, {{"t.py", 5, "f"}}}, {1, {{"t.py", 6, "f"}}}, {2, {{"t.py", 7, "f"}}}}, {}, {},
-               graph_of({{0, {finished, next}}, {1, {finished}}, {2, {finished}}}));
+  const HangDiagnosis diagnosis = diagnose_hang(
+      {.stacks = {{0, {{"t.py", 5, "f"}}}, {1, {{"t.py", 6, "f"}}}, {2, {{"t.py", 7, "f"}}}},
+       .graph = graph_of({{0, {finished, next}}, {1, {finished}}, {2, {finished}}})},
+      {});
   EXPECT_EQ(diagnosis.conclusion, "the others wait for ranks 1,2; rank 1 is at t.py:6 in f");
 }
 
 }  // namespace
-}  // namespace profrun::launch
+}  // namespace profrun::analysis

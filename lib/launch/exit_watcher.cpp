@@ -1,4 +1,4 @@
-#include "launch/deaths.hpp"
+#include "launch/exit_watcher.hpp"
 
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -7,12 +7,13 @@
 
 #include <array>
 
-#include "launch/family.hpp"
+#include "launch/process_tree.hpp"
 
 namespace profrun::launch {
 namespace {
 
-/// Linux 6.15 keeps a status for whoever holds a pidfd. Older headers lack these definitions.
+/// Linux 6.15 keeps the wait status for whoever holds a pidfd. Older headers lack these
+/// definitions.
 std::optional<int> kept_status(int process) {
   struct Info {
     uint64_t mask;
@@ -28,17 +29,17 @@ std::optional<int> kept_status(int process) {
 
 }  // namespace
 
-bool Deaths::watch(pid_t pid) {
+bool ExitWatcher::watch(pid_t pid) {
   if (watched_.contains(pid)) return true;
   constexpr long pidfd_open = 434;
   sys::Fd process(static_cast<int>(::syscall(pidfd_open, pid, 0)));
-  if (!process || !family::includes(pid)) return false;
+  if (!process || !process_tree::includes(pid)) return false;
   Watched& watched = watched_[pid] = {std::move(process)};
   watched.watch = {loop_, watched.process.get(), [this, pid] { on_death(pid); }};
   return true;
 }
 
-void Deaths::poll() {
+void ExitWatcher::poll() {
   for (auto next = watched_.begin(); next != watched_.end();) {
     const auto& [pid, watched] = *next++;
     pollfd dead{watched.process.get(), POLLIN, 0};
@@ -46,7 +47,7 @@ void Deaths::poll() {
   }
 }
 
-void Deaths::on_death(pid_t pid) {
+void ExitWatcher::on_death(pid_t pid) {
   const auto dead = watched_.extract(pid);
   if (!dead) return;
   const std::optional<int> status = sys::status_of_zombie(pid);

@@ -11,17 +11,17 @@
 
 namespace profrun::launch {
 
-/// Notices when ranks die that a launcher below us has started, and that it will reap.
-class Deaths {
+/// Notices the deaths of processes that are not our children, such as torchrun's workers.
+class ExitWatcher {
  public:
-  /// The status is unknown if the parent was quicker, on a kernel before 6.15.
+  /// The status is unknown if the parent reaped the process first, on a kernel before 6.15.
   using Handler = std::function<void(pid_t pid, std::optional<int> wait_status)>;
 
-  Deaths(Loop& loop, Handler handler) : loop_(loop), handler_(std::move(handler)) {}
+  ExitWatcher(Loop& loop, Handler handler) : loop_(loop), handler_(std::move(handler)) {}
 
   /// Gives false for a process that is not our descendant, and on a kernel before 5.3.
   bool watch(pid_t pid);
-  /// For those that have died since the loop last ran.
+  /// Calls the handler now for processes that have died since the loop last ran.
   void poll();
 
  private:

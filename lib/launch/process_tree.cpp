@@ -1,4 +1,4 @@
-#include "launch/family.hpp"
+#include "launch/process_tree.hpp"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -6,16 +6,19 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ctime>
 #include <map>
+#include <sstream>
 #include <thread>
 
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 
-namespace profrun::launch::family {
+namespace profrun::launch::process_tree {
 namespace {
 
 using namespace std::chrono_literals;
+using Seconds = std::chrono::duration<double>;
 
 pid_t helper = 0;
 
@@ -38,6 +41,20 @@ bool has_handler(pid_t pid, int signal) {
   const size_t field = status.find("SigCgt:");
   if (field == std::string::npos) return false;
   return (std::strtoull(status.c_str() + field + 7, nullptr, 16) >> (signal - 1) & 1U) != 0;
+}
+
+/// How long ago the process started. None if it is gone.
+std::optional<Seconds> age_of(pid_t pid) {
+  const std::string stat = sys::read_file("/proc/" + std::to_string(pid) + "/stat").value_or("");
+  // The name, which may hold spaces, is field 2. The start is field 22, in ticks since the boot.
+  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 3; field < 22; ++field) fields >> skipped;
+  double ticks = 0;
+  timespec now{};
+  if (!(fields >> ticks) || ::clock_gettime(CLOCK_BOOTTIME, &now) != 0) return std::nullopt;
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec) -
+         Seconds(ticks / static_cast<double>(::sysconf(_SC_CLK_TCK)));
 }
 
 }  // namespace
@@ -71,7 +88,7 @@ std::set<pid_t> receivers(int signal, const std::set<pid_t>& agents,
                           const std::set<pid_t>& children) {
   std::set<pid_t> found;
   std::map<pid_t, pid_t> nearest;  // For each member, the last candidate on the way down to it.
-  std::set<pid_t> covered;         // Below a wrapper that handles the signal.
+  std::set<pid_t> covered;         // Members below a wrapper that handles the signal.
   for (const sys::Process& member : members()) {
     const pid_t above = nearest[member.pid] = nearest[member.parent];
     const bool is_wrapper = above != 0 && !agents.contains(above);
@@ -86,7 +103,18 @@ std::set<pid_t> receivers(int signal, const std::set<pid_t>& agents,
   return found;
 }
 
-void sweep(std::chrono::duration<double> grace) {
+bool were_torchrun_workers_started_within(Seconds time) {
+  bool any = false;
+  for (const sys::Process& member : members()) {
+    if (!sys::environment_of(member.pid, "TORCHELASTIC_RESTART_COUNT")) continue;
+    const std::optional<Seconds> age = age_of(member.pid);
+    if (age >= time) return false;
+    any = any || age;
+  }
+  return any;
+}
+
+void terminate_all(Seconds grace) {
   signal_all(SIGTERM);
   signal_all(SIGCONT);
   const auto began = sys::monotonic_now();
@@ -100,4 +128,4 @@ void sweep(std::chrono::duration<double> grace) {
   }
 }
 
-}  // namespace profrun::launch::family
+}  // namespace profrun::launch::process_tree

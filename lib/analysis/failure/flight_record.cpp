@@ -1,4 +1,4 @@
-#include "launch/flight_record.hpp"
+#include "analysis/failure/flight_record.hpp"
 
 #include <algorithm>
 #include <sstream>
@@ -7,12 +7,12 @@
 
 #include "protocol/rank_set.hpp"
 
-namespace profrun::launch {
+namespace profrun::analysis {
 namespace {
 
 using Json = nlohmann::json;
 
-/// The peer in "send 0->3" or "recv 0<-3", which count within the group.
+/// The global rank of the peer in "send 0->3" or "recv 0<-3", whose numbers count within the group.
 std::optional<int> peer_in(const std::string& title, const std::vector<int>& members) {
   const size_t arrow = title.find_last_of("->");
   if (arrow == std::string::npos) return std::nullopt;
@@ -26,7 +26,7 @@ class RecordBuilder {
   explicit RecordBuilder(const Json& members)
       : members_(members.get<std::map<std::string, std::vector<int>>>()) {}
 
-  /// In the order in which the rank issued them.
+  /// Takes the entries in the order in which the rank issued them.
   void add(const Json& entry) {
     // As in "nccl:all_reduce" or "nccl:send 0->3".
     const std::string title = entry.at("profiling_name");
@@ -48,7 +48,7 @@ class RecordBuilder {
     int64_t& finished = finished_[{id, title + entry.value("input_sizes", Json()).dump()}];
     // gloo has no events to ask, so its operations are retired without ever being "completed".
     if (entry.at("state") != "completed" && !entry.value("retired", false)) {
-      operation.precedents = finished;
+      operation.earlier_calls = finished;
       group.pending.push_back(std::move(operation));
       return;
     }
@@ -85,4 +85,4 @@ std::optional<FlightRecord> parse_flight_record(std::string_view text) {
   }
 }
 
-}  // namespace profrun::launch
+}  // namespace profrun::analysis

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "launch/flight_record.hpp"
+#include "analysis/failure/flight_record.hpp"
 
-namespace profrun::launch {
+namespace profrun::analysis {
 
-/// Ranks that are in the same operation, and those of its peers that have not come to it.
-struct Wait {
+/// Ranks that are in the same operation, and the peers that have not issued it.
+struct RecordedWait {
   std::vector<int> waiters;
   std::vector<int> awaited;
   GroupId group;
@@ -20,19 +20,20 @@ struct Wait {
 /// Who waits for whom in a hung job. If rank 0 is in an all-reduce that rank 1 has not issued, and
 /// rank 1 in one that rank 2 has not, then 0 and 1 are blocked, and 2 is the root.
 struct WaitGraph {
-  std::set<int> recorded;  ///< The ranks whose flight records it rests on.
-  std::set<int> pending;   ///< Those of them with an operation that has not finished.
+  std::set<int> recorded;  ///< The ranks that gave a flight record.
+  std::set<int> pending;   ///< The recorded ranks with an operation that has not finished.
   /// Ranks that are awaited and wait for nobody, or else those that stand out in a deadlock. A rank
   /// without a record is one only if no recorded rank is.
   std::set<int> roots;
-  std::vector<Wait> waits;
+  std::vector<RecordedWait> waits;
 
   [[nodiscard]] bool is_blocked(int rank) const {
     return pending.contains(rank) && !roots.contains(rank);
   }
 };
 
-/// By rank. Ranks on other nodes, and those that gave no record, are simply absent.
+/// Takes the records by rank. Ranks on other nodes, and those that gave no record, are simply
+/// absent.
 WaitGraph wait_graph(const std::map<int, FlightRecord>& records);
 
-}  // namespace profrun::launch
+}  // namespace profrun::analysis

@@ -1,16 +1,16 @@
-#include "launch/wait_graph.hpp"
+#include "analysis/failure/wait_graph.hpp"
 
 #include <algorithm>
 #include <array>
 #include <tuple>
 
-namespace profrun::launch {
+namespace profrun::analysis {
 namespace {
 
 using Records = std::map<int, FlightRecord>;
 
-/// Whether some ranks can finish it while others are still to come.
-bool has_a_root(const PendingOperation& collective) {
+/// Whether some ranks can finish the collective before the others have issued it.
+bool is_rooted(const PendingOperation& collective) {
   constexpr std::array names = {"broadcast", "reduce", "gather", "scatter"};
   return std::ranges::count(names, collective.name) > 0;
 }
@@ -21,17 +21,17 @@ bool has_joined(const GroupId& id, const GroupRecord& peer, const PendingOperati
   };
   const bool has_passed = peer.last_collective >= collective.number;
   if (id.backend == "gloo") {
-    // Its numbers also count sends and receives, so those of two ranks need not agree.
+    // gloo's sequence numbers also count sends and receives, so those of two ranks need not agree.
     return std::ranges::any_of(peer.pending, is_same_call) ||
-           (has_a_root(collective) && has_passed && peer.pending.empty());
+           (is_rooted(collective) && has_passed && peer.pending.empty());
   }
   return has_passed && std::ranges::none_of(peer.pending, [&](const PendingOperation& own) {
            return own.is_collective && own.number == collective.number && !is_same_call(own);
          });
 }
 
-bool has_come(const Records& records, int peer, int rank, const GroupId& id,
-              const PendingOperation& operation) {
+bool has_issued(const Records& records, int peer, int rank, const GroupId& id,
+                const PendingOperation& operation) {
   const auto record = records.find(peer);
   if (record == records.end() || !record->second.contains(id)) return false;
   const GroupRecord& group = record->second.at(id);
@@ -41,7 +41,7 @@ bool has_come(const Records& records, int peer, int rank, const GroupId& id,
   });
 }
 
-/// The host runs ahead, so the operations behind these say only how far it got.
+/// The host runs ahead, so the later pending operations say only how far the host got.
 std::vector<const PendingOperation*> oldest_of_each_kind(const GroupRecord& group) {
   std::vector<const PendingOperation*> oldest;
   std::set<std::pair<std::optional<int>, std::string>> kinds;
@@ -55,15 +55,15 @@ std::vector<const PendingOperation*> oldest_of_each_kind(const GroupRecord& grou
 }
 
 /// What one rank waits for.
-struct Waiter {
+struct WaitingRank {
   std::set<int> awaited;
-  int64_t precedents = INT64_MAX;  ///< Of its least usual operation.
+  int64_t earlier_calls = INT64_MAX;  ///< The fewest among the operations that it waits in.
 };
 
-using Waiters = std::map<int, Waiter>;
+using WaitingRanks = std::map<int, WaitingRank>;
 
-void add_wait(std::vector<Wait>& waits, int rank, Wait wait) {
-  const auto key = [](const Wait& each) {
+void add_wait(std::vector<RecordedWait>& waits, int rank, RecordedWait wait) {
+  const auto key = [](const RecordedWait& each) {
     return std::tie(each.awaited, each.group, each.operation);
   };
   auto same = std::ranges::find(waits, key(wait), key);
@@ -72,19 +72,19 @@ void add_wait(std::vector<Wait>& waits, int rank, Wait wait) {
 }
 
 void add_waits(const Records& records, int rank, const GroupId& id, WaitGraph& graph,
-               Waiters& waiters) {
+               WaitingRanks& waiters) {
   const GroupRecord& group = records.at(rank).at(id);
   if (!group.pending.empty()) graph.pending.insert(rank);
   for (const PendingOperation* operation : oldest_of_each_kind(group)) {
     std::vector<int> absent = operation->peer ? std::vector{*operation->peer} : group.members;
     std::erase_if(absent, [&](int peer) {
-      return peer == rank || has_come(records, peer, rank, id, *operation);
+      return peer == rank || has_issued(records, peer, rank, id, *operation);
     });
     if (absent.empty()) continue;
-    Waiter& waiter = waiters[rank];
+    WaitingRank& waiter = waiters[rank];
     waiter.awaited.insert(absent.begin(), absent.end());
-    waiter.precedents = std::min(waiter.precedents, operation->precedents);
-    // Of a rank without a record it is not known that it has not come.
+    waiter.earlier_calls = std::min(waiter.earlier_calls, operation->earlier_calls);
+    // A rank without a record may have issued the operation, so it is not named.
     const auto is_unknown = [&](int peer) { return !records.contains(peer); };
     if (!std::ranges::all_of(absent, is_unknown)) {
       std::erase_if(absent, is_unknown);
@@ -93,7 +93,7 @@ void add_waits(const Records& records, int rank, const GroupId& id, WaitGraph& g
   }
 }
 
-bool waits_for_itself(const Waiters& waiters, int rank) {
+bool waits_for_itself(const WaitingRanks& waiters, int rank) {
   std::set<int> reached;
   for (std::vector<int> next = {rank}; !next.empty();) {
     const auto waiter = waiters.find(next.back());
@@ -108,8 +108,8 @@ bool waits_for_itself(const Waiters& waiters, int rank) {
 }
 
 /// In a deadlock, the ranks that have left the others' path: the most ranks wait for them, or else
-/// they are in a call that they have made least often before. None if all are alike in that.
-std::set<int> odd_ranks_of_deadlock(const Waiters& waiters) {
+/// they are in a call that they have made least often before. None if all are alike in both.
+std::set<int> odd_ranks_of_deadlock(const WaitingRanks& waiters) {
   std::map<int, int64_t> waiting_for;
   for (const auto& [rank, waiter] : waiters) {
     for (const int awaited : waiter.awaited) ++waiting_for[awaited];
@@ -117,7 +117,7 @@ std::set<int> odd_ranks_of_deadlock(const Waiters& waiters) {
   std::map<std::pair<int64_t, int64_t>, std::set<int>> by_oddness;
   for (const auto& [rank, waiter] : waiters) {
     if (waits_for_itself(waiters, rank)) {
-      by_oddness[{-waiting_for[rank], waiter.precedents}].insert(rank);
+      by_oddness[{-waiting_for[rank], waiter.earlier_calls}].insert(rank);
     }
   }
   return by_oddness.size() > 1 ? by_oddness.begin()->second : std::set<int>();
@@ -127,7 +127,7 @@ std::set<int> odd_ranks_of_deadlock(const Waiters& waiters) {
 
 WaitGraph wait_graph(const Records& records) {
   WaitGraph graph;
-  Waiters waiters;
+  WaitingRanks waiters;
   for (const auto& [rank, record] : records) {
     graph.recorded.insert(rank);
     for (const auto& [id, group] : record) add_waits(records, rank, id, graph, waiters);
@@ -144,4 +144,4 @@ WaitGraph wait_graph(const Records& records) {
   return graph;
 }
 
-}  // namespace profrun::launch
+}  // namespace profrun::analysis

@@ -13,14 +13,16 @@ namespace profrun::launch {
 
 /// Copies records from the spools to the journal on a thread of its own. While the output disk
 /// stalls, or once it has failed, they wait in the spools and not in memory.
-class Archive {
+class Journaler {
  public:
-  explicit Archive(const store::Claim& claim);
+  explicit Journaler(const store::Claim& claim);
 
   void add(const store::Record& record, int spool);
-  /// Has all that was added written out.
+  /// Commits, at most every 100 ms.
+  void tick();
+  /// Hands all that was added to the thread.
   void commit();
-  /// Waits for that. Gives false if the disk stalls.
+  /// Commits, and waits until the journal has it all. Gives false if the disk stalls.
   bool wait();
   /// Ends the journal. Gives false if it lacks records, which the spools then still have.
   bool finish();
@@ -35,18 +37,20 @@ class Archive {
     store::Time time;
     size_t size;
     int spool;
-    std::string bytes;  ///< Only if the spool does not have them.
+    std::string bytes;  ///< Empty unless the spool lacks them.
   };
   struct State;
 
   std::shared_ptr<State> state_;
   std::vector<Piece> waiting_;
+  std::chrono::nanoseconds committed_at_{};
   bool failure_taken_ = false;
   sys::Worker worker_;
 };
 
-/// Writes all that the spools hold as the journal's sequel. If that throws, the scratch is kept.
-void write_sequel(const store::Claim& claim, const protocol::Scratch& scratch);
+/// Writes all that the spools hold as the .recovered.gz beside the journal. If the output disk
+/// refuses it, keeps the scratch directory and throws.
+void write_recovered_journal(const store::Claim& claim, const protocol::Scratch& scratch);
 
 /// If the run directory was deleted under us, puts the journal back from its open descriptor.
 void restore_journal(const store::Claim& claim);

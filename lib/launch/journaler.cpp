@@ -1,4 +1,4 @@
-#include "launch/archive.hpp"
+#include "launch/journaler.hpp"
 
 #include <fcntl.h>
 
@@ -8,11 +8,12 @@
 #include "stats/leftovers.hpp"
 #include "store/journal.hpp"
 #include "store/spool.hpp"
+#include "sys/clock.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::launch {
 
-struct Archive::State {
+struct Journaler::State {
   struct Spool {
     int file = -1;
     uint64_t journaled = 0;
@@ -22,7 +23,7 @@ struct Archive::State {
   explicit State(int journal) : writer(journal) {}
 
   template <typename Work>
-  void attempt(const Work& work) {
+  void unless_failed(const Work& work) {
     if (failed) return;
     try {
       work();
@@ -47,7 +48,7 @@ struct Archive::State {
     for (auto& [source, spool] : spools) release(spool);
   }
 
-  /// Frees the disk space of what the journal has.
+  /// Frees the part of the spool that the journal now has.
   static void release(Spool& spool) {
     constexpr uint64_t unit = 1U << 20U;
     const uint64_t end = spool.journaled / unit * unit;
@@ -63,56 +64,63 @@ struct Archive::State {
   std::atomic<bool> failed = false;
 };
 
-Archive::Archive(const store::Claim& claim)
+Journaler::Journaler(const store::Claim& claim)
     : state_(std::make_shared<State>(claim.journal.get())) {}
 
-void Archive::add(const store::Record& record, int spool) {
+void Journaler::add(const store::Record& record, int spool) {
   if (state_->failed) return;
   waiting_.push_back({record.source, record.offset, record.time, record.bytes.size(), spool,
                       spool >= 0 ? std::string() : std::string(record.bytes)});
 }
 
-void Archive::commit() {
+void Journaler::tick() {
+  const auto now = sys::monotonic_now();
+  if (now - committed_at_ < std::chrono::milliseconds(100)) return;
+  commit();
+  committed_at_ = now;
+}
+
+void Journaler::commit() {
   if (waiting_.empty()) return;
   worker_.post([state = state_, pieces = std::exchange(waiting_, {})] {
-    state->attempt([&] { state->write(pieces); });
+    state->unless_failed([&] { state->write(pieces); });
   });
 }
 
-bool Archive::wait() {
+bool Journaler::wait() {
   commit();
   return worker_.drain(std::chrono::seconds(30));
 }
 
-bool Archive::finish() {
+bool Journaler::finish() {
   commit();
-  worker_.post([state = state_] { state->attempt([&] { state->writer.finish(); }); });
+  worker_.post([state = state_] { state->unless_failed([&] { state->writer.finish(); }); });
   return wait() && !state_->failed;
 }
 
-std::optional<std::string> Archive::take_failure() {
+std::optional<std::string> Journaler::take_failure() {
   if (!state_->failed || std::exchange(failure_taken_, true)) return std::nullopt;
   return state_->failure;
 }
 
-void write_sequel(const store::Claim& claim, const protocol::Scratch& scratch) {
+void write_recovered_journal(const store::Claim& claim, const protocol::Scratch& scratch) {
   const auto write = [&](const std::filesystem::path& draft) {
     const sys::Fd file = sys::open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
     store::JournalWriter writer(file.get());
     store::read_spools(scratch, [&](const store::Record& record) { writer.add(record); });
     writer.finish();
   };
-  const std::filesystem::path sequel = store::Directory::recovered_journal(claim.journal_path);
+  const std::filesystem::path recovered = store::Directory::recovered_journal(claim.journal_path);
   try {
     sys::make_own_folder(claim.directory.events());
-    sys::replace_file(sequel, write);
+    sys::replace_file(recovered, write);
   } catch (const std::system_error&) {
     stats::keep_scratch(claim, scratch);
     const std::filesystem::path kept = scratch.root / "sequel.gz";
     sys::replace_file(kept, write);
     // A short link takes no room on the disk.
     std::error_code ignored;
-    std::filesystem::create_symlink(kept, sequel, ignored);
+    std::filesystem::create_symlink(kept, recovered, ignored);
     throw;
   }
 }

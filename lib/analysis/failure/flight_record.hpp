@@ -7,21 +7,21 @@
 #include <string_view>
 #include <vector>
 
-namespace profrun::launch {
+namespace profrun::analysis {
 
 /// A collective, a send or a receive that a rank has issued, and that has not finished.
 struct PendingOperation {
-  std::string name;  ///< Such as "all_reduce" or "recv".
-  int64_t number = 0;
+  std::string name;    ///< Such as "all_reduce" or "recv".
+  int64_t number = 0;  ///< The sequence number of a collective.
   bool is_collective = true;
-  std::optional<int> peer;  ///< Of a send or a receive: its rank in the job.
-  int64_t precedents = 0;   ///< The finished operations of this name and size in the record.
+  std::optional<int> peer;    ///< The global rank at the other end of a send or a receive.
+  int64_t earlier_calls = 0;  ///< Finished operations of the same name and size.
 };
 
 /// One backend's part of a process group, as one rank sees it.
 struct GroupRecord {
   std::vector<int> members;
-  int64_t last_collective = 0;            ///< The number of the latest that the rank has issued.
+  int64_t last_collective = 0;            ///< The highest sequence number that the rank has issued.
   std::vector<PendingOperation> pending;  ///< The oldest first.
 };
 
@@ -35,7 +35,7 @@ struct GroupId {
 using FlightRecord = std::map<GroupId, GroupRecord>;
 
 /// Reads what profrun/_flight_recorder.py writes: a line of JSON with each group's members by name,
-/// and then a line for each of torch's dumps. None if no operation was recorded, or it is damaged.
+/// and then a line for each of torch's dumps. None if it has no operation, or is damaged.
 std::optional<FlightRecord> parse_flight_record(std::string_view text);
 
-}  // namespace profrun::launch
+}  // namespace profrun::analysis

@@ -1,0 +1,246 @@
+#include "analysis/failure/blame.hpp"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "analysis/failure/current_step.hpp"
+#include "analysis/failure/signatures.hpp"
+#include "sys/process.hpp"
+
+namespace profrun::analysis {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t max_processes = 100'000;
+
+std::string step_phrase(const stats::Run& run, int rank) {
+  if (const auto step = current_step(run, rank)) return fmt::format(" at step {}", *step);
+  return run.has_steps() ? " before its first step ended" : "";
+}
+
+}  // namespace
+
+bool Blame::Process::has_failed() const {
+  if (wait_status) return *wait_status != 0;
+  return exception || (died && !reported_clean_exit);
+}
+
+std::optional<store::Time> Blame::Process::failed_at() const {
+  return exception ? store::Time(exception->at) : died;
+}
+
+bool Blame::Process::raised(std::span<const char* const> signature) const {
+  return exception && std::ranges::any_of(signature, [&](const char* text) {
+           return exception->error.find(text) != std::string::npos;
+         });
+}
+
+bool Blame::Process::lost_a_peer() const { return raised(signatures::lost_peer); }
+
+bool Blame::Process::lost_a_child() const { return !is_rank && raised(signatures::failed_child); }
+
+void Blame::on_child(pid_t pid, int rank) { processes_[pid] = {.rank = rank, .is_child = true}; }
+
+void Blame::on_hello(pid_t pid, int rank) {
+  // A rank that is started again has had its failure dealt with.
+  std::erase_if(processes_, [&](const auto& entry) {
+    return entry.first != pid && entry.second.rank == rank && !entry.second.is_child;
+  });
+  processes_[pid].rank = rank;
+  processes_[pid].is_rank = true;
+}
+
+void Blame::on_exit_report(pid_t pid, int rank, const protocol::Exit& report) {
+  if (!processes_.contains(pid) && processes_.size() < max_processes) processes_[pid].rank = rank;
+  const auto process = processes_.find(pid);
+  if (process == processes_.end()) return;
+  if (report.error.empty()) {
+    process->second.reported_clean_exit = true;
+    return;
+  }
+  // An exception that follows another at once comes from cleaning up after the first.
+  auto& exception = process->second.exception;
+  if (exception && store::Time(report.at - exception->at) < 5s) return;
+  exception = report;
+  process->second.steps_since_exception = 0;
+  process->second.has_local_ranks = report.local_ranks.has_value();
+  raised_.insert(pid);
+}
+
+void Blame::on_step(int rank) {
+  std::erase_if(raised_, [&](pid_t pid) {
+    const auto found = processes_.find(pid);
+    if (found == processes_.end()) return true;
+    // On its way out, a rank still closes the step before the exception.
+    if (found->second.rank != rank || ++found->second.steps_since_exception < 2) return false;
+    found->second.exception.reset();
+    if (found->second.is_helper()) processes_.erase(found);
+    return true;
+  });
+}
+
+RankConditions Blame::conditions(const std::function<bool(pid_t)>& is_suspended) const {
+  RankConditions all;
+  for (const auto& [pid, process] : processes_) {
+    if (!process.is_rank) continue;
+    if (process.died) {
+      all[process.rank] = has_exited;
+    } else if (is_suspended(pid)) {
+      all[process.rank] = "is suspended by a signal or a debugger";
+    } else if (process.exception && !process.lost_a_peer()) {
+      all[process.rank] = "has raised " + process.exception->error;
+    }
+  }
+  return all;
+}
+
+std::optional<store::Failure> Blame::exception_of(int rank, const stats::Run& run) const {
+  for (const auto& [pid, process] : processes_) {
+    if (!process.is_rank || process.rank != rank || process.died || !process.exception) continue;
+    store::Failure failure = describe(process, run);
+    if (failure.reason == "exception") return failure;
+  }
+  return std::nullopt;
+}
+
+void Blame::on_death(pid_t pid, std::optional<int> wait_status, store::Time now) {
+  const auto found = processes_.find(pid);
+  if (found == processes_.end()) return;
+  Process& process = found->second;
+  process.died = process.died.value_or(now);
+  if (wait_status) process.wait_status = wait_status;
+  if (process.is_child && wait_status.value_or(0) != 0) failed_children_.push_back(pid);
+}
+
+void Blame::on_stop(store::Time now, std::optional<int> users_signal) {
+  if (stopped_) return;
+  stopped_ = now;
+  users_signal_ = users_signal;
+}
+
+bool Blame::was_stopped(const Process& process) const {
+  return stopped_ && process.failed_at() > stopped_;
+}
+
+bool Blame::is_wrapper(const Process& process, const stats::Run& run) const {
+  return process.is_child && !process.is_rank && !run.header.spawned_ranks && processes_.size() > 1;
+}
+
+bool Blame::has_own_cause(const Process& process) const {
+  if (was_stopped(process)) return false;
+  if (!process.exception) return WIFSIGNALED(process.wait_status.value_or(0));
+  return !process.lost_a_peer() && !process.lost_a_child() &&
+         !process.raised(signatures::system_exit);
+}
+
+bool Blame::job_survived(const Process& helper, const stats::Run& run) const {
+  const store::Time raised(helper.exception ? helper.exception->at : 0);
+  const auto any_later = [&](const auto& condition) {
+    return std::ranges::any_of(processes_, [&](const auto& entry) {
+      const Process& other = entry.second;
+      return other.failed_at() > raised && condition(other);
+    });
+  };
+  const bool is_worker = helper.has_local_ranks && !run.header.spawned_ranks;
+  if (any_later([&](const Process& other) {
+        return other.rank == helper.rank && has_own_cause(other) &&
+               !(is_worker && is_wrapper(other, run));
+      })) {
+    return true;
+  }
+  const bool has_launcher =
+      is_worker || any_later([](const Process& other) { return other.lost_a_child(); });
+  // A launcher takes its time to stop the other ranks. A shell that ends because of a Python's
+  // exception does so at once, and with Python's status.
+  const Process& child = processes_.at(failed_children_.front());
+  if (!helper.died) return raised + 10s < child.died;
+  if (has_launcher) return *helper.died + 60s < child.died;
+  const bool has_other_status =
+      child.rank == helper.rank && sys::shell_status(child.wait_status.value_or(0)) != 1;
+  return *helper.died + (has_other_status ? 0s : 1s) <= child.died;
+}
+
+store::Time Blame::onset(const Process& process, const stats::Run& run) const {
+  store::Time time = process.failed_at().value_or(store::Time{});
+  // We learn of a death only after the process's peers may have.
+  if (process.lost_a_peer()) time += 5s;
+  if (was_stopped(process)) time += 1h;
+  if (is_wrapper(process, run)) time += 2h;
+  return time;
+}
+
+store::Failure Blame::describe(const Process& culprit, const stats::Run& run) const {
+  const bool is_launcher = is_wrapper(culprit, run) && run.ranks.size() > 1;
+  const std::string who = is_launcher ? "the command" : fmt::format("rank {}", culprit.rank);
+  const std::string where = is_launcher ? "" : step_phrase(run, culprit.rank);
+  store::Failure failure{
+      .rank = culprit.rank, .reason = "exit", .is_consequence = culprit.lost_a_peer()};
+  const int status = culprit.wait_status.value_or(0);
+  const bool raised = culprit.exception && !culprit.exception->error.starts_with("SystemExit");
+
+  if (users_signal_ && was_stopped(culprit)) {
+    failure.reason = WIFSIGNALED(status) ? "signal" : "exit";
+    failure.is_consequence = true;
+    failure.message =
+        fmt::format("{} was stopped by {}{}", who, sys::signal_name(*users_signal_), where);
+  } else if (raised && culprit.exception) {
+    failure.reason = "exception";
+    failure.message = fmt::format("{} failed{}: {}", who, where, culprit.exception->error);
+    if (culprit.raised(signatures::timeout))
+      failure.gave_up_at = store::Time(culprit.exception->at);
+    std::istringstream traceback(culprit.exception->traceback);
+    for (std::string line; std::getline(traceback, line);) failure.details.push_back("  " + line);
+  } else if (WIFSIGNALED(status)) {
+    failure.reason = "signal";
+    failure.message =
+        fmt::format("{} was killed by {}{}", who, sys::signal_name(WTERMSIG(status)), where);
+    // NCCL's watchdog ends a rank that has timed out with SIGABRT.
+    if (WTERMSIG(status) == SIGABRT) failure.gave_up_at = culprit.died;
+    if (WTERMSIG(status) == SIGKILL) {
+      failure.message +=
+          "; unless someone killed it, it ran out of memory: look for the OOM killer in dmesg";
+    }
+  } else if (culprit.wait_status) {
+    failure.message = fmt::format("{} exited with status {}{}", who, WEXITSTATUS(status), where);
+  } else {
+    failure.message = fmt::format("{} ended abruptly{}", who, where);
+  }
+  return failure;
+}
+
+store::Ending Blame::verdict(const stats::Run& run) const {
+  if (failed_children_.empty()) return {};
+  const Process& first_child = processes_.at(failed_children_.front());
+  const Process* culprit = &first_child;
+  std::vector<int> failed_ranks;
+  for (const auto& [pid, process] : processes_) {
+    if (!process.has_failed()) continue;
+    if (process.is_helper() && job_survived(process, run)) continue;
+    if (onset(process, run) < onset(*culprit, run)) culprit = &process;
+    if (!is_wrapper(process, run)) failed_ranks.push_back(process.rank);
+  }
+
+  store::Failure failure = describe(*culprit, run);
+  std::erase(failed_ranks, culprit->rank);
+  if (!failed_ranks.empty() && !(users_signal_ && was_stopped(*culprit))) {
+    failure.details.push_back(fmt::format("{} ended as a consequence of rank {}'s failure",
+                                          protocol::RankSet::of(failed_ranks).phrase(),
+                                          culprit->rank));
+  }
+  // The job's status is that of the child that has the culprit's rank, if that child failed.
+  const Process* child = &first_child;
+  for (const pid_t pid : failed_children_) {
+    if (processes_.at(pid).rank == culprit->rank) child = &processes_.at(pid);
+  }
+  // A rank that had raised, and that we then had to stop, still gets Python's status.
+  const int status = child->wait_status.value_or(0);
+  const bool cut_short =
+      failure.reason == "exception" && WIFSIGNALED(status) && child->died > stopped_;
+  return {cut_short ? 1 : sys::shell_status(status), std::move(failure)};
+}
+
+}  // namespace profrun::analysis

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+
+#include "stats/run.hpp"
+
+namespace profrun::analysis {
+
+/// Why a rank cannot take another step, by rank. In a hang, a condition outweighs any stack.
+using RankConditions = std::map<int, std::string>;
+/// This condition does so only if all other ranks wait: the rank may simply be done.
+inline constexpr const char* has_exited = "has exited";
+
+/// Works out which rank made a job fail. That is not always the first to exit, so it goes by when
+/// each failure began.
+class Blame {
+ public:
+  /// A process that profrun started.
+  void on_child(pid_t pid, int rank);
+  void on_hello(pid_t pid, int rank);
+  void on_step(int rank);
+  void on_exit_report(pid_t pid, int rank, const protocol::Exit& report);
+  /// The status of a process that is not our child may be unknown.
+  void on_death(pid_t pid, std::optional<int> wait_status, store::Time now);
+  /// From now on processes die because they were told to: by the user if a signal is given.
+  void on_stop(store::Time now, std::optional<int> users_signal);
+
+  [[nodiscard]] RankConditions conditions(const std::function<bool(pid_t)>& is_suspended) const;
+  /// The exception of a rank that has neither exited nor stepped on since it raised.
+  [[nodiscard]] std::optional<store::Failure> exception_of(int rank, const stats::Run& run) const;
+  /// The job has failed only if one of profrun's own children has.
+  [[nodiscard]] store::Ending verdict(const stats::Run& run) const;
+
+ private:
+  struct Process {
+    int rank = 0;
+    bool is_child = false;
+    bool is_rank = false;
+    bool reported_clean_exit = false;
+    bool has_local_ranks = false;  ///< Some launcher has given it, or its parent, a rank.
+    std::optional<protocol::Exit> exception;
+    int steps_since_exception = 0;
+    std::optional<store::Time> died;
+    std::optional<int> wait_status;
+
+    [[nodiscard]] bool has_failed() const;
+    /// When it raised, or else when it died.
+    [[nodiscard]] std::optional<store::Time> failed_at() const;
+    /// Neither our child nor a rank: any Python process reports its exception, even one that the
+    /// job survives. It may yet be a rank that failed before its first step.
+    [[nodiscard]] bool is_helper() const { return !is_child && !is_rank; }
+    [[nodiscard]] bool raised(std::span<const char* const> signature) const;
+    /// Whether it is a launcher whose exception only says that a process below it failed.
+    [[nodiscard]] bool lost_a_child() const;
+    [[nodiscard]] bool lost_a_peer() const;
+  };
+
+  [[nodiscard]] bool was_stopped(const Process& process) const;
+  /// Whether it is a command, such as a shell or torchrun, that only starts the ranks.
+  [[nodiscard]] bool is_wrapper(const Process& process, const stats::Run& run) const;
+  [[nodiscard]] bool has_own_cause(const Process& process) const;
+  [[nodiscard]] bool job_survived(const Process& helper, const stats::Run& run) const;
+  /// The earliest onset gets the blame, so a failure that is likely a consequence counts as later.
+  [[nodiscard]] store::Time onset(const Process& process, const stats::Run& run) const;
+  [[nodiscard]] store::Failure describe(const Process& culprit, const stats::Run& run) const;
+
+  std::map<pid_t, Process> processes_;
+  std::vector<pid_t> failed_children_;
+  std::set<pid_t> raised_;  ///< Processes with an exception that their rank may yet step on from.
+  std::optional<store::Time> stopped_;
+  std::optional<int> users_signal_;
+};
+
+}  // namespace profrun::analysis

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <set>
+#include <vector>
+
+#include "sys/process.hpp"
+
+/// The processes below this one. It is their subreaper, so they stay below it whatever sessions
+/// they start and whichever parents die. No other process is ever signalled.
+namespace profrun::launch::process_tree {
+
+void adopt_orphans();
+
+/// All but profrun's own helpers: those in its process group, and the one given to set_helper().
+std::vector<sys::Process> members();
+void set_helper(pid_t pid);
+
+bool includes(pid_t pid);
+
+/// Signals every member once.
+void signal_all(int signal);
+
+/// The processes that get a signal meant for the ranks. The ranks are `agents`, and the members
+/// that a launcher below us has given a rank in their environment. A wrapper around them, such as a
+/// shell, gets the signal in their place if it has a handler; without one, it would only die.
+std::set<pid_t> receivers(int signal, const std::set<pid_t>& agents,
+                          const std::set<pid_t>& children);
+
+/// Whether there are workers of torchrun, and all were started less than `time` ago. That shows a
+/// restart of ranks that only write to the pipe, and so never say which process they are.
+bool were_torchrun_workers_started_within(std::chrono::duration<double> time);
+
+/// Sends SIGTERM, and after `grace` SIGKILL, until no member is left. Reaps all children.
+void terminate_all(std::chrono::duration<double> grace);
+
+}  // namespace profrun::launch::process_tree

@@ -1,0 +1,110 @@
+#include "launch/recovery.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analysis/failure/blame.hpp"
+#include "launch/children.hpp"
+#include "launch/console.hpp"
+#include "launch/journaler.hpp"
+#include "launch/process_tree.hpp"
+#include "launch/wall_time.hpp"
+#include "stats/replay.hpp"
+
+namespace profrun::launch {
+
+namespace {
+
+void leave_in_spool(const store::Record& /*record*/, int /*spool*/) {}
+
+/// Follows the job to its end in place of a supervisor that has crashed: passes signals on, and
+/// moves the events into the spools without interpreting them. Gives none if no child was left.
+std::optional<store::Ending> take_over(const SupervisorContext& context, const SupervisorLog& log) {
+  Children children(context.job.shutdown_timeout);
+  analysis::Blame blame;
+  for (const auto& [pid, rank] : log.children) {
+    siginfo_t info{};
+    if (::waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT) != 0) continue;
+    children.add(pid, rank);
+    blame.on_child(pid, rank);
+  }
+  if (children.all_exited()) return std::nullopt;
+  print_message(
+      "profrun's supervisor has crashed; the job goes on and gets its reports, but no more "
+      "progress lines, ctl or --hang-timeout");
+  while (!children.all_exited()) {
+    const timespec pause{.tv_sec = 0, .tv_nsec = 10'000'000};
+    const int signal = ::sigtimedwait(&context.signals.handled(), nullptr, &pause);
+    const store::Time now = wall_time();
+    if (Signals::is_stop(signal)) blame.on_stop(now, signal);
+    if (signal > 0 && signal != SIGCHLD) children.forward(signal);
+    if (signal == SIGTSTP) ::raise(SIGSTOP);
+    context.intake.drain(leave_in_spool);
+    int status = 0;
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      blame.on_death(pid, status, now);
+      if (children.on_exit(pid, status)) blame.on_stop(now, std::nullopt);
+    }
+    children.tick();
+  }
+  if (children.is_stopping()) process_tree::terminate_all(children.grace_left());
+  return blame.verdict({.header = context.job.header});
+}
+
+}  // namespace
+
+void SupervisorLog::add(int pipe, Child child) {
+  [[maybe_unused]] const ssize_t written = ::write(pipe, &child, sizeof child);
+}
+
+SupervisorLog SupervisorLog::read(int pipe) {
+  SupervisorLog log;
+  for (Child child{}; ::read(pipe, &child, sizeof child) > 0;) {
+    log.has_finished = child.pid == 0;
+    if (!log.has_finished) log.children.push_back(child);
+  }
+  return log;
+}
+
+int recover(int wait_status, const SupervisorContext& context, const SupervisorLog& log) {
+  const int status = sys::shell_status(wait_status);
+  store::unlock_directory(context.claim);
+  // Whoever kills the supervisor means to end the job. A fault of ours must not.
+  const bool was_killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
+  const auto stop_job = [&] {
+    process_tree::terminate_all(
+        std::min<std::chrono::duration<double>>(context.job.shutdown_timeout, grace_when_killed));
+  };
+  if (was_killed) stop_job();
+  try {
+    context.scratch.repair(context.intake.open_files());
+    context.intake.resume();
+    const std::optional<store::Ending> ending = was_killed ? std::nullopt : take_over(context, log);
+    if (!was_killed && !ending) stop_job();
+    context.terminal.take_back();
+    context.signals.unblock_stop_signals();
+    while (context.intake.drain(leave_in_spool)) {
+    }
+    if (ending) context.intake.add(*ending, leave_in_spool);
+    restore_journal(context.claim);
+    const protocol::Scratch scratch{context.job.header.scratch};
+    write_recovered_journal(context.claim, scratch);
+    const auto own_run = [&] { return stats::replay(std::vector{context.claim.journal_path}); };
+    stats::Run run = own_run();
+    if (!run.ending) {
+      context.intake.add(store::Ending{status, std::nullopt, false}, leave_in_spool);
+      write_recovered_journal(context.claim, scratch);
+      run = own_run();
+    }
+    run.is_whole_job = context.job.header.launchers == 1;
+    const int gate = context.reporter.conclude(run, true);
+    if (!run.ending) return status;
+    return run.ending->exit_code != 0 ? run.ending->exit_code : gate;
+  } catch (const std::exception& error) {
+    print_message(std::string("the launcher died, and its run could not be saved: ") +
+                  error.what());
+    return status;
+  }
+}
+
+}  // namespace profrun::launch
