@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -5,16 +6,40 @@ import pytest
 pytest.register_assert_rewrite("harness", "installed")
 
 import without_torch  # noqa: E402
-from harness import Space  # noqa: E402
+from harness import Space, descendants, kill_all  # noqa: E402
 
-# A shell starts background jobs with SIGINT ignored, and nohup ignores SIGHUP. profrun would rightly
-# pass that on.
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
+# nohup ignores SIGHUP, and a script's background jobs ignore SIGINT and SIGQUIT. Children inherit
+# that, and profrun would rightly pass it on. They do not inherit a handler that does nothing.
+for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
     parser.addoption("--without-torch", action="store_true", help="skip the tests that need torch")
+    parser.addoption("--deadline", type=float, default=600, help="seconds after which a test fails")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Fails a test that blocks, with the stack where it did, and kills the processes it started."""
+    # The tests of packages compile profrun.
+    seconds = item.config.getoption("deadline") * (6 if item.path.parent.name == "packages" else 1)
+    earlier = descendants(os.getpid())
+
+    def expire(*_):
+        kill_all(descendants(os.getpid(), without=earlier))
+        pytest.fail(f"the test did not end within {seconds:g} s")
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    # It repeats, since the test's own clean-up may block too.
+    signal.setitimer(signal.ITIMER_REAL, seconds, 30)
+    try:
+        return (yield)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,8 +1,10 @@
 """Runs the real binary, and reads what it leaves."""
 
+import contextlib
 import gzip
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -80,11 +82,50 @@ def assert_one_job(launchers):
     assert "".join(each.err for each in launchers).count("profrun: 4 ranks, 20 steps") == 1
 
 
-def is_alive(pid):
+def process_stat(pid):
+    """The fields of /proc/PID/stat after the name: state, parent and so on. Empty if it is gone."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
     except OSError:
-        return False
+        return []
+
+
+def is_alive(pid):
+    return process_stat(pid)[:1] not in ([], ["Z"])
+
+
+def descendants(root, without=()):
+    """The processes below `root`, but not those in `without`, nor any below these."""
+    children = {}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        if pid not in without and (stat := process_stat(pid)):
+            children.setdefault(int(stat[1]), []).append(pid)
+    found = children.pop(root, [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return set(found)
+
+
+def kill_all(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def read_until(fd, awaited, shown=b""):
+    """Reads from a terminal or a pipe, and adds to `shown`, until that holds `awaited`."""
+    deadline = time.monotonic() + TIMEOUT
+    while awaited not in shown:
+        is_readable = select.select([fd], [], [], max(deadline - time.monotonic(), 0))[0]
+        more = os.read(fd, 4096) if is_readable and time.monotonic() < deadline else b""
+        assert more, f"no {awaited!r} in {shown!r}"
+        shown += more
+    return shown
+
+
+def skip_unless_it_runs(command, why):
+    if subprocess.run(command, check=False, timeout=TIMEOUT).returncode != 0:
+        pytest.skip(why)
 
 
 def spans(trace, category=None):
@@ -138,6 +179,15 @@ class Job:
     @property
     def findings(self):
         return [(each["cause"], each["ranks"]) for each in self.summary["findings"]]
+
+    @property
+    def failure(self):
+        failure = self.summary["failure"]
+        return failure["rank"], failure["reason"]
+
+    @property
+    def closing_lines(self):
+        return self.err.rpartition("profrun: reports are in")[2]
 
     def rank(self, rank=0):
         return next(each for each in self.summary["ranks"] if each["rank"] == rank)
@@ -219,11 +269,16 @@ class Space:
     def wait_for(self, name):
         wait_until((self.path / name).exists)
 
+    def pid_in(self, name):
+        """Waits until the job has announced a pid under this name."""
+        self.wait_for(name)
+        return int((self.path / name).read_text())
+
     def touch(self, name):
         (self.path / name).touch()
 
     def close(self):
         for job in self.jobs:
             if job.process.poll() is None:
-                job.signal(signal.SIGKILL)
-                job.process.wait()
+                kill_all({job.process.pid, *descendants(job.process.pid)})
+                job.process.wait(TIMEOUT)

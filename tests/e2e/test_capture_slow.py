@@ -25,7 +25,10 @@ def test_there_is_a_cool_down_and_a_cap(space):
     assert job.windows() == [(28, 30, "host"), (88, 90, "host"), (148, 150, "host")]
 
 
-def test_an_agent_captures_the_slow_steps(space):
+@pytest.mark.parametrize(
+    "ranks", ["0", ",".join(map(str, range(0, 2048, 8)))], ids=["one rank", "a long list of ranks"]
+)
+def test_an_agent_captures_the_slow_steps(space, ranks):
     code = """
         import pathlib, statistics, time, profrun
         fast = []
@@ -35,7 +38,7 @@ def test_an_agent_captures_the_slow_steps(space):
             time.sleep(max(0.05, 3000 * statistics.median(fast)))
             profrun.step()
     """
-    job = space.run("--capture-slow 1000 --log-interval 0", code=code)
+    job = space.run(f"--ranks {ranks} --capture-slow 1000 --log-interval 0", code=code)
     start, end, _ = job.windows()[0]
     assert start >= 23
     assert steps_in(job.trace()) == list(range(start, end)) == list(range(start, start + 5))

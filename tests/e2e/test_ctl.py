@@ -123,7 +123,7 @@ def test_a_start_before_a_resumed_jobs_first_step_is_not_lost(space):
 
 
 # Each word of the command line is a lap, FIRST:END. A lap waits for a file before it begins and
-# after each step that $PAUSES lists, so every order of a test meets the ranks at a known step.
+# in or after each step that $PAUSES lists, so every order meets the ranks at a known step.
 LAPS = """
     import gates, os, profrun, sys
     from profrun import _native
@@ -136,6 +136,7 @@ LAPS = """
         _native.set_step(first)
         for step in range(first, end):
             _native.begin_step(); pause(f"{lap}@{step}"); _native.end_step(False)
+            pause(f"{lap}@{step}-ended")
 """
 
 
@@ -178,17 +179,16 @@ def test_after_going_back_a_start_opens_at_the_next_step(space, commands):
 
 @GOING_BACK
 def test_a_start_between_two_fits_opens_early_in_the_second(space, commands):
-    laps = Laps(space, "", commands, "20:99 20:99@22")
+    laps = Laps(space, "", commands, "20:99 20:99@20-ended")
     laps.reach("20:99")
     assert laps.start().startswith("capturing steps")
     assert "pending" in space.run("ctl status").out
     laps.leave("20:99")
-    laps.reach("20:99@22")
+    laps.reach("20:99@20-ended")
     wait_until(lambda: "; capturing steps" in laps.job.err)
-    laps.leave("20:99@22")
-    [(start, end)] = laps.captured()
-    assert (start in (21, 22, 23), end - start) == (True, 2)
-    assert f"; capturing steps {start}-{end - 1}" in laps.job.err
+    laps.leave("20:99@20-ended")
+    assert laps.captured() == [(21, 23)]
+    assert "; capturing steps 21-22" in laps.job.err
 
 
 def test_a_pending_window_outlives_the_process_that_saw_its_order(space):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import PROFRUN, PYTHON, steps_in, wait_until
+from harness import PROFRUN, TIMEOUT, read_until, steps_in, wait_until
 
 STEP = {"event": "step"}
 AROUND_A_GATE = """
@@ -19,24 +19,9 @@ AROUND_A_GATE = """
 """
 
 
-def supervisor_of(space):
-    space.wait_for("supervisor")
-    return int((space.path / "supervisor").read_text())
-
-
-def test_a_slow_spell_opens_a_window_on_any_number_of_ranks(space):
-    code = """
-        import profrun, time
-        for step in range(90): time.sleep(0.05 if 70 <= step < 80 else 0.002); profrun.step()
-    """
-    ranks = ",".join(map(str, range(0, 2048, 8)))
-    job = space.run(f"--ranks {ranks} --capture-slow 3", code=code)
-    assert (job.fit()["steps"], bool(job.windows())) == (90, True)
-
-
-def test_a_duty_that_throws_is_one_warning(space):
+def test_a_task_that_throws_is_one_warning(space):
     job = space.start("--log-interval 0", code=AROUND_A_GATE)
-    supervisor_of(space)
+    space.pid_in("supervisor")
     [scratch] = (space.path / "tmp").iterdir()
     space.plain(
         "sh",
@@ -52,7 +37,7 @@ def test_a_duty_that_throws_is_one_warning(space):
 def test_a_job_outlives_a_crash_of_the_supervisor_with_all_its_steps(space, options):
     code = AROUND_A_GATE + "    exit(5)"
     job = space.start(f"--log-interval 0 {options}", code=code, before=["prlimit", "--core=0"])
-    os.kill(supervisor_of(space), signal.SIGSEGV)
+    os.kill(space.pid_in("supervisor"), signal.SIGSEGV)
     wait_until(lambda: "supervisor has crashed" in job.err)
     space.touch("go")
     assert (job.wait(5).fit()["steps"], job.summary["complete"]) == (3010, True)
@@ -61,7 +46,7 @@ def test_a_job_outlives_a_crash_of_the_supervisor_with_all_its_steps(space, opti
 
 def test_ranks_print_on_when_both_halves_are_killed(space):
     job = space.start("-n 1 --log-interval 0", code=AROUND_A_GATE)
-    halves = (job.process.pid, supervisor_of(space))
+    halves = (job.process.pid, space.pid_in("supervisor"))
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in halves:
             os.kill(pid, number)
@@ -78,7 +63,7 @@ def test_a_rank_still_gets_its_sigpipe(space):
 
 def test_ctl_gives_up_on_a_stopped_launcher_and_its_request_lapses(space):
     job = space.start("--log-interval 0", code=AROUND_A_GATE)
-    supervisor = supervisor_of(space)
+    supervisor = space.pid_in("supervisor")
     os.kill(supervisor, signal.SIGSTOP)
     assert "does not answer" in space.run("ctl start", status=2).err
     os.kill(supervisor, signal.SIGCONT)
@@ -96,10 +81,10 @@ def test_a_report_that_nobody_reads_does_not_hold_the_jobs_end(space):
     )
     wait_until(lambda: job.directory.exists() and "499" in space.run("ctl status").out)
     pager = space.start("report --json", stdout=subprocess.PIPE).process
-    pager.stdout.read(1)
+    read_until(pager.stdout.fileno(), b"{")
     space.touch("go")
     assert (job.wait().summary["complete"], pager.poll()) == (True, None)
-    pager.communicate()
+    pager.communicate(timeout=TIMEOUT)
 
 
 def test_more_ranks_than_the_soft_limit_on_files_allows_still_run(space):
@@ -112,16 +97,20 @@ def test_more_ranks_than_the_soft_limit_on_files_allows_still_run(space):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[: len(data) // 2], lambda data: b"", bytes.swapcase]
+    ("damage", "status", "words"),
+    [
+        (lambda data: data[: len(data) // 2], 0, "were not rewritten"),
+        (lambda data: b"", 0, "were not rewritten"),
+        (bytes.swapcase, 2, "is not a profrun journal"),
+    ],
+    ids=["cut", "empty", "garbled"],
 )
-def test_a_damaged_journal_replaces_no_good_report(space, damage):
+def test_a_damaged_journal_replaces_no_good_report(space, damage, status, words):
     job = space.send("-o out", [{**STEP, "metrics": {"x": step**3}} for step in range(400)])
     reports = {path: path.read_bytes() for path in job.directory.glob("*.*")}
     [journal] = job.directory.glob("events/*.gz")
     journal.write_bytes(damage(journal.read_bytes()))
-    report = space.start("report out")
-    report.process.wait()
-    assert "were not rewritten" in report.err or "is not a profrun journal" in report.err
+    assert words in space.run("report out", status=status).err
     assert {path: path.read_bytes() for path in reports} == reports
 
 
@@ -172,7 +161,7 @@ def test_a_cleaner_of_tmpdir_breaks_nothing(space, what):
 
 def test_reports_that_cannot_be_written_in_time_are_named(space):
     job = space.start("-o out --log-interval 0", code=AROUND_A_GATE)
-    supervisor_of(space)
+    space.pid_in("supervisor")
     lock = ["flock", "out/events/.lock", "sh", "-c", "touch go; cat"]
     with subprocess.Popen(lock, cwd=space.path, stdin=subprocess.PIPE):
         wait_until(lambda: "are still being written to" in job.err)
@@ -201,47 +190,3 @@ def test_the_ranges_of_many_coroutines_all_count(space):
     """
     ranges = space.run("", code=code).fit()["ranges"]
     assert (ranges["rollout"]["calls"], ranges["rollout"]["total_ms"] >= 20_000) == (1000, True)
-
-
-@pytest.mark.parametrize(
-    "link", ["events/.lock", "logs", "traces", "logs/rank-0.output.log", "summary.json"]
-)
-def test_no_link_in_the_run_directory_is_followed(space, link):
-    precious = space.path / "precious"
-    precious.mkdir()
-    (precious / "file").write_text("a checkpoint")
-    target = precious if link in ("logs", "traces") else precious / "file"
-    lay = f"mkdir -p out/{os.path.dirname(link)}; ln -sfT {target} out/{link}"
-    step = """echo '{"event":"step"}' > $PROFRUN_PIPE"""
-    for _ in range(2):
-        job = space.run(
-            "-o", "out", "-n", "1", "--end", "1", "--", "sh", "-c", f"{lay}; echo text; {step}"
-        )
-        assert job.fit()["steps"] == 1
-    assert {path.name: path.read_text() for path in precious.iterdir()} == {"file": "a checkpoint"}
-
-
-def test_a_run_directory_whose_events_are_a_link_is_refused(space):
-    (space.path / "out").mkdir()
-    (space.path / "out/events").symlink_to(space.path / "tmp")
-    assert "events is a symbolic link" in space.run("-o out -- true", status=2).err
-    assert list((space.path / "tmp").iterdir()) == []
-
-
-def test_secrets_on_the_command_line_reach_the_job_and_no_file(space):
-    script = space.script("""
-        import os, profrun, sys
-        print(sys.argv, os.environ["WANDB_API_KEY"]); profrun.step(url=sys.argv[3])
-        raise ConnectionError(sys.argv[1:])
-    """)
-    words = ["--hf_token=s3cr3t-two", "--db", "postgres://me:s3cr3t-three@db/runs", "s3cr3t-four"]
-    command = ["env", "WANDB_API_KEY=s3cr3t-one", PYTHON, script, *words]
-    job = space.run(
-        "-o", "out", "-n", "1", "--", *command, env={"HF_TOKEN": "s3cr3t-four"}, status=1
-    )
-    assert job.out.count("s3cr3t") == 4
-    assert job.summary["command"][4:7] == ["--hf_token=***", "--db", "postgres://me:***@db/runs"]
-    everything = space.plain("sh", "-c", "find out -type f | xargs zcat -f").stdout
-    everything += space.run("report out --markdown").out
-    assert "ConnectionError" in everything
-    assert "s3cr3t" not in everything

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import PROFRUN, PYTHON, SHARED, is_alive, needs_shared, wait_until
+from harness import PROFRUN, PYTHON, SHARED, TORCHRUN, is_alive, needs_shared, wait_until
 
 PRINT_ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"
 WAITS = """
@@ -18,11 +18,6 @@ WAITS = """
     gates.announce(f"pid-{gates.RANK}", os.getpid())
     time.sleep(100)
 """
-
-
-def pid_in(space, name):
-    space.wait_for(name)
-    return int((space.path / name).read_text())
 
 
 @needs_shared
@@ -96,7 +91,7 @@ def test_a_signal_is_passed_on(space, number):
     space.wait_for("pid-0")
     job.signal(number)
     job.wait(3)
-    assert pid_in(space, "got-0") == number
+    assert (space.path / "got-0").read_text() == str(int(number))
 
 
 def test_a_job_that_ignores_sigterm_is_killed_after_the_grace_period(space):
@@ -131,16 +126,16 @@ def test_a_killed_launcher_leaves_no_process_and_loses_no_step(space, victim):
         time.sleep(100)
     """
     job = space.start("--log-interval 0", code=code)
-    supervisor = pid_in(space, "supervisor")
+    supervisor = space.pid_in("supervisor")
     # So many steps overflow the pipe while nobody reads it.
     os.kill(supervisor, signal.SIGSTOP)
     space.touch("go")
-    family = [supervisor, pid_in(space, "rank"), pid_in(space, "daemon")]
+    processes = [supervisor, space.pid_in("rank"), space.pid_in("daemon")]
     if victim == "guardian":
         os.kill(supervisor, signal.SIGCONT)
     os.kill(supervisor if victim == "supervisor" else job.process.pid, signal.SIGKILL)
     job.wait(137 if victim == "supervisor" else -9)
-    wait_until(lambda: not any(map(is_alive, family)))
+    wait_until(lambda: not any(map(is_alive, processes)))
     for summary in (job.summary, json.loads(space.run("report --json").out)):
         fit = summary["ranks"][0]["stages"]["fit"]
         assert (summary["complete"], fit["steps"], fit["metrics"]["loss"]["last"]) == (
@@ -198,3 +193,50 @@ def test_a_timeout_takes_units(space, text, status):
 @pytest.mark.parametrize("work", ["pass", "import profrun; profrun.step()"])
 def test_an_uncaught_keyboard_interrupt_still_ends_python_by_sigint(space, work):
     space.run("--end 5", code=f"{work}\nraise KeyboardInterrupt", status=130)
+
+
+RANKS_WITH_DAEMONS = """
+    import gates, os, signal, subprocess, time
+    signal.signal(signal.SIGUSR1, lambda *_: gates.announce(f"warned-{gates.RANK}"))
+    daemon = subprocess.Popen(["sleep", "100"], start_new_session=True)
+    gates.announce(f"pids-{gates.RANK}", f"{os.getpid()} {os.getppid()} {daemon.pid}")
+    time.sleep(100)
+"""
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 1), (signal.SIGTERM, 1), (signal.SIGKILL, -9)]
+)
+def test_over_torchrun_usr1_reaches_the_ranks_and_a_stop_leaves_nothing(space, number, status):
+    job = space.start("--", *TORCHRUN, space.script(RANKS_WITH_DAEMONS))
+    pids = []
+    for rank in (0, 1):
+        space.wait_for(f"pids-{rank}")
+        pids += (space.path / f"pids-{rank}").read_text().split()
+    job.signal(signal.SIGUSR1)
+    for rank in (0, 1):
+        space.wait_for(f"warned-{rank}")
+    assert all(map(is_alive, pids))
+    job.signal(number)
+    wait_until(lambda: not any(map(is_alive, pids)))
+    job.wait(status)
+
+
+@pytest.mark.parametrize(
+    ("trap", "receiver"), [("", "rank"), ("trap 'touch shell' USR1;", "shell")]
+)
+def test_usr1_passes_a_shell_unless_the_shell_traps_it(space, trap, receiver):
+    code = """
+        import gates, profrun, signal
+        signal.signal(signal.SIGUSR1, lambda *_: gates.announce("rank"))
+        profrun.step(); gates.announce("ready"); gates.wait_for("go")
+    """
+    job = space.start(
+        "-n", "1", "--", "bash", "-c", f"{trap} python {space.script(code)} & wait; wait"
+    )
+    space.wait_for("ready")
+    job.signal(signal.SIGUSR1)
+    space.wait_for(receiver)
+    space.touch("go")
+    job.wait()
+    assert [name for name in ("rank", "shell") if (space.path / name).exists()] == [receiver]

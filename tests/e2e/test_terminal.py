@@ -1,20 +1,19 @@
 """Under a real shell and its job control, a terminal works as it does without profrun."""
 
 import os
-import select
 import subprocess
 import time
 
 import pytest
 
-from harness import PROFRUN, TIMEOUT, wait_until
+from harness import PROFRUN, TIMEOUT, descendants, kill_all, process_stat, read_until, wait_until
 
 CTRL_C, CTRL_Z = "\x03", "\x1a"
 
 
 class Shell:
     def __init__(self, space):
-        self.space, self.unread = space, ""
+        self.space, self.unread = space, b""
         self.screen, terminal = os.openpty()
         env = space.environment({"PS1": "prompt> ", "TERM": "dumb", "HISTFILE": "/dev/null"})
         env["PATH"] = f"{PROFRUN.parent}:{env['PATH']}"
@@ -29,13 +28,9 @@ class Shell:
 
     def expect(self, text):
         """Gives what was shown before it."""
-        deadline = time.monotonic() + TIMEOUT
-        while text not in self.unread:
-            assert time.monotonic() < deadline, f"no {text!r} in {self.unread!r}"
-            if select.select([self.screen], [], [], 0.1)[0]:
-                self.unread += os.read(self.screen, 4096).decode()
-        before, _, self.unread = self.unread.partition(text)
-        return before
+        shown = read_until(self.screen, text.encode(), self.unread)
+        before, _, self.unread = shown.partition(text.encode())
+        return before.decode()
 
     def run(self, options, code, wrapper="", after="; echo status=$?."):
         self.type(f"profrun {options} -- {wrapper} python {self.space.script(code)} {after}\n")
@@ -44,11 +39,13 @@ class Shell:
 @pytest.fixture
 def shell(space):
     made = Shell(space)
-    made.expect("prompt> ")
-    yield made
-    made.process.kill()
-    made.process.wait()
-    os.close(made.screen)
+    try:
+        made.expect("prompt> ")
+        yield made
+    finally:
+        kill_all({made.process.pid, *descendants(made.process.pid)})
+        made.process.wait(TIMEOUT)
+        os.close(made.screen)
 
 
 @pytest.mark.parametrize(("options", "wrapper"), [("", ""), ("-n 1", ""), ("", "timeout 100")])
@@ -63,10 +60,11 @@ def test_a_background_job_waits_for_fg_and_reads_nothing_of_the_shells(shell, op
 
 
 @pytest.mark.parametrize("options", ["", "-n 2"])
-def test_ctrl_c_at_a_pdb_prompt_gets_nobody_killed(shell, options):
+def test_ctrl_c_at_a_pdb_prompt_gets_nobody_killed(shell, space, options):
     code = """
         import gates
         if gates.RANK == 0:
+            gates.announce("rank-0", gates.os.getpid())
             breakpoint()
             print("resumed"); gates.announce("go")
         gates.wait_for("go")
@@ -76,8 +74,10 @@ def test_ctrl_c_at_a_pdb_prompt_gets_nobody_killed(shell, options):
     shell.type("p 6 * 7\n", then="42")
     shell.expect("(Pdb) ")
     for _ in range(2):
-        time.sleep(0.3)
+        # Python misses a Ctrl-C between its prompt and its read.
+        wait_until(lambda: process_stat(space.pid_in("rank-0"))[0] == "S")
         shell.type(CTRL_C, then="(Pdb) ")
+    # Nothing is to happen, so there is no condition to wait for: outlast --shutdown-timeout.
     time.sleep(0.6)
     shell.type("c\n", then="resumed")
     shell.expect("status=0.")
@@ -98,21 +98,22 @@ def test_a_job_can_ask_for_a_password_be_suspended_and_give_the_terminal_back(sh
     shell.type("second\n", then="read=second")
 
 
-COUNTS = """
+COUNTS_PRESSES = """
     import gates, profrun, signal, sys, time
     presses = []
     signal.signal(signal.SIGINT, lambda *_: (presses.append(1), print("press", len(presses), flush=True)))
     print("ready", flush=True)
-    while not gates.os.path.exists("go"): time.sleep(0.01); profrun.step()
+    while not presses: time.sleep(0.01); profrun.step()
+    for _ in range(60): time.sleep(0.01); profrun.step()  # Outlasts --shutdown-timeout.
+    gates.wait_for("go")
     raise ValueError(f"after {len(presses)}")
 """
 
 
 def test_a_ctrl_c_that_the_job_lives_through_is_forgotten(shell, space):
-    shell.run("--shutdown-timeout 0.2 --log-interval 0", COUNTS)
+    shell.run("--shutdown-timeout 0.2 --log-interval 0", COUNTS_PRESSES)
     shell.expect("ready")
     shell.type(CTRL_C, then="press 1")
-    time.sleep(0.6)
     space.touch("go")
     shown = shell.expect("status=1.")
     assert "rank 0 failed at step" in shown
@@ -120,7 +121,7 @@ def test_a_ctrl_c_that_the_job_lives_through_is_forgotten(shell, space):
 
 
 def test_a_second_ctrl_c_ends_a_job_that_will_not_stop(shell):
-    shell.run("--shutdown-timeout 0.2 --log-interval 0", COUNTS)
+    shell.run("--shutdown-timeout 0.2 --log-interval 0", COUNTS_PRESSES)
     shell.expect("ready")
     shell.type(CTRL_C, then="press 1")
     shell.type(CTRL_C, then="interrupted again")
@@ -136,3 +137,14 @@ def test_a_ctrl_c_that_one_rank_obeys_ends_all(shell, space):
     shell.run("-n 2 --shutdown-timeout 2", code)
     wait_until(lambda: len(list(space.path.glob("ready-*"))) == 2)
     assert "rank 0 was stopped by SIGINT" in shell.type(CTRL_C, then="status=130.")
+
+
+def test_pdb_works_on_rank_0(space):
+    screen, terminal = os.openpty()
+    code = "import gates\nif gates.RANK == 0: answer = 6 * 7; breakpoint()\npass"
+    with open(screen, "r+b", buffering=0) as user, open(terminal, "r+b", buffering=0) as device:
+        job = space.start("-n 2", code=code, stdin=device, stdout=device, stderr=device)
+        for awaited, typed in ((b"(Pdb) ", b"p answer\n"), (b"42", b"continue\n")):
+            read_until(screen, awaited)
+            user.write(typed)
+        job.wait()
