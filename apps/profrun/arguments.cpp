@@ -100,8 +100,7 @@ std::optional<Words> Arguments::parse(Words words) {
     throw std::invalid_argument(std::string(error.what()) + "; see --help");
   }
   Words rest = app_->remaining();
-  // Only the first stray word counts: a later one may be an option of a command that lacks its
-  // "--".
+  // Only the first word counts: a later one may be an option of a command that lacks its "--".
   if (!rest.empty() && rest.front().starts_with('-')) {
     throw std::invalid_argument("unknown option " + rest.front() + "; see --help");
   }

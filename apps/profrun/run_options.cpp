@@ -53,7 +53,8 @@ std::string file_name_part(Text text) {
   return text;
 }
 
-void add_window_options(Arguments& arguments, protocol::Settings& settings, bool& no_gzip) {
+void add_window_options(Arguments& arguments, store::Header& header, bool& no_gzip) {
+  protocol::Settings& settings = header.settings;
   arguments.group("Window");
   arguments.option("--start", "STEP", "First step to capture, counting from 0",
                    [&](Text text) { settings.start = whole_number(text, 0); });
@@ -89,6 +90,12 @@ void add_window_options(Arguments& arguments, protocol::Settings& settings, bool
         if (text.empty()) throw std::invalid_argument("it must name a range");
         settings.step_range = text;
       });
+  arguments.option("--capture-slow", "FACTOR",
+                   "Open a window when steps stay above FACTOR times their median", [&](Text text) {
+                     header.capture_slow = positive_number(text);
+                     if (header.capture_slow <= 1)
+                       throw std::invalid_argument("it must be above 1, such as 1.5");
+                   });
 }
 
 void add_progress_options(Arguments& arguments, report::ProgressOptions& progress) {
@@ -166,15 +173,6 @@ void add_output_options(Arguments& arguments, RunOptions& options) {
   });
 }
 
-void add_slow_option(Arguments& arguments, store::Header& header) {
-  arguments.option("--capture-slow", "FACTOR",
-                   "Open a window when steps stay above FACTOR times their median", [&](Text text) {
-                     header.capture_slow = positive_number(text);
-                     if (header.capture_slow <= 1)
-                       throw std::invalid_argument("it must be above 1, such as 1.5");
-                   });
-}
-
 void add_ci_options(Arguments& arguments, store::Header& header) {
   arguments.group("CI");
   arguments.flag("--exit-after-window", header.exit_after_window,
@@ -210,8 +208,7 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
       usage, "Runs a training job, shows its progress, and profiles the steps you ask for.",
       examples);
   arguments.version("profrun " PROFRUN_VERSION);
-  add_window_options(arguments, header.settings, no_gzip);
-  add_slow_option(arguments, header);
+  add_window_options(arguments, header, no_gzip);
   add_progress_options(arguments, options.progress);
   add_launch_options(arguments, options.job, place, no_auto);
   add_output_options(arguments, options);

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
+#include "analysis/failure/current_step.hpp"
+
 namespace profrun::launch {
 namespace {
 
 using namespace std::chrono_literals;
 
 bool has_finished(const stats::Run& run, int64_t step) {
-  return std::ranges::any_of(run.ranks, [&](const auto& rank) {
-    const stats::StageStats* fit = rank.second.stage(protocol::Stage::fit);
-    return fit != nullptr && fit->last_step >= step;
-  });
+  return std::ranges::any_of(
+      run.ranks, [&](const auto& rank) { return analysis::current_step(run, rank.first) > step; });
 }
 
 }  // namespace
@@ -60,8 +60,7 @@ std::optional<EarlyExit::Time> EarlyExit::delay() const {
   const auto listed = static_cast<int64_t>(settings.ranks.listed().size());
   const bool some_are_late = static_cast<int64_t>(saved) < (listed > 0 ? listed : run_.world_size);
   if (some_are_late) return 10s;
-  // Unless the job has stepped on, its exit may have closed the window. The exit report would
-  // follow.
+  // Unless the job has stepped on, its exit may have closed the window: wait for the report.
   return has_finished(run_, last_end) ? 0ms : 200ms;
 }
 

@@ -15,8 +15,7 @@ class EarlyExit : public stats::Observer {
 
   explicit EarlyExit(const stats::Run& run) : run_(run) {}
 
-  /// A rank that raises or exits closes its window by that, and the job's own status must then
-  /// stand.
+  /// An exit or an exception also closes a window, and the job's own status must then stand.
   void on_exit(int rank, const protocol::Exit& exit) override;
   [[nodiscard]] bool is_due(Time now);
   /// Whether another node's launcher may have stopped its ranks by now, and so have broken ours.

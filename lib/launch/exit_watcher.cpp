@@ -12,8 +12,7 @@
 namespace profrun::launch {
 namespace {
 
-/// Linux 6.15 keeps the wait status for whoever holds a pidfd. Older headers lack these
-/// definitions.
+/// Linux 6.15 keeps the wait status for whoever holds a pidfd. Older headers lack this struct.
 std::optional<int> kept_status(int process) {
   struct Info {
     uint64_t mask;

@@ -3,7 +3,6 @@
 #include "analysis/failure/blame.hpp"
 #include "launch/children.hpp"
 #include "launch/exit_watcher.hpp"
-#include "launch/pid_map.hpp"
 #include "stats/observer.hpp"
 
 namespace profrun::launch {
@@ -34,6 +33,10 @@ class RankTracker : public stats::Observer {
     bool is_watched = false;  ///< If not, the process's exit report has to stand for its death.
   };
 
+  /// Translates a pid that a process reports into the launcher's PID namespace. A process that died
+  /// before it was first looked up gets a pid that no process can have.
+  pid_t our_pid(int64_t pid_namespace, int64_t reported);
+  [[nodiscard]] pid_t reported_pid(pid_t ours) const;
   void on_death(pid_t pid, std::optional<int> wait_status);
   void end_attempt(pid_t pid);
 
@@ -41,9 +44,11 @@ class RankTracker : public stats::Observer {
   analysis::Blame& blame_;
   std::function<void()> drain_;
   std::function<void(const AttemptEnd&)> on_attempt_end_;
-  PidMap pids_;
   ExitWatcher watcher_;
   std::map<int, Attempt> attempts_;  ///< By rank.
+  /// By namespace and reported pid: ranks in namespaces of their own may all report the same.
+  std::map<std::pair<int64_t, pid_t>, pid_t> our_pids_;
+  pid_t next_placeholder_ = 1 << 23;
 };
 
 }  // namespace profrun::launch

@@ -12,7 +12,6 @@
 #include "stats/replay.hpp"
 
 namespace profrun::launch {
-
 namespace {
 
 void leave_in_spool(const store::Record& /*record*/, int /*spool*/) {}

@@ -154,7 +154,7 @@ bool Blame::job_survived(const Process& helper, const stats::Run& run) const {
   }
   const bool has_launcher =
       is_worker || any_later([](const Process& other) { return other.lost_a_child(); });
-  // A launcher takes its time to stop the other ranks. A shell that ends because of a Python's
+  // A launcher takes its time to stop the other ranks. A shell that ends because of a Python
   // exception does so at once, and with Python's status.
   const Process& child = processes_.at(failed_children_.front());
   if (!helper.died) return raised + 10s < child.died;
@@ -166,7 +166,7 @@ bool Blame::job_survived(const Process& helper, const stats::Run& run) const {
 
 store::Time Blame::onset(const Process& process, const stats::Run& run) const {
   store::Time time = process.failed_at().value_or(store::Time{});
-  // We learn of a death only after the process's peers may have.
+  // A rank may notice a peer's death, and raise, before profrun has seen that death.
   if (process.lost_a_peer()) time += 5s;
   if (was_stopped(process)) time += 1h;
   if (is_wrapper(process, run)) time += 2h;

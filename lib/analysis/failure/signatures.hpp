@@ -5,8 +5,7 @@
 /// Texts by which an exception's message shows its cause. Any one of a list is a match.
 namespace profrun::analysis::signatures {
 
-/// Does not prove that the peer failed first: the network may have, or the peer may be on another
-/// node.
+/// Does not prove that the peer failed: the network may have.
 inline constexpr std::array lost_peer = {"closed by peer",   "reset by peer",
                                          "Broken pipe",      "DistNetworkError",
                                          "DistBackendError", "remote process exited"};

@@ -32,8 +32,7 @@ struct WaitGraph {
   }
 };
 
-/// Takes the records by rank. Ranks on other nodes, and those that gave no record, are simply
-/// absent.
+/// Takes the records by rank. Ranks on other nodes, and those that gave no record, are absent.
 WaitGraph wait_graph(const std::map<int, FlightRecord>& records);
 
 }  // namespace profrun::analysis
