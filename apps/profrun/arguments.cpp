@@ -1,6 +1,6 @@
 #include "arguments.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,24 +27,19 @@ class Help : public CLI::Formatter {
   std::string usage_;
 };
 
-/// torchrun takes --nproc_per_node as well as --nproc-per-node.
-void underscores_to_dashes(Words& words) {
-  for (std::string& word : words) {
-    if (word == "--") return;
-    if (!word.starts_with("--")) continue;
-    std::replace(word.begin(), std::ranges::find(word, '='), '_', '-');
-  }
-}
-
-/// CLI11 would take the next word for the value of `--option=`.
-Words with_empty_values_apart(const Words& words) {
+/// The options in the form that CLI11 needs, the last first.
+Words for_cli11(Words words) {
   Words result;
-  for (const std::string& word : words) {
-    const bool empty_value = word.starts_with("--") && word.find('=') == word.size() - 1;
+  for (std::string& word : words) {
+    const bool is_long = word.starts_with("--");
+    // torchrun takes --nproc_per_node as well as --nproc-per-node.
+    if (is_long) std::replace(word.begin(), std::ranges::find(word, '='), '_', '-');
+    // CLI11 would take the next word for the value of `--option=`.
+    const bool empty_value = is_long && word.find('=') == word.size() - 1;
     result.push_back(empty_value ? word.substr(0, word.size() - 1) : word);
     if (empty_value) result.emplace_back();
   }
-  return result;
+  return {result.rbegin(), result.rend()};
 }
 
 }  // namespace
@@ -86,13 +81,10 @@ void Arguments::option(const std::string& names, const std::string& placeholder,
 void Arguments::version(const std::string& text) { app_->set_version_flag("--version", text); }
 
 std::optional<Words> Arguments::parse(Words words) {
-  underscores_to_dashes(words);
   const auto dashes = std::ranges::find(words, "--");
   const Words literal(dashes == words.end() ? dashes : dashes + 1, words.end());
-  Words reversed = with_empty_values_apart({words.begin(), dashes});
-  std::ranges::reverse(reversed);
   try {
-    app_->parse(reversed);
+    app_->parse(for_cli11({words.begin(), dashes}));
   } catch (const CLI::Success& done) {
     app_->exit(done);
     return std::nullopt;
@@ -153,9 +145,7 @@ std::chrono::duration<double> duration(const std::string& text, bool zero_is_all
 size_t choice(const std::string& text, const std::vector<std::string_view>& choices) {
   const auto found = std::ranges::find(choices, text);
   if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
-  std::string all;
-  for (const std::string_view each : choices) all.append(", ").append(each);
-  throw std::invalid_argument("choose one of" + all.substr(1));
+  throw std::invalid_argument(fmt::format("choose one of {}", fmt::join(choices, ", ")));
 }
 
 void print(std::string_view text) {

@@ -18,7 +18,7 @@ void terminate_group(pid_t leader) {
 
 bool Children::on_exit(pid_t pid, int wait_status) {
   if (running_.erase(pid) == 0 || wait_status == 0 || is_stopping()) return false;
-  set_deadline(std::nullopt);
+  set_deadline();
   spared_until_ = sys::monotonic_now() + std::chrono::seconds(5);
   for (const auto& [other, rank] : running_) {
     if (!spared_.contains(rank)) terminate_group(other);

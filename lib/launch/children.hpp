@@ -27,12 +27,12 @@ class Children {
   bool on_exit(pid_t pid, int wait_status);
   /// Passes on a signal that profrun got.
   void forward(int signal);
-  /// Sends `signal`, and SIGKILL to whatever is left after the grace period, or `sooner`.
+  /// Sets the deadline, and sends `signal`.
   void stop(int signal, std::optional<Duration> sooner = std::nullopt);
   /// Sends `signal` to each child's process group, as a terminal does, and sets no deadline.
   void signal_groups(int signal) const;
-  /// The job has been asked to stop already: what is left after the grace period gets SIGKILL.
-  void expect_end() { set_deadline(std::nullopt); }
+  /// What is left after the grace period, or `sooner`, gets SIGKILL.
+  void set_deadline(std::optional<Duration> sooner = std::nullopt);
   /// Gives true once, when the grace period has run out and the job is killed.
   bool tick();
 
@@ -43,8 +43,6 @@ class Children {
   [[nodiscard]] Duration grace_left() const;
 
  private:
-  void set_deadline(std::optional<Duration> sooner);
-
   Duration grace_;
   std::map<pid_t, int> running_;
   std::set<pid_t> agents_;

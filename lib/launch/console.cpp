@@ -3,9 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 
 #include "sys/fd.hpp"
@@ -14,8 +12,6 @@
 
 namespace profrun::launch {
 namespace {
-
-constexpr size_t max_backlog = size_t{16} << 20U;
 
 bool streams_share_a_file() {
   struct stat out{};
@@ -45,7 +41,7 @@ std::string message_line(std::string_view text) {
 }
 
 bool takes_escapes() {
-  return ::isatty(STDERR_FILENO) != 0 && sys::environment("NO_COLOR").value_or("").empty() &&
+  return ::isatty(STDERR_FILENO) != 0 && !sys::environment("NO_COLOR") &&
          sys::environment("TERM").value_or("dumb") != "dumb";
 }
 
@@ -59,40 +55,24 @@ void print_message(std::string_view text, Tone tone) {
       sys::write_all(STDERR_FILENO, fresh_line(STDERR_FILENO) + line);
 }
 
-struct Console::Shared {
-  std::atomic<size_t> backlog = 0;
-  std::array<std::atomic<bool>, 2> closed{};
-};
-
 Console::Console(bool job_shares_streams)
-    : shared_(std::make_shared<Shared>()),
-      job_shares_streams_(job_shares_streams),
-      same_file_(streams_share_a_file()) {}
+    : job_shares_streams_(job_shares_streams), same_file_(streams_share_a_file()) {}
 
-void Console::write(Stream stream, std::string text, Writer writer) {
-  const auto index = static_cast<size_t>(stream);
+void Console::write(int stream, std::string text, Writer writer) {
   // Progress lines must not fill memory behind a reader that never returns.
   if (writer == launcher && shared_->backlog > 8 * max_backlog) return;
-  Writer& unfinished = mid_line_[same_file_ ? 0 : index];
+  Writer& unfinished = mid_line_.at(same_file_ ? STDOUT_FILENO : stream);
   if (unfinished != launcher && unfinished != writer) text.insert(0, "\n");
   if (text.empty()) return;
   unfinished = text.back() == '\n' ? launcher : writer;
 
   shared_->backlog += text.size();
   const bool needs_fresh_line = writer == launcher && job_shares_streams_;
-  worker_.post([shared = shared_, index, needs_fresh_line, text = std::move(text)] {
-    const int fd = static_cast<int>(index) + 1;
-    if (!sys::write_all(fd, needs_fresh_line ? fresh_line(fd) + text : text) && errno == EPIPE) {
-      shared->closed[index] = true;
-    }
+  worker_.post([shared = shared_, stream, needs_fresh_line, text = std::move(text)] {
+    const std::string bytes = needs_fresh_line ? fresh_line(stream) + text : text;
+    if (!sys::write_all(stream, bytes) && errno == EPIPE) shared->closed.at(stream) = true;
     shared->backlog -= text.size();
   });
 }
-
-bool Console::is_closed(Stream stream) const {
-  return shared_->closed[static_cast<size_t>(stream)];
-}
-
-bool Console::is_congested() const { return shared_->backlog > max_backlog; }
 
 }  // namespace profrun::launch

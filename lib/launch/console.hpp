@@ -1,6 +1,9 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -21,9 +24,9 @@ void print_message(std::string_view text, Tone tone = Tone::plain);
 bool takes_escapes();
 
 /// The launcher's stdout and stderr, written on another thread, since their reader may stall.
+/// A stream is STDOUT_FILENO or STDERR_FILENO.
 class Console : public stats::Observer {
  public:
-  enum class Stream { out, err };
   /// A rank's index on this node, or `launcher`.
   using Writer = int;
   static constexpr Writer launcher = -1;
@@ -31,25 +34,29 @@ class Console : public stats::Observer {
   explicit Console(bool job_shares_streams);
 
   /// Starts a new line first if another writer has left one unfinished on the stream.
-  void write(Stream stream, std::string text, Writer writer = launcher);
-  void say(std::string_view text) { write(Stream::err, message_line(text)); }
+  void write(int stream, std::string text, Writer writer = launcher);
+  void say(std::string_view text) { write(STDERR_FILENO, message_line(text)); }
   void on_warning(const std::string& text) override { say(text); }
   /// Ends any unfinished line on stderr, for a process that is about to write there.
-  void end_line() { write(Stream::err, ""); }
+  void end_line() { write(STDERR_FILENO, ""); }
 
   /// Whether the stream's reader has gone, as `head` does.
-  [[nodiscard]] bool is_closed(Stream stream) const;
+  [[nodiscard]] bool is_closed(int stream) const { return shared_->closed.at(stream); }
   /// Whether so much output is queued that no more should be read from the job.
-  [[nodiscard]] bool is_congested() const;
+  [[nodiscard]] bool is_congested() const { return shared_->backlog > max_backlog; }
   bool drain(std::chrono::milliseconds timeout) { return worker_.drain(timeout); }
 
  private:
-  struct Shared;
+  static constexpr size_t max_backlog = size_t{16} << 20U;
+  struct Shared {
+    std::atomic<size_t> backlog = 0;
+    std::array<std::atomic<bool>, 3> closed{};  ///< By stream.
+  };
 
-  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   bool job_shares_streams_;
   bool same_file_;
-  std::array<Writer, 2> mid_line_ = {launcher, launcher};
+  std::array<Writer, 3> mid_line_ = {launcher, launcher, launcher};  ///< By stream.
   sys::Worker worker_;
 };
 

@@ -85,11 +85,7 @@ void ControlServer::listen_again_if_deleted() {
   // Without the settings file, the scratch directory itself has yet to be repaired.
   if (std::filesystem::exists(scratch_.socket()) || !std::filesystem::exists(scratch_.settings()))
     return;
-  try {
-    listen();
-  } catch (const std::system_error& error) {
-    if (error.code().value() != ENOENT) throw;
-  }
+  listen();
 }
 
 // Closing is not enough: a child that writes reports may hold a copy of the listener.

@@ -4,10 +4,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <map>
+
 #include "protocol/scratch.hpp"
 
 namespace profrun::launch {
 namespace {
+
+using Environment = std::map<std::string, std::string>;
 
 void add_torchrun_variables(Environment& variables, const Job& job, const Placement& place,
                             int index) {
@@ -35,8 +39,6 @@ void add_torchrun_variables(Environment& variables, const Job& job, const Placem
   variables.try_emplace("PYTHONUNBUFFERED", "1");
 }
 
-}  // namespace
-
 Environment own_environment() {
   Environment variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -48,7 +50,10 @@ Environment own_environment() {
   return variables;
 }
 
-Environment job_environment(Environment base, const Job& job, size_t index) {
+}  // namespace
+
+std::vector<std::string> job_environment(const Job& job, size_t index) {
+  Environment base = own_environment();
   base[protocol::pipe_variable] = protocol::Scratch{job.header.scratch}.pipe(index);
   std::string& python_path = base["PYTHONPATH"];
   python_path = job.python_path.string() + (python_path.empty() ? "" : ":") + python_path;
@@ -59,7 +64,9 @@ Environment job_environment(Environment base, const Job& job, size_t index) {
   }
   if (!job.header.settings.step_range.empty()) base["NVTX_INJECTION64_PATH"] = job.agent_library;
   if (job.placement) add_torchrun_variables(base, job, *job.placement, static_cast<int>(index));
-  return base;
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : base) entries.push_back(std::string(name).append("=") += value);
+  return entries;
 }
 
 int free_port() {

@@ -5,7 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <boost/scope_exit.hpp>
+
 #include "launch/console.hpp"
+#include "launch/environment.hpp"
 #include "launch/process_tree.hpp"
 #include "launch/recovery.hpp"
 #include "launch/spawn.hpp"
@@ -13,11 +16,6 @@
 
 namespace profrun::launch {
 namespace {
-
-struct ScratchRemover {
-  const protocol::Scratch& scratch;
-  ~ScratchRemover() { remove_scratch(scratch); }
-};
 
 /// Passes signals on until the supervisor ends, and gives its wait status.
 int relay_signals(pid_t supervisor, const Signals& signals) {
@@ -38,29 +36,16 @@ int launch(Job job, const store::Claim& claim, Reporter& reporter) {
   const Signals signals;
   raise_descriptor_limit(job.header.pipe_ranks.size());
   const protocol::Scratch scratch{sys::make_private_directory("profrun-")};
-  const ScratchRemover remover{scratch};
+  BOOST_SCOPE_EXIT_ALL(&) { remove_scratch(scratch); };
   job.header.scratch = scratch.root;
   if (job.placement && !job.placement->master_port) job.placement->master_port = free_port();
-  ScratchKeeper keeper(scratch, protocol::to_json_text(job.header.settings));
-  Intake intake(scratch, job.header.pipe_ranks.size(), job.secrets);
-  Terminal terminal(signals);
-  sys::Pipe liveness = sys::make_pipe();
-  const sys::Pipe log_pipe = sys::make_pipe();
-  for (const int end : {log_pipe.read.get(), log_pipe.write.get()})
+  SupervisorContext context{job, claim, reporter, signals, scratch};
+  for (const int end : {context.log_pipe.read.get(), context.log_pipe.write.get()})
     ::fcntl(end, F_SETFL, O_NONBLOCK);
-  const SupervisorContext context{job,
-                                  claim,
-                                  reporter,
-                                  intake,
-                                  keeper,
-                                  signals,
-                                  terminal,
-                                  log_pipe.write.get(),
-                                  liveness.read.get()};
 
   process_tree::adopt_orphans();
   const pid_t supervisor = sys::fork_with([&] {
-    liveness.write = {};
+    context.guardian_pipe.write = {};
     try {
       return supervise(context);
     } catch (const std::exception& error) {
@@ -69,7 +54,7 @@ int launch(Job job, const store::Claim& claim, Reporter& reporter) {
     }
   });
   const int status = relay_signals(supervisor, signals);
-  const SupervisorLog log = SupervisorLog::read(log_pipe.read.get());
+  const SupervisorLog log = SupervisorLog::read(context.log_pipe.read.get());
   return log.has_finished ? sys::shell_status(status) : recover(status, context, log);
 }
 

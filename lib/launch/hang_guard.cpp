@@ -36,12 +36,12 @@ void HangGuard::on_stall(int rank, bool on) {
 
 void HangGuard::on_activity() { watchdog_.on_activity(sys::monotonic_now()); }
 
-void HangGuard::on_attempt_end(const AttemptEnd& end) {
-  on_stall(end.rank, false);
+void HangGuard::on_attempt_end(int rank, bool was_the_last) {
+  on_stall(rank, false);
   // A launcher below us needs time to stop the other ranks.
   on_activity();
   // What follows the last rank is no hang: a restart, the command's next program, or an upload.
-  if (!end.others_run) watchdog_.start_over();
+  if (was_the_last) watchdog_.start_over();
 }
 
 std::optional<store::Ending> HangGuard::tick(bool job_is_stopping) {
@@ -71,7 +71,7 @@ std::optional<store::Ending> HangGuard::raise(const UnconfirmedAlarm& alarm) {
       fmt::format("no step for {:.1f} s", watchdog_.silence(alarm.when).count());
   console_.say(silence + (is_hang ? "; stopping the job"
                                   : "; if this is a hang, --hang-timeout would end it"));
-  console_.write(Console::Stream::err, log(diagnosis, "profrun: "));
+  console_.write(STDERR_FILENO, log(diagnosis, "profrun: "));
   if (!is_hang) return std::nullopt;
   return store::Ending{exit_hang,
                        analysis::hang_failure(diagnosis, silence, blame_, run_, wall_time())};

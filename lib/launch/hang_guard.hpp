@@ -3,7 +3,6 @@
 #include "analysis/failure/hang.hpp"
 #include "launch/console.hpp"
 #include "launch/job.hpp"
-#include "launch/rank_tracker.hpp"
 #include "launch/stack_collector.hpp"
 #include "launch/watchdog.hpp"
 
@@ -20,7 +19,7 @@ class HangGuard : public stats::Observer {
   void on_exit(int /*rank*/, const protocol::Exit& /*exit*/) override { on_activity(); }
   void on_stall(int rank, bool on) override;
   void on_activity() override;
-  void on_attempt_end(const AttemptEnd& end);
+  void on_attempt_end(int rank, bool was_the_last);
 
   /// Gives the job's ending once, when it has hung and must be stopped. Empty the pipes before
   /// each call.

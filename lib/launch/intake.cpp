@@ -72,7 +72,7 @@ void Intake::adopt_spills() {
   }
 }
 
-bool Intake::drain(const Handler& handler) {
+bool Intake::drain() {
   // An agent's pipe has older events than its spill file. So note the spill files' sizes, empty the
   // pipes, and then read the spill files only up to those sizes.
   adopt_spills();
@@ -82,12 +82,12 @@ bool Intake::drain(const Handler& handler) {
   }
   bool any = false;
   store::SourceId id = 1;
-  for (; id <= pipes_; ++id) any = drain_pipe(id, handler) || any;
-  for (const off_t size : spill_sizes) any = follow_spill(id++, size, handler) || any;
+  for (; id <= pipes_; ++id) any = drain_pipe(id) || any;
+  for (const off_t size : spill_sizes) any = follow_spill(id++, size) || any;
   return any;
 }
 
-bool Intake::drain_pipe(store::SourceId id, const Handler& handler) {
+bool Intake::drain_pipe(store::SourceId id) {
   Source& source = sources_[id];
   int waiting = 0;
   if (::ioctl(source.pipe.get(), FIONREAD, &waiting) != 0 || waiting <= 0) return false;
@@ -107,26 +107,27 @@ bool Intake::drain_pipe(store::SourceId id, const Handler& handler) {
     if (bytes.empty()) break;
     left -= bytes.size();
     mask(id, bytes, moved > 0);
-    pass_on(id, bytes, moved > 0, handler);
+    pass_on(id, bytes, moved > 0);
   }
   return true;
 }
 
-bool Intake::follow_spill(store::SourceId id, off_t size, const Handler& handler) {
+bool Intake::follow_spill(store::SourceId id, off_t size) {
   const Source& source = sources_[id];
   if (size <= source.end) return false;
   const size_t wanted = std::min(static_cast<size_t>(size - source.end), piece_bytes);
   std::string bytes = sys::read_at(source.spool.get(), source.end, wanted);
+  if (bytes.empty()) return false;
   mask(id, bytes, true);
-  if (!bytes.empty()) pass_on(id, bytes, true, handler);
-  return !bytes.empty();
+  pass_on(id, bytes, true);
+  return true;
 }
 
-void Intake::add(const store::Entry& entry, const Handler& handler) {
+void Intake::add(const store::Entry& entry) {
   const std::string line = store::to_line(entry);
   const Source& source = sources_[store::launcher_source];
   const ssize_t written = ::pwrite(source.spool.get(), line.data(), line.size(), source.end);
-  pass_on(store::launcher_source, line, written == static_cast<ssize_t>(line.size()), handler);
+  pass_on(store::launcher_source, line, written == static_cast<ssize_t>(line.size()));
 }
 
 void Intake::mask(store::SourceId id, std::string& bytes, bool spooled) const {
@@ -137,11 +138,10 @@ void Intake::mask(store::SourceId id, std::string& bytes, bool spooled) const {
       ::pwrite(source.spool.get(), bytes.data(), bytes.size(), source.end);
 }
 
-void Intake::pass_on(store::SourceId id, std::string_view bytes, bool spooled,
-                     const Handler& handler) {
+void Intake::pass_on(store::SourceId id, std::string_view bytes, bool spooled) {
   const auto offset = static_cast<uint64_t>(sources_[id].end);
   sources_[id].end += static_cast<off_t>(bytes.size());
-  handler({id, offset, wall_time(), bytes}, spooled ? sources_[id].spool.get() : -1);
+  if (handler_) handler_({id, offset, wall_time(), bytes}, spooled ? sources_[id].spool.get() : -1);
 }
 
 }  // namespace profrun::launch

@@ -22,10 +22,12 @@ class Intake {
   /// Creates the pipes.
   Intake(protocol::Scratch scratch, size_t pipes, const store::Secrets& secrets);
 
+  /// Until this is called, records only go into the spools.
+  void set_handler(Handler handler) { handler_ = std::move(handler); }
   /// Passes on what is waiting now, or a large part of it. Gives whether there was anything.
-  bool drain(const Handler& handler);
+  bool drain();
   /// Adds one of the launcher's own entries.
-  void add(const store::Entry& entry, const Handler& handler);
+  void add(const store::Entry& entry);
 
   /// Takes over from a copy of this object in a process that has died.
   void resume();
@@ -42,15 +44,16 @@ class Intake {
 
   void add_source(sys::Fd pipe);
   void adopt_spills();
-  bool drain_pipe(store::SourceId id, const Handler& handler);
-  bool follow_spill(store::SourceId id, off_t size, const Handler& handler);
+  bool drain_pipe(store::SourceId id);
+  bool follow_spill(store::SourceId id, off_t size);
   void mask(store::SourceId id, std::string& bytes, bool spooled) const;
-  void pass_on(store::SourceId id, std::string_view bytes, bool spooled, const Handler& handler);
+  void pass_on(store::SourceId id, std::string_view bytes, bool spooled);
 
   protocol::Scratch scratch_;
   size_t pipes_;
   const store::Secrets& secrets_;
   std::vector<Source> sources_;
+  Handler handler_;
 };
 
 }  // namespace profrun::launch

@@ -23,8 +23,7 @@ struct Placement {
 
 struct Job {
   store::Header header;
-  std::vector<std::string>
-      command;  ///< As it is run. Only the header's masked copy is ever written.
+  std::vector<std::string> command;  ///< As it is run. Only the header's masked copy is written.
   store::Secrets secrets;
   std::filesystem::path program;       ///< What the command's first word resolves to.
   std::optional<Placement> placement;  ///< Without one, the command is run once, as it is.

@@ -66,7 +66,7 @@ void JobSignals::on_child_exit() {
   // A job that has taken the terminal is likely at a prompt, where a Ctrl-C only clears the line.
   if (!key->reached_all && wall_time() - key->when > 2s) return;
   note_stop(key->signal, key->when);
-  key->reached_all ? children_.expect_end() : children_.stop(key->signal);
+  key->reached_all ? children_.set_deadline() : children_.stop(key->signal);
 }
 
 void JobSignals::note_stop(int signal, store::Time when) {

@@ -64,8 +64,8 @@ struct Journaler::State {
   std::atomic<bool> failed = false;
 };
 
-Journaler::Journaler(const store::Claim& claim)
-    : state_(std::make_shared<State>(claim.journal.get())) {}
+Journaler::Journaler(const store::Claim& claim, Console& console)
+    : console_(console), state_(std::make_shared<State>(claim.journal.get())) {}
 
 void Journaler::add(const store::Record& record, int spool) {
   if (state_->failed) return;
@@ -74,6 +74,8 @@ void Journaler::add(const store::Record& record, int spool) {
 }
 
 void Journaler::tick() {
+  if (state_->failed && !std::exchange(has_warned_, true))
+    console_.say(state_->failure + "; the job goes on");
   const auto now = sys::monotonic_now();
   if (now - committed_at_ < std::chrono::milliseconds(100)) return;
   commit();
@@ -96,11 +98,6 @@ bool Journaler::finish() {
   commit();
   worker_.post([state = state_] { state->unless_failed([&] { state->writer.finish(); }); });
   return wait() && !state_->failed;
-}
-
-std::optional<std::string> Journaler::take_failure() {
-  if (!state_->failed || std::exchange(failure_taken_, true)) return std::nullopt;
-  return state_->failure;
 }
 
 void write_recovered_journal(const store::Claim& claim, const protocol::Scratch& scratch) {

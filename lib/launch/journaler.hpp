@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "launch/console.hpp"
 #include "protocol/scratch.hpp"
 #include "store/directory.hpp"
 #include "sys/worker.hpp"
@@ -15,10 +15,10 @@ namespace profrun::launch {
 /// stalls, or once it has failed, they wait in the spools and not in memory.
 class Journaler {
  public:
-  explicit Journaler(const store::Claim& claim);
+  Journaler(const store::Claim& claim, Console& console);
 
   void add(const store::Record& record, int spool);
-  /// Commits, at most every 100 ms.
+  /// Commits, at most every 100 ms. Warns once if the journal cannot be written.
   void tick();
   /// Hands all that was added to the thread.
   void commit();
@@ -26,9 +26,6 @@ class Journaler {
   bool wait();
   /// Ends the journal. Gives false if it lacks records, which the spools then still have.
   bool finish();
-
-  /// Why the journal cannot be written; given once.
-  std::optional<std::string> take_failure();
 
  private:
   struct Piece {
@@ -41,10 +38,11 @@ class Journaler {
   };
   struct State;
 
+  Console& console_;
   std::shared_ptr<State> state_;
   std::vector<Piece> waiting_;
   std::chrono::nanoseconds committed_at_{};
-  bool failure_taken_ = false;
+  bool has_warned_ = false;
   sys::Worker worker_;
 };
 

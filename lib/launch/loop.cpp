@@ -42,7 +42,6 @@ struct Loop::Watch::State {
   /// A duplicate, so that the watch and the descriptor's owner can go in either order.
   asio::posix::stream_descriptor descriptor;
   std::function<void()> on_readable;
-
   Context& context;
 
   State(Context& of, int fd, std::function<void()> handler)

@@ -8,7 +8,6 @@
 #include <atomic>
 #include <thread>
 
-#include "launch/console.hpp"
 #include "launch/journaler.hpp"
 #include "sys/clock.hpp"
 #include "sys/process.hpp"
@@ -30,39 +29,38 @@ void lower_priority() {
 
 }  // namespace
 
-void Publisher::tick(const stats::Run& run) {
-  if (!requested_ || child_ != 0) return;
-  try {
-    child_ = sys::fork_with([&] {
-      lower_priority();
-      reporter_.publish(run);
-      return 0;
-    });
-  } catch (const std::system_error&) {
-    // The reports at the end will have this window too.
-    child_ = 0;
+void Publisher::tick() {
+  if (child_ == 0 && std::exchange(requested_, false)) {
+    try {
+      child_ = sys::fork_with([&] {
+        lower_priority();
+        context_.reporter.publish(run_);
+        return 0;
+      });
+    } catch (const std::system_error&) {
+      // The reports at the end will have this window too.
+      child_ = 0;
+    }
+    forked_at_ = sys::monotonic_now();
   }
-  requested_ = false;
-  forked_at_ = sys::monotonic_now();
+  const bool is_busy = child_ != 0;
+  if (std::exchange(was_busy_, is_busy) != is_busy) context_.intake.add(store::Reporting{is_busy});
+  const bool is_late = is_busy && sys::monotonic_now() - forked_at_ > warn_after_during_job;
+  if (is_late && !std::exchange(has_reported_delay_, true))
+    console_.say(delay_message(warn_after_during_job));
 }
 
 std::string Publisher::delay_message(std::chrono::seconds waited) const {
-  return "traces and reports are still being written to " + claim_.directory.root.string() +
+  return "traces and reports are still being written to " + context_.claim.directory.root.string() +
          " after " + std::to_string(waited.count()) +
-         " s; if that disk has stalled, they wait in " + scratch_.root.string();
-}
-
-std::optional<std::string> Publisher::take_delay_warning() {
-  const bool is_late = is_busy() && sys::monotonic_now() - forked_at_ > warn_after_during_job;
-  if (!is_late || std::exchange(has_reported_delay_, true)) return std::nullopt;
-  return delay_message(warn_after_during_job);
+         " s; if that disk has stalled, they wait in " + context_.scratch.root.string();
 }
 
 void Publisher::on_reaped(pid_t pid) {
   if (pid == child_) child_ = 0;
 }
 
-int Publisher::finish(const stats::Run& run, bool journal_is_whole) {
+int Publisher::finish(bool journal_is_whole) {
   const auto is_done = std::make_shared<std::atomic<bool>>(false);
   sys::Worker().post([is_done, message = delay_message(warn_after_at_end)] {
     std::this_thread::sleep_for(warn_after_at_end);
@@ -70,15 +68,15 @@ int Publisher::finish(const stats::Run& run, bool journal_is_whole) {
   });
   if (child_ != 0) ::waitpid(child_, nullptr, 0);
   try {
-    restore_journal(claim_);
-    if (!journal_is_whole) write_recovered_journal(claim_, scratch_);
+    restore_journal(context_.claim);
+    if (!journal_is_whole) write_recovered_journal(context_.claim, context_.scratch);
     journal_is_whole = true;
   } catch (const std::exception& error) {
     journal_is_whole = false;
     print_message(std::string("the journal is incomplete: ") + error.what());
   }
   // No fork is needed, since the job is over. Each trace is still read in a process of its own.
-  const int gate = reporter_.conclude(run, journal_is_whole);
+  const int gate = context_.reporter.conclude(run_, journal_is_whole);
   *is_done = true;
   return gate;
 }

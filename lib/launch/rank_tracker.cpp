@@ -1,5 +1,9 @@
 #include "launch/rank_tracker.hpp"
 
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "launch/process_tree.hpp"
@@ -7,21 +11,29 @@
 #include "sys/pid_namespace.hpp"
 
 namespace profrun::launch {
+namespace {
 
-RankTracker::RankTracker(Loop& loop, Children& children, analysis::Blame& blame,
-                         std::function<void()> drain,
-                         std::function<void(const AttemptEnd&)> on_attempt_end)
-    : children_(children),
-      blame_(blame),
-      drain_(std::move(drain)),
-      on_attempt_end_(std::move(on_attempt_end)),
-      watcher_(loop, [this](pid_t pid, std::optional<int> status) { on_death(pid, status); }) {}
+/// Linux 6.15 keeps the wait status for whoever holds a pidfd. Older headers lack this struct.
+std::optional<int> kept_status(int process) {
+  struct Info {
+    uint64_t mask;
+    std::array<uint32_t, 13> unused;
+    int32_t wait_status;
+  };
+  constexpr uint64_t has_exit = 1U << 3U;
+  Info info{has_exit, {}, 0};
+  const bool known =
+      ::ioctl(process, _IOWR(0xFF, 11, Info), &info) == 0 && (info.mask & has_exit) != 0;
+  return known ? std::optional(info.wait_status) : std::nullopt;
+}
+
+}  // namespace
 
 void RankTracker::on_hello(int rank, const protocol::Hello& hello) {
   const pid_t pid = our_pid(hello.pid_namespace, hello.pid);
   children_.add_agent(pid);
   blame_.on_hello(pid, rank);
-  attempts_[rank] = {pid, children_.has(pid) || watcher_.watch(pid)};
+  attempts_[rank] = {pid, static_cast<pid_t>(hello.pid), children_.has(pid) || watch(pid)};
 }
 
 void RankTracker::on_exit(int rank, const protocol::Exit& exit) {
@@ -29,7 +41,7 @@ void RankTracker::on_exit(int rank, const protocol::Exit& exit) {
   blame_.on_exit_report(pid, rank, exit);
   if (!exit.error.empty() && children_.has(pid)) {
     children_.spare(rank);
-  } else if (!exit.error.empty() && !watcher_.watch(pid) && !process_tree::includes(pid)) {
+  } else if (!exit.error.empty() && !watch(pid) && !process_tree::includes(pid)) {
     blame_.on_death(pid, std::nullopt, store::Time(exit.at));
   }
   const bool is_unwatched = std::ranges::any_of(attempts_, [&](const auto& each) {
@@ -40,7 +52,11 @@ void RankTracker::on_exit(int rank, const protocol::Exit& exit) {
 
 void RankTracker::on_reaped(pid_t pid, int wait_status) {
   // Ranks below this process may have died before it, and their deaths must be recorded first.
-  watcher_.poll();
+  for (auto next = watched_.begin(); next != watched_.end();) {
+    const auto& [other, watched] = *next++;
+    pollfd dead{watched.pidfd.get(), POLLIN, 0};
+    if (::poll(&dead, 1, 0) > 0) on_watched_death(other);
+  }
   on_death(pid, wait_status);
 }
 
@@ -52,11 +68,21 @@ pid_t RankTracker::our_pid(int64_t pid_namespace, int64_t reported) {
   return known = outer ? *outer : known != 0 ? known : next_placeholder_++;
 }
 
-pid_t RankTracker::reported_pid(pid_t ours) const {
-  for (const auto& [inner, outer] : our_pids_) {
-    if (outer == ours) return inner.second;
-  }
-  return ours;
+bool RankTracker::watch(pid_t pid) {
+  if (watched_.contains(pid)) return true;
+  constexpr long pidfd_open = 434;
+  sys::Fd pidfd(static_cast<int>(::syscall(pidfd_open, pid, 0)));
+  if (!pidfd || !process_tree::includes(pid)) return false;
+  Watched& watched = watched_[pid] = {std::move(pidfd)};
+  watched.watch = {loop_, watched.pidfd.get(), [this, pid] { on_watched_death(pid); }};
+  return true;
+}
+
+void RankTracker::on_watched_death(pid_t pid) {
+  const auto dead = watched_.extract(pid);
+  if (!dead) return;
+  const std::optional<int> status = sys::status_of_zombie(pid);
+  on_death(pid, status ? status : kept_status(dead.mapped().pidfd.get()));
 }
 
 void RankTracker::on_death(pid_t pid, std::optional<int> wait_status) {
@@ -70,8 +96,9 @@ void RankTracker::end_attempt(pid_t pid) {
   const auto attempt =
       std::ranges::find(attempts_, pid, [](const auto& each) { return each.second.pid; });
   if (attempt == attempts_.end()) return;
-  const int rank = attempts_.extract(attempt).key();
-  on_attempt_end_({rank, reported_pid(pid), !attempts_.empty()});
+  const auto ended = attempts_.extract(attempt);
+  orders_.on_attempt_end(ended.key(), ended.mapped().reported_pid);
+  hang_guard_.on_attempt_end(ended.key(), attempts_.empty());
 }
 
 }  // namespace profrun::launch

@@ -2,24 +2,24 @@
 
 #include "analysis/failure/blame.hpp"
 #include "launch/children.hpp"
-#include "launch/exit_watcher.hpp"
-#include "stats/observer.hpp"
+#include "launch/hang_guard.hpp"
+#include "launch/loop.hpp"
+#include "launch/orders.hpp"
 
 namespace profrun::launch {
 
-/// The end of one life of a rank's process.
-struct AttemptEnd {
-  int rank;
-  pid_t pid;        ///< As the process knew itself, in its own PID namespace.
-  bool others_run;  ///< Whether any other rank's process is still there.
-};
-
-/// Knows which process is each rank now, and tells `blame` what becomes of the job's processes.
+/// Knows which process is each rank now, and tells the other parts what becomes of it.
 class RankTracker : public stats::Observer {
  public:
   /// `drain` folds the events that are waiting in the pipes.
-  RankTracker(Loop& loop, Children& children, analysis::Blame& blame, std::function<void()> drain,
-              std::function<void(const AttemptEnd&)> on_attempt_end);
+  RankTracker(Loop& loop, Children& children, analysis::Blame& blame, Orders& orders,
+              HangGuard& hang_guard, std::function<void()> drain)
+      : loop_(loop),
+        children_(children),
+        blame_(blame),
+        orders_(orders),
+        hang_guard_(hang_guard),
+        drain_(std::move(drain)) {}
 
   void on_hello(int rank, const protocol::Hello& hello) override;
   void on_step(const stats::FoldedStep& step) override { blame_.on_step(step.rank); }
@@ -28,23 +28,35 @@ class RankTracker : public stats::Observer {
   void on_reaped(pid_t pid, int wait_status);
 
  private:
+  /// One life of a rank's process.
   struct Attempt {
     pid_t pid = 0;
+    pid_t reported_pid = 0;   ///< As the process knows itself, in its own PID namespace.
     bool is_watched = false;  ///< If not, the process's exit report has to stand for its death.
+  };
+  struct Watched {
+    sys::Fd pidfd;
+    Loop::Watch watch{};
   };
 
   /// Translates a pid that a process reports into the launcher's PID namespace. A process that died
   /// before it was first looked up gets a pid that no process can have.
   pid_t our_pid(int64_t pid_namespace, int64_t reported);
-  [[nodiscard]] pid_t reported_pid(pid_t ours) const;
+  /// Watches for the death of a process that is not our child, such as a worker of torchrun. Gives
+  /// false for one that is not our descendant, and on a kernel before 5.3.
+  bool watch(pid_t pid);
+  void on_watched_death(pid_t pid);
+  /// The status is unknown if its parent reaped the process first, on a kernel before 6.15.
   void on_death(pid_t pid, std::optional<int> wait_status);
   void end_attempt(pid_t pid);
 
+  Loop& loop_;
   Children& children_;
   analysis::Blame& blame_;
+  Orders& orders_;
+  HangGuard& hang_guard_;
   std::function<void()> drain_;
-  std::function<void(const AttemptEnd&)> on_attempt_end_;
-  ExitWatcher watcher_;
+  std::map<pid_t, Watched> watched_;
   std::map<int, Attempt> attempts_;  ///< By rank.
   /// By namespace and reported pid: ranks in namespaces of their own may all report the same.
   std::map<std::pair<int64_t, pid_t>, pid_t> our_pids_;

@@ -14,11 +14,9 @@
 namespace profrun::launch {
 namespace {
 
-void leave_in_spool(const store::Record& /*record*/, int /*spool*/) {}
-
 /// Follows the job to its end in place of a supervisor that has crashed: passes signals on, and
 /// moves the events into the spools without interpreting them. Gives none if no child was left.
-std::optional<store::Ending> take_over(const SupervisorContext& context, const SupervisorLog& log) {
+std::optional<store::Ending> take_over(SupervisorContext& context, const SupervisorLog& log) {
   Children children(context.job.shutdown_timeout);
   analysis::Blame blame;
   for (const auto& [pid, rank] : log.children) {
@@ -38,7 +36,7 @@ std::optional<store::Ending> take_over(const SupervisorContext& context, const S
     if (Signals::is_stop(signal)) blame.on_stop(now, signal);
     if (signal > 0 && signal != SIGCHLD) children.forward(signal);
     if (signal == SIGTSTP) ::raise(SIGSTOP);
-    context.intake.drain(leave_in_spool);
+    context.intake.drain();
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       blame.on_death(pid, status, now);
@@ -65,7 +63,7 @@ SupervisorLog SupervisorLog::read(int pipe) {
   return log;
 }
 
-int recover(int wait_status, const SupervisorContext& context, const SupervisorLog& log) {
+int recover(int wait_status, SupervisorContext& context, const SupervisorLog& log) {
   const int status = sys::shell_status(wait_status);
   store::unlock_directory(context.claim);
   // Whoever kills the supervisor means to end the job. A fault of ours must not.
@@ -76,23 +74,22 @@ int recover(int wait_status, const SupervisorContext& context, const SupervisorL
   };
   if (was_killed) stop_job();
   try {
-    context.scratch.repair(context.intake.open_files());
+    context.scratch_keeper.repair(context.intake.open_files());
     context.intake.resume();
     const std::optional<store::Ending> ending = was_killed ? std::nullopt : take_over(context, log);
     if (!was_killed && !ending) stop_job();
     context.terminal.take_back();
     context.signals.unblock_stop_signals();
-    while (context.intake.drain(leave_in_spool)) {
+    while (context.intake.drain()) {
     }
-    if (ending) context.intake.add(*ending, leave_in_spool);
+    if (ending) context.intake.add(*ending);
     restore_journal(context.claim);
-    const protocol::Scratch scratch{context.job.header.scratch};
-    write_recovered_journal(context.claim, scratch);
+    write_recovered_journal(context.claim, context.scratch);
     const auto own_run = [&] { return stats::replay(std::vector{context.claim.journal_path}); };
     stats::Run run = own_run();
     if (!run.ending) {
-      context.intake.add(store::Ending{status, std::nullopt, false}, leave_in_spool);
-      write_recovered_journal(context.claim, scratch);
+      context.intake.add(store::Ending{status, std::nullopt, false});
+      write_recovered_journal(context.claim, context.scratch);
       run = own_run();
     }
     run.is_whole_job = context.job.header.launchers == 1;

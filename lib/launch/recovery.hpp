@@ -26,6 +26,6 @@ struct SupervisorLog {
 
 /// In the guardian, after the supervisor has died unfinished: stops the job or follows it to its
 /// end, and saves the run. Gives profrun's exit status.
-int recover(int wait_status, const SupervisorContext& context, const SupervisorLog& log);
+int recover(int wait_status, SupervisorContext& context, const SupervisorLog& log);
 
 }  // namespace profrun::launch

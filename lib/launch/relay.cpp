@@ -19,10 +19,6 @@ using namespace std::chrono_literals;
 constexpr size_t longest_line = size_t{1} << 20U;
 constexpr size_t max_log_backlog = size_t{16} << 20U;
 
-int own_descriptor(Console::Stream stream) {
-  return stream == Console::Stream::out ? STDOUT_FILENO : STDERR_FILENO;
-}
-
 /// A pseudo-terminal. Empty if the system has none to spare.
 sys::Pipe make_terminal() {
   sys::Fd master(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
@@ -63,15 +59,14 @@ struct Relay::Log {
 std::array<sys::Fd, 2> Relay::add_rank(const std::filesystem::path& log) {
   const auto shared = std::make_shared<Log>();
   shared->path = log;
-  std::array ends = {add_channel(Console::Stream::out, shared),
-                     add_channel(Console::Stream::err, shared)};
+  std::array ends = {add_channel(STDOUT_FILENO, shared), add_channel(STDERR_FILENO, shared)};
   resize_terminals();
   tick();
   return ends;
 }
 
-sys::Fd Relay::add_channel(Console::Stream stream, const std::shared_ptr<Log>& log) {
-  sys::Pipe ends = ::isatty(own_descriptor(stream)) != 0 ? make_terminal() : sys::Pipe{};
+sys::Fd Relay::add_channel(int stream, const std::shared_ptr<Log>& log) {
+  sys::Pipe ends = ::isatty(stream) != 0 ? make_terminal() : sys::Pipe{};
   const bool is_terminal = static_cast<bool>(ends.read);
   if (!is_terminal) ends = sys::make_pipe();
   ::fcntl(ends.read.get(), F_SETFL, O_NONBLOCK);
@@ -84,11 +79,10 @@ void Relay::start_spare() {
   std::vector<SpareRelay::Channel> channels;
   channels.reserve(channels_.size());
   for (const Channel& channel : channels_) {
-    channels.push_back(
-        {channel.fd.get(), own_descriptor(channel.stream), [this, &channel](std::string text) {
-           secrets_.mask(text);
-           Log{channel.log->path}.append(text);
-         }});
+    channels.push_back({channel.fd.get(), channel.stream, [this, &channel](std::string text) {
+                          secrets_.mask(text);
+                          Log{channel.log->path}.append(text);
+                        }});
   }
   if (!channels.empty()) spare_.emplace(std::move(channels));
 }
@@ -96,7 +90,7 @@ void Relay::start_spare() {
 void Relay::resize_terminals() {
   for (const Channel& channel : channels_) {
     winsize size{};
-    if (channel.is_terminal && ::ioctl(own_descriptor(channel.stream), TIOCGWINSZ, &size) == 0) {
+    if (channel.is_terminal && ::ioctl(channel.stream, TIOCGWINSZ, &size) == 0) {
       ::ioctl(channel.fd.get(), TIOCSWINSZ, &size);
     }
   }
@@ -151,7 +145,7 @@ void Relay::tick() {
   for (Channel& channel : channels_) {
     // The rank then gets the SIGPIPE that it would have got without us.
     if (channel.fd && console_.is_closed(channel.stream)) {
-      if (spare_) spare_->close(own_descriptor(channel.stream));
+      if (spare_) spare_->close(channel.stream);
       channel.watch = {};
       channel.fd = {};
     }

@@ -36,7 +36,7 @@ class Relay {
   struct Log;
   struct Channel {
     sys::Fd fd;
-    Console::Stream stream;
+    int stream;
     Console::Writer writer;
     bool is_terminal;
     std::shared_ptr<Log> log;
@@ -45,7 +45,7 @@ class Relay {
     std::chrono::nanoseconds last_read{};
   };
 
-  sys::Fd add_channel(Console::Stream stream, const std::shared_ptr<Log>& log);
+  sys::Fd add_channel(int stream, const std::shared_ptr<Log>& log);
   bool read(Channel& channel);
   void show(Channel& channel, size_t size);
 

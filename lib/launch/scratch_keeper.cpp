@@ -49,17 +49,16 @@ bool ScratchKeeper::check(const std::vector<OpenFile>& open_files) {
   const auto now = sys::monotonic_now();
   if (now >= next_refresh_) {
     next_refresh_ = now + 1min;
-    refresh_times();
+    for (const fs::path& folder : {scratch_.root, scratch_.stacks()}) {
+      ::utimensat(AT_FDCWD, folder.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+      for (const fs::path& path : sys::list_directory(folder))
+        ::utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+    }
   }
-  try {
-    const bool repaired = repair(open_files);
-    // After a repair, the cleaner may still be deleting.
-    next_check_ = now + (repaired ? 20ms : 500ms);
-    return repaired;
-  } catch (const std::system_error& error) {
-    if (error.code().value() != ENOENT) throw;
-    return false;
-  }
+  const bool repaired = repair(open_files);
+  // After a repair, the cleaner may still be deleting.
+  next_check_ = now + (repaired ? 20ms : 500ms);
+  return repaired;
 }
 
 bool ScratchKeeper::repair(const std::vector<OpenFile>& open_files) {
@@ -91,14 +90,6 @@ bool ScratchKeeper::repair(const std::vector<OpenFile>& open_files) {
     repaired = true;
   }
   return repaired;
-}
-
-void ScratchKeeper::refresh_times() const {
-  for (const fs::path& folder : {scratch_.root, scratch_.stacks()}) {
-    ::utimensat(AT_FDCWD, folder.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
-    for (const fs::path& path : sys::list_directory(folder))
-      ::utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
-  }
 }
 
 void remove_scratch(const protocol::Scratch& scratch) {

@@ -32,8 +32,6 @@ class ScratchKeeper {
   bool repair(const std::vector<OpenFile>& open_files);
 
  private:
-  void refresh_times() const;
-
   protocol::Scratch scratch_;
   std::string settings_;
   sys::Fd lock_;

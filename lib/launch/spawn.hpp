@@ -1,31 +1,20 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <array>
-#include <filesystem>
-#include <string>
-#include <vector>
-
-#include "launch/environment.hpp"
-#include "launch/signals.hpp"
+#include "launch/relay.hpp"
+#include "launch/supervisor.hpp"
 
 namespace profrun::launch {
-
-/// The descriptors that become a child's stdin, stdout and stderr; -1 leaves it ours.
-using Streams = std::array<int, 3>;
-
-/// Either way a child leads a process group, so that a Ctrl-C reaches it once, through the
-/// launcher.
-enum class Session { own, ours };
 
 /// Raises our limit on descriptors as far as it goes; children get the one that we were given.
 /// Throws if it is too low for so many ranks.
 void raise_descriptor_limit(size_t ranks);
 
-/// Starts a program. The caller reaps it. Throws std::system_error if it cannot be run.
-pid_t spawn(const std::filesystem::path& program, std::vector<std::string> arguments,
-            const Environment& environment, const Streams& streams, const Signals& signals,
-            Session session);
+/// `has_terminal` says that the child stays in the session of profrun's terminal.
+using OnChildStarted = std::function<void(pid_t pid, int rank, bool has_terminal)>;
+
+/// Starts the command, once for each of this launcher's ranks. The caller reaps them. At the first
+/// that cannot be started it gives up, and gives the job's ending, with a shell's status for that.
+std::optional<store::Ending> start_children(const SupervisorContext& context, Relay& relay,
+                                            const OnChildStarted& on_started);
 
 }  // namespace profrun::launch

@@ -14,7 +14,7 @@
 #include "launch/rank_tracker.hpp"
 #include "launch/recovery.hpp"
 #include "launch/sinks.hpp"
-#include "launch/startup.hpp"
+#include "launch/spawn.hpp"
 #include "launch/wall_time.hpp"
 #include "stats/fold.hpp"
 #include "sys/files.hpp"
@@ -28,19 +28,24 @@ using protocol::ControlPage;
 /// The event loop. It hands signals, exits, events and requests to the parts that deal with them.
 class Supervisor {
  public:
-  explicit Supervisor(const SupervisorContext& context) : context_(context) {}
+  explicit Supervisor(SupervisorContext& context) : context_(context) {}
 
   int run() {
-    context_.intake.add(context_.job.header, on_record_);
+    context_.intake.set_handler([this](const store::Record& record, int spool) {
+      bytes_this_tick_ += record.bytes.size();
+      journaler_.add(record, spool);
+      guard_.run("counting events", [&] { fold_.add(record); });
+    });
+    context_.intake.add(context_.job.header);
     // `profrun ctl` finds the job through the journal's first entry.
     journaler_.wait();
     store::unlock_directory(context_.claim);
-    server_.emplace(loop_, scratch_, [this](const Request& request, const auto& reply) {
+    server_.emplace(loop_, context_.scratch, [this](const Request& request, const auto& reply) {
       drain();
       request.action == "stacks" ? hang_guard_.describe(reply) : reply(answer(request));
     });
     const Loop::Watch signals(loop_, signal_fd_.get(), [this] { take_signals(); });
-    guardian_watch_ = {loop_, context_.guardian_pipe, [this] { on_guardian_killed(); }};
+    guardian_watch_ = {loop_, context_.guardian_pipe.read.get(), [this] { on_guardian_killed(); }};
     start();
     if (!children_.all_exited()) loop_.run([this] { return tick(); });
     server_.reset();
@@ -50,7 +55,7 @@ class Supervisor {
  private:
   void start() {
     own_ending_ = start_children(context_, relay_, [this](pid_t pid, int rank, bool has_terminal) {
-      SupervisorLog::add(context_.log_pipe, {pid, rank});
+      SupervisorLog::add(context_.log_pipe.write.get(), {pid, rank});
       children_.add(pid, rank);
       blame_.on_child(pid, rank);
       if (!has_terminal) return;
@@ -70,19 +75,24 @@ class Supervisor {
     guard_.run("relaying output", [&] { relay_.tick(); });
     guard_.run("ending the job", [&] { end_job_if_due(); });
     guard_.run("watching for hangs", [&] { watch_for_hangs(); });
-    guard_.run("writing reports", [&] { publish(); });
-    guard_.run("writing the journal", [&] { commit_journal(); });
+    guard_.run("writing reports", [&] { publisher_.tick(); });
+    guard_.run("writing the journal", [&] { journaler_.tick(); });
     guard_.run("reading events", [&] { watch_pipes(fold_.times_arrivals()); });
     // While events pour in, a pause would let the pipes fill.
     return bytes_this_tick_ >= 32768 ? 0ms : 10ms;
   }
 
   void keep_scratch() {
-    if (!context_.scratch.is_due()) return;
-    if (server_) server_->listen_again_if_deleted();
-    std::vector<OpenFile> files = context_.intake.open_files();
-    files.insert(files.begin(), {scratch_.control_page(), page_memory_.descriptor()});
-    if (context_.scratch.check(files)) page_.count_repair();
+    if (!context_.scratch_keeper.is_due()) return;
+    try {
+      if (server_) server_->listen_again_if_deleted();
+      std::vector<OpenFile> files = context_.intake.open_files();
+      files.insert(files.begin(), {context_.scratch.control_page(), page_memory_.descriptor()});
+      if (context_.scratch_keeper.check(files)) page_.count_repair();
+    } catch (const std::system_error& error) {
+      // The cleaner is still deleting, and the next tick tries again.
+      if (error.code().value() != ENOENT) throw;
+    }
   }
 
   void end_job_if_due() {
@@ -104,23 +114,9 @@ class Supervisor {
     }
   }
 
-  void publish() {
-    publisher_.tick(run_);
-    if (const bool busy = publisher_.is_busy(); std::exchange(is_reporting_, busy) != busy) {
-      context_.intake.add(store::Reporting{busy}, on_record_);
-    }
-    if (const auto delay = publisher_.take_delay_warning()) console_.say(*delay);
-  }
-
-  void commit_journal() {
-    journaler_.tick();
-    if (const auto failure = journaler_.take_failure())
-      console_.say(*failure + "; the job goes on");
-  }
-
   void follow_orders() {
     for (const Orders::Outcome& outcome : orders_.follow_job()) {
-      if (outcome.order) context_.intake.add(*outcome.order, on_record_);
+      if (outcome.order) context_.intake.add(*outcome.order);
       if (!outcome.message.empty()) console_.say(outcome.message);
     }
   }
@@ -128,7 +124,7 @@ class Supervisor {
   /// Gives whether any event was waiting.
   bool drain() {
     bool any = false;
-    guard_.run("reading events", [&] { any = context_.intake.drain(on_record_); });
+    guard_.run("reading events", [&] { any = context_.intake.drain(); });
     print_progress(false);
     return any;
   }
@@ -136,7 +132,7 @@ class Supervisor {
   void print_progress(bool at_end) {
     guard_.run("printing progress", [&] {
       std::string lines = context_.reporter.take_progress(at_end);
-      if (!lines.empty()) console_.write(Console::Stream::out, std::move(lines));
+      if (!lines.empty()) console_.write(STDOUT_FILENO, std::move(lines));
     });
   }
 
@@ -187,11 +183,6 @@ class Supervisor {
     if (children_.all_exited()) loop_.stop();
   }
 
-  void on_attempt_end(const AttemptEnd& end) {
-    orders_.on_attempt_end(end.rank, end.pid);
-    hang_guard_.on_attempt_end(end);
-  }
-
   void on_guardian_killed() {
     guardian_watch_ = {};
     guardian_killed_ = true;
@@ -208,7 +199,7 @@ class Supervisor {
     const Orders::Outcome outcome = request.action == "start"
                                         ? orders_.start(request)
                                         : orders_.stop(protocol::RankSet::parse("all"));
-    if (outcome.order) context_.intake.add(*outcome.order, on_record_);
+    if (outcome.order) context_.intake.add(*outcome.order);
     return outcome.message + "\n";
   }
 
@@ -225,16 +216,16 @@ class Supervisor {
     hang_guard_.finish();
 
     const store::Ending ending = decide_ending();
-    context_.intake.add(ending, on_record_);
+    context_.intake.add(ending);
     print_progress(true);
     console_.end_line();
     context_.signals.unblock_stop_signals();
     const bool journal_is_whole = journaler_.finish();
     console_.drain(1s);
-    const int gate = publisher_.finish(run_, journal_is_whole);
+    const int gate = publisher_.finish(journal_is_whole);
 
-    remove_scratch(scratch_);
-    SupervisorLog::add_finished(context_.log_pipe);
+    remove_scratch(context_.scratch);
+    SupervisorLog::add_finished(context_.log_pipe.write.get());
     console_.drain(guardian_killed_ ? 1s : 24h);
     return ending.exit_code != 0 ? ending.exit_code : gate;
   }
@@ -249,9 +240,8 @@ class Supervisor {
     return ending;
   }
 
-  const SupervisorContext& context_;
-  protocol::Scratch scratch_{context_.job.header.scratch};
-  sys::SharedMemory page_memory_{scratch_.control_page(), sizeof(ControlPage),
+  SupervisorContext& context_;
+  sys::SharedMemory page_memory_{context_.scratch.control_page(), sizeof(ControlPage),
                                  sys::SharedMemory::Mode::create};
   ControlPage& page_ = *static_cast<ControlPage*>(page_memory_.data());
   sys::Fd signal_fd_{::signalfd(-1, &context_.signals.handled(), SFD_CLOEXEC | SFD_NONBLOCK)};
@@ -261,17 +251,16 @@ class Supervisor {
   Console console_{!context_.job.placement};
   Relay relay_{loop_, console_, context_.job.secrets};
   Children children_{context_.job.shutdown_timeout};
-  Journaler journaler_{context_.claim};
-  Publisher publisher_{context_.claim, scratch_, context_.reporter};
+  Journaler journaler_{context_.claim, console_};
   stats::Run run_;
+  Publisher publisher_{context_, run_, console_};
   Orders orders_{run_, page_, [this](const std::string& text) { console_.say(text); },
                  [this](const auto& spell) { return context_.reporter.describe(spell); }};
   EarlyExit early_exit_{run_};
   analysis::Blame blame_;
   JobSignals job_signals_{children_, blame_, context_.terminal, console_};
-  RankTracker ranks_{loop_, children_, blame_, [this] { drain(); },
-                     [this](const AttemptEnd& end) { on_attempt_end(end); }};
   HangGuard hang_guard_{context_.job, context_.claim.directory, run_, blame_, console_};
+  RankTracker ranks_{loop_, children_, blame_, orders_, hang_guard_, [this] { drain(); }};
 
   SinkList sinks_{guard_,
                   {{"ordering a window", orders_},
@@ -283,11 +272,6 @@ class Supervisor {
                    {"printing progress", context_.reporter},
                    {"printing warnings", console_}}};
   stats::Fold fold_{run_, sinks_};
-  const Intake::Handler on_record_ = [this](const store::Record& record, int spool) {
-    bytes_this_tick_ += record.bytes.size();
-    journaler_.add(record, spool);
-    guard_.run("counting events", [&] { fold_.add(record); });
-  };
 
   std::optional<ControlServer> server_;
   Loop::Watch guardian_watch_;
@@ -295,13 +279,12 @@ class Supervisor {
   std::vector<Loop::Watch> pipe_watches_;
   std::optional<store::Ending> own_ending_;  ///< If profrun itself ended the job.
   size_t bytes_this_tick_ = 0;
-  bool is_reporting_ = false;
   bool guardian_killed_ = false;
 };
 
 }  // namespace
 
-int supervise(const SupervisorContext& context) {
+int supervise(SupervisorContext& context) {
   // Leave the terminal's foreground group, so that its signals come only through the guardian.
   context.terminal.exists() ? ::setpgid(0, 0) : ::setsid();
   process_tree::adopt_orphans();

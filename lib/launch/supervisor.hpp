@@ -11,21 +11,22 @@ namespace profrun::launch {
 /// How long the job gets to end once one half of the launcher has been killed.
 inline constexpr std::chrono::seconds grace_when_killed{2};
 
-/// What the guardian hands to the supervisor.
+/// What the guardian sets up before it forks the supervisor. Each then has a copy of its own.
 struct SupervisorContext {
   const Job& job;
   const store::Claim& claim;
   Reporter& reporter;
-  Intake& intake;
-  ScratchKeeper& scratch;
   const Signals& signals;
-  Terminal& terminal;
-  int log_pipe;       ///< Takes the SupervisorLog.
-  int guardian_pipe;  ///< Becomes readable when the guardian dies.
+  const protocol::Scratch& scratch;
+  ScratchKeeper scratch_keeper{scratch, protocol::to_json_text(job.header.settings)};
+  Intake intake{scratch, job.header.pipe_ranks.size(), job.secrets};
+  Terminal terminal{signals};
+  sys::Pipe guardian_pipe = sys::make_pipe();  ///< Becomes readable when the guardian dies.
+  sys::Pipe log_pipe = sys::make_pipe();       ///< Takes the SupervisorLog.
 };
 
 /// Starts the job's processes, follows them to their end, and has the reports written.
 /// Gives profrun's exit status.
-int supervise(const SupervisorContext& context);
+int supervise(SupervisorContext& context);
 
 }  // namespace profrun::launch

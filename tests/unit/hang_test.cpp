@@ -79,7 +79,7 @@ TEST(WaitGraph, AChainOfGroupsLeadsToItsRoot) {
                                     {1, {finished, {"nccl:all_gather", 1, false, "pair"}}},
                                     {2, {finished}}});
   EXPECT_EQ(graph.roots, std::set{2});
-  EXPECT_TRUE(graph.is_blocked(0) && graph.is_blocked(1));
+  EXPECT_TRUE(graph.state_of(0).is_blocked() && graph.state_of(1).is_blocked());
 }
 
 TEST(WaitGraph, HowFarTheHostsRanAheadIsNoEvidence) {

@@ -13,21 +13,6 @@ namespace {
 
 using protocol::RankSet;
 
-/// What the flight recorder says of a rank.
-struct RecordedState {
-  bool is_recorded = false;
-  bool is_blocked = false;
-  bool is_pending = false;
-  bool is_root = false;
-
-  RecordedState(const WaitGraph& graph, int rank)
-      : is_recorded(graph.recorded.contains(rank)),
-        is_blocked(graph.is_blocked(rank)),
-        is_pending(graph.pending.contains(rank)),
-        is_root(graph.roots.contains(rank)) {}
-  bool operator==(const RecordedState&) const = default;
-};
-
 /// In a collective, or in a backward pass, which ends in one.
 bool waits_for_others(const StackFrame& innermost) {
   return innermost.is_in("torch/distributed/") || innermost.is_in("torch/nn/parallel/") ||
@@ -51,7 +36,7 @@ struct RankGroup {
 
   [[nodiscard]] bool waits() const {
     if (!condition.empty()) return false;
-    if (state.is_pending) return state.is_blocked;
+    if (state.is_pending) return state.is_blocked();
     if (stack.empty()) return false;
     return state.is_recorded ? is_in_unrecorded_wait(stack.front())
                              : waits_for_others(stack.front());
@@ -59,7 +44,7 @@ struct RankGroup {
   /// The group with the least key is the odd one. In order of weight: it cannot go on, waits for no
   /// one, is awaited, is the smallest, and is furthest behind.
   [[nodiscard]] auto sort_key() const {
-    return std::tuple(is_done, condition.empty(), state.is_blocked, waits(), !state.is_root,
+    return std::tuple(is_done, condition.empty(), state.is_blocked(), waits(), !state.is_root,
                       ranks.size(), step);
   }
 };
@@ -71,7 +56,7 @@ std::vector<RankGroup> groups_of(const HangEvidence& evidence, const stats::Run&
   RankConditions conditions = evidence.conditions;
   std::vector<RankGroup> groups;
   for (const auto& [rank, stack] : stacks) {
-    const RankGroup own{stack, conditions[rank], {evidence.graph, rank}};
+    const RankGroup own{stack, conditions[rank], evidence.graph.state_of(rank)};
     auto group = std::ranges::find_if(groups, [&](const RankGroup& each) {
       return each.stack == own.stack && each.condition == own.condition && each.state == own.state;
     });
@@ -113,7 +98,7 @@ void conclude(const std::vector<RankGroup>& groups, bool is_whole_job, HangDiagn
   const bool awaits_other_nodes = first.waits() && !is_whole_job;
   if (groups.size() == 1 && !first.condition.empty()) {
     diagnosis.conclusion = fmt::format("{} cannot go on, {}", who, place);
-  } else if (groups.size() == 1 || (awaits_other_nodes && first.state.is_blocked)) {
+  } else if (groups.size() == 1 || (awaits_other_nodes && first.state.is_blocked())) {
     if (first.stack.empty()) return;
     diagnosis.conclusion = fmt::format("{} {} {}{}", who, verb, place,
                                        awaits_other_nodes ? "; look at the other nodes" : "");

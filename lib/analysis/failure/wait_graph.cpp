@@ -41,19 +41,6 @@ bool has_issued(const Records& records, int peer, int rank, const GroupId& id,
   });
 }
 
-/// The host runs ahead, so the later pending operations say only how far the host got.
-std::vector<const PendingOperation*> oldest_of_each_kind(const GroupRecord& group) {
-  std::vector<const PendingOperation*> oldest;
-  std::set<std::pair<std::optional<int>, std::string>> kinds;
-  for (const PendingOperation& operation : group.pending) {
-    if (!operation.is_collective && !operation.peer) continue;
-    if (kinds.emplace(operation.peer, operation.is_collective ? "" : operation.name).second) {
-      oldest.push_back(&operation);
-    }
-  }
-  return oldest;
-}
-
 /// What one rank waits for.
 struct WaitingRank {
   std::set<int> awaited;
@@ -75,20 +62,25 @@ void add_waits(const Records& records, int rank, const GroupId& id, WaitGraph& g
                WaitingRanks& waiters) {
   const GroupRecord& group = records.at(rank).at(id);
   if (!group.pending.empty()) graph.pending.insert(rank);
-  for (const PendingOperation* operation : oldest_of_each_kind(group)) {
-    std::vector<int> absent = operation->peer ? std::vector{*operation->peer} : group.members;
+  std::set<std::pair<std::optional<int>, std::string>> kinds;
+  for (const PendingOperation& operation : group.pending) {
+    if (!operation.is_collective && !operation.peer) continue;
+    // The host runs ahead, so later operations of the same kind say only how far the host got.
+    const std::string kind = operation.is_collective ? "" : operation.name;
+    if (!kinds.emplace(operation.peer, kind).second) continue;
+    std::vector<int> absent = operation.peer ? std::vector{*operation.peer} : group.members;
     std::erase_if(absent, [&](int peer) {
-      return peer == rank || has_issued(records, peer, rank, id, *operation);
+      return peer == rank || has_issued(records, peer, rank, id, operation);
     });
     if (absent.empty()) continue;
     WaitingRank& waiter = waiters[rank];
     waiter.awaited.insert(absent.begin(), absent.end());
-    waiter.earlier_calls = std::min(waiter.earlier_calls, operation->earlier_calls);
+    waiter.earlier_calls = std::min(waiter.earlier_calls, operation.earlier_calls);
     // A rank without a record may have issued the operation, so it is not named.
     const auto is_unknown = [&](int peer) { return !records.contains(peer); };
     if (!std::ranges::all_of(absent, is_unknown)) {
       std::erase_if(absent, is_unknown);
-      add_wait(graph.waits, rank, {{}, std::move(absent), id, operation->name});
+      add_wait(graph.waits, rank, {{}, std::move(absent), id, operation.name});
     }
   }
 }

@@ -17,6 +17,16 @@ struct RecordedWait {
   std::string operation;
 };
 
+/// What the flight recorder says of one rank.
+struct RecordedState {
+  bool is_recorded = false;
+  bool is_pending = false;
+  bool is_root = false;
+
+  [[nodiscard]] bool is_blocked() const { return is_pending && !is_root; }
+  bool operator==(const RecordedState&) const = default;
+};
+
 /// Who waits for whom in a hung job. If rank 0 is in an all-reduce that rank 1 has not issued, and
 /// rank 1 in one that rank 2 has not, then 0 and 1 are blocked, and 2 is the root.
 struct WaitGraph {
@@ -27,8 +37,8 @@ struct WaitGraph {
   std::set<int> roots;
   std::vector<RecordedWait> waits;
 
-  [[nodiscard]] bool is_blocked(int rank) const {
-    return pending.contains(rank) && !roots.contains(rank);
+  [[nodiscard]] RecordedState state_of(int rank) const {
+    return {recorded.contains(rank), pending.contains(rank), roots.contains(rank)};
   }
 };
 
