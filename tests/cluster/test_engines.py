@@ -47,7 +47,7 @@ def test_under_srun(space, slurm, tasks, options):
 
 def test_under_srun_the_summary_blames_the_rank_that_raised(space, slurm):
     job = space.start("-n", "2", "--", *JOB, "raise", before=["srun", "-N2", "-n2"], env=slurm)
-    assert job.process.wait() != 0
+    job.wait(1)  # Both launchers give the status of a Python exception, and srun the highest.
     assert (job.summary["failure"]["rank"], job.summary["failure"]["reason"]) == (1, "exception")
 
 
