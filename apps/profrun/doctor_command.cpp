@@ -1,6 +1,4 @@
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <map>
 #include <sstream>
@@ -9,7 +7,7 @@
 #include "capture/probe.hpp"
 #include "commands.hpp"
 #include "installation.hpp"
-#include "report/table.hpp"
+#include "report/render/render.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
 
@@ -43,7 +41,7 @@ void line(const char* topic, const std::string& text) {
 /// Gives the driver's CUDA major if it has a GPU.
 std::optional<int> check_driver() {
   try {
-    const capture::DriverFacts driver = capture::probe_driver();
+    const capture::DriverInfo driver = capture::query_driver();
     line("driver",
          fmt::format("for CUDA {}.{}", driver.version / 1000, driver.version % 1000 / 10));
     line("GPUs",

@@ -4,13 +4,13 @@
 
 #include "arguments.hpp"
 #include "launch/job.hpp"
-#include "report/interval.hpp"
+#include "progress/interval.hpp"
 
 namespace profrun::app {
 
 struct RunOptions {
   launch::Job job;
-  report::ProgressOptions progress;
+  progress::Options progress;
   std::optional<std::string> output;
 };
 

@@ -23,14 +23,14 @@ sys::Fd open_pipe(const std::filesystem::path& path) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   if (!std::filesystem::is_fifo(path)) throw std::runtime_error(path.string() + " is not a FIFO");
   // Read-write, so that a dead launcher cannot raise SIGPIPE in the job.
-  return sys::out_of_the_way(sys::open_fd(path, O_RDWR | O_NONBLOCK));
+  return sys::move_to_high_fd(sys::open_fd(path, O_RDWR | O_NONBLOCK));
 }
 
 /// After a failed write: the program may have closed all its descriptors, as a daemon does.
 bool reopen_if_closed(sys::Fd& fd, const std::filesystem::path& path, int flags) {
   if (errno != EBADF) return false;
   fd.release();
-  fd = sys::out_of_the_way(sys::try_open_fd(path, flags));
+  fd = sys::move_to_high_fd(sys::try_open_fd(path, flags));
   return static_cast<bool>(fd);
 }
 
@@ -93,7 +93,7 @@ bool Outbox::spill(std::string_view line) {
     const std::filesystem::path path =
         scratch_.spills() /
         (std::to_string(::getpid()) + "-" + std::to_string(sys::wall_now().count()));
-    spill_ = sys::out_of_the_way(sys::try_open_fd(path, O_WRONLY | O_CREAT | O_APPEND, 0600));
+    spill_ = sys::move_to_high_fd(sys::try_open_fd(path, O_WRONLY | O_CREAT | O_APPEND, 0600));
     if (!spill_) return false;
     spill_path_ = path;
     // A write beyond this limit would kill the job with SIGXFSZ.

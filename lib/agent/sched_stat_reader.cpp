@@ -73,7 +73,7 @@ std::optional<protocol::Cpu> SchedStatReader::take(Nanos now, bool is_on_gpu) {
     const auto name =
         std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(file_.get()), ignored);
     if (name.filename() != "schedstat") file_.release();
-    file_ = sys::out_of_the_way(sys::try_open_fd("/proc/thread-self/schedstat", O_RDONLY));
+    file_ = sys::move_to_high_fd(sys::try_open_fd("/proc/thread-self/schedstat", O_RDONLY));
     counted_.reset();
   }
   const std::optional<Totals> before = std::exchange(counted_, read());

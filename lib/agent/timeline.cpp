@@ -72,7 +72,7 @@ void Timeline::begin_step(int64_t step) {
 }
 
 void Timeline::end_step() {
-  if (std::exchange(in_nvtx_step_, false)) nvtx::pop_own();
+  if (std::exchange(in_nvtx_step_, false)) nvtx::pop_profrun_range();
 }
 
 bool Timeline::begin_range(const std::string& name) {

@@ -77,7 +77,7 @@ class CudaBackend : public Backend {
                       [&] { profiler_->synchronize(framework_); });
     if (is_emitting_nvtx_)
       note_failure_of("emit_nvtx did not stop", [&] { framework_.stop_nvtx(); });
-    nvtx::pop_own();
+    nvtx::pop_profrun_range();
     if (profiler_) profiler_->stop();
   }
 

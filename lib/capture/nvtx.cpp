@@ -40,7 +40,7 @@ void push_step(int64_t step) {
   nvtxDomainRangePushEx(domain(), &range);
 }
 
-void pop_own() { nvtxDomainRangePop(domain()); }
+void pop_profrun_range() { nvtxDomainRangePop(domain()); }
 
 uint64_t start(const char* name) { return nvtxRangeStartA(name); }
 void end(uint64_t range) { nvtxRangeEnd(range); }

@@ -12,7 +12,7 @@ void pop();
 /// Ranges in the domain "profrun", whose stack the program's own ranges cannot disturb.
 void push_window();
 void push_step(int64_t step);
-void pop_own();
+void pop_profrun_range();
 
 /// For a range that may end on another thread, or out of order.
 uint64_t start(const char* name);

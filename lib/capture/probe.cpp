@@ -62,9 +62,9 @@ std::optional<std::string> find_cupti_file(std::optional<int> driver_major) {
   return std::nullopt;
 }
 
-DriverFacts probe_driver() {
+DriverInfo query_driver() {
   std::istringstream lines(sys::run_isolated(describe_driver));
-  DriverFacts facts;
+  DriverInfo facts;
   (lines >> facts.version).ignore();
   for (std::string name; std::getline(lines, name);) facts.gpus.push_back(name);
   return facts;

@@ -25,7 +25,7 @@ void push(const char*) {}
 void pop() {}
 void push_window() {}
 void push_step(int64_t) {}
-void pop_own() {}
+void pop_profrun_range() {}
 uint64_t start(const char*) { return 0; }
 void end(uint64_t) {}
 

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
 #include <string_view>
 
+#include "stats/observer.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::launch {
@@ -14,40 +18,45 @@ namespace profrun::launch {
 std::string message_line(std::string_view text);
 
 enum class Tone { plain, finding, failure };
-/// Writes such a line to stderr, and waits for it. A terminal gets colour, unless $NO_COLOR is set.
+/// Writes a message line to stderr, and blocks. A terminal gets colour, unless $NO_COLOR is set.
 void print_message(std::string_view text, Tone tone = Tone::plain);
 /// Whether stderr is a terminal that may be sent escape sequences.
 bool takes_escapes();
 
 /// The launcher's stdout and stderr, written on another thread, since their reader may stall.
-class Console {
+/// A stream is STDOUT_FILENO or STDERR_FILENO.
+class Console : public stats::Observer {
  public:
-  enum class Stream { out, err };
-  /// Tells apart those who write: a rank's index, or profrun itself.
+  /// A rank's index on this node, or `launcher`.
   using Writer = int;
   static constexpr Writer launcher = -1;
 
   explicit Console(bool job_shares_streams);
 
-  /// If another writer has left a line unfinished there, this starts a new one.
-  void write(Stream stream, std::string text, Writer writer = launcher);
-  void say(std::string_view text) { write(Stream::err, message_line(text)); }
+  /// Starts a new line first if another writer has left one unfinished on the stream.
+  void write(int stream, std::string text, Writer writer = launcher);
+  void say(std::string_view text) { write(STDERR_FILENO, message_line(text)); }
+  void on_warning(const std::string& text) override { say(text); }
   /// Ends any unfinished line on stderr, for a process that is about to write there.
-  void end_line() { write(Stream::err, ""); }
+  void end_line() { write(STDERR_FILENO, ""); }
 
   /// Whether the stream's reader has gone, as `head` does.
-  [[nodiscard]] bool is_closed(Stream stream) const;
-  /// Whether so much waits that the job should wait too.
-  [[nodiscard]] bool is_congested() const;
-  bool drain(std::chrono::milliseconds patience) { return worker_.drain(patience); }
+  [[nodiscard]] bool is_closed(int stream) const { return shared_->closed.at(stream); }
+  /// Whether so much output is queued that no more should be read from the job.
+  [[nodiscard]] bool is_congested() const { return shared_->backlog > max_backlog; }
+  bool drain(std::chrono::milliseconds timeout) { return worker_.drain(timeout); }
 
  private:
-  struct Shared;
+  static constexpr size_t max_backlog = size_t{16} << 20U;
+  struct Shared {
+    std::atomic<size_t> backlog = 0;
+    std::array<std::atomic<bool>, 3> closed{};  ///< By stream.
+  };
 
-  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   bool job_shares_streams_;
   bool same_file_;
-  std::array<Writer, 2> mid_line_ = {launcher, launcher};
+  std::array<Writer, 3> mid_line_ = {launcher, launcher, launcher};  ///< By stream.
   sys::Worker worker_;
 };
 

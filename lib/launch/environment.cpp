@@ -4,10 +4,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <map>
+
 #include "protocol/scratch.hpp"
 
 namespace profrun::launch {
 namespace {
+
+using Environment = std::map<std::string, std::string>;
 
 void add_torchrun_variables(Environment& variables, const Job& job, const Placement& place,
                             int index) {
@@ -27,15 +31,13 @@ void add_torchrun_variables(Environment& variables, const Job& job, const Placem
   variables["TORCHELASTIC_RUN_ID"] = job.header.run_id;
   variables["TORCHELASTIC_ERROR_FILE"] =
       job.header.scratch + "/error-" + std::to_string(index) + ".json";
-  // It would have the ranks wait for a store that only torchrun has.
+  // This variable would have the ranks wait for a store that only torchrun has.
   variables.erase("TORCHELASTIC_USE_AGENT_STORE");
   variables.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   if (place.local_ranks > 1) variables.try_emplace("OMP_NUM_THREADS", "1");
   // The output is relayed, and Python would hold it back in a pipe. torchrun passes -u.
   variables.try_emplace("PYTHONUNBUFFERED", "1");
 }
-
-}  // namespace
 
 Environment own_environment() {
   Environment variables;
@@ -48,7 +50,10 @@ Environment own_environment() {
   return variables;
 }
 
-Environment job_environment(Environment base, const Job& job, size_t index) {
+}  // namespace
+
+std::vector<std::string> job_environment(const Job& job, size_t index) {
+  Environment base = own_environment();
   base[protocol::pipe_variable] = protocol::Scratch{job.header.scratch}.pipe(index);
   std::string& python_path = base["PYTHONPATH"];
   python_path = job.python_path.string() + (python_path.empty() ? "" : ":") + python_path;
@@ -59,11 +64,13 @@ Environment job_environment(Environment base, const Job& job, size_t index) {
   }
   if (!job.header.settings.step_range.empty()) base["NVTX_INJECTION64_PATH"] = job.agent_library;
   if (job.placement) add_torchrun_variables(base, job, *job.placement, static_cast<int>(index));
-  return base;
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : base) entries.push_back(std::string(name).append("=") += value);
+  return entries;
 }
 
 int free_port() {
-  // Bound for a moment, and never listened on.
+  // The socket is bound for a moment, and never listened on.
   const sys::Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address{.sin_family = AF_INET};
   socklen_t size = sizeof address;

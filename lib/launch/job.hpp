@@ -23,10 +23,10 @@ struct Placement {
 
 struct Job {
   store::Header header;
-  std::vector<std::string> command;  ///< As it is run. Only the header's is ever written.
+  std::vector<std::string> command;  ///< As it is run. Only the header's masked copy is written.
   store::Secrets secrets;
   std::filesystem::path program;       ///< What the command's first word resolves to.
-  std::optional<Placement> placement;  ///< None runs the command once, as it is.
+  std::optional<Placement> placement;  ///< Without one, the command is run once, as it is.
   std::filesystem::path python_path;   ///< Holds the profrun package and its sitecustomize.
   std::filesystem::path agent_library;
   std::chrono::duration<double> shutdown_timeout{30};
@@ -34,8 +34,12 @@ struct Job {
 };
 
 /// Turns a run into words and files. The launcher decides when, and in which process.
-class Reporter : public stats::Observer {
+class Reporter {
  public:
+  virtual ~Reporter() = default;
+
+  /// The sink that gathers the progress lines.
+  virtual stats::Observer& progress_lines() = 0;
   /// The progress lines that are ready; at the end, all that are left.
   virtual std::string take_progress(bool at_end) = 0;
   virtual std::string status(const stats::Run& run) = 0;

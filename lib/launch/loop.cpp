@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-// Boost 1.74's Asio needs it, and does not include it.
+// Boost 1.74's Asio needs <utility>, and does not include it.
 #include <utility>
 
 #include <boost/asio/io_context.hpp>
@@ -42,12 +42,11 @@ struct Loop::Watch::State {
   /// A duplicate, so that the watch and the descriptor's owner can go in either order.
   asio::posix::stream_descriptor descriptor;
   std::function<void()> on_readable;
-
   Context& context;
 
   State(Context& of, int fd, std::function<void()> handler)
       : descriptor(of.io, duplicate(fd)), on_readable(std::move(handler)), context(of) {}
-  // Closing alone would leave it registered, since the original stays open.
+  // Closing alone would leave it registered with epoll, since the original stays open.
   ~State() { ::close(descriptor.release()); }
 };
 

@@ -56,7 +56,7 @@ Settings settings_from_json_text(std::string_view text) {
   return settings;
 }
 
-std::vector<std::string> unserved_options(const Settings& settings, Backend backend) {
+std::vector<std::string> unsupported_options(const Settings& settings, Backend backend) {
   std::vector<std::string> warnings;
   for (const Flag& flag : flags) {
     const bool is_supported = (backend == Backend::torch && flag.with_torch) ||

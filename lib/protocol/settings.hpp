@@ -32,6 +32,6 @@ std::string to_json_text(const Settings& settings);
 Settings settings_from_json_text(std::string_view text);
 
 /// A warning for each option that was given, and that `backend` does not support.
-std::vector<std::string> unserved_options(const Settings& settings, Backend backend);
+std::vector<std::string> unsupported_options(const Settings& settings, Backend backend);
 
 }  // namespace profrun::protocol

@@ -69,7 +69,7 @@ std::vector<std::string> window_notes(const stats::Run& run, const stats::Window
     notes.push_back(fmt::format("the trace of {} lacks {}, dropped at a memory cap or invalid",
                                 steps, sys::counted(update.dropped, "record")));
   }
-  const auto unserved = protocol::unserved_options(run.header.settings, update.backend);
+  const auto unserved = protocol::unsupported_options(run.header.settings, update.backend);
   notes.insert(notes.end(), unserved.begin(), unserved.end());
   return notes;
 }

@@ -60,7 +60,7 @@ std::vector<fs::path> outputs(const Directory& directory, const std::string& fil
 void move_to_previous(const Directory& directory, const std::vector<fs::path>& journals) {
   const Header earlier = read_header(journals.front()).value_or(Header{.run_id = "unknown"});
   const fs::path base = directory.root / "previous" / fs::path(earlier.run_id).filename();
-  sys::make_own_folder(base.parent_path());
+  sys::make_folder_nofollow(base.parent_path());
   fs::path target = base;
   for (int repeat = 2; fs::exists(fs::symlink_status(target)); ++repeat)
     target = fmt::format("{}.{}", base.string(), repeat);
@@ -147,7 +147,7 @@ Claim claim(const fs::path& path, const Header& header) {
   fs::create_directories(path);
   const Directory directory{fs::canonical(path)};
   if (::access(directory.root.c_str(), W_OK) != 0) sys::throw_errno(path.string());
-  sys::make_own_folder(directory.events());
+  sys::make_folder_nofollow(directory.events());
   sys::Fd lock = lock_directory(directory);
   // Write a byte to find a full disk now: creating an empty file would succeed on one.
   if (lock && (!sys::write_all(lock.get(), "\n") || ::ftruncate(lock.get(), 0) != 0))
@@ -201,7 +201,7 @@ bool is_live(const fs::path& journal) {
 }
 
 sys::Fd lock_directory(const Directory& directory) {
-  sys::Fd lock = sys::open_own_file(directory.events() / ".lock", O_RDWR);
+  sys::Fd lock = sys::open_file_nofollow(directory.events() / ".lock", O_RDWR);
   if (lock) ::flock(lock.get(), LOCK_EX);
   return lock;
 }

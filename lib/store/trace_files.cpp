@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 void write(const trace::Trace& spans, const fs::path& torch_export, const fs::path& target) {
   const auto compression =
       target.extension() == ".gz" ? trace::Compression::gzip : trace::Compression::none;
-  sys::make_own_folder(target.parent_path());
+  sys::make_folder_nofollow(target.parent_path());
   sys::replace_file(target, [&](const fs::path& draft) {
     if (!fs::exists(torch_export)) return trace::package(spans, draft, compression);
     trace::package_with(spans, torch_export, draft, compression);

@@ -41,7 +41,7 @@ Pipe make_pipe() {
   return {Fd(ends[0]), Fd(ends[1])};
 }
 
-Fd out_of_the_way(Fd fd) {
+Fd move_to_high_fd(Fd fd) {
   Fd moved(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 900));
   return moved ? std::move(moved) : std::move(fd);
 }

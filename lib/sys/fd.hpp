@@ -42,7 +42,7 @@ Fd try_open_fd(const std::filesystem::path& path, int flags, mode_t mode = 0666)
 Pipe make_pipe();
 /// Gives the descriptor a high number. If the program closes all descriptors, its next files then
 /// do not reuse our number, and we do not write into them.
-Fd out_of_the_way(Fd fd);
+Fd move_to_high_fd(Fd fd);
 
 /// For a forked helper, which must hold none of its parent's locks and pipes.
 void close_all_but(const std::vector<int>& kept);

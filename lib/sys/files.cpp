@@ -46,7 +46,7 @@ void replace_file(const fs::path& path, std::string_view content) {
   });
 }
 
-void make_own_folder(const fs::path& folder) {
+void make_folder_nofollow(const fs::path& folder) {
   if (fs::is_symlink(folder)) {
     throw std::runtime_error(folder.string() +
                              " is a symbolic link, which profrun does not follow");
@@ -54,7 +54,7 @@ void make_own_folder(const fs::path& folder) {
   fs::create_directories(folder);
 }
 
-Fd open_own_file(const fs::path& path, int flags) {
+Fd open_file_nofollow(const fs::path& path, int flags) {
   std::error_code error;
   if (fs::is_symlink(path.parent_path(), error)) return {};
   if (fs::is_symlink(path, error)) ::unlink(path.c_str());

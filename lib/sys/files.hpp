@@ -19,10 +19,10 @@ void replace_file(const std::filesystem::path& path,
 void replace_file(const std::filesystem::path& path, std::string_view content);
 
 /// Makes a folder in a directory that others may write to. Throws if it is a symbolic link.
-void make_own_folder(const std::filesystem::path& folder);
+void make_folder_nofollow(const std::filesystem::path& folder);
 /// Opens or creates a file in a folder that others may write to. A symbolic link of that name is
 /// replaced, not followed. Empty on failure.
-Fd open_own_file(const std::filesystem::path& path, int flags);
+Fd open_file_nofollow(const std::filesystem::path& path, int flags);
 
 /// The entries of a directory, sorted; none if it cannot be read.
 std::vector<std::filesystem::path> list_directory(const std::filesystem::path& directory);

@@ -108,7 +108,7 @@ def test_a_start_before_a_resumed_jobs_first_step_is_not_lost(space):
     code = """
         import gates, os, profrun, time
         gates.announce("ready"); gates.wait_for("go")
-        profrun._native.set_step(50)
+        profrun._native.driver.begin_fit(50)
         while not os.path.exists("done"): time.sleep(0.005); profrun.step()
     """
     job = space.start("", code=code)
@@ -123,19 +123,20 @@ def test_a_start_before_a_resumed_jobs_first_step_is_not_lost(space):
 
 
 # Each word of the command line is a lap, FIRST:END. A lap waits for a file before it begins and
-# after each step that $PAUSES lists, so every order of a test meets the ranks at a known step.
+# in or after each step that $PAUSES lists, so every order meets the ranks at a known step.
 LAPS = """
     import gates, os, profrun, sys
-    from profrun import _native
+    from profrun._native import driver
     def pause(name):
         if name in os.environ["PAUSES"].split():
             gates.announce(f"at-{name}-{gates.RANK}"); gates.wait_for(f"past-{name}-{gates.RANK}")
     for lap in sys.argv[1:]:
         pause(lap)
         first, end = map(int, lap.split(":"))
-        _native.set_step(first)
+        driver.begin_fit(first)
         for step in range(first, end):
-            _native.begin_step(); pause(f"{lap}@{step}"); _native.end_step(False)
+            driver.begin_step(-1, -1); pause(f"{lap}@{step}"); driver.end_step()
+            pause(f"{lap}@{step}-ended")
 """
 
 
@@ -178,17 +179,16 @@ def test_after_going_back_a_start_opens_at_the_next_step(space, commands):
 
 @GOING_BACK
 def test_a_start_between_two_fits_opens_early_in_the_second(space, commands):
-    laps = Laps(space, "", commands, "20:99 20:99@22")
+    laps = Laps(space, "", commands, "20:99 20:99@20-ended")
     laps.reach("20:99")
     assert laps.start().startswith("capturing steps")
     assert "pending" in space.run("ctl status").out
     laps.leave("20:99")
-    laps.reach("20:99@22")
+    laps.reach("20:99@20-ended")
     wait_until(lambda: "; capturing steps" in laps.job.err)
-    laps.leave("20:99@22")
-    [(start, end)] = laps.captured()
-    assert (start in (21, 22, 23), end - start) == (True, 2)
-    assert f"; capturing steps {start}-{end - 1}" in laps.job.err
+    laps.leave("20:99@20-ended")
+    assert laps.captured() == [(21, 23)]
+    assert "; capturing steps 21-22" in laps.job.err
 
 
 def test_a_pending_window_outlives_the_process_that_saw_its_order(space):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import PROFRUN, ROOT, TIMEOUT, wait_until
+from harness import PROFRUN, ROOT, TIMEOUT, read_until, wait_until
 
 COMMANDS = ["", "ctl", "report", "compare", "doctor"]
 BASH = ROOT / "share/bash-completion/completions/profrun"
@@ -58,7 +58,7 @@ def test_bash_completes(space, words, expected):
 @pytest.mark.parametrize(
     ("typed", "completed"),
     [
-        ("--capt", "--capture-slow="),
+        ("--capt", "--capture-slow"),  # zsh drops the "=" that it added when the line ends.
         ("--backend to", "--backend torch"),
         ("ctl stac", "ctl stacks"),
     ],
@@ -80,13 +80,10 @@ def test_zsh_completes(space, typed, completed):
             seen += os.read(screen, 4096)
         os.write(screen, f"profrun {typed}\t\n".encode())
         said = space.path / "said"
-        assert wait_until(lambda: said.exists() and said.read_text()).strip() in (
-            completed,
-            completed.rstrip("="),
-        )
+        assert wait_until(lambda: said.exists() and said.read_text()).strip() == completed
     finally:
         shell.kill()
-        shell.wait()
+        shell.wait(TIMEOUT)
         os.close(screen)
         os.close(terminal)
 
@@ -101,8 +98,6 @@ def test_a_failure_is_coloured_on_a_terminal_unless_that_is_refused(space, env, 
         space.run(
             "-- false", stderr=stderr, env={"TERM": "xterm", "NO_COLOR": None, **env}, status=1
         )
-        text = b""
-        while b"status 1" not in text:
-            text += shown.read(4096)
+        text = read_until(shown.fileno(), b"status 1")
     assert (b"\x1b" in text) == coloured
     assert "\x1b" not in space.run("-- false", env={"TERM": "xterm"}, status=1).err

@@ -18,7 +18,7 @@ def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space)
         class Interrupted:
             def __float__(self): signal.raise_signal(signal.SIGUSR1)
         def interrupt_a_hook(frame, *_):
-            if frame.f_code.co_name == "after_fetch": signal.raise_signal(signal.SIGUSR1)
+            if frame.f_code.co_name == "rows_of": signal.raise_signal(signal.SIGUSR1)
         for attempt in (lambda: profrun.log(x=Interrupted()), lambda: (sys.setprofile(interrupt_a_hook), *loader(1))):
             try: attempt()
             except Preempted: losses.append(0)
@@ -126,9 +126,9 @@ def test_the_programs_own_profiler_keeps_its_trace(space, warm_up, start, stop, 
 
 def test_a_failing_adapter_is_turned_off_with_one_warning(space):
     loop = """
-        import profrun._steps
+        import profrun._adapters.torch.loading as loading
         for step, (batch,) in enumerate(loader(9)):
-            if step == 3: profrun._steps.tracker.feeds = None
+            if step == 3: loading.driver = None
             update(batch, step)
     """
     job, losses = run_loop(space, "", loop)

@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from harness import SHARED, needs_shared, needs_sim, strict_json
+from harness import SHARED, needs_shared, needs_sim, read_until, strict_json
 
 REAL = sorted((SHARED / "traces").glob("*.json.gz"))
 
@@ -92,8 +92,6 @@ def test_a_terminal_gets_a_progress_bar_that_is_then_cleared(space):
     screen, terminal = os.openpty()
     with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
         space.run("report t.json", stderr=stderr, env={"TERM": "xterm", "NO_COLOR": None})
-        text = b""
-        while not text.endswith(b"\r\x1b[K"):
-            text += shown.read(4096)
+        text = read_until(shown.fileno(), b"100%\r\x1b[K")
     assert b"reading trace 1 of 1 [#########################] 100%" in text
     assert space.run("report t.json").err == ""

@@ -2,8 +2,9 @@
 
 #include <zlib.h>
 
+#include "gates/gates.hpp"
 #include "input_file.hpp"
-#include "report/summary_json.hpp"
+#include "report/reports.hpp"
 #include "stats/replay.hpp"
 
 using namespace profrun;
@@ -20,7 +21,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     stats::Run run = stats::replay({path});
     run.world_size = std::min<int64_t>(run.world_size, 100);
     const report::Traces none;
-    report::summary_json({run, none});
+    report::summary_json({run, none, gates::failures(run, none)});
   } catch (const std::runtime_error&) {
     return 0;
   }

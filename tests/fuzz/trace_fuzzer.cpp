@@ -1,7 +1,7 @@
 // Any bytes as a trace, through the analysis and into its reports.
 
 #include "input_file.hpp"
-#include "report/trace_report.hpp"
+#include "report/reports.hpp"
 #include "trace/reader.hpp"
 
 using namespace profrun;
@@ -14,7 +14,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   } catch (const std::runtime_error&) {
     return 0;
   }
-  report::traces_text(traces);
-  report::traces_json(traces, {});
+  std::vector<analysis::GpuCapture> captures;
+  if (const auto& gpu = traces[0].analysis.gpu) captures.push_back({0, &*gpu});
+  const analysis::Diagnosis diagnosis = analysis::diagnose(captures);
+  report::trace_report(traces, diagnosis, report::Format::text);
+  report::trace_json(traces, diagnosis, {});
   return 0;
 }

@@ -224,8 +224,8 @@ TEST(RankSet, ReadsListsRangesAndAll) {
 TEST(Settings, WarnOfOptionsThatTheBackendDoesNotSupport) {
   const Settings settings =
       settings_from_json_text(to_json_text({.record_shapes = true, .with_stack = true}));
-  EXPECT_TRUE(unserved_options(settings, Backend::torch).empty());
-  EXPECT_EQ(unserved_options(settings, Backend::cuda),
+  EXPECT_TRUE(unsupported_options(settings, Backend::torch).empty());
+  EXPECT_EQ(unsupported_options(settings, Backend::cuda),
             std::vector<std::string>{
                 "--with-stack has no effect with the cuda backend; it needs --backend torch"});
 }

@@ -37,7 +37,7 @@ def _path(suffix: str) -> str:
 
 
 def _open(suffix: str, flags: int) -> int:
-    """With a high number: see sys::out_of_the_way."""
+    """With a high number: see sys::move_to_high_fd."""
     low = os.open(_path(suffix), flags, 0o600)
     try:
         high = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 920)
