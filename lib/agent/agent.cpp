@@ -120,7 +120,8 @@ void Agent::begin(bool step_is_over, Nanos now) {
   const StepAccumulator::Position position = accumulator_.position();
   if (position.stage != Stage::fit) return;
   if (identify()) at_edge([&] { return recorder_.before_step(position.step, step_is_over); }, now);
-  step_began_ = sys::monotonic_now();
+  // Only a window needs the exact moment.
+  step_began_ = timeline_.is_open() ? sys::monotonic_now() : now;
 }
 
 void Agent::begin_lap(const steps::Action& action) {
@@ -177,7 +178,7 @@ void Agent::end_step(Ending ending) {
   if (ending == Ending::own && !step_began_) begin(false, ended);
 }
 
-void Agent::send(protocol::Step step) {
+void Agent::send(protocol::Step&& step) {
   const bool on_device = step.agent && step.agent->on_device;
   outbox_.send(std::move(step));
   if (on_device) accumulator_.send_device_times();

@@ -72,7 +72,7 @@ class Agent {
   /// Learns the rank. False in a process that must not become one.
   bool identify();
   bool become_rank();
-  void send(protocol::Step step);
+  void send(protocol::Step&& step);
   /// Gives whether the window has already been told of this step's end.
   bool replace_detected_steps(protocol::Step& step, int64_t replaced);
   template <typename Edge>

@@ -182,29 +182,5 @@ TEST_F(AgentTest, AWindowThatOpensForAStepThatNeverComesIsDiscarded) {
   EXPECT_EQ(sent<protocol::WindowUpdate>().back().state, protocol::WindowState::discarded);
 }
 
-/// Gives how many of each step's waits were timed.
-std::vector<int> timed_waits(int waits, int steps) {
-  WaitBudget budget;
-  std::vector<int> timed;
-  for (int step = 0; step < steps; ++step) {
-    timed.push_back(0);
-    for (; timed.back() < waits && budget.may_time(); ++timed.back()) budget.spend();
-    EXPECT_EQ(budget.end_step(step + 1), timed.back() < waits);
-  }
-  return timed;
-}
-
-TEST(WaitBudget, AFewWaitsAreTimedOnEveryStep) {
-  EXPECT_EQ(timed_waits(6, 50), std::vector(50, 6));
-}
-
-TEST(WaitBudget, OfManyWaitsAStepTimesAllOrOnlyItsFirst) {
-  const std::vector<int> timed = timed_waits(270, 2000);
-  const auto whole_steps = std::ranges::count(timed, 270);
-  EXPECT_EQ(whole_steps + std::ranges::count(timed, 1), 2000);
-  EXPECT_GT(whole_steps, 7);
-  EXPECT_LT(whole_steps, 50);
-}
-
 }  // namespace
 }  // namespace profrun::agent

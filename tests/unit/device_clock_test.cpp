@@ -189,10 +189,12 @@ std::vector<int64_t> fully_timed_steps(int64_t waits, Nanos step_time) {
   WaitBudget budget;
   budget.set_step_time(step_time);
   std::vector<int64_t> steps;
-  int64_t allowed = waits;
   for (int64_t step = 0; step < 10'000; ++step) {
-    if (allowed >= waits) steps.push_back(step);
-    allowed = budget.next(step + 1, std::min(allowed, waits), allowed < waits);
+    int64_t timed = 0;
+    for (; timed < waits && budget.may_time(); ++timed) budget.spend();
+    if (timed == waits) steps.push_back(step);
+    EXPECT_EQ(budget.end_step(step + 1), timed < waits);
+    EXPECT_GE(timed, 1) << "a late rank shows at the step's first wait";
   }
   return steps;
 }

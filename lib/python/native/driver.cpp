@@ -205,7 +205,7 @@ void log_update(PyObject* optimizer, PyObject* rate) {
   if (PyFloat_CheckExact(rate)) {
     profrun_private_log(names->rate.c_str(), PyFloat_AsDouble(rate), nullptr, true);
   } else if (rate != Py_None) {
-    Py_XDECREF(PyObject_CallMethod(callbacks, "log_rate", "sO", names->rate.c_str(), rate));
+    Py_XDECREF(PyObject_CallMethod(callbacks, "log", "sOO", names->rate.c_str(), rate, Py_True));
   }
   if (loss.has_terms() && !has_failed()) log_loss(names->loss.c_str(), loss);
   last_update_had_loss = loss.has_terms();
@@ -217,23 +217,33 @@ bool should_look_for_device() {
   return std::has_single_bit(static_cast<uint64_t>(detector->boundaries().steps() + 1));
 }
 
-void end_own_step() {
-  collect_compiled_values();
-  report(&Detector::end_own_step);
-}
-
-bool try_end_own_step(PyObject* metrics) {
-  if (has_device_clock() || should_look_for_device() || !log_floats(metrics)) return false;
-  end_own_step();
-  return true;
-}
-
 void finish() {
   collect_compiled_values();
   report(&Detector::finish);
 }
 
 }  // namespace
+
+PyObject* step(PyObject*, PyObject* const* values, Py_ssize_t positional, PyObject* names) {
+  if (positional > 0) return PyErr_Format(PyExc_TypeError, "step() takes only keyword arguments");
+  const Py_ssize_t count = names != nullptr ? PyTuple_Size(names) : 0;
+  for (Py_ssize_t i = 0; i < count && !has_failed(); ++i)
+    log_own_metric(PyTuple_GetItem(names, i), values[i]);
+  if (!has_failed() && (has_device_clock() || should_look_for_device())) {
+    Py_XDECREF(
+        PyObject_CallMethod(callbacks, "stamp_own_step", "i", should_look_for_device() ? 1 : 0));
+  }
+  if (!has_failed()) collect_compiled_values();
+  report(&Detector::end_own_step);
+  return has_failed() ? nullptr : Py_NewRef(Py_None);
+}
+
+void log_own_metric(PyObject* name, PyObject* value) {
+  const char* text = PyFloat_CheckExact(value) ? PyUnicode_AsUTF8AndSize(name, nullptr) : nullptr;
+  if (text != nullptr) return profrun_private_log(text, PyFloat_AsDouble(value), nullptr, false);
+  PyErr_Clear();
+  Py_XDECREF(PyObject_CallMethod(callbacks, "log", "OOO", name, value, Py_False));
+}
 
 PyObject* make_driver() {
   detector = new Detector;
@@ -294,9 +304,6 @@ PyObject* make_driver() {
       member<&Detector::end_evaluation_step>("end_evaluation_step"),
       member<&Detector::end_evaluation>("end_evaluation"),
 
-      method<try_end_own_step>("try_end_own_step"),
-      method<should_look_for_device>("should_look_for_device"),
-      method<end_own_step>("end_own_step"),
       member<&Detector::before_own_window_edge>("before_own_window_edge"),
       method<finish>("finish"),
       member<&Detector::forget_step>("forget_step"),

@@ -13,21 +13,6 @@
 #include "steps/detector.hpp"
 
 namespace profrun::native {
-
-bool log_floats(PyObject* metrics) {
-  PyObject* name = nullptr;
-  PyObject* value = nullptr;
-  for (Py_ssize_t at = 0; PyDict_Next(metrics, &at, &name, &value) != 0;) {
-    if (PyFloat_CheckExact(value) && PyUnicode_AsUTF8AndSize(name, nullptr) != nullptr) continue;
-    PyErr_Clear();
-    return false;
-  }
-  for (Py_ssize_t at = 0; PyDict_Next(metrics, &at, &name, &value) != 0;)
-    profrun_private_log(PyUnicode_AsUTF8AndSize(name, nullptr), PyFloat_AsDouble(value), nullptr,
-                        false);
-  return true;
-}
-
 namespace {
 
 PyObject* answer_request = nullptr;
@@ -152,7 +137,9 @@ PyMODINIT_FUNC PyInit__native() {
       method<leak>("leak"),
 
       method<profrun::native::log>("log"),
-      method<log_floats>("log_floats"),
+      method<log_own_metric>("log_own_metric"),
+      {"step", as_method(step), METH_FASTCALL | METH_KEYWORDS,
+       "step(**metrics)\n--\n\nLog `metrics` and end the current step."},
       method<log_copy>("log_copy"),
       method<profrun_private_defer>("defer"),
       method<deliver>("deliver"),

@@ -62,8 +62,10 @@ PyCFunction as_method(Function* function) {
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
-/// Logs the metrics of a dict as the program's own if all are floats, and otherwise none of them.
-bool log_floats(PyObject* metrics);
+/// profrun.step(). It is native, since a Python frame would add a tenth to its time.
+PyObject* step(PyObject* module, PyObject* const* values, Py_ssize_t positional, PyObject* names);
+/// Logs any value of the program's. Only a float is handled without Python.
+void log_own_metric(PyObject* name, PyObject* value);
 
 /// The type profrun._native.Range.
 PyObject* make_range_type();

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from profrun import _inactive, _native
-from profrun._core import compiled_values, compiler, driver_callbacks, lifetime, requests, values
-from profrun._core.device_clock import device_clock
+from profrun._core import compiled_values, compiler, driver_callbacks, lifetime, requests
 from profrun._native import driver
 
 _MAX_CACHED_RANGES = 10_000
@@ -66,17 +65,12 @@ def range(name: str) -> Range | _inactive.Range:
 def log(**metrics: object) -> None:
     if compiler.is_tracing():
         compiled_values.hold_metrics(metrics)
-    elif not _native.log_floats(metrics):
+    else:
         for name, value in metrics.items():
-            values.log(name, value, False)
+            _native.log_own_metric(name, value)
 
 
-def step(**metrics: object) -> None:
-    if not driver.try_end_own_step(metrics):
-        for name, value in metrics.items():
-            values.log(name, value, False)
-        device_clock.stamp_own_step()
-        driver.end_own_step()
+step = _native.step
 
 
 def start_profile() -> None:

@@ -22,7 +22,6 @@ from profrun._native import (
     ON_OTHER_DEVICE,
     REQUIRED,
     UNKNOWN,
-    driver,
 )
 
 
@@ -93,10 +92,10 @@ class DeviceClock:
             return UNKNOWN
         return _native.copy_scalar(self.current_stream(), scalar.data_ptr(), kind)
 
-    def stamp_own_step(self) -> None:
+    def stamp_own_step(self, looks_for_device: int) -> None:
         """For profrun.step(), whose loop may have no optimizer and log no tensor."""
         try:
-            if driver.should_look_for_device():
+            if looks_for_device:
                 self.use_device_of_tensors()
             if self.runs and not _native.stamp_training():
                 _native.stamp(REQUIRED)
