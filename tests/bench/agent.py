@@ -12,7 +12,7 @@ def api():
     assert summary["ranks"][0]["stages"]["fit"]["steps"] == ns["steps"]
     for work, peer, target in (
         ("range", "SimpleProfiler", "0.15x"),
-        ("step", "dumps and write", "0.6x"),
+        ("step", "dumps and write", "0.5x"),
     ):
         show(
             f"profrun.{work}",
