@@ -1,6 +1,7 @@
 """Prints the seconds that profrun adds to a step of a tiny model.
 
-A copy of this script runs without profrun on the same core, and the two take turns.
+A copy of this script runs without profrun on the same core, and the two take turns. Each turn is
+compared with the one just before it, since the machine's speed swings by more than the hooks take.
 """
 
 import os
@@ -43,9 +44,9 @@ else:
     env = {name: value for name, value in os.environ.items() if name != "PROFRUN_PIPE"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, __file__], env=env, **pipes) as plain:
-        own, without = [], []
+        added = []
         for _ in range(300):
             print(file=plain.stdin, flush=True)
-            without.append(float(plain.stdout.readline()))
-            own.append(turn())
-    print(min(own) - min(without))
+            without = float(plain.stdout.readline())
+            added.append(turn() - without)
+    print(statistics.median(added))
