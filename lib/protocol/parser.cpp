@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <memory>
 
 namespace profrun::protocol {
 namespace {
@@ -30,7 +31,7 @@ std::optional<double> as_number(const JsonNode& node) {
   if (node.type != Type::string) return std::nullopt;
   double number = 0;
   const char* const end = node.text.data() + node.text.size();
-  const auto [stop, error] = std::from_chars(node.text.data(), end, number);
+  const auto [stop, error] = std::from_chars(std::to_address(node.text.begin()), end, number);
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 

@@ -28,6 +28,9 @@ class Boundaries {
   void after_updates(Decision& out);
   /// An optimizer has updated inside compiled code, some time ago.
   void on_compiled_update() { has_compiled_update_ = true; }
+  [[nodiscard]] bool needs_facts_at_eval_mode() const {
+    return is_plain_loop() && has_loader_ && module_in_eval_mode_ == Id::none;
+  }
   void on_eval_mode(Id module, bool is_trained, Decision& out);
   void on_train_mode(Id module, Decision& out);
 

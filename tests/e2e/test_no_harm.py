@@ -28,6 +28,24 @@ def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space)
     assert (len(caught), job.fit()["steps"], job.fit()["ranges"]["data"]["calls"]) == (2, 3, 4)
 
 
+def test_no_code_of_ours_runs_where_python_would_swallow_a_handlers_exception(space):
+    loop = """
+        import gc, sys
+        for (batch,) in loader(2): update(batch, len(losses))
+        iterator = iter(loader(2)); next(iterator)
+        frames = []
+        sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_filename))
+        del iterator
+        del optimizer; gc.collect()
+        sys.setprofile(None)
+        assert [name for name in frames if "/profrun/" in name or name.endswith("/weakref.py")] == []
+        model, optimizer = model_and_optimizer()
+        update(torch.randn(2, 4), 2); update(torch.randn(2, 4), 3)
+    """
+    job, _ = run_loop(space, "", loop)
+    assert (job.fit()["steps"], sorted(job.fit()["metrics"])) == (4, ["loss", "lr"])
+
+
 def test_a_saved_model_has_no_trace_of_profrun(space):
     loop = """
         import copy, pickle

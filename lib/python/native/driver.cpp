@@ -123,6 +123,10 @@ PyMethodDef member(const char* name) {
   return method<Plain<Member>::call>(name);
 }
 
+// These two are callbacks of weak references.
+void optimizer_gone(Id optimizer, PyObject* /*reference*/) { detector->optimizer_gone(optimizer); }
+void drop_iterator(Id iterator, PyObject* /*reference*/) { detector->drop_iterator(iterator); }
+
 Outcome begin_fetch(Id iterator, bool is_grad_enabled) {
   return report(&Detector::begin_fetch, this_thread(), iterator, is_grad_enabled);
 }
@@ -151,11 +155,27 @@ bool begin_wait() {
   return true;
 }
 
-/// Not through report(): the collector runs between any two allocations, on any thread.
-void collection(bool begins, bool is_stamped) {
+/// On a GPU, backward passes run on autograd's thread while the training thread waits.
+bool is_thread_of_training(PyObject* get_graph_task) {
+  if (is_training_thread()) return true;
+  const Owned task(detector->is_in_backward() ? PyObject_CallNoArgs(get_graph_task) : nullptr);
+  return task && from_python<int64_t>(task.get()) != -1;
+}
+
+/// A callback of the garbage collector, in which Python would swallow what a signal handler raises.
+/// It does without report(), since the collector runs between any two allocations, on any thread.
+void on_collection(PyObject* get_graph_task, PyObject* phase, PyObject* info) {
   Decision decision;
-  if (is_stamped) decision.stamp = Stamp::optional;
-  decision.add(begins ? Kind::push : Kind::pop, static_cast<int64_t>(Slot::gc));
+  // A full collection can outlast the host's lead. A forked child may collect before it has been
+  // told to leave CUDA alone.
+  PyObject* generation = has_device_clock() ? PyDict_GetItemString(info, "generation") : nullptr;
+  if (generation != nullptr && from_python<int>(generation) == 2 &&
+      !is_forked_from_device_clock() && is_thread_of_training(get_graph_task)) {
+    decision.stamp = Stamp::optional;
+  }
+  // Whichever thread collects, all others wait.
+  PyUnicode_CompareWithASCIIString(phase, "start") == 0 ? decision.push(Slot::gc)
+                                                        : decision.pop(Slot::gc);
   carry_out(decision);
 }
 
@@ -251,13 +271,13 @@ PyObject* make_driver() {
       method<connect>("connect"),
       method<after_step>("after_step"),
       member<&Detector::set_training_thread>("set_training_thread"),
-      method<is_training_thread>("is_training_thread"),
+      method<is_thread_of_training>("is_training_thread"),
 
       member<&Detector::optimizer_built>("optimizer_built"),
-      member<&Detector::optimizer_gone>("optimizer_gone"),
+      method<optimizer_gone>("optimizer_gone"),
       member<&Detector::loader_built>("loader_built"),
       member<&Detector::add_iterator>("add_iterator"),
-      member<&Detector::drop_iterator>("drop_iterator"),
+      method<drop_iterator>("drop_iterator"),
       method<begin_fetch>("begin_fetch"),
       member<&Detector::describe_fetch>("describe_fetch"),
       member<&Detector::end_fetch>("end_fetch"),
@@ -275,6 +295,7 @@ PyObject* make_driver() {
       method<begin_replay>("begin_replay"),
       member<&Detector::replayed_update>("replayed_update"),
       member<&Detector::end_replay>("end_replay"),
+      member<&Boundaries::needs_facts_at_eval_mode>("needs_facts_at_eval_mode"),
       member<&Detector::eval_mode>("eval_mode"),
       member<&Detector::train_mode>("train_mode"),
       member<&Detector::begin_phase>("begin_phase"),
@@ -282,7 +303,7 @@ PyObject* make_driver() {
       method<may_time_wait>("may_time_wait"),
       method<begin_wait>("begin_wait"),
       member<&Detector::end_wait>("end_wait"),
-      method<collection>("collection"),
+      method<on_collection>("on_collection"),
       member<&Detector::unwind>("unwind"),
 
       member<&LossSum::add_number>("add_loss"),

@@ -9,6 +9,7 @@ PyObject* device_clock = nullptr;
 PyObject* get_current_stream = nullptr;
 uintptr_t latest_training_stream = 0;
 bool is_recording_graph = false;
+pid_t process_of_clock = 0;
 
 uintptr_t current_stream() {
   const Owned handle(PyObject_CallNoArgs(get_current_stream));
@@ -21,11 +22,14 @@ void use_device_clock(PyObject* clock) {
   const Owned earlier(get_current_stream);
   // The clock is a module's global, and so needs no reference of ours.
   device_clock = clock;
+  process_of_clock = ::getpid();
   get_current_stream = clock != Py_None ? PyObject_GetAttrString(clock, "current_stream") : nullptr;
   if (has_device_clock()) latest_training_stream = current_stream();
 }
 
 bool has_device_clock() { return get_current_stream != nullptr; }
+
+bool is_forked_from_device_clock() { return ::getpid() != process_of_clock; }
 
 void set_capturing(bool is_capturing) {
   is_recording_graph = is_capturing;

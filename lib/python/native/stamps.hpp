@@ -8,6 +8,8 @@ namespace profrun::native {
 /// `clock` is the DeviceClock of profrun/_core/device_clock.py, or None to stop stamping.
 void use_device_clock(PyObject* clock);
 bool has_device_clock();
+/// Whether another process than this one has set the clock.
+bool is_forked_from_device_clock();
 /// Tells the agent too.
 void set_capturing(bool is_capturing);
 

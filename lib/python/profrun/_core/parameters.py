@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from profrun._core.inspection import first_item, is_tensor, items_of, stored, unobserved
+from profrun._core.watched import Watched, watch
 from profrun._native import driver
 
 _MAX_CACHED = 256
 _cached: dict[int, frozenset[int]] = {}
-#: By id, each for as long as it lives: the optimizers that the driver knows, and those of torch.optim.
-_watched: dict[int, weakref.ref[Any]] = {}
-_built: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+#: The optimizers of torch.optim, and those that have stepped without being one, such as Megatron's.
+_built: Watched = {}
+_others: Watched = {}
 
 
 def _setting(group: Any, name: str) -> Any:
@@ -65,27 +64,26 @@ def _cached_ids(holder: Any) -> frozenset[int]:
     return _cached[id(holder)]
 
 
-def _on_gone(key: int, reference: object) -> None:
-    _watched.pop(key, None)
-    driver.optimizer_gone(key)
-
-
-def watch(optimizer: Any) -> None:
+def watch_optimizer(optimizer: Any) -> None:
     """Have the driver told when the optimizer is destroyed."""
-    if (key := id(optimizer)) not in _watched:
-        _watched[key] = weakref.ref(optimizer, functools.partial(_on_gone, key))
+    if id(optimizer) not in _built:
+        watch(_others, optimizer, driver.optimizer_gone)
 
 
 def add_optimizer(optimizer: Any) -> None:
-    watch(optimizer)
-    _built[id(optimizer)] = optimizer
+    watch(_built, optimizer, driver.optimizer_gone)
     _cached.clear()
+
+
+def _trained() -> Iterator[frozenset[int]]:
+    """The parameters of each optimizer."""
+    return (_cached_ids(references[0]()) for references in list(_built.values()))
 
 
 def has_all_trained(holder: Any) -> bool:
     """Whether a module or an optimizer has the parameters of every optimizer."""
-    return all(_cached_ids(each) <= _cached_ids(holder) for each in _built.values())
+    return all(each <= _cached_ids(holder) for each in _trained())
 
 
 def has_any_trained(module: Any) -> bool:
-    return any(not _cached_ids(each).isdisjoint(_cached_ids(module)) for each in _built.values())
+    return any(not each.isdisjoint(_cached_ids(module)) for each in _trained())

@@ -19,7 +19,9 @@ from profrun._native import CHECKPOINT, driver
 
 
 def _before_eval(module: Any) -> None:
-    driver.eval_mode(module, parameters.has_any_trained(module))
+    driver.eval_mode(
+        module, driver.needs_facts_at_eval_mode() and parameters.has_any_trained(module)
+    )
 
 
 def _before_set_mode(module: Any, mode: bool = True) -> None:

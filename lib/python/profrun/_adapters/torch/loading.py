@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import sys
-import weakref
 from typing import Any
 
 from profrun._adapters.torch import batches
@@ -12,29 +10,26 @@ from profrun._adapters.torch.shared import adapter, count_nodes, torch
 from profrun._core.adapter import first_argument
 from profrun._core.inspection import stored
 from profrun._core.patching import RAISED
+from profrun._core.watched import Watched, watch
 from profrun._native import IGNORED, NEEDS_FACTS, UNKNOWN, driver
 
 _is_grad_enabled = torch.is_grad_enabled
-#: The iterators that the driver knows, by id.
-_iterators: dict[int, weakref.ref[Any]] = {}
+#: The iterators that the driver knows.
+_iterators: Watched = {}
 
 
 def _add_iterator(iterator: Any) -> None:
     key, sampler = id(iterator), stored(iterator, "_index_sampler")
     size, replicas = stored(sampler, "batch_size"), batches.replicas_of(sampler)
-    _iterators[key] = weakref.ref(iterator, functools.partial(_drop_iterator, key))
+    watch(_iterators, iterator, driver.drop_iterator)
     known_size = size if type(size) is int and replicas else 0
     driver.add_iterator(key, id(stored(iterator, "_dataset")), known_size, replicas or 1)
 
 
-def _drop_iterator(key: int, reference: object = None) -> None:
-    _iterators.pop(key, None)
-    driver.drop_iterator(key)
-
-
 def _before_reset(iterator: Any, *args: Any, **kwargs: Any) -> None:
     """With persistent workers, one iterator serves every epoch."""
-    _drop_iterator(id(iterator))
+    _iterators.pop(id(iterator), None)
+    driver.drop_iterator(id(iterator), None)
 
 
 def _before_iter(loader: Any) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from threading import main_thread
 from typing import Any
@@ -17,15 +18,9 @@ count_nodes = getattr(torch.autograd, "_get_sequence_nr", int)
 #: nothing of the program's sees what we ask of a plain tensor, and unobserved() is not needed.
 function_modes = torch._C._len_torch_function_stack
 dispatch_modes = torch._C._len_torch_dispatch_stack
+is_training_thread = functools.partial(driver.is_training_thread, torch._C._current_graph_task_id)
 
 driver.set_training_thread(main_thread().ident)
-
-
-def is_training_thread() -> bool:
-    """On a GPU, backward passes run on autograd's thread while the training thread waits."""
-    if driver.is_training_thread():
-        return True
-    return driver.is_in_backward() and bool(torch._C._current_graph_task_id() != -1)
 
 
 def time_as(owner: object, name: str, phase: int, by: Adapter = adapter) -> None:

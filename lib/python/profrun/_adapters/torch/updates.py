@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 from typing import Any
 
 from profrun._adapters.torch import graphs
-from profrun._adapters.torch.shared import adapter, is_training_thread, torch
+from profrun._adapters.torch.shared import adapter, torch
 from profrun._core import compiled_values, losses, parameters, patching
 from profrun._core.adapter import first_argument
 from profrun._core.device_clock import device_clock
@@ -18,6 +19,7 @@ from profrun._native import IGNORED, RECORDED, driver
 Update = tuple[Any, int, bool]
 
 _is_cuda_initialized = torch.cuda.is_initialized
+_on_collection = functools.partial(driver.on_collection, torch._C._current_graph_task_id)
 _ignores_updates = False
 
 
@@ -97,13 +99,6 @@ def _after_scaled_update(call: Any, result: Any) -> None:
     ):
         driver.skip_update()
     after_update(update, result)
-
-
-def _on_collection(phase: str, info: dict[str, int]) -> None:
-    """Whichever thread collects, all others wait. A full collection can outlast the host's lead."""
-    is_full = device_clock.runs and info["generation"] == 2
-    # A forked child may collect before it has been told to leave CUDA alone.
-    driver.collection(phase == "start", is_full and _is_cuda_initialized() and is_training_thread())
 
 
 def _on_optimizer_built(optimizer: Any, result: Any) -> None:
