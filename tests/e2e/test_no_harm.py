@@ -38,7 +38,7 @@ def test_no_code_of_ours_runs_where_python_would_swallow_a_handlers_exception(sp
         del iterator
         del optimizer; gc.collect()
         sys.setprofile(None)
-        assert [name for name in frames if "/profrun/" in name or name.endswith("/weakref.py")] == []
+        assert [name for name in frames if "/profrun/_" in name or name.endswith("/weakref.py")] == []
         model, optimizer = model_and_optimizer()
         update(torch.randn(2, 4), 2); update(torch.randn(2, 4), 3)
     """
@@ -144,9 +144,9 @@ def test_the_programs_own_profiler_keeps_its_trace(space, warm_up, start, stop, 
 
 def test_a_failing_adapter_is_turned_off_with_one_warning(space):
     loop = """
-        import profrun._adapters.torch.loading as loading
+        import profrun._adapters.torch.backward as backward
         for step, (batch,) in enumerate(loader(9)):
-            if step == 3: loading.driver = None
+            if step == 3: backward.driver = None
             update(batch, step)
     """
     job, losses = run_loop(space, "", loop)

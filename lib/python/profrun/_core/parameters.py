@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from profrun._core.identity_map import IdentityMap
 from profrun._core.inspection import first_item, is_tensor, items_of, stored, unobserved
-from profrun._core.watched import Watched, watch
 from profrun._native import driver
 
 _MAX_CACHED = 256
 _cached: dict[int, frozenset[int]] = {}
 #: The optimizers of torch.optim, and those that have stepped without being one, such as Megatron's.
-_built: Watched = {}
-_others: Watched = {}
+_built: IdentityMap[weakref.ref[Any]] = IdentityMap(driver.optimizer_gone)
+_others: IdentityMap[None] = IdentityMap(driver.optimizer_gone)
 
 
 def _setting(group: Any, name: str) -> Any:
@@ -66,18 +67,18 @@ def _cached_ids(holder: Any) -> frozenset[int]:
 
 def watch_optimizer(optimizer: Any) -> None:
     """Have the driver told when the optimizer is destroyed."""
-    if id(optimizer) not in _built:
-        watch(_others, optimizer, driver.optimizer_gone)
+    if _built.get(optimizer) is None:
+        _others.put(optimizer, None)
 
 
 def add_optimizer(optimizer: Any) -> None:
-    watch(_built, optimizer, driver.optimizer_gone)
+    _built.put(optimizer, weakref.ref(optimizer))
     _cached.clear()
 
 
 def _trained() -> Iterator[frozenset[int]]:
     """The parameters of each optimizer."""
-    return (_cached_ids(references[0]()) for references in list(_built.values()))
+    return (_cached_ids(reference()) for reference in list(_built.by_id.values()))
 
 
 def has_all_trained(holder: Any) -> bool:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import weakref
 from operator import length_hint
 from typing import Any
 
 from profrun._adapters.torch.shared import function_modes, torch
+from profrun._core.identity_map import IdentityMap
 from profrun._core.inspection import first_item, is_tensor, stored, unobserved
 
 _Tensor = torch.Tensor
 #: Unlike Tensor.__len__, it gives 0 for a scalar.
 _first_dimension = _Tensor.__base__.__len__
 #: What torch's samplers have learnt from their data sets' __len__, which is never ours to call.
-_observed_lengths: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+_observed_lengths: IdentityMap[int] = IdentityMap()
 
 
 def _is_torchs(sampler: object) -> bool:
@@ -22,7 +22,7 @@ def _is_torchs(sampler: object) -> bool:
 
 def observe_length(sampler: Any, length: Any) -> None:
     if _is_torchs(sampler) and type(length) is int:
-        _observed_lengths[sampler] = length
+        _observed_lengths.put(sampler, length)
 
 
 def observe_indices(sampler: Any, indices: Any) -> None:

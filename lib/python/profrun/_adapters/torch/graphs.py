@@ -12,6 +12,7 @@ from profrun import _native
 from profrun._adapters.torch.shared import adapter, torch
 from profrun._core import job_device, losses, values
 from profrun._core.adapter import first_argument
+from profrun._core.identity_map import IdentityMap
 from profrun._core.inspection import unobserved
 from profrun._core.patching import RAISED
 from profrun._core.warnings import warn_of
@@ -29,7 +30,7 @@ class _Recording:
     losses: list[Any] = field(default_factory=list)
 
 
-_recordings: weakref.WeakKeyDictionary[Any, _Recording] = weakref.WeakKeyDictionary()
+_recordings: IdentityMap[_Recording] = IdentityMap()
 _under_way: list[_Recording] = []
 
 
@@ -75,7 +76,7 @@ def _after_capture(graph: Any, result: Any) -> None:
     if result is not RAISED and (recording.has_backward or recording.updates):
         # The graph has divided its losses by the scale already.
         losses.set_scale(None)
-        _recordings[graph] = recording
+        _recordings.put(graph, recording)
 
 
 def _before_replay(graph: Any) -> _Recording | None:
@@ -100,12 +101,8 @@ def _after_replay(recording: _Recording | None, result: Any) -> None:
         driver.end_replay()
 
 
-def _forget(graph: Any) -> None:
-    _recordings.pop(graph, None)
-
-
 def _keep_losses_in_child() -> None:
-    _native.leak((list(_recordings.values()), list(_under_way)))
+    _native.leak((list(_recordings.by_id.values()), list(_under_way)))
 
 
 def install() -> None:
@@ -113,5 +110,5 @@ def install() -> None:
     adapter.patch(graph, "capture_begin", _before_capture, _after_capture_began)
     adapter.patch(graph, "capture_end", first_argument, _after_capture)
     adapter.patch(graph, "replay", _before_replay, _after_replay)
-    adapter.patch(graph, "reset", _forget)
+    adapter.patch(graph, "reset", _recordings.discard)
     os.register_at_fork(after_in_child=_keep_losses_in_child)

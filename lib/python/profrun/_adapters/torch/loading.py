@@ -8,27 +8,27 @@ from typing import Any
 from profrun._adapters.torch import batches
 from profrun._adapters.torch.shared import adapter, count_nodes, torch
 from profrun._core.adapter import first_argument
+from profrun._core.identity_map import IdentityMap
 from profrun._core.inspection import stored
 from profrun._core.patching import RAISED
-from profrun._core.watched import Watched, watch
 from profrun._native import IGNORED, NEEDS_FACTS, UNKNOWN, driver
 
 _is_grad_enabled = torch.is_grad_enabled
 #: The iterators that the driver knows.
-_iterators: Watched = {}
+_iterators: IdentityMap[None] = IdentityMap(driver.drop_iterator)
 
 
 def _add_iterator(iterator: Any) -> None:
     key, sampler = id(iterator), stored(iterator, "_index_sampler")
     size, replicas = stored(sampler, "batch_size"), batches.replicas_of(sampler)
-    watch(_iterators, iterator, driver.drop_iterator)
+    _iterators.put(iterator, None)
     known_size = size if type(size) is int and replicas else 0
     driver.add_iterator(key, id(stored(iterator, "_dataset")), known_size, replicas or 1)
 
 
 def _before_reset(iterator: Any, *args: Any, **kwargs: Any) -> None:
     """With persistent workers, one iterator serves every epoch."""
-    _iterators.pop(id(iterator), None)
+    _iterators.discard(iterator)
     driver.drop_iterator(id(iterator), None)
 
 
@@ -42,7 +42,7 @@ def _after_iter(outcome: int, iterator: Any) -> None:
 
 
 def _before_next(iterator: Any) -> tuple[Any, int]:
-    if id(iterator) not in _iterators:
+    if id(iterator) not in _iterators.by_id:
         _add_iterator(iterator)
     return iterator, driver.begin_fetch(iterator, _is_grad_enabled())
 
