@@ -237,7 +237,12 @@ TEST(ControlPage, NoRankBeginsAnOrderedStepWithoutSeeingTheOrder) {
   std::thread rank([&] {
     uint16_t seen = 0;
     for (int64_t step = 0; seen < orders; ++step) {
-      for (const Order& order : page->begin_step(step, seen)) EXPECT_EQ(order.start, step);
+      for (const Order& order : page->begin_step(step, seen)) {
+        EXPECT_GE(order.start, step);
+        // An order that is published between the rank's two writes already counts this step as
+        // begun, and so arrives one step ahead.
+        EXPECT_LE(order.start, step + 1);
+      }
       seen_by_rank = seen;
       if (step % 64 == 0) std::this_thread::yield();
     }
