@@ -83,12 +83,19 @@ def test_ctrl_c_at_a_pdb_prompt_gets_nobody_killed(shell, space, options):
     shell.expect("status=0.")
 
 
-def test_a_job_can_ask_for_a_password_be_suspended_and_give_the_terminal_back(shell):
-    code = "import getpass; print('length', len(getpass.getpass())); print('got', input())"
+def test_a_job_can_ask_for_a_password_be_suspended_and_give_the_terminal_back(shell, space):
+    code = """
+        import gates, getpass
+        gates.announce("rank-0", gates.os.getpid())
+        print("length", len(getpass.getpass())); print("got", input())
+    """
     shell.run("--hang-timeout 1", code, after="")
     shell.expect("Password: ")
     assert "hunter" not in shell.type("hunter2\n", then="length 7")
     shell.type(CTRL_Z, then="Stopped")
+    shell.expect("prompt> ")
+    # profrun may stop a moment before the job does, whose read would then take what is typed.
+    wait_until(lambda: process_stat(space.pid_in("rank-0"))[0] == "T")
     shell.type("fg\n", then="script.py")
     shell.type("more\n", then="got more")
     shell.expect("prompt> ")
