@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <random>
 
 #include "protocol/scratch.hpp"
 
@@ -70,16 +71,18 @@ std::vector<std::string> job_environment(const Job& job, size_t index) {
 }
 
 int free_port() {
-  // The socket is bound for a moment, and never listened on.
+  // Not one that the kernel picks: it may give that to any connection before the job has bound it.
+  std::random_device random;
+  std::uniform_int_distribution<uint16_t> below_ephemeral_ports(20000, 32767);
   const sys::Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{.sin_family = AF_INET};
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (!socket || ::bind(socket.get(), generic, size) != 0 ||
-      ::getsockname(socket.get(), generic, &size) != 0) {
-    sys::throw_errno("no free port was found; give one with --master-port");
+  for (int tries = 0; socket && tries < 100; ++tries) {
+    const uint16_t port = below_ephemeral_ports(random);
+    const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+    // The socket is bound for a moment, and never listened on.
+    if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+      return port;
   }
-  return ntohs(address.sin_port);
+  sys::throw_errno("no free port was found; give one with --master-port");
 }
 
 }  // namespace profrun::launch

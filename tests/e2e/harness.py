@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import json
 import os
+import random
 import select
 import signal
 import socket
@@ -66,9 +67,12 @@ def wait_until(condition):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the ports that the kernel may give to any connection, and those that profrun picks."""
+    while True:
+        port = random.SystemRandom().randrange(10000, 20000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def assert_one_job(launchers):

@@ -50,6 +50,11 @@ def test_ranks_get_torchruns_environment(space):
     assert json.loads((job.directory / "logs/rank-3.output.log").read_text()) == second
 
 
+def test_the_masters_port_is_none_that_linux_gives_to_connections(space):
+    port = json.loads(space.run("-n 1", code=PRINT_ENVIRONMENT).out)["MASTER_PORT"]
+    assert 1024 <= int(port) < 32768
+
+
 def test_a_lone_command_gets_our_streams_and_nothing_else_of_ours(space):
     before = json.loads(space.plain(PYTHON, "-c", PRINT_ENVIRONMENT).stdout)
     after = json.loads(space.run("", code=PRINT_ENVIRONMENT).out)
