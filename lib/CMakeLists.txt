@@ -21,6 +21,8 @@ profrun_library(sys PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 profrun_library(window)
 
+profrun_library(sampler PUBLIC profrun_sys)
+
 profrun_library(protocol PRIVATE profrun_sys profrun_rapidjson ${json})
 
 profrun_library(steps PUBLIC profrun_protocol)
@@ -44,7 +46,7 @@ profrun_library(agent
   PUBLIC profrun_capture profrun_steps profrun_window profrun_protocol profrun_sys)
 
 profrun_library(store
-  PUBLIC profrun_protocol profrun_sys profrun_trace
+  PUBLIC profrun_protocol profrun_sampler profrun_sys profrun_trace
   PRIVATE ${json} ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
 
 profrun_library(stats

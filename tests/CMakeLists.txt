@@ -8,7 +8,7 @@ include(GoogleTest)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE
-  profrun_agent profrun_launch profrun_gates profrun_progress profrun_report
+  profrun_agent profrun_launch profrun_gates profrun_progress profrun_report profrun_sampler
   nlohmann_json::nlohmann_json ZLIB::ZLIB GTest::gtest_main)
 # Assertions take long to optimize, and gain nothing from it.
 target_compile_options(unit_tests PRIVATE -O0)

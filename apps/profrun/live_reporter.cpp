@@ -22,9 +22,12 @@ void print_messages(const std::vector<std::string>& lines, Tone first_tone = Ton
 }
 
 void print_diagnosis(const analysis::Diagnosis& diagnosis) {
+  if (const std::string line = report::wall_time_line(diagnosis.time); !line.empty())
+    launch::print_message(line);
   for (const analysis::Finding& finding : diagnosis.findings)
     print_messages({finding.message, "  " + finding.advice}, Tone::finding);
   if (!diagnosis.all_clear.empty()) launch::print_message(diagnosis.all_clear);
+  if (!diagnosis.largest_parts.empty()) launch::print_message(diagnosis.largest_parts);
 }
 
 }  // namespace

@@ -205,6 +205,22 @@ void profrun_private_note(const char* text, bool idle) {
   });
 }
 
+void profrun_private_report_facts(std::span<const Fact> facts) {
+  with_agent([&](Agent& agent) {
+    protocol::Facts event;
+    for (const Fact& fact : facts) event.values.push_back({fact.name, fact.value});
+    agent.send_as_rank(std::move(event));
+  });
+}
+
+void profrun_private_report_compilation(double seconds, const char* function, const char* file,
+                                        int64_t line, const char* reason) {
+  with_agent([&](Agent& agent) {
+    agent.send_as_rank(
+        protocol::Compilation{protocol::Seconds(seconds), function, file, line, reason});
+  });
+}
+
 void profrun_private_report_failure(const char* error, const char* traceback) {
   with_agent([&](Agent& agent) { agent.report_exit(error, traceback); });
 }

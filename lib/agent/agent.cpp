@@ -1,5 +1,6 @@
 #include "agent/agent.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -77,8 +78,11 @@ bool Agent::become_rank() {
     recorder_.set_rank(rank);
     return false;
   });
+  const auto activity = reinterpret_cast<intptr_t>(&accumulator_.activity());
+  const bool is_main_thread = ::syscall(SYS_gettid) == ::getpid();
   outbox_.announce(rank, {::getpid(), identity_.local_ranks, identity_.world_size, restarts,
-                          created_.count(), sys::own_pid_namespace(), rank != own_rank});
+                          created_.count(), sys::own_pid_namespace(), rank != own_rank,
+                          is_main_thread ? std::optional(activity) : std::nullopt});
   if (rank != own_rank) {
     note({"two processes train at once as rank " + std::to_string(own_rank) +
           ", so the later one is reported as rank " + std::to_string(rank) +

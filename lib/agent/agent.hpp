@@ -35,6 +35,8 @@ class Agent {
   [[nodiscard]] bool is_capturing() const { return timeline_.is_open(); }
   [[nodiscard]] const protocol::Settings& settings() const { return recorder_.settings(); }
   void note(const protocol::Note& note);
+  /// Held back until the process is a rank.
+  void send_as_rank(protocol::Payload payload) { outbox_.send(std::move(payload)); }
 
   /// Carries out what the step detector has decided.
   void apply(const steps::Action& action);

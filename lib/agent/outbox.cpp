@@ -15,7 +15,8 @@
 namespace profrun::agent {
 namespace {
 
-constexpr size_t max_held = 256;
+/// A large model can have hundreds of compilations before its first step.
+constexpr size_t max_held = 4096;
 
 sys::Fd open_pipe(const std::filesystem::path& path) {
   // If $TMPDIR has just been cleaned, the launcher is about to put the pipe back.

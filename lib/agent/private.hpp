@@ -37,6 +37,11 @@ struct NamedRange {
   void* owner = nullptr;  ///< The agent whose entry that is, since a forked child has another.
 };
 
+struct Fact {
+  const char* name;
+  double value;
+};
+
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -85,6 +90,9 @@ void profrun_private_log_copies(const char* name, std::span<const steps::CopiedT
 bool profrun_private_may_time_wait();
 void profrun_private_set_stalling(bool is_stalling);
 void profrun_private_note(const char* text, bool idle);
+void profrun_private_report_facts(std::span<const Fact> facts);
+void profrun_private_report_compilation(double seconds, const char* function, const char* file,
+                                        int64_t line, const char* reason);
 void profrun_private_report_failure(const char* error, const char* traceback);
 /// Whether --nvtx-ranges was given.
 bool profrun_private_wants_nvtx();

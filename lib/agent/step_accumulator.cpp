@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "protocol/activity.hpp"
 #include "sys/clock.hpp"
 
 namespace profrun::agent {
@@ -138,13 +139,14 @@ void StepAccumulator::apply(const steps::Action& action) {
     case Kind::begin_lap:
       current_.position.step = if_known(first).value_or(0);
       if (std::exchange(lap_has_steps_, false)) ++lap_;
-      return;
+      return publish_activity();
     case Kind::set_progress:
       current_.position.epoch = if_known(first);
       current_.position.total = if_known(second);
       return;
     case Kind::add_samples: current_.samples += if_known(first).value_or(0); return;
     case Kind::set_skipped: current_.skipped = true; return;
+    case Kind::set_evaluating: is_evaluating_ = first != 0; return publish_activity();
     case Kind::spend_wait:
       if (device_) wait_budget_.spend();
       return;
@@ -155,6 +157,12 @@ void StepAccumulator::apply(const steps::Action& action) {
       current_.clock.apply(kind, sys::monotonic_now());
       if (device_) device_->add(kind);
   }
+}
+
+void StepAccumulator::publish_activity() {
+  const protocol::Activity activity{(training_ ? training_->state : current_).position.step,
+                                    current_.clock.phase(), is_evaluating_ || training_};
+  activity_.store(activity.pack(), std::memory_order_relaxed);
 }
 
 /// Evaluation in a plain loop has no steps, and must not look like a hang.
@@ -170,6 +178,7 @@ void StepAccumulator::push_phase(Slot slot) {
   const std::lock_guard lock(mutex_);
   const Nanos now = sys::monotonic_now();
   current_.clock.push(slot, now);
+  publish_activity();
   if (device_) device_->push(slot, now);
   // Beside a GPU, only the share of the readings in which the host had no lead counts anyway.
   if (slot == Slot::wait && !device_) sched_stat_.begin_wait();
@@ -180,6 +189,7 @@ void StepAccumulator::pop_phase(Slot slot) {
   if (slot == Slot::wait) sched_stat_.end_wait();
   const Nanos now = sys::monotonic_now();
   const std::optional<Nanos> began = current_.clock.pop(slot, now);
+  publish_activity();
   if (device_) device_->pop(slot, now);
   lock.unlock();
   if (!began || slot >= rest_slot || !timeline_.is_open()) return;
@@ -225,6 +235,7 @@ int64_t StepAccumulator::training_step() {
 void StepAccumulator::set_step(int64_t step) {
   const std::lock_guard lock(mutex_);
   current_.position.step = step;
+  publish_activity();
 }
 
 void StepAccumulator::enter_stage(Stage stage, std::optional<int64_t> total) {
@@ -234,6 +245,7 @@ void StepAccumulator::enter_stage(Stage stage, std::optional<int64_t> total) {
   training_ = {std::exchange(current_, {{.stage = stage, .total = total}}), ranges_.take()};
   current_.clock.restart(now);
   if (device_) device_->add(Kind::enter_stage);
+  publish_activity();
 }
 
 void StepAccumulator::leave_stage() {
@@ -244,6 +256,7 @@ void StepAccumulator::leave_stage() {
   if (device_) device_->add(Kind::leave_stage);
   ranges_.put_back(std::move(training_->values));
   training_.reset();
+  publish_activity();
 }
 
 std::pair<protocol::Step, Nanos> StepAccumulator::take(DeviceClock::End end) {
@@ -258,7 +271,8 @@ std::pair<protocol::Step, Nanos> StepAccumulator::take(DeviceClock::End end) {
                               .dropped = values.dropped,
                               .evaluation = reading.evaluation,
                               .lap = lap_,
-                              .on_device = device_.has_value()};
+                              .on_device = device_.has_value(),
+                              .ago = now - current_.clock.marked_at()};
   if (current_.samples > 0) extra.samples = std::exchange(current_.samples, 0);
   extra.cpu = sched_stat_.take(now, device_.has_value());
   if (device_) {
@@ -272,7 +286,9 @@ std::pair<protocol::Step, Nanos> StepAccumulator::take(DeviceClock::End end) {
   extra.ticket = std::exchange(current_.ticket, std::nullopt);
   has_steps_ = true;
   lap_has_steps_ = lap_has_steps_ || current_.position.stage == Stage::fit;
-  return {protocol::Step{.step = current_.position.step++,
+  const int64_t number = current_.position.step++;
+  publish_activity();
+  return {protocol::Step{.step = number,
                          .stage = current_.position.stage,
                          .epoch = current_.position.epoch,
                          .total = current_.position.total,

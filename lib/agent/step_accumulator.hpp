@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -62,6 +63,9 @@ class StepAccumulator {
   [[nodiscard]] int64_t training_step();
   void set_step(int64_t step);
 
+  /// A packed protocol::Activity, for the launcher to read.
+  [[nodiscard]] const std::atomic<uint64_t>& activity() const { return activity_; }
+
   /// Ends the step, and fills in the ticket. Gives its event and when it ended.
   std::pair<protocol::Step, Nanos> take(DeviceClock::End end);
   /// After the step that take() gave has been sent, since its time may be known already.
@@ -96,6 +100,7 @@ class StepAccumulator {
   /// Pauses the training step, and counts the steps of another stage from 0.
   void enter_stage(protocol::Stage stage, std::optional<int64_t> total);
   void leave_stage();
+  void publish_activity();
   void send_heartbeat();
   Ticket ticket();
   void flush_device_times();
@@ -117,6 +122,8 @@ class StepAccumulator {
   bool has_steps_ = false;
   bool lap_has_steps_ = false;
   bool step_is_unsent_ = false;
+  bool is_evaluating_ = false;  ///< In a plain loop, where evaluation has no stage of its own.
+  std::atomic<uint64_t> activity_ = 0;
   Nanos last_heartbeat_{};
 };
 

@@ -42,6 +42,11 @@ void StepClock::give(Slot slot, Interval interval, int64_t calls) {
   settled_ = std::max(settled_, interval.end);
 }
 
+void StepClock::begin_forward(Nanos now) {
+  settle(now);
+  anchor(now);
+}
+
 Interval StepClock::claim_forward(Nanos now) {
   settle(now);
   total(rest_slot).time -= unclaimed_;
@@ -80,6 +85,7 @@ void StepClock::claim_evaluation(Nanos now) {
 void StepClock::apply(steps::Action::Kind kind, Nanos now) {
   using Kind = steps::Action::Kind;
   if (kind == Kind::mark) mark(now);
+  if (kind == Kind::begin_forward) begin_forward(now);
   if (kind == Kind::claim_forward) claim_forward(now);
   if (kind == Kind::claim_optimizer) claim_optimizer(now);
   if (kind == Kind::claim_evaluation) claim_evaluation(now);

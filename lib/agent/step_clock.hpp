@@ -41,9 +41,16 @@ class StepClock {
   std::optional<Nanos> pop(Slot slot, Nanos now);
 
   [[nodiscard]] bool is_in(Slot slot) const { return !open_.empty() && open_.back().first == slot; }
+  /// The innermost open slot, if it is a phase.
+  [[nodiscard]] std::optional<Slot> phase() const {
+    return open_.empty() || open_.back().first >= rest_slot ? std::nullopt
+                                                            : std::optional(open_.back().first);
+  }
   /// Gives an interval to a phase that was never opened for it.
   void give(Slot slot, Interval interval, int64_t calls);
 
+  /// Declares that the time so far is no part of the next forward pass.
+  void begin_forward(Nanos now);
   /// Nothing announces a forward pass. When a backward pass begins, this declares that the time
   /// outside any phase since the last fetch, backward pass or optimizer step was one.
   Interval claim_forward(Nanos now);

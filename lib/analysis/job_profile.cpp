@@ -50,6 +50,7 @@ JobProfile::JobProfile(const stats::Run& run) {
     if (steady.count == 0) continue;
     const auto index = static_cast<uint32_t>(ranks.size());
     for (const StepRecord& record : steady.sample) {
+      if (record.has_compiled) continue;
       JobStep& step = by_key[record.key()];
       step.step = record.step;
       step.device_times_lag = step.device_times_lag || record.device_times_lag;

@@ -81,7 +81,7 @@ struct JobProfile {
   static constexpr int64_t min_steady_steps = 5;
 
   std::vector<RankProfile> ranks;  ///< The ranks that have a steady step.
-  std::vector<JobStep> steps;      ///< In order: all steady steps, or a sample.
+  std::vector<JobStep> steps;  ///< In order: the steady steps that compiled nothing, or a sample.
   int64_t steady_steps = 0;
   bool is_sampled = false;
   double step_time = 0;  ///< The slowest mean of the ranks that ran most of the steps.

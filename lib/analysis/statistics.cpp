@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 namespace profrun::analysis {
@@ -25,6 +26,18 @@ double variance(std::span<const double> values) {
   double squares = 0;
   for (const double value : values) squares += (value - centre) * (value - centre);
   return squares / static_cast<double>(values.size() - 1);
+}
+
+double correlation(std::span<const double> first, std::span<const double> second) {
+  const double spread = std::sqrt(variance(first) * variance(second));
+  const double first_mean = mean(first);
+  const double second_mean = mean(second);
+  // Less than this is the rounding of equal values.
+  if (spread <= 1e-12 * std::abs(first_mean * second_mean)) return 0;
+  double products = 0;
+  for (size_t i = 0; i < first.size(); ++i)
+    products += (first[i] - first_mean) * (second[i] - second_mean);
+  return products / static_cast<double>(first.size() - 1) / spread;
 }
 
 double t_95(double degrees_of_freedom) {

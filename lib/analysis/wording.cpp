@@ -26,6 +26,32 @@ std::string percent_text(double share) {
   return fmt::format("{:.{}f}%", 100 * share, std::abs(share) < 0.0995 ? 1 : 0);
 }
 
+std::string bytes_text(double bytes) {
+  if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
+  for (const char* unit : {"KiB", "MiB", "GiB"}) {
+    bytes /= 1024;
+    if (bytes < 1024) return fmt::format("{:.1f} {}", bytes, unit);
+  }
+  return fmt::format("{:.1f} TiB", bytes / 1024);
+}
+
+std::string ordinal_text(int64_t number) {
+  const int64_t last = number % 100 / 10 == 1 ? 0 : number % 10;
+  return fmt::format("{}{}", number, last == 1 ? "st" : last == 2 ? "nd" : last == 3 ? "rd" : "th");
+}
+
+std::string place_text(const sampler::Frame& frame) {
+  constexpr size_t longest_path = 60;
+  std::string file = frame.file;
+  if (const size_t folder = file.find('/', file.size() - std::min(file.size(), longest_path));
+      file.size() > longest_path && folder != std::string::npos) {
+    file.replace(0, folder, "...");
+  }
+  const std::string line = frame.line > 0 ? fmt::format(":{}", frame.line) : "";
+  return sys::printable(file) + line +
+         (frame.function == "<module>" ? "" : " in " + name_text(frame.function));
+}
+
 std::string steps_text(int64_t start, int64_t end) {
   if (end <= start) return fmt::format("part of step {}", start);
   return end == start + 1 ? fmt::format("step {}", start)

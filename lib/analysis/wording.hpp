@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "protocol/event.hpp"
+#include "sampler/frames.hpp"
 
 /// Numbers as they stand in a sentence.
 namespace profrun::analysis {
@@ -17,6 +18,12 @@ std::string duration_text(Seconds time);
 inline std::string duration_text(double seconds) { return duration_text(Seconds(seconds)); }
 /// "19%" for 0.19, and "4.2%" below ten.
 std::string percent_text(double share);
+/// "1.5 MiB".
+std::string bytes_text(double bytes);
+/// "2nd", "16th".
+std::string ordinal_text(int64_t number);
+/// "train.py:41 in augment". A long path keeps its end.
+std::string place_text(const sampler::Frame& frame);
 /// "steps 10-19" or "step 10"; `end` is exclusive.
 std::string steps_text(int64_t start, int64_t end);
 /// A name that the program chose, made printable and cut to a bounded length.

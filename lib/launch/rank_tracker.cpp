@@ -34,6 +34,14 @@ void RankTracker::on_hello(int rank, const protocol::Hello& hello) {
   children_.add_agent(pid);
   blame_.on_hello(pid, rank);
   attempts_[rank] = {pid, static_cast<pid_t>(hello.pid), children_.has(pid) || watch(pid)};
+  monitored_ranks_.insert(rank);
+  monitor_.on_rank(pid, rank, hello.activity);
+}
+
+void RankTracker::on_step(const stats::FoldedStep& step) {
+  blame_.on_step(step.rank);
+  if (step.is_first && !step.rank_was_named && monitored_ranks_.insert(step.rank).second)
+    monitor_.on_pipe_rank(step.rank);
 }
 
 void RankTracker::on_exit(int rank, const protocol::Exit& exit) {

@@ -4,6 +4,7 @@
 #include "launch/children.hpp"
 #include "launch/hang_guard.hpp"
 #include "launch/loop.hpp"
+#include "launch/monitor/monitor.hpp"
 #include "launch/orders.hpp"
 
 namespace profrun::launch {
@@ -13,16 +14,17 @@ class RankTracker : public stats::Observer {
  public:
   /// `drain` folds the events that are waiting in the pipes.
   RankTracker(Loop& loop, Children& children, analysis::Blame& blame, Orders& orders,
-              HangGuard& hang_guard, std::function<void()> drain)
+              HangGuard& hang_guard, Monitor& monitor, std::function<void()> drain)
       : loop_(loop),
         children_(children),
         blame_(blame),
         orders_(orders),
         hang_guard_(hang_guard),
+        monitor_(monitor),
         drain_(std::move(drain)) {}
 
   void on_hello(int rank, const protocol::Hello& hello) override;
-  void on_step(const stats::FoldedStep& step) override { blame_.on_step(step.rank); }
+  void on_step(const stats::FoldedStep& step) override;
   void on_exit(int rank, const protocol::Exit& exit) override;
   /// For each process that the launcher reaps.
   void on_reaped(pid_t pid, int wait_status);
@@ -55,8 +57,10 @@ class RankTracker : public stats::Observer {
   analysis::Blame& blame_;
   Orders& orders_;
   HangGuard& hang_guard_;
+  Monitor& monitor_;
   std::function<void()> drain_;
   std::map<pid_t, Watched> watched_;
+  std::set<int> monitored_ranks_;
   std::map<int, Attempt> attempts_;  ///< By rank.
   /// By namespace and reported pid: ranks in namespaces of their own may all report the same.
   std::map<std::pair<int64_t, pid_t>, pid_t> our_pids_;

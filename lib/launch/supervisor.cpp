@@ -54,7 +54,9 @@ class Supervisor {
 
  private:
   void start() {
-    own_ending_ = start_children(context_, relay_, [this](pid_t pid, int rank, bool has_terminal) {
+    std::vector<std::pair<pid_t, int>> started;
+    own_ending_ = start_children(context_, relay_, [&](pid_t pid, int rank, bool has_terminal) {
+      started.emplace_back(pid, rank);
       SupervisorLog::add(context_.log_pipe.write.get(), {pid, rank});
       children_.add(pid, rank);
       blame_.on_child(pid, rank);
@@ -64,6 +66,7 @@ class Supervisor {
     });
     if (own_ending_) return children_.stop(SIGTERM);
     guard_.run("relaying output", [&] { relay_.start_spare(); });
+    guard_.run("sampling stacks", [&] { monitor_.start(started); });
   }
 
   /// Gives the time until the next tick.
@@ -71,6 +74,7 @@ class Supervisor {
     bytes_this_tick_ = 0;
     guard_.run("keeping its files in $TMPDIR", [&] { keep_scratch(); });
     drain();
+    take_readings();
     guard_.run("ordering a window", [&] { follow_orders(); });
     guard_.run("relaying output", [&] { relay_.tick(); });
     guard_.run("ending the job", [&] { end_job_if_due(); });
@@ -93,6 +97,12 @@ class Supervisor {
       // The cleaner is still deleting, and the next tick tries again.
       if (error.code().value() != ENOENT) throw;
     }
+  }
+
+  void take_readings() {
+    guard_.run("sampling stacks", [&] {
+      for (const store::Entry& entry : monitor_.take_entries()) context_.intake.add(entry);
+    });
   }
 
   void end_job_if_due() {
@@ -192,7 +202,8 @@ class Supervisor {
   }
 
   std::string answer(const Request& request) {
-    if (request.action == "status") return context_.reporter.status(run_) + orders_.pending_text();
+    if (request.action == "status")
+      return context_.reporter.status(run_) + monitor_.start_up_text() + orders_.pending_text();
     if (request.action != "start" && request.action != "stop") {
       throw std::invalid_argument("this launcher does not know the request " + request.action);
     }
@@ -214,6 +225,8 @@ class Supervisor {
     }
     relay_.finish();
     hang_guard_.finish();
+    monitor_.stop();
+    take_readings();
 
     const store::Ending ending = decide_ending();
     context_.intake.add(ending);
@@ -260,7 +273,8 @@ class Supervisor {
   analysis::Blame blame_;
   JobSignals job_signals_{children_, blame_, context_.terminal, console_};
   HangGuard hang_guard_{context_.job, context_.claim.directory, run_, blame_, console_};
-  RankTracker ranks_{loop_, children_, blame_, orders_, hang_guard_, [this] { drain(); }};
+  Monitor monitor_{context_.job.header.sample_rate};
+  RankTracker ranks_{loop_, children_, blame_, orders_, hang_guard_, monitor_, [this] { drain(); }};
 
   SinkList sinks_{guard_,
                   {{"ordering a window", orders_},

@@ -79,6 +79,7 @@ struct Encoder {
     line.whole_if("ticket", agent.ticket);
     line.flag_if("on_device", agent.on_device);
     if (agent.evaluation > Seconds{}) line.key("evaluation").number(agent.evaluation.count());
+    if (agent.ago > Seconds{}) line.key("ago").seconds(agent.ago);
     if (const auto& cpu = agent.cpu) {
       line.key("cpu").punctuation('[');
       for (const auto time : {cpu->running, cpu->queued, cpu->probe}) line.whole(time.count());
@@ -149,6 +150,7 @@ struct Encoder {
     line.whole_if("since", hello.since);
     line.count_if("pid_namespace", hello.pid_namespace);
     line.flag_if("separate", hello.is_separate);
+    line.whole_if("activity", hello.activity);
     send(line);
   }
 
@@ -200,6 +202,22 @@ struct Encoder {
     LineBuilder line("agent.stall", rank);
     line.flag_if("on", stall.on);
     line.key("at").whole(stall.at);
+    send(line);
+  }
+
+  void operator()(const Compilation& compilation) const {
+    LineBuilder line("agent.compilation", rank);
+    line.key("duration").seconds(compilation.duration);
+    line.key("function").string(compilation.function, max_name_bytes);
+    line.key("file").string(compilation.file, max_name_bytes);
+    line.key("line").whole(compilation.line);
+    line.key("reason").string(compilation.reason, max_name_bytes);
+    send(line);
+  }
+
+  void operator()(const Facts& facts) const {
+    LineBuilder line("agent.facts", rank);
+    add_metrics(line, facts.values);
     send(line);
   }
 

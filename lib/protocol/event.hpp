@@ -73,6 +73,7 @@ struct AgentFields {
   /// Names the step in its Late and DeviceTime events. No other step of the process has it.
   std::optional<int64_t> ticket;
   bool on_device = false;  ///< The step's duration is the host's; a DeviceTime is to follow.
+  Seconds ago{};  ///< How long before this event the step ended, if that showed only later.
   bool operator==(const AgentFields&) const = default;
 };
 
@@ -137,6 +138,8 @@ struct Hello {
   int64_t pid_namespace = 0;  ///< The PID namespace of `pid`. Zero stands for the launcher's.
   /// The process trains apart from the others, and took this rank because its own was in use.
   bool is_separate = false;
+  /// The address of the process's packed Activity. None unless its main thread is the one to train.
+  std::optional<int64_t> activity;
   bool operator==(const Hello&) const = default;
 };
 
@@ -196,8 +199,25 @@ struct Stall {
   bool operator==(const Stall&) const = default;
 };
 
+/// torch.compile has compiled a function.
+struct Compilation {
+  Seconds duration{};
+  std::string function;  ///< Empty for a backward pass or for tuning, which follow an earlier one.
+  std::string file;
+  int64_t line = 0;
+  std::string reason;  ///< The guard that failed, if the function had been compiled before.
+  bool operator==(const Compilation&) const = default;
+};
+
+/// Settings and counters of the rank's process, each of which replaces its earlier value.
+/// stats/facts.hpp has their names.
+struct Facts {
+  std::vector<Metric> values;
+  bool operator==(const Facts&) const = default;
+};
+
 using Payload = std::variant<Step, Part, Late, DeviceTime, Profile, Hello, WindowUpdate, Note,
-                             Device, Exit, Stall>;
+                             Device, Exit, Stall, Compilation, Facts>;
 
 struct Event {
   std::optional<int> rank;

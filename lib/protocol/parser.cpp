@@ -205,7 +205,8 @@ Payload read_step(const Fields& fields) {
                              .cpu = read_cpu(agent),
                              .lap = agent.whole("lap").value_or(0),
                              .ticket = agent.whole("ticket"),
-                             .on_device = agent.flag("on_device")};
+                             .on_device = agent.flag("on_device"),
+                             .ago = agent.seconds("ago").value_or(Seconds{})};
     read_agent_timers(agent, step.timers);
   }
   return step;
@@ -256,7 +257,8 @@ Payload read_hello(const Fields& fields) {
                fields.whole("restarts").value_or(0),
                fields.whole("since", time_limit),
                fields.whole("pid_namespace").value_or(0),
-               fields.flag("separate")};
+               fields.flag("separate"),
+               fields.whole("activity", int64_t{1} << 53U)};
 }
 
 Payload read_window(const Fields& fields) {
@@ -305,12 +307,20 @@ Payload read_stall(const Fields& fields) {
   return Stall{fields.flag("on"), fields.whole("at", time_limit).value_or(0)};
 }
 
+Payload read_compilation(const Fields& fields) {
+  return Compilation{fields.seconds("duration").value_or(Seconds{}), fields.text("function"),
+                     fields.text("file"), fields.whole("line", INT32_MAX).value_or(0),
+                     fields.text("reason")};
+}
+
+Payload read_facts(const Fields& fields) { return Facts{read_metrics(fields)}; }
+
 Payload read_note(const Fields& fields) { return Note{fields.text("text"), fields.flag("idle")}; }
 
 using Reader = Payload (*)(const Fields&);
 
 Reader reader_for(std::string_view event) {
-  static constexpr std::array<std::pair<std::string_view, Reader>, 12> readers = {{
+  static constexpr std::array<std::pair<std::string_view, Reader>, 14> readers = {{
       {"step", read_step},
       {"metric", read_metric},
       {"profile", read_profile},
@@ -323,6 +333,8 @@ Reader reader_for(std::string_view event) {
       {"agent.hello", read_hello},
       {"agent.stall", read_stall},
       {"agent.note", read_note},
+      {"agent.compilation", read_compilation},
+      {"agent.facts", read_facts},
   }};
   for (const auto& [name, reader] : readers) {
     if (equals_ignoring_case(event, name)) return reader;

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 # Once a module has been imported, that function of profrun._adapters patches it.
 _ADAPTERS = {
     "torch": "torch.install",
+    "torch._dynamo.utils": "torch.install_compiler",
     "torch.distributed._functional_collectives": "torch.install_functional_collectives",
     "torch.distributed.checkpoint.state_dict": "torch.install_state_dict",
     "torch.distributed.checkpoint.state_dict_saver": "torch.install_saver",
+    "safetensors.torch": "torch.install_safetensors",
     "lightning.pytorch.trainer.call": "lightning.install",
     "lightning.pytorch.trainer.trainer": "lightning.install_trainer",
     "lightning.pytorch.tuner.batch_size_scaling": "lightning.install_tuner",

@@ -26,6 +26,7 @@ struct Assessment {
 
   const stats::Run& run;
   const Traces& traces;
+  analysis::StackTraits stacks{run.samples.tree};
   analysis::Diagnosis diagnosis;
   std::vector<std::string> failed_gates;  ///< A sentence for each.
 };

@@ -65,10 +65,12 @@ using StepRanges = std::vector<std::pair<int64_t, int64_t>>;
 
 /// A mean over the steps, in a band from the least value to the greatest.
 struct LineChart {
+  enum class Unit { none, seconds, mebibytes };
+
   std::string label;
   stats::Series series;  ///< Not empty.
   StepRanges captured;
-  bool is_time = false;  ///< Whether the values are seconds.
+  Unit unit = Unit::none;
   std::string note;
 };
 
@@ -87,8 +89,40 @@ struct HeatMap {
   std::string note;
 };
 
+/// What went on from the launcher's start to the job's end, in lanes. Times are in seconds.
+struct Timeline {
+  struct Span {
+    size_t part;
+    double start;
+    double end;
+  };
+  struct Lane {
+    std::string label;
+    std::vector<Span> spans;  ///< A later one covers an earlier one.
+  };
+
+  std::vector<BarChart::Part> parts;
+  std::vector<Lane> lanes;
+  double length = 0;  ///< Above zero.
+  std::string note;
+};
+
+/// Sampled time by stack. Callees lie below their caller.
+struct FlameGraph {
+  enum class Kind { group, user, library };
+  struct Box {
+    std::string label;
+    Kind kind = Kind::group;
+    double seconds = 0;  ///< With its callees'.
+    size_t depth = 0;
+  };
+
+  std::vector<Box> boxes;  ///< Depth first. The first is the only one of depth 0.
+  std::string note;
+};
+
 /// Only HTML shows charts.
-using Chart = std::variant<BarChart, LineChart, ChartGrid, HeatMap>;
+using Chart = std::variant<BarChart, LineChart, ChartGrid, HeatMap, Timeline, FlameGraph>;
 
 using Block = std::variant<Paragraph, List, Alert, FindingList, Table, Chart>;
 using Blocks = std::vector<Block>;

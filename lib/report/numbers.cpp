@@ -10,15 +10,6 @@ std::string share_text(Seconds part, Seconds whole) {
   return whole > Seconds{} ? fmt::format("{:.1f}%", 100 * part / whole) : "-";
 }
 
-std::string bytes_text(double bytes) {
-  if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
-  for (const char* unit : {"KiB", "MiB", "GiB"}) {
-    bytes /= 1024;
-    if (bytes < 1024) return fmt::format("{:.1f} {}", bytes, unit);
-  }
-  return fmt::format("{:.1f} TiB", bytes / 1024);
-}
-
 std::string si_text(double value) {
   if (value < 1000) return fmt::format("{:.0f}", value);
   for (const char* prefix : {"k", "M", "G", "T"}) {

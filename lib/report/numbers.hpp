@@ -8,6 +8,7 @@
 /// Numbers as people read them.
 namespace profrun::report {
 
+using analysis::bytes_text;
 using analysis::duration_text;
 using analysis::metric_text;
 using analysis::steps_text;
@@ -17,8 +18,6 @@ using protocol::Seconds;
 std::string milliseconds(Seconds time);
 /// "12.5%", or "-" if the whole is zero.
 std::string share_text(Seconds part, Seconds whole);
-/// "1.5 MiB".
-std::string bytes_text(double bytes);
 /// "12.3 G".
 std::string si_text(double value);
 

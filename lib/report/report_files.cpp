@@ -53,6 +53,8 @@ void write_reports(const Assessment& assessment, const store::Directory& directo
   if (!run.is_whole_job) return;
   sys::replace_file(directory.summary_text(), summary_report(assessment, Format::text));
   sys::replace_file(directory.html(), summary_report(assessment, Format::html));
+  if (!run.samples.ranks.empty())
+    sys::replace_file(directory.speedscope(), speedscope_json(assessment));
   sys::replace_file(directory.summary_json(), summary_json(assessment));
 }
 

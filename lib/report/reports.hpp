@@ -16,6 +16,9 @@ std::string summary_report(const Assessment& assessment, Format format);
 /// As share/profrun/schema/summary.schema.json describes it.
 std::string summary_json(const Assessment& assessment);
 
+/// The stack samples in speedscope's format, with a profile for each rank and kind of thread.
+std::string speedscope_json(const Assessment& assessment);
+
 /// The text of {stage}-{filename}-{rank}.txt.
 std::string rank_report(const Assessment& assessment, int rank, protocol::Stage stage);
 /// A rank's report has this line if the rank's journal is not whole.

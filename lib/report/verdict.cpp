@@ -59,13 +59,25 @@ std::string headline(const stats::Run& run) {
                      windows.empty() ? "" : "; captured " + sys::joined(windows, ", "));
 }
 
-FindingList finding_list(const analysis::Diagnosis& diagnosis) {
-  std::string all_clear = diagnosis.all_clear;
-  if (!all_clear.empty()) {
-    all_clear[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(all_clear[0])));
-    all_clear += ".";
+std::string wall_time_line(const analysis::TimeAccount& time) {
+  if (!time.rank || !time.is_real_time || time.wall <= 0) return "";
+  std::vector<std::string> parts;
+  for (size_t index = 0; index < time.parts.size(); ++index) {
+    if (time.parts[index] < 0.01 * time.wall) continue;
+    parts.push_back(fmt::format("{} {}", analysis::label_of(static_cast<stats::TimeUse>(index)),
+                                duration_text(time.parts[index])));
   }
-  return {diagnosis.findings, all_clear, diagnosis.is_judged};
+  return fmt::format("wall time {}: {}", duration_text(time.wall), sys::joined(parts, ", "));
+}
+
+FindingList finding_list(const analysis::Diagnosis& diagnosis) {
+  std::vector<std::string> sentences;
+  for (std::string text : {diagnosis.all_clear, diagnosis.largest_parts}) {
+    if (text.empty()) continue;
+    text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
+    sentences.push_back(text + ".");
+  }
+  return {diagnosis.findings, sys::joined(sentences, " "), diagnosis.is_judged};
 }
 
 std::vector<std::string> closing_lines(const Assessment& assessment) {

@@ -126,6 +126,8 @@ std::vector<std::string> warnings(const Assessment& assessment) {
                     sys::counted(run.unknown_events, "event"),
                     sys::joined({run.unknown_names.begin(), run.unknown_names.end()}, ", ")));
   }
+  for (const std::string& problem : run.samples.problems)
+    lines.push_back("a process's stacks were not sampled: " + problem);
   std::ranges::copy(assessment.diagnosis.warnings, std::back_inserter(lines));
   if (run.missing_launchers > 0) {
     lines.push_back(

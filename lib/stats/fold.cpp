@@ -55,10 +55,38 @@ void Fold::on_entry(const store::Entry& entry) {
     early_orders_.push_back(*order);
   } else if (const auto* reporting = std::get_if<store::Reporting>(&entry)) {
     is_reporting_ = reporting->on;
+  } else if (const auto* samples = std::get_if<store::Samples>(&entry)) {
+    samples_.add(*samples);
+  } else if (const auto* memory = std::get_if<store::Memory>(&entry)) {
+    add_memory(*memory);
   } else if (const auto* ending = std::get_if<store::Ending>(&entry);
              ending != nullptr && header_) {
     finish(*header_, *ending);
   }
+}
+
+Seconds Fold::elapsed() const {
+  return header_ ? std::max(now_ - header_->started, store::Time{}) : Seconds{};
+}
+
+void Fold::add_memory(const store::Memory& memory) {
+  for (const store::RankMemory& reading : memory.ranks) {
+    const auto fold = ranks_.find(reading.rank);
+    if (fold == ranks_.end()) continue;
+    Rank& rank = run_.ranks.at(reading.rank);
+    rank.clock.latest = elapsed();
+    rank.memory.add(reading, now_, fold->second.steps.training_position());
+    if (!memory.left) continue;
+    rank.memory.left = memory.left;
+    rank.memory.is_left_in_cgroup = memory.is_left_in_cgroup;
+  }
+}
+
+void Fold::add_facts(int rank, RankFold& fold, const protocol::Facts& facts) {
+  Rank& stats = run_.ranks.at(rank);
+  stats.facts.add(facts);
+  if (const std::optional<double>& bytes = stats.facts.gpu_allocated_bytes)
+    stats.memory.gpu_allocated.add({now_, fold.steps.training_position(), *bytes});
 }
 
 void Fold::finish(const store::Header& header, const store::Ending& ending) {
@@ -72,7 +100,9 @@ void Fold::finish(const store::Header& header, const store::Ending& ending) {
     fold.steps.finish();
     fold.windows.finish();
     run_.ranks[rank].has_whole_journal = true;
+    run_.ranks[rank].clock.latest = elapsed();
   }
+  samples_.finish();
   store::Ending& shown = run_.ending.emplace(ending_.emplace(ending));
   if (shown.failure) run_.capture_stalls.explain(*shown.failure);
 }
@@ -137,7 +167,12 @@ void Fold::add_event(const store::Header& header, int rank, store::Time time,
     const bool for_one = event.rank || header.spawned_ranks;
     add_profile(header, for_one ? std::optional(rank) : std::nullopt, profile->start);
   } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
-    if (fold.steps.on_hello(*hello)) fold.precedence.clear();
+    if (fold.steps.on_hello(*hello)) {
+      fold.precedence.clear();
+      run_.ranks[rank].memory.forget_trends();
+    }
+    if (std::exchange(fold.torchrun_restarts, hello->restarts) < hello->restarts)
+      run_.ranks[rank].clock.on_restart();
     fold.windows.on_agent();
     run_.has_separate_trainings = run_.has_separate_trainings || hello->is_separate;
     run_.world_size = std::max(run_.world_size, hello->world_size.value_or(0));
@@ -148,6 +183,11 @@ void Fold::add_event(const store::Header& header, int rank, store::Time time,
     observer_.on_activity();
   } else if (const auto* device = std::get_if<protocol::Device>(&event.payload)) {
     run_.ranks[rank].device.add(*device);
+  } else if (const auto* facts = std::get_if<protocol::Facts>(&event.payload)) {
+    add_facts(rank, fold, *facts);
+  } else if (const auto* compilation = std::get_if<protocol::Compilation>(&event.payload)) {
+    run_.ranks[rank].compilations.add(*compilation);
+    run_.ranks[rank].clock.on_compilation(compilation->duration, elapsed());
   }
   if (fold.steps.take_overflow()) {
     reject(rank, {"the rank has over 10,000 names", "its step and known names still count"}, "");
@@ -198,6 +238,10 @@ void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, store::Time 
         rank,
         R"(steps on the pipe keep going back, as if two processes wrote as the same rank at once; give each its own "rank")");
   }
+  WallClock& clock = run_.ranks[rank].clock;
+  clock.latest = elapsed();
+  clock.on_step({step, clock.latest, run_.disturbances_of(step.stage).cover(folded.id)});
+  samples_.on_step(folded);
   fold.windows.on_step(folded, time);
   observer_.on_step(folded);
   if (!folded.awaits_device_time)
@@ -209,6 +253,11 @@ void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, store::Time 
 void Fold::add_device_time(RankFold& fold, const protocol::DeviceTime& time) {
   const std::optional<DeviceTimedStep> step = fold.steps.add(time);
   if (!step) return;
+  // The GPU ends a step later than the host does.
+  WallClock& clock = run_.ranks[step->rank].clock;
+  clock.latest = elapsed();
+  if (time.duration)
+    clock.last_end = std::max(clock.last_end.value_or(Seconds{}), clock.latest - time.ago);
   observer_.on_device_time(*step);
   if (!step->is_first) check_slow_trigger(step->rank, step->id, step->position, time.duration);
 }

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "stats/sample_fold.hpp"
 #include "stats/step_fold.hpp"
 #include "stats/window_fold.hpp"
 #include "steps/step_precedence.hpp"
@@ -16,7 +17,10 @@ class Fold : store::Decoder::Handler {
  public:
   Fold(Run& run, Observer& observer) : run_(run), observer_(observer) {}
 
-  void add(const store::Record& record) { decoder_.add(record); }
+  void add(const store::Record& record) {
+    now_ = std::max(now_, record.time);
+    decoder_.add(record);
+  }
 
   /// Each is none until its record has been read.
   [[nodiscard]] const std::optional<store::Header>& header() const { return header_; }
@@ -31,6 +35,7 @@ class Fold : store::Decoder::Handler {
     WindowFold windows;
     std::map<Stage, steps::StepPrecedence> precedence;  ///< Decided anew in each attempt.
     int64_t restarts = 0;  ///< How often the numbers of steps from the pipe have gone back.
+    int64_t torchrun_restarts = 0;
   };
 
   void on_entry(const store::Entry& entry) override;
@@ -50,6 +55,10 @@ class Fold : store::Decoder::Handler {
   void add_step(int rank, RankFold& fold, protocol::Step& step, store::Time time,
                 bool rank_was_named);
   void add_device_time(RankFold& fold, const protocol::DeviceTime& time);
+  void add_memory(const store::Memory& memory);
+  void add_facts(int rank, RankFold& fold, const protocol::Facts& facts);
+  /// Counts from the launcher's start.
+  [[nodiscard]] Seconds elapsed() const;
   void check_slow_trigger(int rank, const StepId& id, int64_t position,
                           std::optional<Seconds> time);
   void add_profile(const store::Header& header, std::optional<int> rank, bool start);
@@ -63,6 +72,8 @@ class Fold : store::Decoder::Handler {
   std::optional<store::Header> header_;
   std::optional<store::Ending> ending_;
   std::map<int, RankFold> ranks_;
+  SampleFold samples_{run_};
+  store::Time now_{};  ///< The latest record's time. Recovered records have none.
   std::vector<protocol::Order> early_orders_;  ///< Kept for ranks that have yet to appear.
   std::set<std::string> rejected_kinds_;
   /// The ranks that the job's own launcher started on this node, as told by one that failed.

@@ -77,6 +77,7 @@ StepRecord with_device_times(StepRecord record, const protocol::DeviceTime& time
     if (const auto phase = protocol::from_name<Phase>(timer.name))
       record.phases[*phase] += static_cast<float>(timer.total.count());
   }
+  if (record.has_compiled) record.phases[Phase::gc] = 0;
   return record;
 }
 

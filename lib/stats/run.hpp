@@ -8,9 +8,14 @@
 
 #include "stats/by_name.hpp"
 #include "stats/capture_stalls.hpp"
+#include "stats/compilations.hpp"
+#include "stats/facts.hpp"
+#include "stats/memory_stats.hpp"
 #include "stats/series.hpp"
 #include "stats/slow_trigger.hpp"
+#include "stats/stack_samples.hpp"
 #include "stats/step_times.hpp"
+#include "stats/wall_clock.hpp"
 #include "store/entries.hpp"
 
 /// All that is known of a run, in memory that does not grow with its length.
@@ -63,6 +68,9 @@ struct StageStats {
   int64_t untimed_steps = 0;  ///< Steps on a GPU whose device time never came.
   int64_t steps_with_untimed_waits = 0;
   int64_t steady_steps = 0;  ///< The steps that RangeStats::steady covers.
+  /// Of the steady steps on a GPU: their number, and the time in which it had caught up with the
+  /// host.
+  Tally host_bound;
   /// The time of each training step but the first, with and without the waiting for other ranks.
   Series time_series;
   Series busy_series;
@@ -136,12 +144,20 @@ struct Rank {
   std::map<Stage, StageStats> stages;
   std::vector<Window> windows;
   DeviceStats device;
+  MemoryStats memory;
+  WallClock clock;
+  Compilations compilations;
+  Facts facts;
   std::map<std::string, Rejections> rejections;  ///< By kind.
   int64_t dropped_events = 0;
   int64_t attempts = 0;            ///< The agents that have been this rank, one after the other.
   bool has_whole_journal = false;  ///< Its journal has an ending, and is not damaged.
 
   [[nodiscard]] int64_t rejected_lines() const;
+  [[nodiscard]] bool trains_on_gpu() const {
+    const StageStats* fit = stage(Stage::fit);
+    return fit != nullptr && fit->host_times;
+  }
   /// Null if the stage has no step.
   [[nodiscard]] const StageStats* stage(Stage stage) const;
 };
@@ -155,6 +171,8 @@ struct Run {
   /// The first few training metrics, over all ranks, of detected steps and of the program's own.
   ByName<Series> automatic_series;
   ByName<Series> own_series;
+  ByName<Series> validation_series;  ///< By how far training had got.
+  StackSamples samples;
   ByName<std::set<int>> notes;  ///< Warnings, and the ranks that gave each.
   std::string idle_cause;       ///< An agent's explanation of why it saw no step.
   /// Events of names that this version does not know, and the first few of those names.

@@ -21,9 +21,9 @@ void Series::Bin::operator+=(const Bin& other) {
 void Series::add(int64_t position, double value) {
   constexpr double largest = std::numeric_limits<float>::max();
   const double clamped = std::clamp(value, -largest, largest);
-  at(position) += std::isfinite(value)
-                      ? Bin{clamped, 1, static_cast<float>(clamped), static_cast<float>(clamped)}
-                      : Bin{.has_non_finite = true};
+  at(position) += std::isfinite(value) ? Bin{clamped, 1, false, static_cast<float>(clamped),
+                                             static_cast<float>(clamped)}
+                                       : Bin{.has_non_finite = true};
 }
 
 void Series::operator+=(const Series& other) {

@@ -13,10 +13,10 @@ class Series {
  public:
   struct Bin {
     double sum = 0;
-    int64_t count = 0;  ///< How many values were finite.
+    uint64_t count : 63 = 0;  ///< How many values were finite.
+    bool has_non_finite : 1 = false;
     float min = std::numeric_limits<float>::infinity();
     float max = -std::numeric_limits<float>::infinity();
-    bool has_non_finite = false;
 
     void operator+=(const Bin& other);
     [[nodiscard]] double mean() const { return sum / static_cast<double>(count); }

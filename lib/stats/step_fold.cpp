@@ -137,7 +137,7 @@ FoldedStep StepFold::add(protocol::Step& step, store::Time time, bool during_rep
   if (stats.steps++ == 0) stats.first_step = step_number;
   stats.last_step = step_number;
   stats.skipped += step.skipped ? 1 : 0;
-  stats.epoch = step.epoch;
+  const bool begins_epoch = std::exchange(stats.epoch, step.epoch) != step.epoch;
   stats.total = step.total;
   stats.automatic = agent.automatic;
   if (agent.samples) {
@@ -153,8 +153,12 @@ FoldedStep StepFold::add(protocol::Step& step, store::Time time, bool during_rep
                     .time = step.duration.value_or(Seconds{}),
                     .is_first = is_first,
                     .during_reporting = during_reporting,
-                    .has_evaluated = agent.evaluation > Seconds{}};
+                    .has_evaluated = agent.evaluation > Seconds{},
+                    .begins_epoch = begins_epoch,
+                    .has_compiled = rank_.clock.has_compiled()};
   if (step.stage == Stage::fit) builder_.fill(record, step);
+  // The compiler's garbage and its processes are a cost of compiling, and no cause of their own.
+  if (record.has_compiled) record.phases[Phase::gc] = record.queued = 0;
   const StepId id{attempt_, at.lap, step.stage, step_number};
   const int64_t place = position(step.stage, step_number);
   const bool is_steady = !is_first && !run_.disturbances.cover(id);
@@ -222,6 +226,8 @@ std::optional<DeviceTimedStep> StepFold::add(const protocol::DeviceTime& time) {
     stats.steps_with_untimed_waits += time.has_untimed_waits ? 1 : 0;
     count_evaluation(stats, record, time.evaluation);
     for (const Timer& phase : time.phases) count_device_phase(stats, phase);
+    if (!record.is_first && !run_.disturbances.cover(pending->id))
+      stats.host_bound.add(time.host_bound);
     count_time(stats, pending->id.stage, record, pending->position);
   }
   return DeviceTimedStep{rank_number_,      pending->id,     pending->pass,
@@ -280,10 +286,9 @@ bool StepFold::admit_name(const std::string& name) {
   return false;
 }
 
-void StepFold::chart(const protocol::Metric& metric, int64_t position, bool automatic) {
+void StepFold::chart(const protocol::Metric& metric, int64_t position, ByName<Series>& all) {
   const auto* number = std::get_if<double>(&metric.value);
   if (number == nullptr) return;
-  ByName<Series>& all = automatic ? run_.automatic_series : run_.own_series;
   Series* series = all.find(metric.name);
   if (series == nullptr && all.size() == max_charted_metrics) return;
   (series != nullptr ? *series : all[metric.name]).add(position, *number);
@@ -295,7 +300,10 @@ void StepFold::count(const Moment& when, std::vector<protocol::Metric>& metrics)
     MetricStats* known = stats.metrics.find(metric.name);
     if (known == nullptr && !admit_name(metric.name)) return true;
     (known != nullptr ? *known : stats.metrics[metric.name]).add(metric.value, when);
-    if (when.stage == Stage::fit) chart(metric, when.position, stats.automatic);
+    if (when.stage == Stage::fit)
+      chart(metric, when.position, stats.automatic ? run_.automatic_series : run_.own_series);
+    if (when.stage == Stage::validate)
+      chart(metric, std::max<int64_t>(when.position, 0), run_.validation_series);
     return false;
   });
 }

@@ -40,6 +40,8 @@ class StepFold {
   bool take_overflow() { return std::exchange(overflowed_, false); }
   /// The number that the next training step would get by default.
   [[nodiscard]] int64_t next_training_step() const;
+  /// How far training has got, as in FoldedStep.
+  int64_t training_position() { return std::max<int64_t>(position(Stage::validate, 0), 0); }
   /// A training step of the current attempt and lap.
   [[nodiscard]] StepId training_id(int64_t step) const;
 
@@ -75,7 +77,7 @@ class StepFold {
   void count(const Moment& when, std::vector<protocol::Metric>& metrics);
   void count(StageStats& stats, std::vector<protocol::Timer>& timers, bool is_steady);
   void count_without_step(Stage stage, protocol::Part& part);
-  void chart(const protocol::Metric& metric, int64_t position, bool automatic);
+  static void chart(const protocol::Metric& metric, int64_t position, ByName<Series>& all);
 
   Run& run_;
   int rank_number_;

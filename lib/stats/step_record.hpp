@@ -64,6 +64,8 @@ struct StepRecord {
   bool has_untimed_waits : 1 = false;  ///< Some waiting was not timed, and lies in other phases.
   bool during_reporting : 1 = false;   ///< profrun was writing reports, and took CPU time itself.
   bool has_evaluated : 1 = false;      ///< The rank ran an evaluation since the step before.
+  bool begins_epoch : 1 = false;
+  bool has_compiled : 1 = false;
 
   // The analysis sets these two, once it has the ranks side by side.
   uint32_t rank_index = 0;  ///< An index into JobProfile::ranks.

@@ -146,6 +146,20 @@ void Boundaries::on_train_mode(Id module, Decision& out) {
   out.add(Kind::claim_evaluation);
 }
 
+/// With a loader, the forward pass counts from the fetch.
+void Boundaries::before_forward(Decision& out) const {
+  if (!is_plain_loop() || has_fetched_ || module_in_eval_mode_ != Id::none) return;
+  out.stamp = Stamp::optional;
+  out.add(Kind::begin_forward);
+}
+
+void Boundaries::announce_evaluation(Decision& out) {
+  const bool is_in_eval_mode = has_marked_eval_mode_ && module_in_eval_mode_ != Id::none;
+  const bool evaluates = is_plain_loop() && (passes_.is_evaluating() || is_in_eval_mode);
+  if (std::exchange(is_evaluating_, evaluates) != evaluates)
+    out.add(Kind::set_evaluating, evaluates ? 1 : 0);
+}
+
 void Boundaries::on_own_step(Decision& out) {
   ++steps_;
   module_in_eval_mode_ = Id::none;

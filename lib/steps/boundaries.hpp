@@ -33,6 +33,10 @@ class Boundaries {
   }
   void on_eval_mode(Id module, bool is_trained, Decision& out);
   void on_train_mode(Id module, Decision& out);
+  /// The next forward pass is known not to have begun.
+  void before_forward(Decision& out) const;
+  /// After each event: says if evaluation has begun or ended with it.
+  void announce_evaluation(Decision& out);
 
   /// A pass's length is known from its first batch on, and LoaderPasses counts autograd's nodes.
   [[nodiscard]] bool needs_facts_at_fetch(const PassPtr& pass) const;
@@ -63,6 +67,7 @@ class Boundaries {
   [[nodiscard]] bool has_updated() const {
     return optimizers_.updates() > 0 || has_compiled_update_;
   }
+  [[nodiscard]] bool has_fetched() const { return has_fetched_; }
   [[nodiscard]] bool has_optimizers() const { return optimizers_.exist(); }
   [[nodiscard]] bool has_trained() const { return has_trained_; }
   [[nodiscard]] bool has_run_backward() const { return has_run_backward_; }
@@ -92,6 +97,7 @@ class Boundaries {
   int64_t step_of_last_eval_mode_ = -2;
   /// Whether the latest mark is where eval mode began, with no fetch since.
   bool has_marked_eval_mode_ = false;
+  bool is_evaluating_ = false;  ///< As last announced.
 };
 
 }  // namespace profrun::steps

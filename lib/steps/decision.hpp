@@ -42,11 +42,14 @@ struct Action {
     pop,         ///< Closes the slot `first`, if it is open.
     spend_wait,  ///< Counts a timed wait against the step's budget.
     mark,        ///< This and the claims are explained in agent::StepClock.
+    begin_forward,
     claim_forward,
     claim_optimizer,
     claim_evaluation,
     add_samples,  ///< `first` more samples are in the step's global batch.
     set_skipped,
+    set_evaluating,  ///< `first` is 1 if the time from here on is likely to be claimed as
+                     ///< evaluation.
   };
 
   Kind kind;
@@ -73,8 +76,8 @@ class Decision {
 
  private:
   size_t size_ = 0;
-  /// No event needs more than one action for each slot, or else eight.
-  std::array<Action, protocol::phases.size() + 8> actions_;
+  /// No event needs more than one action for each slot, or else nine.
+  std::array<Action, protocol::phases.size() + 9> actions_;
 };
 
 }  // namespace profrun::steps

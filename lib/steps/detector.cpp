@@ -82,7 +82,7 @@ void Detector::end_gradients(Decision& out) {
   out.push(Slot::wait);
 }
 
-void Detector::end_backward(Decision& out) {
+bool Detector::end_backward(Decision& out) {
   in_backward_ = false;
   out.stamp = Stamp::required;
   if (std::exchange(is_waiting_in_backward_, false)) out.pop(Slot::wait);
@@ -93,6 +93,7 @@ void Detector::end_backward(Decision& out) {
   }
   // Optimizers may run in the hooks of the parameters.
   if (std::exchange(has_updated_in_backward_, false)) boundaries_.after_updates(out);
+  return !boundaries_.has_fetched();
 }
 
 Outcome Detector::begin_update(Decision& out, Id thread, Id optimizer, bool has_closure,
@@ -131,7 +132,8 @@ void Detector::end_update(Decision& out, Id optimizer, bool has_run) {
   if (!in_backward_) boundaries_.after_updates(out);
 }
 
-bool Detector::zero_grad(Decision& out) {
+bool Detector::zero_grad(Decision& out, bool is_before_forward) {
+  if (is_before_forward && update_depth_ == 0 && !in_backward_) boundaries_.before_forward(out);
   // A closure that is run again begins with zero_grad().
   if (in_update_with_closure_ && backward_passes_in_update_ > 0) {
     out.stamp = Stamp::optional;

@@ -39,14 +39,15 @@ class Detector {
   Outcome begin_backward(Decision& out, Id thread);
   void describe_backward(int64_t nodes) { boundaries_.count_nodes_at_backward(nodes); }
   void end_gradients(Decision& out);
-  void end_backward(Decision& out);
+  /// Returns whether the step has had no fetch.
+  bool end_backward(Decision& out);
 
   /// Unless the update is nested, the caller has made the stamp, which gave `is_recorded`.
   Outcome begin_update(Decision& out, Id thread, Id optimizer, bool has_closure, bool is_recorded);
   void end_update(Decision& out, Id optimizer, bool has_run);
   void compiled_update() { boundaries_.on_compiled_update(); }
   /// Gives whether a loss is waiting that these gradients may take with them.
-  bool zero_grad(Decision& out);
+  bool zero_grad(Decision& out, bool is_before_forward);
   /// If the closure has run several backward passes, clears the loss and gives true.
   bool clear_loss_of_reruns();
 

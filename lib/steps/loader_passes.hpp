@@ -58,6 +58,7 @@ class LoaderPasses {
   [[nodiscard]] bool fetches_late() const { return fetches_late_; }
 
   [[nodiscard]] bool is_mid_pass() const { return training_ && !training_->is_over(); }
+  [[nodiscard]] bool is_evaluating() const { return evaluation_ != nullptr; }
   [[nodiscard]] bool is_evaluation(const PassPtr& pass) const { return pass == evaluation_; }
 
  private:

@@ -41,7 +41,7 @@ std::vector<fs::path> outputs(const Directory& directory, const std::string& fil
                  has_rank_between(name, fmt::format("{}-{}-", stage, filename), ".txt");
         });
     if (is_report || path == directory.summary_text() || path == directory.summary_json() ||
-        path == directory.html()) {
+        path == directory.html() || path == directory.speedscope()) {
       files.push_back(path);
     }
   }

@@ -32,6 +32,9 @@ struct Directory {
   [[nodiscard]] std::filesystem::path summary_text() const { return root / "summary.txt"; }
   [[nodiscard]] std::filesystem::path summary_json() const { return root / "summary.json"; }
   [[nodiscard]] std::filesystem::path html() const { return root / "report.html"; }
+  [[nodiscard]] std::filesystem::path speedscope() const {
+    return root / "samples.speedscope.json";
+  }
   [[nodiscard]] std::filesystem::path report(protocol::Stage stage, const std::string& filename,
                                              int rank) const;
 

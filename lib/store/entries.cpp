@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "store/readings_json.hpp"
 #include "store/secrets.hpp"
 
 namespace profrun::store {
@@ -27,7 +28,8 @@ Json describe(const Header& header) {
           {"capture_slow", header.capture_slow.value_or(0)},
           {"exit_after_window", header.exit_after_window},
           {"strict", header.strict},
-          {"fail_if", header.fail_if}};
+          {"fail_if", header.fail_if},
+          {"sample_rate", header.sample_rate}};
 }
 
 Header read_header(const Json& json) {
@@ -47,7 +49,8 @@ Header read_header(const Json& json) {
                 .launchers = json.at("launchers"),
                 .exit_after_window = json.value("exit_after_window", false),
                 .strict = json.value("strict", false),
-                .fail_if = json.value("fail_if", std::vector<std::string>())};
+                .fail_if = json.value("fail_if", std::vector<std::string>()),
+                .sample_rate = json.value("sample_rate", 0.0)};
   if (const double factor = json.value("capture_slow", 0.0); factor > 0)
     header.capture_slow = factor;
   if (const int index = json.at("launcher"); index >= 0) header.launcher = index;
@@ -123,6 +126,8 @@ std::optional<Entry> entry_from_line(std::string_view line) {
     if (kind == "order") return read_order(json);
     if (kind == "reporting") return Reporting{json.at("on")};
     if (kind == "ending") return read_ending(json);
+    if (kind == "samples") return read_samples(json);
+    if (kind == "memory") return read_memory(json);
     return std::nullopt;
   } catch (const std::exception&) {
     return std::nullopt;

@@ -7,6 +7,7 @@
 
 #include "protocol/control_page.hpp"
 #include "protocol/settings.hpp"
+#include "store/readings.hpp"
 #include "store/record.hpp"
 
 /// What the launcher itself puts into the journal. These never pass through a pipe.
@@ -31,6 +32,7 @@ struct Header {
   bool exit_after_window = false;
   bool strict = false;
   std::vector<std::string> fail_if;
+  double sample_rate = 0;  ///< Stack samples a second.
 };
 
 struct Failure {
@@ -56,7 +58,7 @@ struct Reporting {
   bool on = false;
 };
 
-using Entry = std::variant<Header, protocol::Order, Reporting, Ending>;
+using Entry = std::variant<Header, protocol::Order, Reporting, Ending, Samples, Memory>;
 
 /// One line of JSON, with a newline before it and after it.
 std::string to_line(const Entry& entry);

@@ -6,6 +6,7 @@
 #include "sys/files.hpp"
 #include "trace/dump.hpp"
 #include "trace/package.hpp"
+#include "trace/reader.hpp"
 
 namespace profrun::store {
 namespace {
@@ -21,6 +22,17 @@ void write(const trace::Trace& spans, const fs::path& torch_export, const fs::pa
     if (!fs::exists(torch_export)) return trace::package(spans, draft, compression);
     trace::package_with(spans, torch_export, draft, compression);
   });
+}
+
+/// Adds the spans that profrun/_core/source_lines.py has saved, if it has.
+void add_source_lines(trace::Trace& spans, const fs::path& file) {
+  if (!fs::exists(file)) return;
+  const trace::Trace lines = trace::read(file);
+  for (trace::Span line : lines.spans) {
+    line.start += lines.base - spans.base;
+    line.name = spans.names.intern(lines.names[line.name]);
+    spans.spans.push_back(line);
+  }
 }
 
 }  // namespace
@@ -39,7 +51,11 @@ void save_agent_trace(const protocol::Scratch& scratch, const std::string& windo
     throw std::runtime_error("the file is not in the run directory");
   }
   // If the target exists, it is of a window whose detected steps the program's own have replaced.
-  write(trace::load_dump(spans), torch_export, target);
+  trace::Trace own = trace::load_dump(spans);
+  const fs::path source_lines = torch_export.string() + ".lines";
+  add_source_lines(own, source_lines);
+  write(own, torch_export, target);
+  fs::remove(source_lines);
   fs::remove(torch_export);
   fs::remove(spans);
 }

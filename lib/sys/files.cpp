@@ -1,11 +1,14 @@
 #include "sys/files.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
+#include <memory>
 #include <random>
 #include <stdexcept>
 
@@ -69,6 +72,18 @@ std::vector<fs::path> list_directory(const fs::path& directory) {
   }
   std::ranges::sort(entries);
   return entries;
+}
+
+std::vector<int> list_numbers(const std::filesystem::path& directory) {
+  // Not directory_iterator, which takes several times as long over the thousands of entries.
+  const std::unique_ptr<DIR, int (*)(DIR*)> entries(::opendir(directory.c_str()), ::closedir);
+  std::vector<int> numbers;
+  while (const dirent* entry = entries ? ::readdir(entries.get()) : nullptr) {
+    const std::string_view name = entry->d_name;
+    if (int number = 0; std::from_chars(name.begin(), name.end(), number).ptr == name.end())
+      numbers.push_back(number);
+  }
+  return numbers;
 }
 
 fs::path make_private_directory(const std::string& prefix) {

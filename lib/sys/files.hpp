@@ -27,6 +27,9 @@ Fd open_file_nofollow(const std::filesystem::path& path, int flags);
 /// The entries of a directory, sorted; none if it cannot be read.
 std::vector<std::filesystem::path> list_directory(const std::filesystem::path& directory);
 
+/// The entries whose names are numbers, such as those of /proc, in the directory's order.
+std::vector<int> list_numbers(const std::filesystem::path& directory);
+
 /// A new directory that only this user can enter, in $TMPDIR or else /tmp or /dev/shm.
 std::filesystem::path make_private_directory(const std::string& prefix);
 

@@ -76,10 +76,23 @@ int64_t resident_memory() {
   return field(text_of("/proc/self/status"), "VmRSS:").value_or(0) * kibibyte;
 }
 
-int64_t memory_left(int64_t sharers) {
+std::optional<ResidentMemory> resident_memory_of(pid_t pid) {
+  const std::string status = text_of("/proc/" + std::to_string(pid) + "/status");
+  const std::optional<int64_t> now = field(status, "VmRSS:");
+  if (!now) return std::nullopt;
+  return ResidentMemory{(*now - field(status, "RssFile:").value_or(0)) * kibibyte,
+                        field(status, "VmHWM:").value_or(*now) * kibibyte};
+}
+
+SharedLimit shared_memory_limit() {
   const auto available = field(text_of("/proc/meminfo"), "MemAvailable:");
-  int64_t least =
-      std::min(available ? *available * kibibyte : INT64_MAX, left_in_cgroups()) / sharers;
+  const int64_t on_host = available ? *available * kibibyte : INT64_MAX;
+  const int64_t in_cgroups = left_in_cgroups();
+  return {std::min(on_host, in_cgroups), in_cgroups < on_host};
+}
+
+int64_t memory_left(int64_t sharers) {
+  int64_t least = shared_memory_limit().left / sharers;
   const std::string status = text_of("/proc/self/status");
   for (const auto& [resource, name] : {std::pair{RLIMIT_AS, "VmSize:"}, {RLIMIT_DATA, "VmData:"}}) {
     if (rlimit limit{}; ::getrlimit(resource, &limit) == 0 && limit.rlim_cur < INT64_MAX) {

@@ -1,13 +1,31 @@
 #pragma once
 
-#include <cstdint>
+#include <sys/types.h>
 
-/// This process's memory, in bytes.
+#include <cstdint>
+#include <optional>
+
+/// Memory, in bytes.
 namespace profrun::sys {
 
+/// Of this process.
 int64_t resident_memory();
 
-/// How much more the process can get before an allocation fails or the kernel kills it. What the
+struct ResidentMemory {
+  int64_t now = 0;  ///< Without the pages of mapped files, which the kernel can take back.
+  int64_t peak = 0;
+};
+/// None if the process is gone.
+std::optional<ResidentMemory> resident_memory_of(pid_t pid);
+
+/// What the host and this process's cgroups have left, whichever is less.
+struct SharedLimit {
+  int64_t left = INT64_MAX;
+  bool is_cgroups = false;
+};
+SharedLimit shared_memory_limit();
+
+/// How much more this process can get before an allocation fails or the kernel kills it. What the
 /// host and the cgroups have left is divided between `sharers` processes.
 int64_t memory_left(int64_t sharers);
 

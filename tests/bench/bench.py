@@ -8,6 +8,7 @@ import agent
 import gpu_steps
 import launcher
 import reports
+import sampler
 import verdicts
 from measure import Skipped
 
@@ -22,9 +23,13 @@ BENCHMARKS = {
     "launch": launcher.launch,
     "intake": launcher.intake,
     "long-run": launcher.long_run,
+    "sampler": sampler.cpu,
+    "sampler-memory": sampler.memory,
+    "shares": sampler.shares,
     "ranks": reports.many_ranks,
     "traces": reports.traces,
     "findings": verdicts.findings,
+    "exam": verdicts.exam,
     "compare": verdicts.compare,
 }
 

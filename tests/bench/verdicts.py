@@ -1,9 +1,11 @@
 """How often findings and comparisons are right, on real runs with planted faults."""
 
 import json
+import os
 from collections import Counter
+from pathlib import Path
 
-from measure import DDP_SPAWN, PROFRUN, PYTHON, need, profiled, run
+from measure import DDP_SPAWN, PROFRUN, PYTHON, SHARED, need, profiled, run
 
 TRIALS = 20
 FAULTS = {"straggler:1": [1], "data": None, "gc": None, "checkpoint": [0]}
@@ -21,6 +23,12 @@ def findings():
         print(f"FAULT={fault}: the top finding in {right} of 10 (target 9)", flush=True)
     clean = sum(all(each["cause"] == "contention" for each in of_a_run("none")) for _ in range(10))
     print(f"no fault: nothing but contention in {clean} of 10 (target 9)", flush=True)
+
+
+def exam():
+    path = f"{PROFRUN.parent}:{Path(PYTHON).parent}:{os.environ['PATH']}"
+    grade = need(SHARED / "exam/grade.py")
+    print(run(PYTHON, grade, SHARED / "exam/slow", statuses=(0, 1), PATH=path), end="", flush=True)
 
 
 def compare():

@@ -103,6 +103,23 @@ def test_torchs_options_show_in_the_trace_and_the_tables(space):
     assert "--nvtx-ranges has no effect with the torch backend" in job.err
 
 
+def test_an_operator_has_its_own_line_or_none(space):
+    code = """\
+        import torch, toy
+        model, optimizer = toy.model_and_optimizer()
+        for step in range(4):
+            noise = torch.sort(torch.rand(10)).values
+            loss = model(torch.ones(2, 4)).sum() - noise[0]
+            loss.backward()
+            optimizer.step()
+    """
+    report = space.run("--start 1 --end 3 --with-stack", code=code).report()
+    rows = dict(re.findall(r"aten::(\w+) script.py(\S*): <module>", report))
+    assert (rows["sort"], rows["addmm"], rows["mm"]) == ("(4)", "(5)", "(6)")
+    # torch records no call for an operator that is written as a sign.
+    assert "sub" not in rows or rows["sub"] == ""
+
+
 def test_operator_times_agree_with_torchs_own_table(space):
     code = """
         import toy, profrun._core.profiler_thread as ours

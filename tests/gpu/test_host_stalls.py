@@ -51,3 +51,12 @@ def test_a_busy_core_that_starves_the_gpu_is_named(gpu):
     # Some of the idle time is that of autograd's thread, whose waits for the core are not seen.
     cost, idle = job.summary["findings"][0]["cost_percent"], idle_percent(gpu.truth())
     assert 0.6 * idle < cost < idle + 5
+
+
+def test_python_that_keeps_the_gpu_waiting_is_named_with_its_function(gpu):
+    job = gpu.run("", "train.py steps=100 host=20 item=1")
+    assert_only_cause(job, "host-code", [0])
+    (finding,) = [each for each in job.summary["findings"] if each["cause"] == "host-code"]
+    assert finding["where"][0]["function"] == "occupy_host"
+    assert 20 < finding["cost_percent"] < idle_percent(gpu.truth()) + 5
+    assert job.rank()["memory"]["gpu_peak_allocated_bytes"] > 0

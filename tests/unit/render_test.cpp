@@ -49,7 +49,7 @@ TEST(Render, EveryStringOfADocumentIsEscaped) {
   const std::string bad = "<x>\x1b";
   stats::Series series;
   series.add(0, 1);
-  const LineChart line{bad, series, {}, false, bad};
+  const LineChart line{bad, series, {}, LineChart::Unit::none, bad};
   const Blocks blocks = {bad,
                          List{{bad}},
                          Alert{{bad, bad}},
@@ -58,7 +58,9 @@ TEST(Render, EveryStringOfADocumentIsEscaped) {
                          BarChart{bad, {{bad, "#000"}}, {{bad, {1}}}, bad},
                          line,
                          ChartGrid{{line}, bad},
-                         HeatMap{bad, {{0, &series}}, bad}};
+                         HeatMap{bad, {{0, &series}}, bad},
+                         Timeline{{{bad, "#000"}}, {{bad, {{0, 0, 1}}}}, 1, bad},
+                         FlameGraph{{{bad, FlameGraph::Kind::user, 1, 0}}, bad}};
   const Document document{bad, bad, {bad}, bad, blocks, {{bad, blocks, true, bad}, {bad, blocks}}};
   EXPECT_EQ(count(to_text(document), "\x1b"), 0U);
   EXPECT_GT(count(to_text(document), R"(<x>\x1b)"), 0U);

@@ -1,53 +1,13 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <functional>
 
 #include "analysis/findings/messages.hpp"
 #include "analysis/processor_speed.hpp"
+#include "planted_run.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
-
-using protocol::Stage;
-using Change = std::function<void(StepRecord& record, int rank)>;
-
-/// 100 steps of 1 s without `change`. Each rank waits for the slowest.
-stats::Run run_of(int ranks, const Change& change) {
-  stats::Run run;
-  for (int64_t step = 0; step < 100; ++step) {
-    std::vector<StepRecord> records(static_cast<size_t>(ranks), {.step = step});
-    for (int rank = 0; StepRecord & record : records) {
-      record.phases[Phase::forward] = 0.25;
-      record.phases[Phase::backward] = 0.5;
-      record.phases[Phase::optimizer] = 0.25;
-      change(record, rank++);
-      record.time =
-          Seconds(record.phases.sum<PhaseKind::compute>() + record.phases.sum<PhaseKind::stall>());
-    }
-    const Seconds time = std::ranges::max(records, {}, &StepRecord::time).time;
-    for (int rank = 0; StepRecord & record : records) {
-      record.phases[Phase::wait] = static_cast<float>((time - record.time).count());
-      record.time = time;
-      run.ranks[rank++].stages[Stage::fit].times.add(record, {});
-    }
-  }
-  return run;
-}
-
-Matches matches_in(const stats::Run& run) {
-  const JobProfile job(run);
-  Input input{run, job};
-  for (Rule* rule : in_order) std::ranges::move(rule(input), std::back_inserter(input.earlier));
-  return input.earlier;
-}
-
-template <typename Evidence>
-std::pair<Match, Evidence> only_match(const stats::Run& run) {
-  const Matches matches = matches_in(run);
-  EXPECT_EQ(matches.size(), 1U);
-  return {matches.at(0), std::get<Evidence>(matches.at(0).evidence)};
-}
 
 TEST(Rules, NoneMatchesAHealthyJob) {
   EXPECT_TRUE(matches_in(run_of(4, [](StepRecord&, int) {})).empty());

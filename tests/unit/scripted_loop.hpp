@@ -130,7 +130,7 @@ class ScriptedLoop {
   }
   /// Of an object that has all the trained parameters.
   void zero_grad() {
-    if (report(&Detector::zero_grad)) detector.loss().discard();
+    if (report(&Detector::zero_grad, false)) detector.loss().discard();
   }
   /// The usual body of a loop. Its label and its loss are the count of earlier calls.
   void train(Id optimizer) {

@@ -109,6 +109,32 @@ std::vector<Change> kernel_changes(Sides sides, std::vector<std::string>& notes)
   return {};
 }
 
+std::vector<Change> wall_time_changes(const Sides& sides) {
+  std::vector<Change> changes = {
+      sides.change("wall", [](const RunDigest& run) { return Estimate{run.time.wall}; })};
+  for (size_t part = 0; const std::string_view name : protocol::names_of<TimeUse>) {
+    changes.push_back(sides.change(
+        std::string(name), [&](const RunDigest& run) { return Estimate{run.time.parts[part]}; }));
+    ++part;
+  }
+  return changes;
+}
+
+/// Empty unless the wall time changed by much, and mostly outside the steps.
+std::string wall_time_text(const std::vector<Change>& changes) {
+  const Change& wall = changes.front();
+  const auto largest =
+      std::ranges::max_element(changes.begin() + 1, changes.end(), {},
+                               [&](const Change& part) { return part.growth() * wall.growth(); });
+  const auto use = static_cast<TimeUse>(largest - changes.begin() - 1);
+  if (std::abs(wall.growth()) < std::max(0.1 * wall.base, 1.0) || !wall.is_significant() ||
+      use == TimeUse::steps)
+    return "";
+  return fmt::format("; the wall time went from {} to {}, and its {} from {} to {}",
+                     duration_text(wall.base), duration_text(wall.fresh), label_of(use),
+                     duration_text(largest->base), duration_text(largest->fresh));
+}
+
 /// Drops the runs that have too few steps. If that would leave none, returns a message instead.
 std::optional<std::string> drop_short_runs(Side& side, const char* name,
                                            std::vector<std::string>& notes) {
@@ -163,6 +189,7 @@ Comparison compare(Side base, Side fresh, double threshold) {
   std::ranges::transform(fresh, std::back_inserter(result.fresh_runs), &RunDigest::id);
   const bool ended_well = std::ranges::all_of(fresh, &RunDigest::ended_well);
   Sides sides{std::move(base), std::move(fresh)};
+  result.wall_time = wall_time_changes(sides);
   // Before any run is rescaled: kernels do not follow the processor's speed.
   result.kernels = kernel_changes(sides, result.notes);
   for (const auto& [side, name] : {std::pair{&sides.base, "BASE"}, {&sides.fresh, "NEW"}}) {
@@ -202,6 +229,7 @@ Comparison compare(Side base, Side fresh, double threshold) {
   std::tie(result.outcome, result.message) = judge(
       result, {typical, average,
                std::max(worst_contention(sides.base), worst_contention(sides.fresh)), ended_well});
+  result.message += wall_time_text(result.wall_time);
   return result;
 }
 

@@ -20,6 +20,8 @@ struct Comparison {
   std::optional<Change> measured;
   std::optional<Change> median;
   std::optional<Change> mean;
+  /// The wall time and then its parts, in seconds a run, as measured.
+  std::vector<Change> wall_time;
   std::vector<Change> phases;
   std::vector<Change> ranges;   ///< Largest change first.
   std::vector<Change> kernels;  ///< Largest change first; empty unless both sides captured some.

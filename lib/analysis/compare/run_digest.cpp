@@ -26,8 +26,10 @@ std::map<std::string, double> kernels_a_step(const stats::Run& run, const GpuOf&
 RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
     : id(run.header.run_id),
       ended_well(run.is_complete() && run.ending && run.ending->exit_code == 0),
-      kernels(kernels_a_step(run, gpu_of)),
-      findings(diagnose(run, gpu_of).findings) {
+      kernels(kernels_a_step(run, gpu_of)) {
+  Diagnosis diagnosis = diagnose(run, gpu_of);
+  findings = std::move(diagnosis.findings);
+  time = diagnosis.time;
   JobProfile job(run);
   contention = rules::contention_cost(job);
   is_sampled = job.is_sampled;

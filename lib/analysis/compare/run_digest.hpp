@@ -21,6 +21,7 @@ struct RunDigest : RunSteps {
   std::map<std::string, double> ranges;   ///< The program's own, as means over ranks.
   std::map<std::string, double> kernels;  ///< As means over windows.
   Findings findings;
+  TimeAccount time;
 };
 
 /// One or more runs of the same code.

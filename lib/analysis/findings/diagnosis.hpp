@@ -4,6 +4,7 @@
 
 #include "analysis/findings/finding.hpp"
 #include "analysis/job_profile.hpp"
+#include "analysis/time_account.hpp"
 #include "analysis/trace/gpu.hpp"
 
 namespace profrun::analysis {
@@ -33,10 +34,15 @@ struct SlowStep {
 /// Why a job is slow, from its steady state and from what its windows saw of the GPU.
 struct Diagnosis {
   Findings findings;  ///< The most costly first.
-  /// If nothing slows the job: a sentence that says so, or says why that cannot be told.
+  /// If nothing slows the job: a sentence that says so, or says why that cannot be told. Beside
+  /// findings: a sentence on a large loss that they do not explain.
   std::string all_clear;
+  /// If nothing slows the job: a sentence on where most of its steps' time goes.
+  std::string largest_parts;
+  TimeAccount time;
+  Places hot_spots;
   bool is_judged = false;  ///< Whether the steady state had enough steps.
-  /// What slows the job and may be profrun's own doing, and so is no finding.
+  /// What slows the job and is no finding: it may be profrun's own doing, or its cost is unknown.
   std::vector<std::string> warnings;
   /// A sentence on what the processor's changing speed cost, if much. Findings leave that out.
   std::string processor;

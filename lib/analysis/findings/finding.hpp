@@ -1,8 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
+
+#include "analysis/places/place.hpp"
 
 namespace profrun::analysis {
 
@@ -14,12 +18,23 @@ struct Cause {
 
 inline std::string_view name_of(Cause cause) { return cause.name; }
 
+/// A figure behind a finding, by its name in summary.json.
+struct Figure {
+  std::string_view name;
+  std::variant<int64_t, double, std::string> value;
+};
+
 struct Finding {
   Cause cause;
   std::vector<int> ranks;
-  double cost;  ///< The share of the steady state's time that a fix would give back.
+  /// The share that a fix would give back: of the steady state, or of the wall time for the causes
+  /// that lie outside it.
+  double cost;
   std::string message;
   std::string advice;
+  double seconds = 0;  ///< The cost as time.
+  Places where;        ///< Their shares are parts of `cost`.
+  std::vector<Figure> evidence;
 };
 
 using Findings = std::vector<Finding>;

@@ -23,7 +23,9 @@ void add(GpuUse& use, const GpuCapture& capture) {
 /// A GPU idles while its own host stalls, and sits in a collective while another rank is late.
 void subtract_explained(GpuUse& use, const Match& match) {
   const bool is_own = use.rank && std::ranges::count(match.ranks, *use.rank) > 0;
-  if (match.is<Stall>()) (is_own ? use.idle_cost : use.exposed_cost) -= match.cost;
+  const bool is_hosts = match.is<Stall>() || match.is<HostCode>() || match.is<GilWait>() ||
+                        match.is<AnomalyDetection>();
+  if (is_hosts) (is_own ? use.idle_cost : use.exposed_cost) -= match.cost;
   if (match.is<Imbalance>()) use.exposed_cost -= match.cost;
   // The others wait for all of a straggler's excess, of which an even split saves half at least.
   if (match.is<Straggler>() && !is_own) use.exposed_cost -= 2 * match.cost;

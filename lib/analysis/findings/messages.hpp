@@ -2,13 +2,20 @@
 
 #include "analysis/findings/rules.hpp"
 
-/// All the words of a diagnosis.
+/// The sentences of a diagnosis. Those of each kind of evidence are in words/.
 namespace profrun::analysis::rules {
 
+/// Leaves Finding::seconds to the caller.
 Finding finding_of(const Match& match);
 std::string all_clear_text(const NoCause& evidence);
+/// For slow steps that cost more than the findings explain.
+std::string unexplained_text(double cost, const std::optional<Period>& period);
+/// `parts` are names with their shares of the steps' time, the largest first.
+std::string largest_parts_text(const std::vector<std::pair<std::string, double>>& parts);
 /// The warning that replaces a slowdown that began with a capture.
 std::string capture_warning(const Match& slowdown);
+/// For the debugging aids that are on, and whose cost is in no finding.
+std::vector<std::string> debug_warnings(const stats::Run& run, const Matches& matches);
 std::string processor_text(double cost);
 
 }  // namespace profrun::analysis::rules

@@ -8,11 +8,27 @@
 /// The rules behind the findings, and the evidence that they return. Times are in seconds.
 ///
 /// A new finding takes its evidence and its rule here, a file in rules/, and its words in
-/// messages.cpp. summary.schema.json lists the causes' names.
+/// words/. summary.schema.json lists the causes' names.
 namespace profrun::analysis::rules {
 
 /// A cause that costs less than this share of the run is not reported.
 inline constexpr double min_cost = 0.05;
+
+struct Match;
+
+/// What a finding says. Each kind of evidence has a words(), which is defined in words/.
+struct Words {
+  std::string_view cause;
+  std::string message;
+  std::string advice;
+  std::vector<Figure> evidence;
+};
+
+/// The steps on which a stall comes back.
+struct Period {
+  int64_t steps = 0;  ///< Zero for the first step of each epoch.
+  double time = 0;    ///< The mean of one stall.
+};
 
 /// The part of a step in which two groups of ranks, or of steps, differ most.
 struct Difference {
@@ -36,6 +52,11 @@ struct Stall {
   size_t steps = 0;
   bool is_sampled = false;
   double time_when_stalled = 0;
+  std::optional<Period> period;
+  stats::Facts facts;  ///< Of the first of the named ranks.
+  int64_t ranks_on_host = 1;
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 /// The same ranks have the most work, step after step.
@@ -47,12 +68,17 @@ struct Straggler {
   bool is_throttled = false;
   std::set<std::string> hosts;
   bool job_has_other_hosts = false;
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 /// Ranks wait for the slowest, and which rank that is keeps changing.
 struct Imbalance {
   Difference difference;     ///< Between each step's slowest rank and the mean.
   double slowest_share = 0;  ///< The largest share of the steps on which one rank was the slowest.
+  bool is_beside_straggler = false;  ///< The figures then leave out each rank's steady excess.
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 /// A part of the time that was captured of one GPU.
@@ -67,11 +93,15 @@ struct GpuTime {
 struct AwaitedGpu {
   GpuTime most;
   GpuTime least;
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 struct ExposedCommunication {
   GpuTime least;
   bool has_other_gpus = false;
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 struct GpuIdle {
@@ -79,12 +109,16 @@ struct GpuIdle {
   std::optional<Gap> longest_gap;
   bool has_long_gaps = false;
   bool may_be_overhead = false;  ///< No steady step shows what our own capture added.
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 struct Throttling {
   std::set<std::string> faults;
   bool is_against_peers = false;  ///< The cost is against the peers' clock, and not the maximum.
   int64_t readings = 0;
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 /// A stretch of steps that took longer than the steps beside it.
@@ -101,6 +135,8 @@ struct SlowSteps {
 struct Slowdown {
   SlowSteps steps;
   bool began_with_capture = false;
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 struct NonFinite {
@@ -108,6 +144,91 @@ struct NonFinite {
   stats::Moment first;
   int64_t count = 0;  ///< Of `values`.
   int64_t values = 0;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+/// The program's own Python, outside the model's operators.
+struct HostCode {
+  double time = 0;  ///< The mean a step that it cost, on the named ranks.
+  double step_time = 0;
+  bool makes_batches = false;
+  bool is_tiny_operators = false;  ///< Most of it is a part of the model.
+  bool is_on_gpu = false;
+  bool others_wait = false;
+  std::optional<Period> period;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+/// The training thread waits for the GIL, which another thread holds.
+struct GilWait {
+  double time = 0;
+  double step_time = 0;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+struct AnomalyDetection {
+  double time = 0;  ///< The mean a step in recording tracebacks.
+  double step_time = 0;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+/// Time in collectives that even the last rank to arrive spends there.
+struct Transfer {
+  double time = 0;
+  double step_time = 0;
+  std::optional<double> collectives;  ///< This and the next are means a step.
+  std::optional<double> bytes;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+struct MemoryGrowth {
+  enum class Of { rank, workers, gpu, descriptors };
+
+  Of of = Of::rank;
+  double first = 0;  ///< In bytes, or descriptors.
+  double last = 0;
+  double time = 0;  ///< Between those two readings.
+  int64_t steps = 0;
+  std::optional<double> time_left;  ///< Until the limit, at this rate.
+  bool is_cgroups_limit = false;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+/// The base of the causes that lie outside the steady state.
+struct WallShare {
+  double time = 0;
+  double wall = 0;
+  double training = 0;  ///< The time in steps.
+};
+
+struct Evaluation : WallShare {
+  int64_t count = 0;  ///< Of those between steps.
+  int64_t steps = 0;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+struct Compiling : WallShare {
+  int64_t count = 0;
+  /// The function that was compiled most often if any was again, and else the one that took
+  /// longest.
+  std::optional<stats::Compilations::Function> function;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+struct StartUp : WallShare {
+  StartUpPart largest = StartUpPart::own_code;
+  double whole = 0;  ///< With the parts that take their usual time.
+  double shutdown = 0;
+
+  [[nodiscard]] Words words(const Match& match) const;
 };
 
 /// A finding before it has words.
@@ -115,8 +236,10 @@ struct Match {
   std::vector<int> ranks;
   double cost = 0;
   std::variant<Stall, Straggler, Imbalance, AwaitedGpu, ExposedCommunication, GpuIdle, Throttling,
-               Slowdown, NonFinite>
+               Slowdown, NonFinite, HostCode, GilWait, AnomalyDetection, Transfer, MemoryGrowth,
+               Evaluation, Compiling, StartUp>
       evidence;
+  Places where;
 
   template <typename Evidence>
   [[nodiscard]] bool is() const {
@@ -132,6 +255,8 @@ struct Input {
   std::vector<GpuCapture> captures;
   double processor_cost = 0;  ///< The share of the time that a processor below its best cost.
   Matches earlier;            ///< What the rules before this one matched.
+  StackTraits stacks{run.samples.tree};
+  TimeAccount time{run, stacks};
 
   /// The least cost of a difference between ranks or steps. It is higher where the processor's
   /// speed changed, since allowing for that leaves an error.
@@ -139,13 +264,17 @@ struct Input {
 };
 
 using Rule = Matches(const Input& input);
-Rule stalls, straggler, imbalance, awaited_gpu, exposed_communication, gpu_idle, throttling,
-    slowdown, non_finite;
+Rule stalls, gil, debug_mode, straggler, imbalance, slowdown, host_code, awaited_gpu,
+    exposed_communication, communication, gpu_idle, throttling, evaluation, compile, start_up,
+    memory_growth, non_finite;
 
 /// The order matters: a rule leaves out the time that earlier matches explain.
-inline constexpr std::array in_order = {
-    stalls,   straggler,  imbalance, awaited_gpu, exposed_communication,
-    gpu_idle, throttling, slowdown,  non_finite};
+inline constexpr std::array in_order = {stalls,        gil,         debug_mode,
+                                        straggler,     imbalance,   slowdown,
+                                        host_code,     awaited_gpu, exposed_communication,
+                                        communication, gpu_idle,    throttling,
+                                        evaluation,    compile,     start_up,
+                                        memory_growth, non_finite};
 
 /// The cost of time without a CPU, however small.
 double contention_cost(const JobProfile& job);
@@ -158,11 +287,13 @@ struct PastSlowdown {
 };
 std::optional<PastSlowdown> past_slowdown(const Input& input);
 
-/// What can still be said of a job's speed when no rule matches.
+/// What can still be said of the time that no rule explains.
 struct NoCause {
   std::optional<int64_t> too_few_steps;
+  std::optional<int64_t> steps_until_failure;
   std::optional<PastSlowdown> slowdown;
   double cost_of_slow_steps = 0;
+  std::optional<Period> period;  ///< Of those slow steps.
   bool lacks_phases = false;
 };
 

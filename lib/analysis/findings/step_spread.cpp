@@ -24,6 +24,34 @@ std::vector<StepSpread> step_spreads(const Input& input) {
   return spreads;
 }
 
+std::vector<double> steady_excess(const Input& input, const std::vector<StepSpread>& spreads) {
+  std::vector<double> excess(input.job.ranks.size());
+  for (const StepSpread& spread : spreads) {
+    const double mean_work = spread.step->mean(&StepRecord::work);
+    for (const StepRecord& record : spread.step->records)
+      excess[record.rank_index] +=
+          (record.work() - mean_work) / static_cast<double>(spreads.size());
+  }
+  return excess;
+}
+
+bool has_uneven_batches(const Input& input, const std::vector<StepSpread>& spreads) {
+  constexpr double min_correlation = 0.9;
+  std::vector<std::vector<double>> forward(input.job.ranks.size());
+  std::vector<std::vector<double>> backward(forward.size());
+  for (const StepSpread& spread : spreads) {
+    for (const StepRecord& record : spread.step->records) {
+      forward[record.rank_index].push_back(record.phases[Phase::forward] / record.slowness);
+      backward[record.rank_index].push_back(record.phases[Phase::backward] / record.slowness);
+    }
+  }
+  std::vector<double> correlations;
+  for (size_t rank = 0; rank < forward.size(); ++rank) {
+    if (!forward[rank].empty()) correlations.push_back(correlation(forward[rank], backward[rank]));
+  }
+  return !correlations.empty() && median(correlations) >= min_correlation;
+}
+
 GapCost::GapCost(const std::vector<double>& gaps, const std::vector<StepSpread>& spreads) {
   const double cap = quantile(gaps, 0.75);
   double time = 0;

@@ -54,7 +54,7 @@ std::vector<Cost> costs_of(const trace::Trace& trace, const Nesting& nesting,
   return costs;
 }
 
-/// The innermost Python function around `span` that is not torch's or ours.
+/// The innermost Python function or line around `span` that is not torch's or ours.
 NameId source_of(const trace::Trace& trace, const Nesting& frames, const Span& span) {
   for (const auto* node = frames.at_any_thread(span.track, span.start); node != nullptr;
        node = node->parent) {
@@ -65,6 +65,17 @@ NameId source_of(const trace::Trace& trace, const Nesting& frames, const Span& s
     if (!library) return node->span->name;
   }
   return 0;
+}
+
+/// "Line train.py(12): loss" is a call from that line. "train.py(9): loss" is the whole function,
+/// and says nothing of an operator's line.
+std::string source_text(std::string_view name) {
+  constexpr std::string_view line_prefix = "Line ";
+  if (name.starts_with(line_prefix)) return std::string(name.substr(line_prefix.size()));
+  const size_t end = name.rfind("): ");
+  const size_t begin = end == std::string_view::npos ? end : name.rfind('(', end);
+  if (begin == std::string_view::npos) return std::string(name);
+  return std::string(name.substr(0, begin)).append(name.substr(end + 1));
 }
 
 using Rows = std::map<std::pair<NameId, NameId>, OperatorRow>;
@@ -121,8 +132,10 @@ OperatorTables operator_tables(const trace::Trace& trace, const Launches& launch
     if (const NameId source = source_of(trace, frames, span))
       add_to(by_source[{span.name, source}]);
   }
-  return {sorted(trace, by_name), sorted(trace, by_shapes), sorted(trace, by_source),
-          trace.with_flops};
+  OperatorTables tables{sorted(trace, by_name), sorted(trace, by_shapes), sorted(trace, by_source),
+                        trace.with_flops};
+  for (OperatorRow& row : tables.by_source) row.detail = source_text(row.detail);
+  return tables;
 }
 
 }  // namespace profrun::analysis

@@ -7,6 +7,7 @@
 // After Python.h, which must come first.
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -30,6 +31,7 @@ Detector* detector = nullptr;
 PyObject* callbacks = nullptr;         ///< The module profrun._core.driver_callbacks.
 PyObject* compiled_values = nullptr;   ///< The dict in which compiled code leaves values.
 PyObject* after_step_calls = nullptr;  ///< A list, or null while there are none.
+PyObject* periodic_call = nullptr;
 bool last_update_had_loss = false;
 
 bool has_failed() { return PyErr_Occurred() != nullptr; }
@@ -57,6 +59,20 @@ void run_after_step_calls() {
   Py_XDECREF(PyObject_CallMethod(callbacks, "call_each", "O", calls.get()));
 }
 
+void call_now_and_then(PyObject* function) { periodic_call = Py_NewRef(function); }
+
+/// The calls grow rarer as the job grows older.
+void run_periodic_call_if_due() {
+  using namespace std::chrono_literals;
+  using Clock = std::chrono::steady_clock;
+  static const Clock::time_point first = Clock::now();
+  static Clock::time_point due = first;
+  const Clock::time_point now = Clock::now();
+  if (now < due || has_failed()) return;
+  due = now + std::clamp<Clock::duration>((now - first) / 10, 200ms, 10s);
+  Py_XDECREF(PyObject_CallNoArgs(periodic_call));
+}
+
 void carry_out(const Decision& decision) {
   if (decision.stamp != Stamp::none) stamp(decision.stamp);
   if (decision.actions().empty() || has_failed()) return;
@@ -66,9 +82,9 @@ void carry_out(const Decision& decision) {
     const StepsLock lock;
     profrun_private_apply(decision.actions());
   }
-  if (after_step_calls != nullptr &&
-      std::ranges::any_of(decision.actions(), &steps::Action::ends_step))
-    run_after_step_calls();
+  if (std::ranges::none_of(decision.actions(), &steps::Action::ends_step)) return;
+  if (after_step_calls != nullptr) run_after_step_calls();
+  if (periodic_call != nullptr) run_periodic_call_if_due();
 }
 
 /// Gives the detector one event, and has the agent act on the decision.
@@ -77,12 +93,16 @@ Result report(Result (Detector::*event)(Decision&, Parameters...), Values... val
   if (is_training_thread() && !has_failed()) collect_compiled_values();
   if (has_failed()) return Result();
   Decision decision;
+  const auto act = [&] {
+    detector->boundaries().announce_evaluation(decision);
+    carry_out(decision);
+  };
   if constexpr (std::is_void_v<Result>) {
     (detector->*event)(decision, values...);
-    carry_out(decision);
+    act();
   } else {
     const Result result = (detector->*event)(decision, values...);
-    carry_out(decision);
+    act();
     return result;
   }
 }
@@ -270,6 +290,7 @@ PyObject* make_driver() {
   static PyMethodDef methods[] = {
       method<connect>("connect"),
       method<after_step>("after_step"),
+      method<call_now_and_then>("call_now_and_then"),
       member<&Detector::set_training_thread>("set_training_thread"),
       method<is_thread_of_training>("is_training_thread"),
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <vector>
 
 #include "steps/detector.hpp"
 
@@ -46,6 +47,17 @@ void deliver(int64_t ticket, PyObject* name, double value, bool automatic) {
 void note(PyObject* text, bool idle) {
   if (const Owned bytes(encoded(text)); bytes)
     profrun_private_note(PyBytes_AsString(bytes.get()), idle);
+}
+
+void report_facts(PyObject* facts) {
+  std::vector<Fact> list;
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(facts, &at, &name, &value) != 0;) {
+    list.push_back({PyUnicode_AsUTF8AndSize(name, nullptr), PyFloat_AsDouble(value)});
+    if (PyErr_Occurred() != nullptr) return;
+  }
+  profrun_private_report_facts(list);
 }
 
 void leak(PyObject* object) { Py_INCREF(object); }
@@ -133,6 +145,8 @@ PyMODINIT_FUNC PyInit__native() {
       method<profrun::native::connect>("connect"),
       method<note>("note"),
       method<profrun_private_report_failure>("report_failure"),
+      method<report_facts>("report_facts"),
+      method<profrun_private_report_compilation>("report_compilation"),
       method<profrun_private_wants_nvtx>("wants_nvtx"),
       method<leak>("leak"),
 

@@ -35,6 +35,9 @@ class _Driver:
     def after_step(self, function: Callable[[], object], /) -> None:
         """Have it called once, when the next step has ended."""
 
+    def call_now_and_then(self, function: Callable[[], object], /) -> None:
+        """Have it called after the first step, and then after a step every 0.2 to 10 seconds."""
+
     def set_training_thread(self, ident: int | None, /) -> None: ...
     def is_training_thread(self, get_graph_task: Callable[[], int], /) -> bool:
         """Autograd's thread counts too, during a backward pass of the training thread."""
@@ -60,13 +63,15 @@ class _Driver:
     def end_gradients(self) -> None:
         """The rest of the backward pass is waiting for other ranks."""
 
-    def end_backward(self) -> None: ...
+    def end_backward(self) -> bool:
+        """Give whether no fetch shows where this loop's forward passes begin."""
+
     def is_in_backward(self) -> bool: ...
     def add_loss(self, value: float, /) -> None: ...
     def add_copied_loss(self, copy: int, divisor: int, /) -> bool: ...
     def add_tensor_loss(self) -> int: ...
     def discard_loss(self) -> None: ...
-    def zero_grad(self) -> bool:
+    def zero_grad(self, is_before_forward: bool, /) -> bool:
         """Give whether a loss is waiting that these gradients may take with them."""
 
     # Optimizers.
@@ -149,6 +154,12 @@ def connect(
 ) -> None: ...
 def note(text: str, only_if_no_steps: bool, /) -> None: ...
 def report_failure(error: bytes, traceback: bytes, /) -> None: ...
+def report_facts(facts: dict[str, float], /) -> None:
+    """lib/stats/facts.hpp has their names."""
+
+def report_compilation(
+    seconds: float, function: bytes, file: bytes, line: int, reason: bytes, /
+) -> None: ...
 def wants_nvtx() -> bool: ...
 def leak(thing: object, /) -> None:
     """Keep it from ever being destroyed, also when Python shuts down."""

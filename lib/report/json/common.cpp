@@ -27,11 +27,40 @@ Json rows_json(const std::vector<analysis::WorkRow>& rows, bool with_bytes = fal
   return list;
 }
 
+Json frame_json(const sampler::Frame& frame) {
+  return {{"file", frame.file}, {"line", frame.line}, {"function", frame.function}};
+}
+
+Json evidence_json(const std::vector<analysis::Figure>& figures) {
+  Json evidence = Json::object();
+  for (const analysis::Figure& figure : figures) {
+    Json& value = evidence[std::string(figure.name)];
+    std::visit([&](const auto& each) { value = each; }, figure.value);
+    if (value.is_number_float()) value = std::round(value.get<double>() * 1e6) / 1e6;
+  }
+  return evidence;
+}
+
 }  // namespace
 
 double in_ms(std::chrono::duration<double> time) { return std::round(time.count() * 1e9) / 1e6; }
 
 double in_percent(double share) { return std::round(share * 1e4) / 100; }
+
+double in_seconds(double seconds) { return std::round(seconds * 1e6) / 1e6; }
+
+Json places_json(const analysis::Places& places) {
+  Json list = Json::array();
+  for (const analysis::Place& place : places) {
+    Json json = frame_json(place.frame);
+    json["share_percent"] = in_percent(place.share);
+    json["callers"] = Json::array();
+    for (const sampler::Frame& caller : place.callers)
+      json["callers"].push_back(frame_json(caller));
+    list.push_back(std::move(json));
+  }
+  return list;
+}
 
 Json findings_json(const analysis::Findings& findings) {
   Json list = Json::array();
@@ -39,8 +68,11 @@ Json findings_json(const analysis::Findings& findings) {
     list.push_back({{"cause", name_of(finding.cause)},
                     {"ranks", finding.ranks},
                     {"cost_percent", in_percent(finding.cost)},
+                    {"cost_s", in_seconds(finding.seconds)},
                     {"message", finding.message},
-                    {"advice", finding.advice}});
+                    {"advice", finding.advice},
+                    {"where", places_json(finding.where)},
+                    {"evidence", evidence_json(finding.evidence)}});
   }
   return list;
 }

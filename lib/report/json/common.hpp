@@ -24,7 +24,10 @@ Json or_null(const std::optional<Value>& value) {
 double in_ms(std::chrono::duration<double> time);
 /// A share as a percentage with two decimals.
 double in_percent(double share);
+/// Seconds, rounded to the microsecond.
+double in_seconds(double seconds);
 
+Json places_json(const analysis::Places& places);
 Json findings_json(const analysis::Findings& findings);
 
 /// Null without device work.

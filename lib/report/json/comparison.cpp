@@ -23,6 +23,15 @@ Json changes_json(const std::vector<Change>& changes) {
   return list;
 }
 
+Json wall_time_json(const std::vector<Change>& changes) {
+  Json json = {{"base", Json::object()}, {"new", Json::object()}};
+  for (const Change& change : changes) {
+    json["base"][change.name] = in_seconds(change.base);
+    json["new"][change.name] = in_seconds(change.fresh);
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string comparison_json(const analysis::Comparison& comparison) {
@@ -39,6 +48,7 @@ std::string comparison_json(const analysis::Comparison& comparison) {
                      {{"median", change_json(comparison.median)},
                       {"mean", change_json(comparison.mean)},
                       {"measured_median", change_json(comparison.measured)}}},
+                    {"time_s", wall_time_json(comparison.wall_time)},
                     {"phases", changes_json(comparison.phases)},
                     {"ranges", changes_json(comparison.ranges)},
                     {"kernels", changes_json(comparison.kernels)}});

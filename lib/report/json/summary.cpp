@@ -16,6 +16,32 @@ Json device_json(const stats::DeviceStats& device) {
           {"throttled_readings", device.clock_readings > 0 ? Json(device.throttled) : Json()}};
 }
 
+Json memory_json(const stats::Rank& rank) {
+  Json json = Json::object();
+  const auto add = [&](const char* name, const auto& value) {
+    if (value) json[name] = static_cast<int64_t>(*value);
+  };
+  add("peak_rss_bytes", rank.memory.peak_resident);
+  add("workers_peak_bytes", rank.memory.peak_workers);
+  add("peak_descriptors", rank.memory.peak_descriptors);
+  add("gpu_peak_allocated_bytes", rank.facts.gpu_peak_allocated_bytes);
+  add("gpu_peak_reserved_bytes", rank.facts.gpu_peak_reserved_bytes);
+  return json;
+}
+
+Json time_json(const analysis::TimeAccount& time) {
+  Json json = {{"wall", 0}};
+  double wall = 0;
+  for (size_t part = 0; const std::string_view name : protocol::names_of<stats::TimeUse>) {
+    const double seconds = in_seconds(time.parts[part++]);
+    json[std::string(name)] = seconds;
+    wall += seconds;
+  }
+  // The sum of the rounded parts, so that they add up to it.
+  json["wall"] = in_seconds(wall);
+  return json;
+}
+
 Json window_json(const stats::Run& run, const stats::Window& window, const TraceOutcome& outcome) {
   return {{"start", window.start()},
           {"end", window.end()},
@@ -45,6 +71,7 @@ Json rank_json(const stats::Run& run, int number, const stats::Rank& rank, const
           {"rejected_lines", rank.rejected_lines()},
           {"dropped_events", rank.dropped_events},
           {"device", device_json(rank.device)},
+          {"memory", memory_json(rank)},
           {"stages", std::move(stages)},
           {"windows", std::move(windows)}};
 }
@@ -95,6 +122,8 @@ std::string summary_json(const Assessment& assessment) {
                     {"failure", failure_json(run)},
                     {"failed_gates", assessment.failed_gates},
                     {"findings", findings_json(assessment.diagnosis.findings)},
+                    {"time_s", time_json(assessment.diagnosis.time)},
+                    {"hot_spots", places_json(assessment.diagnosis.hot_spots)},
                     {"slowest_steps", slowest_json(assessment.diagnosis.slowest)},
                     {"warnings", notes},
                     {"missing_ranks", run.missing_ranks()},

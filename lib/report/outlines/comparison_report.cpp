@@ -14,6 +14,10 @@ using analysis::Change;
 
 constexpr size_t max_rows = 15;
 
+std::string growth_text(const Change& change) {
+  return change.base > 0 ? fmt::format("{:+.1f}%", 100 * change.growth() / change.base) : "new";
+}
+
 void add_changes(Sections& sections, const char* title, const char* heading,
                  const std::vector<Change>& changes) {
   if (changes.empty()) return;
@@ -23,12 +27,22 @@ void add_changes(Sections& sections, const char* title, const char* heading,
     table.rows.push_back(
         {change.name, milliseconds(Seconds(change.base)), milliseconds(Seconds(change.fresh)),
          fmt::format("{:+.3f}", 1e3 * change.growth()),
-         change.margin ? milliseconds(Seconds(*change.margin)) : "-",
-         change.base > 0 ? fmt::format("{:+.1f}%", 100 * change.growth() / change.base) : "new"});
+         change.margin ? milliseconds(Seconds(*change.margin)) : "-", growth_text(change)});
   }
   if (changes.size() > max_rows)
     table.note = fmt::format("And {} that changed less.", changes.size() - max_rows);
   sections.push_back({title, {std::move(table)}});
+}
+
+void add_wall_time(Sections& sections, const std::vector<Change>& changes) {
+  Table table{{"Part", "BASE (s)", "NEW (s)", "Change (s)", "Change"}};
+  for (const Change& change : changes) {
+    if (std::max(change.base, change.fresh) < 5e-4) continue;
+    table.rows.push_back({change.name, fmt::format("{:.3f}", change.base),
+                          fmt::format("{:.3f}", change.fresh),
+                          fmt::format("{:+.3f}", change.growth()), growth_text(change)});
+  }
+  if (!table.rows.empty()) sections.push_back({"wall time, a run", {std::move(table)}});
 }
 
 }  // namespace
@@ -50,6 +64,7 @@ std::string comparison_report(const analysis::Comparison& comparison, Format for
                       comparison.fresh_runs.size(), 100 * comparison.threshold)}};
   if (comparison.median && comparison.mean)
     add_changes(document.sections, "step time", "Step", {*comparison.median, *comparison.mean});
+  add_wall_time(document.sections, comparison.wall_time);
   add_changes(document.sections, "phases, a step", "Phase", comparison.phases);
   add_changes(document.sections, "ranges, a step", "Range", comparison.ranges);
   add_changes(document.sections, "kernels, a captured step", "Kernel", comparison.kernels);

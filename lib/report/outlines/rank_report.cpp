@@ -238,6 +238,9 @@ Sections rank_sections(const Assessment& assessment, int number, Stage stage) {
   }
   if (stage == Stage::fit) {
     add_slowest_steps(sections, slowest_of(assessment.diagnosis, number));
+    add_hot_spots(sections, analysis::hot_spots(assessment.stacks, assessment.run.samples, number),
+                  rank.trains_on_gpu());
+    add_memory(sections, assessment.run, number);
     if (rank.device.readings > 0 || !rank.device.problem.empty())
       sections.push_back({"GPU", device_blocks(rank.device)});
     add_windows(sections, assessment, number);

@@ -7,6 +7,13 @@
 namespace profrun::report {
 
 void add_charts(Sections& sections, const Assessment& assessment);
+/// The timeline, and the table of the wall time's parts.
+void add_wall_time(Sections& sections, const Assessment& assessment);
+void add_hot_spots(Sections& sections, const analysis::Places& places, bool is_on_gpu);
+/// One for the main threads, one for the workers and one for the other threads.
+void add_flame_graphs(Sections& sections, const Assessment& assessment);
+/// The peaks of all ranks, with charts, or of one rank.
+void add_memory(Sections& sections, const stats::Run& run, std::optional<int> only_rank = {});
 /// The step times and the phases of each stage, with a row for each rank.
 void add_stage_tables(Sections& sections, const stats::Run& run);
 void add_slowest_steps(Sections& sections, const std::vector<analysis::SlowStep>& steps);

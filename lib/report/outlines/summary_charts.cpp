@@ -57,7 +57,7 @@ void add_phase_chart(Sections& sections, const std::vector<RankProfile>& ranks) 
 void add_step_charts(Sections& sections, const stats::Run& run, const StepRanges& captured) {
   LineChart times{.label = "Step time",
                   .captured = captured,
-                  .is_time = true,
+                  .unit = LineChart::Unit::seconds,
                   .note = "Over all ranks, without the first step."};
   HeatMap work{.label = "Work by rank and step",
                .note = "Each step's time without the waiting for other ranks."};
@@ -96,15 +96,15 @@ void add_gpu_chart(Sections& sections, const std::vector<AnalysedWindow>& window
   if (!chart.bars.empty()) sections.push_back({chart.label, {chart}});
 }
 
-void add_metric_charts(Sections& sections, const stats::Run& run, const StepRanges& captured) {
+void add_metric_charts(Sections& sections, const char* title,
+                       const stats::ByName<stats::Series>& metrics, const StepRanges& captured) {
   ChartGrid grid;
-  for (const auto& [name, series] :
-       run.own_series.empty() ? run.automatic_series : run.own_series) {
+  for (const auto& [name, series] : metrics) {
     grid.charts.push_back({name, series, captured});
-    if (std::ranges::any_of(series.bins(), &stats::Series::Bin::has_non_finite))
+    if (std::ranges::any_of(series.bins(), [](const auto& bin) { return bin.has_non_finite; }))
       grid.note = "A red mark is a NaN or an infinity.";
   }
-  if (!grid.charts.empty()) sections.push_back({"Metrics", {std::move(grid)}});
+  if (!grid.charts.empty()) sections.push_back({title, {std::move(grid)}});
 }
 
 }  // namespace
@@ -114,7 +114,10 @@ void add_charts(Sections& sections, const Assessment& assessment) {
   add_phase_chart(sections, assessment.diagnosis.ranks);
   add_step_charts(sections, assessment.run, captured);
   add_gpu_chart(sections, assessment.analysed_windows());
-  add_metric_charts(sections, assessment.run, captured);
+  const stats::Run& run = assessment.run;
+  add_metric_charts(sections, "Metrics",
+                    run.own_series.empty() ? run.automatic_series : run.own_series, captured);
+  add_metric_charts(sections, "Validation, by training step", run.validation_series, {});
 }
 
 }  // namespace profrun::report

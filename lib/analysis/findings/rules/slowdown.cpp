@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "analysis/findings/difference.hpp"
+#include "analysis/findings/steady_samples.hpp"
 #include "analysis/statistics.hpp"
 
 namespace profrun::analysis::rules {
@@ -121,6 +122,17 @@ std::pair<size_t, size_t> worst_stretch(Times times, double limit) {
   return worst;
 }
 
+/// The seconds a step by stack, over some steps that take `time` each.
+StackTimes stacks_of(const stats::Run& run, std::span<const JobStep> steps, double time) {
+  StackTimes sampled;
+  for (const auto& [stack, seconds] :
+       run.samples.by_step.between(steps.front().step, steps.back().step))
+    sampled.add(stack, {0, seconds});
+  StackTimes scaled;
+  if (sampled.total.seconds > 0) scaled.add(sampled, time / sampled.total.seconds);
+  return scaled;
+}
+
 }  // namespace
 
 std::optional<PastSlowdown> past_slowdown(const Input& input) {
@@ -136,7 +148,8 @@ std::optional<PastSlowdown> past_slowdown(const Input& input) {
   };
   const Times slow = Times(all).subspan(first, count);
   const double usual = median(beside(Times(all)));
-  const double cost = (mean(slow) - usual) * static_cast<double>(count) /
+  // The median, since stalls that fall into the stretch are no part of it.
+  const double cost = (median(slow) - usual) * static_cast<double>(count) /
                       (job.step_time * static_cast<double>(all.size()));
   if (quantile(slow, 0.25) < limit || cost < input.min_difference()) return std::nullopt;
 
@@ -177,9 +190,16 @@ Matches slowdown(const Input& input) {
   const auto [ranks, growth] =
       what_grew(job, std::span(job.steps).first(onset), std::span(job.steps).last(last));
   const int64_t since = job.steps[onset].step;
+  const bool host_sets_pace = std::ranges::any_of(job.ranks, [&](const RankProfile& rank) {
+    return host_bound_share(rank) + rank.phases.sum<PhaseKind::stall>() / rank.time >= cost / 2;
+  });
+  const Places where = places_of_excess(
+      input.stacks, stacks_of(input.run, std::span(job.steps).subspan(onset), after),
+      stacks_of(input.run, std::span(job.steps).first(onset), before), std::min(cost, 1.0));
   return {{ranks, std::min(cost, 1.0),
            Slowdown{{since, job.steps.back().step, job.is_sampled, now, before, growth},
-                    began_with_capture(input.run, job.steps[onset - 1].step, since)}}};
+                    began_with_capture(input.run, job.steps[onset - 1].step, since)},
+           host_sets_pace ? where : Places()}};
 }
 
 }  // namespace profrun::analysis::rules

@@ -1,6 +1,7 @@
 #include <numeric>
 
-#include "analysis/findings/rules.hpp"
+#include "analysis/findings/period.hpp"
+#include "analysis/findings/steady_samples.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
@@ -63,7 +64,24 @@ double cost_if_fixed_last(StallKind kind, const JobProfile& job) {
   });
 }
 
-Match match_of(StallKind kind, const JobProfile& job, double cost, bool overlaps) {
+/// A rank waits for its loader's workers in one line, whatever keeps them busy. So theirs come
+/// first.
+Places places_of_stall(const Input& input, const std::vector<int>& ranks, Phase phase,
+                       double cost) {
+  StackTimes times = samples_of(input, ranks, [&](const SampleKey& key) {
+    const StackTraits::Stack& stack = input.stacks[key.stack];
+    return phase == Phase::data && is_steady(key, stats::Role::worker) &&
+           stack.has(loader_worker) && (stack.user != 0 || !stack.has(awaiting_messages));
+  });
+  if (times.seconds.empty()) {
+    times = samples_of(input, ranks,
+                       [&](const SampleKey& key) { return is_steady(key) && key.phase == phase; });
+  }
+  return places_of(input.stacks, times, cost);
+}
+
+Match match_of(StallKind kind, const Input& input, double cost, bool overlaps) {
+  const JobProfile& job = input.job;
   Stall stall{.phase = kind,
               .step_time = job.step_time,
               .overlaps_other_stalls = overlaps,
@@ -86,7 +104,13 @@ Match match_of(StallKind kind, const JobProfile& job, double cost, bool overlaps
     stall.time_when_stalled += longest;
   }
   stall.time_when_stalled /= std::max(static_cast<double>(stall.stalled_steps), 1.0);
-  return {ranks, cost, stall};
+  stall.period = period_of(
+      job, [&](const StepRecord& each) { return stall_time(kind, each); }, stall.time / 2);
+  const stats::Rank& first = input.run.ranks.at(ranks.front());
+  stall.facts = first.facts;
+  stall.ranks_on_host = std::ranges::count(input.run.ranks, first.host,
+                                           [](const auto& rank) { return rank.second.host; });
+  return {ranks, cost, stall, kind ? places_of_stall(input, ranks, *kind, cost) : Places()};
 }
 
 }  // namespace
@@ -109,7 +133,7 @@ Matches stalls(const Input& input) {
   Matches matches;
   for (size_t i = 0; i < kinds.size(); ++i) {
     const double cost = overlap ? (first[i] + last[i]) / 2 : first[i];
-    if (cost >= min_cost) matches.push_back(match_of(kinds[i], job, cost, overlap));
+    if (cost >= min_cost) matches.push_back(match_of(kinds[i], input, cost, overlap));
   }
   return matches;
 }

@@ -1,4 +1,7 @@
+#include <cmath>
+
 #include "analysis/findings/difference.hpp"
+#include "analysis/findings/steady_samples.hpp"
 #include "analysis/findings/step_spread.hpp"
 #include "analysis/statistics.hpp"
 
@@ -77,6 +80,41 @@ Straggler evidence_of(const stats::Run& run, const Group& slow, const Group& oth
   return evidence;
 }
 
+/// The cost of the suspects' mean excess, if it stands out from the noise of uneven batches.
+std::optional<double> cost_beside_uneven_batches(const Input& input,
+                                                 const std::vector<StepSpread>& spreads,
+                                                 const std::vector<bool>& is_slow) {
+  std::vector<double> excess;
+  for (const StepSpread& spread : spreads) {
+    double work = 0;
+    double count = 0;
+    for (const StepRecord& record : spread.step->records) {
+      work += is_slow[record.rank_index] ? record.work() : 0;
+      count += is_slow[record.rank_index] ? 1 : 0;
+    }
+    if (count > 0) excess.push_back(work / count - spread.mean_work);
+  }
+  if (excess.empty()) return std::nullopt;
+  const double error = std::sqrt(variance(excess) / static_cast<double>(excess.size()));
+  const double cost = mean(excess) / input.job.step_time;
+  return mean(excess) > 5 * error && cost >= input.min_difference() ? std::optional(cost)
+                                                                    : std::nullopt;
+}
+
+std::vector<int> numbers_of(const Group& ranks) {
+  std::vector<int> numbers;
+  std::ranges::transform(ranks, std::back_inserter(numbers), &RankProfile::rank);
+  return numbers;
+}
+
+/// The ranks' work by stack, as shares of their steps.
+StackTimes work_of(const Input& input, const Group& ranks) {
+  StackTimes shares;
+  if (const double all = steady_weight(input, numbers_of(ranks)).seconds; all > 0)
+    shares.add(samples_of(input, numbers_of(ranks), is_work), 1 / all);
+  return shares;
+}
+
 }  // namespace
 
 /// The cost is, on each step, the stragglers' work less the mean: what an even split would save.
@@ -108,16 +146,28 @@ Matches straggler(const Input& input) {
   // The suspects' share of the loss must be halfway from what chance would give them to all of it.
   const double chance = static_cast<double>(slow.size()) / static_cast<double>(ranks.size());
   const GapCost cost(gaps, spreads);
-  if (slow.empty() || others.empty() || cost.recurring < input.min_difference() ||
-      lost_to_suspects < lost * (1 + chance) / 2) {
-    return {};
-  }
+  if (slow.empty() || others.empty()) return {};
+  const bool is_steady =
+      cost.recurring >= input.min_difference() && lost_to_suspects >= lost * (1 + chance) / 2;
+  const std::optional<double> share = is_steady ? cost.total
+                                      : has_uneven_batches(input, spreads)
+                                          ? cost_beside_uneven_batches(input, spreads, is_slow)
+                                          : std::nullopt;
+  const std::vector<int> numbers = numbers_of(slow);
+  const auto is_its_cause = [&](const Match& match) {
+    return (match.is<GilWait>() || match.is<AnomalyDetection>()) && match.ranks == numbers &&
+           match.cost >= share;
+  };
+  if (!share || std::ranges::any_of(input.earlier, is_its_cause)) return {};
 
   Straggler evidence = evidence_of(input.run, slow, others);
   evidence.slowest_share = slowest_steps / static_cast<double>(spreads.size());
-  std::vector<int> numbers;
-  std::ranges::transform(slow, std::back_inserter(numbers), &RankProfile::rank);
-  return {{numbers, cost.total, evidence}};
+  // A host that is ahead of its GPU waits for it in some line that has no part in the delay.
+  const bool host_sets_pace = host_bound_share(*slow.front()) >= *share;
+  return {{numbers, *share, evidence,
+           host_sets_pace ? places_of_excess(input.stacks, work_of(input, slow),
+                                             work_of(input, others), *share)
+                          : Places()}};
 }
 
 }  // namespace profrun::analysis::rules

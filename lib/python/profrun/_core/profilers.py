@@ -12,9 +12,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from profrun import _native
-from profrun._core import job_device, profiler_thread
+from profrun._core import job_device, profiler_thread, source_lines
 from profrun._core.adapter import Adapter
 from profrun._core.patching import RAISED
+from profrun._core.warnings import warn_of
 
 adapter = Adapter("torch.profiler")
 
@@ -118,6 +119,11 @@ def stop_torch(path: str) -> None:
     with profiler_thread.own_call() as torch, _stalling(torch):
         profiler = profiler_thread.release(lambda ours: ours.stop_trace())
         profiler.export_chrome_trace(path)
+        if profiler.with_stack:
+            try:
+                source_lines.save(profiler, path + ".lines")
+            except Exception as error:
+                warn_of(error, "operators have their functions, but not their lines")
         if (
             _is_in_use(torch, "cuda")
             and torch.profiler.ProfilerActivity.CUDA not in profiler.activities

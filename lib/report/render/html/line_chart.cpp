@@ -17,18 +17,25 @@ constexpr double right = 24;
 constexpr double top = 10;
 constexpr double bottom = 24;
 
+bool is_time(const LineChart& chart) { return chart.unit == LineChart::Unit::seconds; }
+
 /// Times start at zero, or get a log scale if spikes would flatten the rest.
 Axis value_axis(const LineChart& chart, const Bin& all, int height) {
   Axis axis{all.min, all.max, height - bottom, top};
   if (all.count == 0) return {0, 1, axis.from, axis.to};
-  if (chart.is_time && all.max > 12 * all.mean() && all.mean() > 0) {
+  if (is_time(chart) && all.max > 12 * all.mean() && all.mean() > 0) {
     return {std::max<double>(all.min, all.mean() / 100) / 1.2, all.max * 1.2, axis.from, axis.to,
             true};
   }
   const double room = std::max({(axis.high - axis.low) * 0.05, std::abs(axis.high) * 1e-3, 1e-30});
-  axis.low = chart.is_time ? 0 : axis.low - room;
+  axis.low = is_time(chart) ? 0 : axis.low - room;
   axis.high += axis.high == 0 && all.min == 0 ? 1 : room;
   return axis;
+}
+
+std::string value_text(const LineChart& chart, double value) {
+  if (chart.unit == LineChart::Unit::mebibytes) return fmt::format("{:.6g} MiB", value);
+  return is_time(chart) && value > 0 ? duration_text(value) : fmt::format("{:.5g}", value);
 }
 
 std::string value_labels(const LineChart& chart, const Axis& y, const Axis& x, int height) {
@@ -36,8 +43,7 @@ std::string value_labels(const LineChart& chart, const Axis& y, const Axis& x, i
   for (const double value : y.ticks(height / 40)) {
     text += fmt::format(
         R"(<path class="grid" d="M{} {:.1f}H{}"/><text x="{}" y="{:.1f}" class="end">{}</text>)",
-        x.from, y.at(value), x.to, x.from - 6, y.at(value) + 4,
-        chart.is_time && value > 0 ? duration_text(value) : fmt::format("{:.5g}", value));
+        x.from, y.at(value), x.to, x.from - 6, y.at(value) + 4, value_text(chart, value));
   }
   return text;
 }
@@ -98,7 +104,7 @@ std::string draw(const LineChart& chart) {
   const int64_t steps = chart.series.width();
   return "<p>" + legend_entry(R"(class="line")", "mean") +
          legend_entry(R"(class="band")",
-                      chart.is_time ? "fastest to slowest" : "least to greatest") +
+                      is_time(chart) ? "fastest to slowest" : "least to greatest") +
          (chart.captured.empty() ? "" : legend_entry(R"(class="window")", "captured")) + "</p>" +
          svg(chart, 960, 210) +
          note(chart.note + (steps > 1 ? fmt::format(" A point stands for {} steps.", steps) : ""));

@@ -21,5 +21,8 @@ std::string draw(const BarChart& chart);
 std::string draw(const LineChart& chart);
 std::string draw(const ChartGrid& grid);
 std::string draw(const HeatMap& map);
+std::string draw(const Timeline& timeline);
+/// Nested boxes and no SVG, so that the style sheet alone can zoom into the one that has the focus.
+std::string draw(const FlameGraph& graph);
 
 }  // namespace profrun::report::html

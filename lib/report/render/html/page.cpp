@@ -56,7 +56,8 @@ std::string show(const FindingList& list) {
         note(finding.advice));
   }
   if (list.all_clear.empty()) return text;
-  return text + fmt::format(R"(<div class="card {}">{}</div>)", list.is_judged ? "calm" : "plain",
+  return text + fmt::format(R"(<div class="card {}">{}</div>)",
+                            list.is_judged && list.findings.empty() ? "calm" : "plain",
                             escaped(list.all_clear));
 }
 

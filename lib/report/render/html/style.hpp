@@ -30,6 +30,13 @@ background:var(--line)}
 .window,[class^=heat]{fill:var(--fill);background:var(--fill)}.window{--fill:#e69f0038}
 .heat0{--fill:var(--cool)}.heat1{--fill:#fbe8b8}.heat2{--fill:#fbcf7e}.heat3{--fill:#f7a64a}
 .heat4{--fill:#ec7527}.heat5{--fill:#cc3d1a}.heat6{--fill:#8f1138}
+.flame div{display:flex;flex-wrap:wrap;align-content:start;outline:none;overflow:hidden}
+.flame span{width:100%;height:20px;font-size:12px;line-height:19px;text-indent:3px;white-space:nowrap;
+overflow:hidden;cursor:pointer;color:#1b1f24;box-shadow:inset -1px -1px var(--page)}
+.flame i{font-style:normal;opacity:.7}.flame span:hover,.flame :focus-visible>span{filter:brightness(.88)}
+.flame div:focus-within{width:100%!important}
+.flame div:focus-within:not(:focus)>div:not(:focus-within){display:none}
+.user{background:#f7b35c}.library{background:#b5d3ea}.group{background:#d8dee4}
 .scroll{overflow-x:auto}table{border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums}
 td,th{padding:3px 0 3px 20px;text-align:right;white-space:nowrap;border-bottom:1px solid var(--rule)}
 td:first-child,th:first-child{padding-left:0;text-align:left;white-space:normal;min-width:5em}

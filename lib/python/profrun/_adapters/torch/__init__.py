@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from profrun import _native
-from profrun._adapters.torch import backward, graphs, loading, updates, waits
+from profrun._adapters.torch import backward, compilations, facts, graphs, loading, updates, waits
 from profrun._adapters.torch.shared import adapter, time_as
 from profrun._core import compiler, failures, lifetime, parameters, profilers, stacks
 from profrun._core.patching import RAISED
@@ -44,13 +44,14 @@ def install(torch: Any) -> None:
     backward.install()
     updates.install()
     graphs.install()
+    facts.install()
     adapter.patch(torch.nn.Module, "eval", _before_eval)
     adapter.patch(torch.nn.Module, "train", _before_set_mode)
     time_as(torch.serialization, "save", CHECKPOINT)
     if torch.distributed.is_available():
         waits.install()
         adapter.patch(torch.distributed, "init_process_group", _before_rendezvous)
-        adapter.patch(torch.distributed, "destroy_process_group", failures.report_unwinding)
+        adapter.patch(torch.distributed, "destroy_process_group", _before_destroying_group)
     adapter.patch(sys.modules["torch.multiprocessing.spawn"], "_wrap", after=_after_spawned_rank)
 
 
@@ -61,6 +62,12 @@ def _before_rendezvous(*args: Any, **kwargs: Any) -> None:
         rank = int(os.environ["RANK"])
     if rank >= 0:
         stacks.offer(rank)
+
+
+def _before_destroying_group(group: Any = None) -> None:
+    failures.report_unwinding()
+    if group is None:
+        facts.report_at_end()
 
 
 def _after_spawned_rank(token: None, result: Any) -> None:
@@ -78,6 +85,14 @@ def install_functional_collectives(module: Any) -> None:
 def install_saver(module: Any) -> None:
     time_as(module, "save", CHECKPOINT)
     time_as(module, "async_save", CHECKPOINT)
+
+
+def install_safetensors(module: Any) -> None:
+    time_as(module, "save_file", CHECKPOINT)
+
+
+def install_compiler(module: Any) -> None:
+    compilations.install(module)
 
 
 def install_state_dict(module: Any) -> None:

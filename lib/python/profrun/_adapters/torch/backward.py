@@ -23,6 +23,7 @@ from profrun._native import IGNORED, NEEDS_FACTS, RECORDED, driver
 _Tensor = torch.Tensor
 _queue_callback = torch.autograd.Variable._execution_engine.queue_callback
 _has_had_peers = False
+_nodes_after_backward = 0
 
 
 def _queue_end_of_gradients(gradient: Any) -> None:
@@ -81,9 +82,15 @@ def _begin_backward(roots: Sequence[Any], are_losses: bool) -> Any:
     return _hook_root(roots[0]) if roots and _may_wait_for_peers() else True
 
 
+def is_before_forward() -> bool:
+    """Whether autograd has recorded nothing since the last backward pass."""
+    return _nodes_after_backward > 0 and _nodes_after_backward == count_nodes()
+
+
 def after_backward(unhook: Any, result: Any) -> None:
+    global _nodes_after_backward
     if unhook is not None:
-        driver.end_backward()
+        _nodes_after_backward = count_nodes() if driver.end_backward() else 0
         if unhook is not True:
             unhook()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from profrun._adapters.torch import batches
+from profrun._adapters.torch import batches, facts
 from profrun._adapters.torch.shared import adapter, count_nodes, torch
 from profrun._core.adapter import first_argument
 from profrun._core.identity_map import IdentityMap
@@ -22,6 +22,7 @@ def _add_iterator(iterator: Any) -> None:
     key, sampler = id(iterator), stored(iterator, "_index_sampler")
     size, replicas = stored(sampler, "batch_size"), batches.replicas_of(sampler)
     _iterators.put(iterator, None)
+    facts.note_loader(iterator)
     known_size = size if type(size) is int and replicas else 0
     driver.add_iterator(key, id(stored(iterator, "_dataset")), known_size, replicas or 1)
 

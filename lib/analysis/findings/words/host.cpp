@@ -1,0 +1,57 @@
+#include <fmt/format.h>
+
+#include "analysis/findings/words/phrases.hpp"
+
+namespace profrun::analysis::rules {
+namespace {
+
+std::string host_code_advice(const HostCode& code) {
+  if (code.makes_batches)
+    return "Prepare batches ahead, in a DataLoader with workers, or do that line's work once "
+           "before training.";
+  if (code.is_tiny_operators) {
+    return "Python takes longer there than the operators that it calls: replace the loop with one "
+           "operation on the whole batch, or use torch.compile.";
+  }
+  return fmt::format("Do it less often, on whole tensors, or in a background thread.{}",
+                     code.is_on_gpu ? " It would overlap with the GPU's work if no .item(), .cpu() "
+                                      "or print of a tensor came before it."
+                                    : "");
+}
+
+}  // namespace
+
+Words HostCode::words(const Match& match) const {
+  Words words{makes_batches ? "data" : "host-code",
+              fmt::format("{} costs {} of the run: {} {}{}",
+                          makes_batches ? "making batches by hand" : "the program's own Python",
+                          percent_text(match.cost), spending_text(match.ranks, time, step_time),
+                          is_on_gpu ? "in it with the GPU idle" : "in it",
+                          others_wait ? ", while the others wait" : ""),
+              host_code_advice(*this),
+              {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
+  add_period(words, period);
+  return words;
+}
+
+Words GilWait::words(const Match& match) const {
+  return {"gil",
+          fmt::format("another thread's Python costs {} of the run: {} waiting for the GIL",
+                      percent_text(match.cost), spending_text(match.ranks, time, step_time)),
+          "Have that thread work less often, or move it to a process of its own.",
+          {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
+}
+
+Words AnomalyDetection::words(const Match& match) const {
+  return {"debug-mode",
+          fmt::format("autograd's anomaly detection costs at least {} of the run: {} recording a "
+                      "traceback for each operator",
+                      percent_text(match.cost), spending_text(match.ranks, time, step_time)),
+          "Remove torch.autograd.set_detect_anomaly(True), detect_anomaly(), or the Trainer's "
+          "detect_anomaly=True.",
+          {{"mode", "anomaly detection"},
+           {"time_ms", in_ms(time)},
+           {"step_time_ms", in_ms(step_time)}}};
+}
+
+}  // namespace profrun::analysis::rules

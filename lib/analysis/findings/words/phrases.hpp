@@ -1,0 +1,22 @@
+#pragma once
+
+#include "analysis/findings/rules.hpp"
+#include "analysis/wording.hpp"
+
+/// Phrases that several findings share.
+namespace profrun::analysis::rules {
+
+/// "backward", "time outside the phases", or the name of a range.
+std::string part_name(const Difference& difference);
+/// "; on rank 3, the forward went from 10.0 ms to 20.0 ms", or nothing.
+std::string growth_text(const SlowSteps& steps, const std::vector<int>& ranks);
+/// "every 16th step" or "each epoch's first batch".
+std::string period_text(const Period& period);
+/// "ranks 0,1 spend 21.0 ms of a 220 ms step".
+std::string spending_text(const std::vector<int>& ranks, double time, double step_time);
+
+/// Adds the period, if there is one, to the message and the evidence.
+void add_period(Words& words, const std::optional<Period>& period);
+inline double in_ms(double seconds) { return seconds * 1e3; }
+
+}  // namespace profrun::analysis::rules

@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+
+#include "analysis/findings/words/phrases.hpp"
+
+namespace profrun::analysis::rules {
+namespace {
+
+std::string straggler_advice(const Straggler& slow, const Match& match) {
+  const std::vector<int>& ranks = match.ranks;
+  if (slow.is_throttled)
+    return "The GPU there is throttled: start with its cooling and power limit.";
+  if (!match.where.empty() && ranks.size() == 1)
+    return "Give that line the same work on every rank, or take it out of the step.";
+  const std::string& host = *slow.hosts.begin();
+  if (ranks.size() == 1) {
+    return fmt::format(
+        "Capture it beside a fast rank (--ranks {},{}) and compare the operators in {}: more or "
+        "larger ones mean uneven work, and the same ones slower mean {}.",
+        ranks.front(), slow.other_rank, part_name(slow.difference),
+        slow.job_has_other_hosts ? "a faulty device or host (" + host + ")" : "a slow device");
+  }
+  return fmt::format(
+      "If they form a pipeline stage, give it fewer layers; otherwise run without {}.",
+      slow.job_has_other_hosts && slow.hosts.size() == 1 ? "their host, " + host : "their devices");
+}
+
+std::vector<Figure> figures_of(const Difference& difference, double slowest_share) {
+  return {{"part", part_name(difference)},
+          {"slow_ms", in_ms(difference.here)},
+          {"others_ms", in_ms(difference.elsewhere)},
+          {"slowest_percent", 100 * slowest_share}};
+}
+
+}  // namespace
+
+Words Straggler::words(const Match& match) const {
+  const bool one = match.ranks.size() == 1;
+  const std::string range_text =
+      range ? fmt::format(" (the range {}: {} against {})", part_name(*range),
+                          duration_text(range->here), duration_text(range->elsewhere))
+            : "";
+  return {"straggler",
+          fmt::format("{} {}, costing {} of the run: {} {} takes {} a step, against {} "
+                      "elsewhere{}, and {} slowest on {} of the steps",
+                      ranks_text(match.ranks), one ? "is a straggler" : "are stragglers",
+                      percent_text(match.cost), one ? "its" : "their", part_name(difference),
+                      duration_text(difference.here), duration_text(difference.elsewhere),
+                      range_text, one ? "it is" : "they are", percent_text(slowest_share)),
+          straggler_advice(*this, match), figures_of(difference, slowest_share)};
+}
+
+Words Imbalance::words(const Match& match) const {
+  const std::string detail =
+      is_beside_straggler
+          ? "apart from the stragglers' steady excess, each rank's forward and backward passes "
+            "rise and fall together, as with uneven sequence lengths"
+          : fmt::format(
+                "the slowest rank's {} takes {}, against a mean of {}, and no rank is the slowest "
+                "on over {} of the steps",
+                part_name(difference), duration_text(difference.here),
+                duration_text(difference.elsewhere), percent_text(slowest_share));
+  return {
+      "imbalance",
+      fmt::format("the ranks' work is uneven, costing {} of the run: {}", percent_text(match.cost),
+                  detail),
+      "Give the ranks batches of equal cost, by packing sequences or grouping samples by length.",
+      figures_of(difference, slowest_share)};
+}
+
+Words Transfer::words(const Match& match) const {
+  Words words{"communication",
+              fmt::format("communication costs {} of the run: even the last rank to arrive spends "
+                          "{} of a {} step in collectives",
+                          percent_text(match.cost), duration_text(time), duration_text(step_time)),
+              "Overlap it with compute, send gradients in half precision, or synchronize less "
+              "often by accumulating gradients under no_sync().",
+              {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
+  if (!collectives || !bytes) return words;
+  words.message += fmt::format(", about {:.{}f} a step with {} in all", *collectives,
+                               *collectives < 3 ? 1 : 0, bytes_text(*bytes));
+  words.evidence.insert(words.evidence.end(), {{"collectives_per_step", *collectives},
+                                               {"bytes_per_step", static_cast<int64_t>(*bytes)}});
+  constexpr double small_bytes = 1 << 20;
+  if (*collectives >= 8 && *bytes / *collectives < small_bytes) {
+    words.advice =
+        "They are many and small, so each pays the latency: join the tensors and send them in one "
+        "call, as DDP's buckets do.";
+  }
+  return words;
+}
+
+}  // namespace profrun::analysis::rules

@@ -1,0 +1,114 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "analysis/findings/words/phrases.hpp"
+#include "sys/text.hpp"
+
+namespace profrun::analysis::rules {
+namespace {
+
+struct StallWords {
+  std::string_view cause;
+  std::string_view subject;
+  std::string_view activity;
+  std::string_view advice;
+};
+
+constexpr std::array stall_words = {
+    StallWords{"data", "loading data", "waiting for batches",
+               "Load ahead in more workers (num_workers, with persistent_workers=True), and move "
+               "decoding and augmentation out of the loop."},
+    StallWords{"gc", "Python's garbage collection", "in the collector",
+               "Call gc.freeze() once the model and data are set up, and collect rarely, on the "
+               "same step on every rank."},
+    StallWords{
+        "checkpoint", "checkpointing", "saving",
+        "Save less often, or in the background with torch.distributed.checkpoint.async_save."},
+    StallWords{"contention", "a busy host", "waiting for a CPU",
+               "Stop other work on the host, or give the job more cores than it has busy threads: "
+               "count the ranks, their OMP_NUM_THREADS and their loader workers."},
+};
+
+std::optional<std::string> loader_advice(const Stall& stall) {
+  if (!stall.facts.loader_workers) return std::nullopt;
+  const int64_t workers = std::llround(*stall.facts.loader_workers);
+  if (workers == 0) {
+    return "The loader has num_workers=0, so training stops for each batch: give it workers, or "
+           "make that line cheaper.";
+  }
+  if (stall.period && stall.period->steps == 0) {
+    return stall.facts.persistent_workers == 1
+               ? "The workers persist, but load nothing ahead of an epoch: make the epochs longer."
+               : "The workers start anew for each epoch: set persistent_workers=True.";
+  }
+  const int64_t cores = std::llround(stall.facts.cores.value_or(0));
+  return fmt::format("The loader has num_workers={}, and the process has {}: {}.", workers,
+                     sys::counted(cores, "core"),
+                     (workers + 1) * stall.ranks_on_host < cores
+                         ? "raise num_workers, or make that line cheaper"
+                         : "make that line cheaper, or raise num_workers if it waits for storage");
+}
+
+std::optional<std::string> threads_advice(const Stall& stall) {
+  const int64_t threads = std::llround(stall.facts.threads.value_or(0));
+  const int64_t workers = std::llround(stall.facts.loader_workers.value_or(0));
+  const int64_t cores = std::llround(stall.facts.cores.value_or(0));
+  if (cores == 0) return std::nullopt;
+  const std::string demand =
+      fmt::format("The host runs {}, {}with {}{}, on {}", sys::counted(stall.ranks_on_host, "rank"),
+                  stall.ranks_on_host > 1 ? "each " : "", sys::counted(threads, "torch thread"),
+                  workers > 0 ? " and " + sys::counted(workers, "loader worker") : "",
+                  sys::counted(cores, "core"));
+  if ((threads + workers) * stall.ranks_on_host <= cores)
+    return demand + ", which should do: look for other work on it.";
+  if (threads > 1) return demand + ": lower OMP_NUM_THREADS or torch.set_num_threads().";
+  return demand + ": ask for more cores.";
+}
+
+/// None if nothing is known of the job that would make the usual advice more exact.
+std::optional<std::string> advice_from_facts(const Stall& stall) {
+  if (!stall.phase) return threads_advice(stall);
+  if (stall.phase == Phase::data) return loader_advice(stall);
+  if (stall.phase == Phase::gc && stall.facts.explicit_collections > 0)
+    return "The program calls gc.collect() itself: remove that call, or make it far rarer.";
+  return std::nullopt;
+}
+
+}  // namespace
+
+Words Stall::words(const Match& match) const {
+  const std::string_view cause = phase ? protocol::name_of(*phase) : "contention";
+  const auto* const known = std::ranges::find(stall_words, cause, &StallWords::cause);
+  const StallWords usual =
+      known != stall_words.end()
+          ? *known
+          : StallWords{cause, cause, "in it", "Do it less often, or outside the training loop."};
+  Words words{cause,
+              fmt::format("{} costs {} of the run: {} {}{}", usual.subject,
+                          percent_text(match.cost), spending_text(match.ranks, time, step_time),
+                          usual.activity, others_wait ? ", while the others wait" : ""),
+              advice_from_facts(*this).value_or(std::string(usual.advice)),
+              {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
+  add_period(words, period);
+  if (!period && stalled_steps > 0 && 2 * stalled_steps <= steps) {
+    words.message += fmt::format("; {} of {} {}steps stall, for {} each", stalled_steps, steps,
+                                 is_sampled ? "sampled " : "", duration_text(time_when_stalled));
+  }
+  if (overlaps_other_stalls) words.message += "; other ranks stall meanwhile, so fix those too";
+  // A rank with time to spare loses less than it stalls, and ranks that stall in turn lose more.
+  if (const double own = time / step_time;
+      !overlaps_other_stalls && std::abs(own - match.cost) > 0.2 * match.cost) {
+    words.message += own > match.cost ? "; the job would have waited for some of that time anyway"
+                                      : "; each also waits while another stalls";
+  }
+  for (const auto& [name, fact] : {std::pair{"num_workers", facts.loader_workers},
+                                   {"threads", facts.threads},
+                                   {"cores", facts.cores}}) {
+    if (fact && (!phase || phase == Phase::data))
+      words.evidence.push_back({name, static_cast<int64_t>(*fact)});
+  }
+  return words;
+}
+
+}  // namespace profrun::analysis::rules

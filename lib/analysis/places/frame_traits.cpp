@@ -1,0 +1,148 @@
+#include "analysis/places/frame_traits.hpp"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <string_view>
+
+namespace profrun::analysis {
+namespace {
+
+using Text = std::string_view;
+
+/// `path` is the start of a path below site-packages or the standard library.
+struct Signature {
+  Text path;
+  Text function;  ///< Empty for any.
+  unsigned traits;
+};
+
+/// The first row that matches counts. Without one, the code is an `other_library`.
+constexpr auto signatures = std::to_array<Signature>({
+    {"<frozen importlib._bootstrap", "", importing},
+    {"multiprocessing/process.py", "_bootstrap", process_start},
+    {"multiprocessing/queues.py", "get", other_library | awaiting_messages},
+    {"torch/utils/data/_utils/worker.py", "_worker_loop", loader_worker},
+    {"torch/_dynamo/convert_frame.py", "", framework | compiling},
+    {"torch/_inductor/compile_fx.py", "", framework | compiling},
+    {"torch/fx/traceback.py", "format_stack", framework | detecting_anomalies},
+    {"torch/distributed/distributed_c10d.py", "init_process_group", framework | rendezvous},
+    {"torch/distributed/distributed_c10d.py", "new_group", framework | rendezvous},
+    {"torch/distributed/distributed_c10d.py", "send", framework | point_to_point},
+    {"torch/distributed/distributed_c10d.py", "recv", framework | point_to_point},
+    {"torch/distributed/elastic/", "", framework | rendezvous},
+    {"torch/distributed/pipelining/", "", framework | point_to_point},
+    {"megatron/core/pipeline_parallel/p2p", "", framework | point_to_point},
+    {"torch/distributed/checkpoint/state_dict_loader.py", "", framework | restoring},
+    {"torch/serialization.py", "load", other_library | reading_files | restoring},
+    {"torch/nn/modules/module.py", "load_state_dict", framework | restoring},
+    {"torch/nn/modules/module.py", "_call_impl", framework | module_call},
+    {"transformers/modeling_utils.py", "from_pretrained", framework | restoring},
+    {"safetensors/", "load_file", other_library | restoring},
+    {"transformers/tokenization", "", other_library | reading_files},
+    {"torchvision/transforms/", "", other_library | reading_files},
+    {"torch/utils/tensorboard/", "", other_library | logging},
+    {"torch/serialization.py", "", other_library},
+    // Thin wrappers, which say as little as a call of a tensor's own method does.
+    {"torch/_tensor.py", "backward", framework},
+    {"torch/_tensor.py", "", 0},
+    {"torch/functional.py", "", 0},
+    {"torch/utils/_contextlib.py", "", 0},
+    {"torch/autograd/grad_mode.py", "", 0},
+    {"contextlib.py", "", 0},
+    {"numpy/lib/_npyio", "", other_library | reading_files},
+    {"numpy/lib/npyio", "", other_library | reading_files},
+});
+
+bool is_among(Text word, std::initializer_list<Text> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+unsigned traits_of_library(Text path, Text function) {
+  for (const Signature& row : signatures) {
+    if (path.starts_with(row.path) && (row.function.empty() || row.function == function))
+      return row.traits;
+  }
+  const Text package = path.substr(0, path.find_first_of("/."));
+  if (is_among(package, {"torch",
+                         "torchvision",
+                         "torchtitan",
+                         "torchao",
+                         "lightning",
+                         "lightning_fabric",
+                         "pytorch_lightning",
+                         "transformers",
+                         "accelerate",
+                         "deepspeed",
+                         "megatron",
+                         "nemo",
+                         "transformer_engine",
+                         "apex",
+                         "triton",
+                         "flash_attn",
+                         "xformers",
+                         "einops",
+                         "timm",
+                         "diffusers",
+                         "peft",
+                         "trl",
+                         "bitsandbytes",
+                         "keras",
+                         "jax"})) {
+    return framework;
+  }
+  if (is_among(package, {"logging", "tqdm", "rich", "tensorboard", "tensorboardX", "wandb",
+                         "mlflow", "comet_ml", "neptune", "clearml", "matplotlib"})) {
+    return other_library | logging;
+  }
+  const bool reads = is_among(package, {"datasets", "webdataset", "h5py", "pyarrow", "zarr", "lmdb",
+                                        "soundfile", "librosa", "tarfile", "tiktoken"});
+  return reads ? other_library | reading_files : other_library;
+}
+
+/// "get_batch", "load_images" and "collate" are such names. "train_batch" and "log_data" are not.
+bool names_batch_making(Text function) {
+  const Text first = function.substr(0, function.find('_'));
+  const Text last = function.substr(function.rfind('_') + 1);
+  return is_among(function, {"__getitem__", "batches"}) ||
+         is_among(first, {"collate", "augment", "tokenize", "preprocess"}) ||
+         (is_among(first, {"get", "make", "next", "load", "read", "fetch", "sample", "build",
+                           "create", "prepare", "generate", "iter", "random"}) &&
+          is_among(last, {"batch", "batches", "minibatch", "data", "sample", "samples", "example",
+                          "examples", "shard", "image", "images"}));
+}
+
+/// The rest of `file` below a folder such as "lib/python3.12/"; empty if it is not in one.
+Text below_standard_library(Text file) {
+  for (const Text folder : {"lib/python3.", "lib64/python3."}) {
+    const size_t at = file.rfind(folder);
+    const size_t end = at == Text::npos ? at : file.find('/', at + folder.size());
+    if (end != Text::npos) return file.substr(end + 1);
+  }
+  return {};
+}
+
+}  // namespace
+
+FrameTraits traits_of(const sampler::Frame& frame) {
+  const Text file = frame.file;
+  const Text function = Text(frame.function).substr(frame.function.rfind('.') + 1);
+  const auto has = [&](Text part) { return file.find(part) != Text::npos; };
+  if (has("profrun/python/") || has("profrun/_") || file.ends_with("_profrun_startup.py"))
+    return {Origin::profrun};
+  for (const Text folder : {"site-packages/", "dist-packages/"}) {
+    if (const size_t at = file.rfind(folder); at != Text::npos)
+      return {Origin::package, traits_of_library(file.substr(at + folder.size()), function)};
+  }
+  if (const Text path = below_standard_library(file); !path.empty())
+    return {Origin::python, traits_of_library(path, function)};
+  if (file.starts_with("<frozen ")) return {Origin::python, traits_of_library(file, function)};
+  if (has("torchinductor_") || file.starts_with("<eval_with_key>"))
+    return {Origin::python, framework};
+  // The command of an installed package, such as torchrun.
+  if (has("bin/") && file.substr(file.rfind('/')).find('.') == Text::npos) return {Origin::package};
+  if (file.empty()) return {Origin::python};
+  return {Origin::user, names_batch_making(function) ? unsigned{making_batches} : 0U};
+}
+
+}  // namespace profrun::analysis

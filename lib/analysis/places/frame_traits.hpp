@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sampler/frames.hpp"
+
+/// What a frame's file and function say about the work that it does.
+namespace profrun::analysis {
+
+enum class Origin : uint8_t {
+  user,
+  package,
+  python,  ///< The standard library, and code that was generated.
+  profrun,
+};
+
+/// Flags. StackTraits says how they pass from a frame to the stacks that hold it.
+enum Trait : uint16_t {
+  importing = 1U << 0U,
+  compiling = 1U << 1U,
+  rendezvous = 1U << 2U,
+  restoring = 1U << 3U,
+  detecting_anomalies = 1U << 4U,
+  point_to_point = 1U << 5U,
+  loader_worker = 1U << 6U,
+  module_call = 1U << 7U,    ///< nn.Module's __call__.
+  framework = 1U << 8U,      ///< A library that runs the model, such as torch or Lightning.
+  other_library = 1U << 9U,  ///< One that does not, such as NumPy or the standard library.
+  logging = 1U << 10U,
+  reading_files = 1U << 11U,
+  making_batches = 1U << 12U,  ///< A function of the user's with a name such as get_batch.
+  awaiting_messages = 1U << 13U,
+  process_start = 1U << 14U,  ///< The frames above it are those of the process that forked.
+};
+
+struct FrameTraits {
+  Origin origin = Origin::python;
+  unsigned traits = 0;
+};
+
+FrameTraits traits_of(const sampler::Frame& frame);
+
+}  // namespace profrun::analysis

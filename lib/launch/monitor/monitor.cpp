@@ -1,0 +1,262 @@
+#include "launch/monitor/monitor.hpp"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <random>
+
+#include "analysis/time_account.hpp"
+#include "analysis/wording.hpp"
+#include "launch/monitor/job_sampler.hpp"
+#include "sys/clock.hpp"
+#include "sys/files.hpp"
+#include "sys/memory.hpp"
+
+namespace profrun::launch {
+namespace {
+
+using namespace std::chrono_literals;
+using Nanos = std::chrono::nanoseconds;
+
+struct RankClaim {
+  std::optional<pid_t> pid;  ///< None for a rank without an agent.
+  int rank = 0;
+  std::optional<int64_t> activity;
+};
+
+Nanos thread_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + Nanos(time.tv_nsec);
+}
+
+/// A task that is done ever more rarely: after a share of the time since it was first done.
+class Schedule {
+ public:
+  Schedule(int64_t divisor, Nanos shortest, Nanos longest)
+      : divisor_(divisor), shortest_(shortest), longest_(longest) {}
+
+  bool is_due(Nanos now) {
+    if (now < due_) return false;
+    due_ = now + std::clamp((now - first_.value_or(now)) / divisor_, shortest_, longest_);
+    first_ = first_.value_or(now);
+    return true;
+  }
+
+ private:
+  int64_t divisor_;
+  Nanos shortest_;
+  Nanos longest_;
+  std::optional<Nanos> first_;
+  Nanos due_{};
+};
+
+std::optional<store::RankMemory> memory_of(pid_t pid, const JobSampler::RankProcesses& rank) {
+  const std::optional<sys::ResidentMemory> own = sys::resident_memory_of(pid);
+  if (!own) return std::nullopt;
+  rlimit limit{};
+  ::prlimit(pid, RLIMIT_NOFILE, nullptr, &limit);
+  store::RankMemory memory{
+      .rank = rank.rank,
+      .resident = own->now,
+      .peak_resident = own->peak,
+      .descriptors = std::ssize(sys::list_numbers(fmt::format("/proc/{}/fd", pid))),
+      .descriptor_limit = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX))};
+  for (const pid_t worker : rank.workers)
+    memory.workers += sys::resident_memory_of(worker).value_or(sys::ResidentMemory{}).now;
+  return memory;
+}
+
+}  // namespace
+
+struct Monitor::Shared {
+  explicit Shared(double rate) : sample_rate(rate) {}
+
+  const double sample_rate;
+  std::mutex mutex;
+  std::condition_variable stopped;
+  bool is_stopped = false;
+  std::vector<RankClaim> claims;
+  std::vector<store::Entry> entries;
+  std::string start_up_text;
+};
+
+/// The monitor's thread.
+class Monitor::Reader {
+ public:
+  Reader(Shared& shared, std::vector<std::pair<pid_t, int>> children)
+      : shared_(shared), children_(std::move(children)) {}
+
+  void run() {
+    for (Nanos before = began_; wait();) {
+      const Nanos now = sys::monotonic_now();
+      const Nanos cost_before = thread_time();
+      if (!claims_.empty() || now >= census_due_) take_census(now);
+      // A longer gap means that the launcher was suspended, and the job with it.
+      if (shared_.sample_rate > 0) sampler_.sample(now, std::min(now - before, 4 * pause_ + 200ms));
+      before = now;
+      if (!sampler_.ranks().empty() && memory_schedule_.is_due(now)) read_memory(now);
+      if (journal_schedule_.is_due(now)) hand_over_samples();
+      if (status_schedule_.is_due(now)) describe_start_up();
+      // However many processes there are, this takes at most a twentieth of a core.
+      round_cost_ += (thread_time() - cost_before - round_cost_) / 16;
+      pause_ = std::max(interval_, 20 * round_cost_);
+    }
+    apply_claims();
+    for (const auto& [pid, rank] : children_) sampler_.adopt_unranked(pid, rank);
+    hand_over_samples();
+  }
+
+ private:
+  /// Returns false once the monitor is stopped. The pauses vary, so that no period in the job can
+  /// line up with them.
+  bool wait() {
+    const auto pause = std::chrono::round<Nanos>(pause_ * (0.5 + jitter_(random_)));
+    std::unique_lock lock(shared_.mutex);
+    shared_.stopped.wait_for(lock, pause, [&] { return shared_.is_stopped; });
+    claims_ = std::exchange(shared_.claims, {});
+    return !shared_.is_stopped;
+  }
+
+  void take_census(Nanos now) {
+    const Nanos cost_before = thread_time();
+    sampler_.follow(census_.update(), now);
+    // Listing a large host's processes takes milliseconds. Ranks start early, and workers later.
+    census_due_ = now + std::clamp<Nanos>(1000 * (thread_time() - cost_before), 0ns,
+                                          std::min<Nanos>((now - began_) / 16, 5s));
+    apply_claims();
+  }
+
+  void apply_claims() {
+    for (const RankClaim& claim : std::exchange(claims_, {})) {
+      if (const std::optional<pid_t> pid = claim.pid ? claim.pid : process_started_as(claim.rank))
+        sampler_.set_rank(*pid, claim.rank, claim.activity);
+    }
+  }
+
+  /// The launcher's child, or the Python that a shell runs there.
+  std::optional<pid_t> process_started_as(int rank) {
+    const auto child = std::ranges::find(children_, rank, &std::pair<pid_t, int>::second);
+    if (child == children_.end()) return std::nullopt;
+    const auto pythons = sampler_.starting_stacks();
+    for (const auto& [pid, stack] : pythons) {
+      if (pid == child->first || std::ranges::count(census_.ancestors_of(pid), child->first) > 0)
+        return pid;
+    }
+    return child->first;
+  }
+
+  void read_memory(Nanos now) {
+    store::Memory memory;
+    for (const auto& [pid, rank] : sampler_.ranks()) {
+      if (const auto reading = memory_of(pid, rank)) memory.ranks.push_back(*reading);
+    }
+    if (limit_schedule_.is_due(now)) {
+      const sys::SharedLimit limit = sys::shared_memory_limit();
+      if (limit.left < INT64_MAX / 2) memory.left = std::max<int64_t>(limit.left, 0);
+      memory.is_left_in_cgroup = limit.is_cgroups;
+    }
+    const std::lock_guard lock(shared_.mutex);
+    shared_.entries.emplace_back(std::move(memory));
+  }
+
+  void hand_over_samples() {
+    std::optional<store::Samples> samples = sampler_.batch().take();
+    const std::lock_guard lock(shared_.mutex);
+    if (samples) shared_.entries.emplace_back(std::move(*samples));
+  }
+
+  void describe_start_up() {
+    constexpr size_t max_lines = 8;
+    traits_.extend();
+    std::string text;
+    for (size_t lines = 0; const auto& [pid, stack] : sampler_.starting_stacks()) {
+      if (lines++ == max_lines) break;
+      text += fmt::format("process {} is starting up: {}\n", pid, activity_text(stack));
+    }
+    const std::lock_guard lock(shared_.mutex);
+    shared_.start_up_text = std::move(text);
+  }
+
+  [[nodiscard]] std::string activity_text(sampler::NodeId stack) const {
+    const analysis::StackTraits::Stack& traits = traits_[stack];
+    return fmt::format("{}, at {}",
+                       traits.has(analysis::compiling)
+                           ? analysis::label_of(analysis::TimeUse::compile)
+                           : label_of(analysis::start_up_part_of(traits)),
+                       analysis::place_text(traits_.tree().frame_of(traits_.place_of(stack))));
+  }
+
+  Shared& shared_;
+  std::vector<std::pair<pid_t, int>> children_;
+  ProcessCensus census_;
+  JobSampler sampler_{census_};
+  analysis::StackTraits traits_{sampler_.batch().tree()};
+  std::vector<RankClaim> claims_;
+
+  Nanos began_ = sys::monotonic_now();
+  Nanos interval_ = shared_.sample_rate > 0 ? std::chrono::round<Nanos>(1s / shared_.sample_rate)
+                                            : Nanos(100ms);
+  Nanos pause_ = interval_;
+  Nanos round_cost_{};
+  Nanos census_due_{};
+  Schedule memory_schedule_{16, 100ms, 10s};
+  Schedule limit_schedule_{4, 500ms, 30s};
+  Schedule journal_schedule_{100, 250ms, 30s};
+  Schedule status_schedule_{1, 250ms, 250ms};
+  std::minstd_rand random_{std::random_device()()};
+  std::uniform_real_distribution<double> jitter_;
+};
+
+Monitor::Monitor(double sample_rate) : shared_(std::make_shared<Shared>(sample_rate)) {}
+
+Monitor::~Monitor() {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->is_stopped = true;
+  shared_->stopped.notify_all();
+}
+
+void Monitor::start(std::vector<std::pair<pid_t, int>> children) {
+  worker_.post([shared = shared_, children = std::move(children)] {
+    try {
+      Reader(*shared, children).run();
+    } catch (const std::exception& error) {
+      const std::lock_guard lock(shared->mutex);
+      shared->entries.emplace_back(
+          store::Samples{.problems = {std::string("profrun failed at it: ") + error.what()}});
+    }
+  });
+}
+
+void Monitor::on_rank(pid_t pid, int rank, std::optional<int64_t> activity) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->claims.push_back({pid, rank, activity});
+}
+
+void Monitor::on_pipe_rank(int rank) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->claims.push_back({.rank = rank});
+}
+
+void Monitor::stop() {
+  std::unique_lock lock(shared_->mutex);
+  shared_->is_stopped = true;
+  shared_->stopped.notify_all();
+  lock.unlock();
+  worker_.drain(1s);
+}
+
+std::vector<store::Entry> Monitor::take_entries() {
+  const std::lock_guard lock(shared_->mutex);
+  return std::exchange(shared_->entries, {});
+}
+
+std::string Monitor::start_up_text() const {
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->start_up_text;
+}
+
+}  // namespace profrun::launch

@@ -1,0 +1,65 @@
+#include "launch/monitor/sample_batch.hpp"
+
+#include <filesystem>
+#include <utility>
+
+namespace profrun::launch {
+
+void SampleSums::add(const store::Sample& sample) {
+  const protocol::Activity state{0, sample.activity.phase, sample.activity.is_evaluating};
+  // All real steps share a key.
+  const Key key{sample.rank,  sample.role,  sample.gil,
+                sample.stack, state.pack(), std::min<int64_t>(sample.activity.step, 0)};
+  time_ += sample.time;
+  const auto [sum, is_new] = sums_.try_emplace(key, sample);
+  if (is_new) return;
+  sum->second.activity.step = sample.activity.step;
+  sum->second.count += sample.count;
+  sum->second.time += sample.time;
+}
+
+std::vector<store::Sample> SampleSums::all() const {
+  std::vector<store::Sample> samples;
+  samples.reserve(sums_.size());
+  for (const auto& [key, sum] : sums_) samples.push_back(sum);
+  return samples;
+}
+
+sampler::NodeId SampleBatch::stack_of(std::span<const sampler::FrameId> frames) {
+  while (is_hidden_.size() < tree_.frames.size()) {
+    // The patches have this name in their file's too, so that Python's warnings skip them.
+    const sampler::Frame& frame = tree_.frames[static_cast<sampler::FrameId>(is_hidden_.size())];
+    is_hidden_.push_back(frame.file.find("importlib._bootstrap") != std::string::npos &&
+                         frame.function != "_find_and_load");
+  }
+  sampler::NodeId stack = 0;
+  for (const sampler::FrameId frame : frames) {
+    if (is_hidden_[frame]) continue;
+    stack = tree_.child(stack, frame);
+    if (stack == 0) break;
+  }
+  return stack;
+}
+
+void SampleBatch::add_problem(const std::string& problem) {
+  constexpr size_t max_problems = 8;
+  if (problems_.size() < max_problems && problems_.insert(problem).second)
+    next_.problems.push_back(problem);
+}
+
+std::optional<store::Samples> SampleBatch::take() {
+  next_.samples = std::exchange(sums_, {}).all();
+  if (next_.samples.empty() && next_.problems.empty()) return std::nullopt;
+  std::error_code ignored;
+  const std::string here = std::filesystem::current_path(ignored).string() + "/";
+  for (size_t id = next_.first_frame; id < tree_.frames.size(); ++id) {
+    std::string& file =
+        next_.frames.emplace_back(tree_.frames[static_cast<sampler::FrameId>(id)]).file;
+    if (here.size() > 2 && file.starts_with(here)) file.erase(0, here.size());
+  }
+  for (size_t id = next_.first_node; id < tree_.size(); ++id)
+    next_.nodes.push_back(tree_[static_cast<sampler::NodeId>(id)]);
+  return std::exchange(next_, {.first_frame = tree_.frames.size(), .first_node = tree_.size()});
+}
+
+}  // namespace profrun::launch

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "sampler/frames.hpp"
+
+namespace profrun::sampler {
+
+using NodeId = uint32_t;
+
+/// Stores each stack once, as a node with its innermost frame and the node of its callers. A parent
+/// has a lower id than its children. Node 0 is the root, and stands for a stack that is not known.
+class CallTree {
+ public:
+  struct Node {
+    NodeId parent = 0;
+    FrameId frame = 0;
+  };
+
+  /// Gives the root once the tree is full.
+  NodeId child(NodeId parent, FrameId frame);
+
+  [[nodiscard]] size_t size() const { return nodes_.size(); }
+  [[nodiscard]] const Node& operator[](NodeId id) const { return nodes_[id]; }
+  [[nodiscard]] const Frame& frame_of(NodeId id) const { return frames[nodes_[id].frame]; }
+
+  Frames frames;
+
+ private:
+  std::vector<Node> nodes_{1};
+  std::unordered_map<uint64_t, NodeId> ids_;
+};
+
+}  // namespace profrun::sampler

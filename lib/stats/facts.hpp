@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "protocol/event.hpp"
+
+namespace profrun::stats {
+
+/// What a rank's agent has said of its process. A flag is 0 or 1.
+struct Facts {
+  using Fact = std::optional<double>;
+
+  Fact threads;  ///< torch's, within an operator.
+  Fact cores;    ///< Those that the process may run on.
+  Fact loader_workers;
+  Fact persistent_workers;
+  Fact explicit_collections;  ///< Calls of gc.collect() since training began.
+  Fact anomaly_detection;
+  Fact launch_blocking;
+  Fact distributed_debug;
+  Fact gpu_allocated_bytes;  ///< These three are of torch's allocator.
+  Fact gpu_peak_allocated_bytes;
+  Fact gpu_peak_reserved_bytes;
+  Fact collectives_per_second;  ///< These two come only at an orderly end.
+  Fact collective_bytes_per_second;
+
+  void add(const protocol::Facts& event);
+};
+
+}  // namespace profrun::stats

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+
+#include "store/readings.hpp"
+
+/// The stack samples of a run, in bounded memory.
+namespace profrun::stats {
+
+using sampler::Gil;
+using sampler::NodeId;
+using store::Role;
+
+enum class RunPart : uint8_t {
+  startup,  ///< With the first step.
+  steady,
+  evaluation,
+  capture,  ///< Steps that a window disturbed.
+  shutdown,
+  unknown,
+};
+
+struct SampleKey {
+  NodeId stack = 0;
+  Role role = Role::main;
+  RunPart part = RunPart::steady;
+  Gil gil = Gil::held;
+  std::optional<protocol::Phase> phase;
+  auto operator<=>(const SampleKey&) const = default;
+};
+
+struct SampleWeight {
+  double count = 0;
+  double seconds = 0;
+
+  void operator+=(const SampleWeight& other) {
+    count += other.count;
+    seconds += other.seconds;
+  }
+};
+
+/// One rank's samples. Once it is full, the rarest lose their stacks, and the totals stay whole.
+class SampleTable {
+ public:
+  void add(const SampleKey& key, const SampleWeight& weight);
+  [[nodiscard]] auto begin() const { return weights_.begin(); }
+  [[nodiscard]] auto end() const { return weights_.end(); }
+
+ private:
+  std::map<SampleKey, SampleWeight> weights_;
+};
+
+/// The main threads' steady seconds by stack and step, over all ranks. Bins double in width as the
+/// run grows.
+class SamplesByStep {
+ public:
+  void add(NodeId stack, int64_t step, double seconds);
+  /// Each stack's seconds in the bins that hold the steps from `first` through `last`.
+  [[nodiscard]] std::map<NodeId, double> between(int64_t first, int64_t last) const;
+
+ private:
+  static constexpr int64_t bin_count = 32;
+  using Bins = std::array<float, bin_count>;
+
+  [[nodiscard]] int64_t bin_of(int64_t step) const;
+
+  std::map<NodeId, Bins> stacks_;
+  std::optional<int64_t> first_step_;
+  unsigned shift_ = 0;
+};
+
+struct StackSamples {
+  sampler::CallTree tree;
+  std::map<int, SampleTable> ranks;
+  SamplesByStep by_step;
+  std::set<std::string> problems;
+};
+
+}  // namespace profrun::stats

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "protocol/activity.hpp"
+#include "sampler/call_tree.hpp"
+#include "sampler/interpreter.hpp"
+
+/// What the launcher reads from the job's processes, and puts into the journal.
+namespace profrun::store {
+
+/// Whose stack a sample is.
+enum class Role : uint8_t {
+  main,        ///< The rank's main thread.
+  thread,      ///< Another thread of its process.
+  gil_holder,  ///< The thread that held the GIL while the main thread waited for it.
+  worker,      ///< The main thread of a process below the rank.
+};
+
+/// The samples of one stack in one state.
+struct Sample {
+  /// Stands for the step where the rank has no agent to say it, or trains on another thread.
+  static constexpr int64_t unknown_step = -2;
+  /// Stands for the step until the rank's first has ended.
+  static constexpr int64_t start_up = -1;
+
+  int rank = 0;
+  Role role = Role::main;
+  sampler::Gil gil = sampler::Gil::held;
+  sampler::NodeId stack = 0;
+  protocol::Activity activity;  ///< Its step is that of the latest of these samples.
+  int64_t count = 0;
+  protocol::Seconds time{};  ///< The time that they stand for.
+};
+
+/// The samples since the last such entry. Their stacks are nodes of a CallTree, which each entry
+/// continues with the frames and the nodes that are new.
+struct Samples {
+  size_t first_frame = 1;
+  std::vector<sampler::Frame> frames;
+  size_t first_node = 1;
+  std::vector<sampler::CallTree::Node> nodes;
+  std::vector<Sample> samples;
+  std::vector<std::string> problems;  ///< Why a process could not be sampled. Each is said once.
+};
+
+struct RankMemory {
+  int rank = 0;
+  int64_t resident = 0;  ///< This and the next two are bytes.
+  int64_t peak_resident = 0;
+  int64_t workers = 0;  ///< The sum of the resident memory of the processes below it.
+  int64_t descriptors = 0;
+  int64_t descriptor_limit = 0;
+};
+
+/// The memory of this node's ranks at one moment.
+struct Memory {
+  std::vector<RankMemory> ranks;
+  std::optional<int64_t> left;  ///< The bytes that the job can still get on this node.
+  bool is_left_in_cgroup = false;
+};
+
+}  // namespace profrun::store

@@ -1,0 +1,57 @@
+"""Usage: sampled.py WORKERS SECONDS. A job with stacks 30 deep, and workers like it.
+
+It prints the share of a core that its parent took, its parent's memory in MiB, and the median of
+its own steps' CPU time.
+"""
+
+import os
+import signal
+import statistics
+import sys
+import time
+from pathlib import Path
+
+try:
+    from profrun import step
+except ImportError:
+    step = int
+
+PARENT = Path(f"/proc/{os.getppid()}")
+
+
+def work(depth):
+    if depth:
+        return work(depth - 1)
+    began = time.thread_time()
+    sum(number * number for number in range(20_000))
+    spent = time.thread_time() - began
+    time.sleep(0.1)
+    return spent
+
+
+def train(seconds):
+    until, times = time.monotonic() + seconds, []
+    while time.monotonic() < until:
+        times.append(work(30))
+        step()
+    return statistics.median(times)
+
+
+def parents_seconds():
+    return sum(int(each.read_text().split()[0]) for each in PARENT.glob("task/*/schedstat")) / 1e9
+
+
+workers = []
+for _ in range(int(sys.argv[1])):
+    if (pid := os.fork()) == 0:
+        while True:
+            work(30)
+    workers.append(pid)
+train(5)
+before = parents_seconds()
+step_time = train(seconds := float(sys.argv[2]))
+share = (parents_seconds() - before) / seconds
+pages = int((PARENT / "statm").read_text().split()[1])
+for pid in workers:
+    os.kill(pid, signal.SIGKILL)
+print("result", share, pages * os.sysconf("SC_PAGE_SIZE") / 2**20, step_time)

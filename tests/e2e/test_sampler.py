@@ -1,0 +1,138 @@
+"""The stack sampler and the readings of memory, on real processes.
+
+How much time a line takes depends on the machine. So each job stays in one line until the test has
+seen it there, or spends nearly all of its time in it.
+"""
+
+import json
+import os
+import signal
+
+import pytest
+
+from harness import PYTHON, wait_until
+
+OTHER_PYTHONS = os.environ.get("PROFRUN_TEST_PYTHONS", "").split(":")
+SLEEPS = """\
+import time, profrun
+def dawdle():
+    time.sleep(0.05)
+for _ in range(20):
+    dawdle()
+    profrun.step()
+"""
+
+
+def place_of(place):
+    return place["file"], place["line"], place["function"]
+
+
+def speedscope_functions(job):
+    """The innermost function of each sample, by the profile's name."""
+    file = json.loads((job.directory / "samples.speedscope.json").read_text())
+    frames = file["shared"]["frames"]
+    for profile in file["profiles"]:
+        assert len(profile["samples"]) == len(profile["weights"])
+        assert sum(profile["weights"]) == pytest.approx(profile["endValue"], abs=0.01)
+    return {
+        profile["name"]: {frames[stack[-1]]["name"] for stack in profile["samples"] if stack}
+        for profile in file["profiles"]
+    }
+
+
+@pytest.mark.parametrize("python", [PYTHON, *filter(None, OTHER_PYTHONS)])
+def test_the_hottest_line_is_named_live_and_from_the_journal(space, python):
+    job = space.run("-o", "run", "--", python, space.script(SLEEPS))
+    live = job.summary
+    (spot,) = [each for each in live["hot_spots"] if each["function"] == "dawdle"]
+    assert place_of(spot) == ("script.py", 3, "dawdle")
+    assert [place_of(each) for each in spot["callers"]] == [("script.py", 5, "<module>")]
+    assert "script.py:3" in job.err
+    assert "script.py:3" in job.report()
+    rebuilt = json.loads(space.run("report run --json").out)
+    assert [rebuilt[key] for key in ("hot_spots", "time_s")] == [live["hot_spots"], live["time_s"]]
+
+
+def test_the_parts_of_the_wall_time_add_up_and_close_the_run(space):
+    job = space.run("", code="import time; time.sleep(0.5)\n" + SLEEPS)
+    times = job.summary["time_s"]
+    assert times.pop("wall") == pytest.approx(sum(times.values()), abs=1e-5)
+    assert (times["startup"] >= 0.45, times["steps"] >= 0.9) == (True, True)
+    assert "profrun: wall time " in job.err
+
+
+def test_a_rate_of_zero_takes_no_sample_and_still_reads_memory(space):
+    job = space.run("--sample-rate 0", code="kept = b'x' * 200_000_000\n" + SLEEPS)
+    assert job.summary["hot_spots"] == []
+    assert not (job.directory / "samples.speedscope.json").exists()
+    assert 200e6 < job.rank()["memory"]["peak_rss_bytes"] < 300e6
+
+
+@pytest.mark.parametrize("rate", ["-1", "0.5", "1001", "fast", "nan"])
+def test_a_bad_rate_is_refused(space, rate):
+    assert "--sample-rate" in space.run(f"--sample-rate={rate} -- true", status=2).err
+
+
+def test_threads_and_workers_are_sampled_apart(space):
+    code = """
+        import os, signal, threading, time, profrun
+        def in_worker(): time.sleep(600)
+        def in_thread(): time.sleep(600)
+        if (worker := os.fork()) == 0: in_worker()
+        threading.Thread(target=in_thread, daemon=True).start()
+        for _ in range(40):
+            time.sleep(0.05)
+            profrun.step()
+        os.kill(worker, signal.SIGKILL)
+    """
+    job = space.run("", code=code)
+    seen = speedscope_functions(job)
+    assert [name for name in seen if "in_worker" in seen[name]] == ["rank 0, workers"]
+    assert [name for name in seen if "in_thread" in seen[name]] == ["rank 0, other threads"]
+    assert job.rank()["memory"]["workers_peak_bytes"] > 1e6
+
+
+def test_status_says_where_a_job_is_starting_up(space):
+    code = """\
+        import os, time
+        def read_corpus():
+            while not os.path.exists("go"): time.sleep(0.01)
+        read_corpus()
+    """
+    job = space.start("-o run", code=code)
+    wait_until((space.path / "run/events").exists)
+
+    def status():
+        asked = space.start("ctl status run")
+        asked.process.wait()
+        return asked.out
+
+    wait_until(lambda: "the program's own set-up, at script.py:3 in read_corpus" in status())
+    space.touch("go")
+    job.wait()
+
+
+def test_samples_survive_a_killed_rank(space):
+    code = SLEEPS + "import os; os.kill(os.getpid(), 9)\n"
+    job = space.run("", code=code, status=128 + signal.SIGKILL)
+    assert ("script.py", 3, "dawdle") in map(place_of, job.summary["hot_spots"])
+
+
+@pytest.mark.skipif("PROFRUN_TEST_PYTHON_3_9" not in os.environ, reason="it is not installed")
+def test_a_python_that_cannot_be_read_is_explained(space):
+    code = """
+        import os, time
+        for _ in range(10):
+            time.sleep(0.05)
+            with open(os.environ["PROFRUN_PIPE"], "w") as pipe: pipe.write('{"event": "step"}\\n')
+    """
+    job = space.run("--strict", "--", os.environ["PROFRUN_TEST_PYTHON_3_9"], space.script(code))
+    assert (job.fit()["steps"], job.summary["hot_spots"]) == (10, [])
+    assert any("Python 3.9 is not supported" in each for each in job.summary["warnings"])
+
+
+def test_a_files_name_stays_text_in_the_page(space):
+    job = space.run("--", PYTHON, space.script(SLEEPS, "<img src=x>.py"))
+    page = (job.directory / "report.html").read_text()
+    assert "&lt;img src=x&gt;.py:3" in page
+    assert "<img" not in page

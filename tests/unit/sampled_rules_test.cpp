@@ -1,0 +1,182 @@
+#include "planted_run.hpp"
+
+namespace profrun::analysis::rules {
+namespace {
+
+using stats::Gil;
+using stats::Role;
+
+/// Each step of each rank has a quarter of a second more before its backward pass: 20% in all.
+stats::Run slower_run(int ranks = 1) {
+  stats::Run run =
+      run_of(ranks, [](StepRecord& record, int) { record.phases[Phase::forward] += 0.25F; });
+  for (int rank = 0; rank < ranks; ++rank) plant_model(run, rank);
+  return run;
+}
+
+TEST(SampledRules, AHealthyJobHasNoFindingAndIsToldItsLargestLines) {
+  stats::Run run = run_of(1, [](StepRecord&, int) {});
+  run.ranks[0].stages[Stage::fit].steps = 100;
+  plant_model(run, 0);
+  const Diagnosis diagnosis = diagnose(run, [](const stats::Window&) { return nullptr; });
+  EXPECT_TRUE(diagnosis.findings.empty());
+  EXPECT_NE(diagnosis.largest_parts.find("train.py:11"), std::string::npos);
+}
+
+TEST(SampledRules, TheProgramsOwnPythonIsHostCodeAtItsLine) {
+  stats::Run run = slower_run();
+  plant(run, 0, {own("train", 13), own("summarize", 40)}, 25);
+  const auto [match, code] = only_match<HostCode>(run);
+  EXPECT_NEAR(match.cost, 0.2, 1e-6);
+  EXPECT_EQ(match.where.at(0).frame, own("summarize", 40));
+  EXPECT_EQ(name_of(finding_of(match).cause), "host-code");
+}
+
+TEST(SampledRules, ASleepOutsideTheModelIsHostCodeAndALargeOperatorInsideItIsNot) {
+  stats::Run outside = slower_run();
+  plant(outside, 0, {own("train", 13), own("upload", 40)}, 25, {.gil = Gil::released});
+  EXPECT_EQ(only_match<HostCode>(outside).first.where.at(0).frame, own("upload", 40));
+
+  stats::Run inside = slower_run();
+  plant(inside, 0, {own("train", 10), call_of_module(), own("Net.forward", 4)}, 25,
+        {.gil = Gil::released});
+  EXPECT_TRUE(matches_in(inside).empty());
+}
+
+TEST(SampledRules, BatchesMadeByHandAreData) {
+  stats::Run run = slower_run();
+  plant(run, 0, {own("train", 9), own("get_batch", 40)}, 25);
+  EXPECT_EQ(name_of(finding_of(only_match<HostCode>(run).first).cause), "data");
+}
+
+TEST(SampledRules, AFewSamplesProveNothing) {
+  stats::Run run = run_of(1, [](StepRecord&, int) {});
+  plant(run, 0, {own("train", 11), installed("torch/_tensor.py", "Tensor.backward")}, 2.7);
+  plant(run, 0, {own("summarize", 40)}, 0.3);
+  EXPECT_TRUE(matches_in(run).empty());
+}
+
+TEST(SampledRules, OnAGpuHostCodeCostsOnlyWhatTheDeviceWaited) {
+  const auto waiting_for = [](double seconds) {
+    stats::Run run = slower_run();
+    plant(run, 0, {own("summarize", 40)}, 25);
+    stats::StageStats& fit = run.ranks[0].stages[Stage::fit];
+    fit.host_times.emplace();
+    fit.host_bound = {.count = 100, .total = Seconds(100 * seconds)};
+    return run;
+  };
+  EXPECT_TRUE(matches_in(waiting_for(0)).empty());
+  EXPECT_NEAR(only_match<HostCode>(waiting_for(0.125)).first.cost, 0.1, 1e-6);
+}
+
+TEST(SampledRules, WaitingForTheGilNamesItsHolder) {
+  stats::Run run = slower_run();
+  plant(run, 0, {own("train", 10)}, 25, {.gil = Gil::awaited});
+  plant(run, 0, {own("monitor", 70)}, 25, {.role = Role::gil_holder});
+  const auto [match, wait] = only_match<GilWait>(run);
+  EXPECT_NEAR(match.cost, 0.2, 1e-6);
+  EXPECT_EQ(match.where.at(0).frame, own("monitor", 70));
+}
+
+TEST(SampledRules, RecordingTracebacksIsADebugMode) {
+  stats::Run run = slower_run();
+  plant(run, 0, {own("train", 10), installed("torch/fx/traceback.py", "format_stack")}, 25);
+  EXPECT_NEAR(only_match<AnomalyDetection>(run).first.cost, 0.2, 1e-6);
+}
+
+TEST(SampledRules, SlowDataNamesTheWorkersFunctionAndTheLoadersSettings) {
+  stats::Run run = run_of(1, [](StepRecord& record, int) { record.phases[Phase::data] = 1; });
+  plant_model(run, 0);
+  plant(run, 0, {own("train", 9)}, 100, {.gil = Gil::released, .phase = Phase::data});
+  plant(run, 0,
+        {installed("torch/utils/data/_utils/worker.py", "_worker_loop"), own("augment", 60)}, 400,
+        {.role = Role::worker});
+  run.ranks[0].facts = {.cores = 16, .loader_workers = 2};
+  const Finding finding = finding_of(only_match<Stall>(run).first);
+  EXPECT_EQ(finding.where.at(0).frame, own("augment", 60));
+  EXPECT_NE(finding.advice.find("num_workers=2, and the process has 16 cores: raise"),
+            std::string::npos);
+}
+
+TEST(SampledRules, AStragglerHasThePlaceThatDiffersAndIsNotAlsoHostCode) {
+  stats::Run run = run_of(2, [](StepRecord& record, int rank) {
+    record.phases[Phase::forward] += rank == 1 ? 0.4F : 0;
+  });
+  for (const int rank : {0, 1}) plant_model(run, rank);
+  plant(run, 0, {own("train", 11)}, 40, {.gil = Gil::released, .phase = Phase::wait});
+  plant(run, 1, {own("train", 10), own("check", 80)}, 40);
+  EXPECT_EQ(only_match<Straggler>(run).first.where.at(0).frame, own("check", 80));
+}
+
+TEST(SampledRules, ASlowdownHasThePlaceThatGrew) {
+  stats::Run run = run_of(1, [](StepRecord& record, int) {
+    record.phases[Phase::optimizer] += record.step >= 60 ? 0.5F : 0.0F;
+  });
+  for (int64_t step = 0; step < 100; ++step) {
+    run.samples.by_step.add(node_of(run, {own("train", 11)}), step, 1);
+    if (step >= 60) run.samples.by_step.add(node_of(run, {own("average", 30)}), step, 0.5);
+  }
+  EXPECT_EQ(only_match<Slowdown>(run).first.where.at(0).frame, own("average", 30));
+}
+
+TEST(SampledRules, AStallThatRecursHasItsPeriod) {
+  const auto message_if = [](const std::function<bool(StepRecord&)>& stalls) {
+    return finding_of(only_match<Stall>(run_of(1,
+                                               [&](StepRecord& record, int) {
+                                                 record.phases[Phase::data] =
+                                                     stalls(record) ? 5.0F : 0.0F;
+                                               }))
+                          .first)
+        .message;
+  };
+  EXPECT_NE(
+      message_if([](StepRecord& each) { return each.step % 16 == 3; }).find("every 16th step"),
+      std::string::npos);
+  EXPECT_NE(message_if([](StepRecord& each) {
+              return each.begins_epoch = each.step % 23 == 0;
+            }).find("each epoch's first batch"),
+            std::string::npos);
+  EXPECT_EQ(message_if([](StepRecord& each) {
+              return std::set<int64_t>{7, 20, 31, 68, 90}.contains(each.step);
+            }).find("every"),
+            std::string::npos);
+}
+
+TEST(SampledRules, ASlowStageAndUnevenBatchesAreTwoCauses) {
+  const Matches matches = matches_in(run_of(4, [](StepRecord& record, int rank) {
+    const auto length = static_cast<float>(1 + (record.step + rank) % 4) + (rank == 3 ? 1.5F : 0);
+    record.phases[Phase::forward] *= length;
+    record.phases[Phase::backward] *= length;
+  }));
+  ASSERT_EQ(matches.size(), 2U);
+  EXPECT_TRUE(matches[0].is<Straggler>() && matches[1].is<Imbalance>());
+  EXPECT_EQ(matches[0].ranks, std::vector{3});
+}
+
+/// A reading a second, in MiB, with 1,000 MiB left at the end.
+stats::Run with_memory(const std::function<int64_t(int64_t)>& mebibytes) {
+  stats::Run run = run_of(1, [](StepRecord&, int) {});
+  run.ranks[0].stages[Stage::fit].steps = 100;
+  for (int64_t step = 0; step < 100; ++step)
+    run.ranks[0].memory.add({.resident = mebibytes(step) << 20}, std::chrono::seconds(step), step);
+  run.ranks[0].memory.left = 1000 << 20;
+  return run;
+}
+
+TEST(MemoryGrowth, HasItsRateAndTheTimeLeft) {
+  const auto [match, growth] =
+      only_match<MemoryGrowth>(with_memory([](int64_t step) { return 500 + 10 * step; }));
+  EXPECT_NEAR((growth.last - growth.first) / static_cast<double>(growth.steps), 10 << 20, 1);
+  EXPECT_NEAR(growth.time_left.value_or(0), 100, 1e-6);
+}
+
+TEST(MemoryGrowth, IsNotACacheThatFillsAJumpOrASawtooth) {
+  EXPECT_TRUE(matches_in(with_memory([](int64_t step) {
+                return 500 + 10 * std::min<int64_t>(step, 40);
+              })).empty());
+  EXPECT_TRUE(matches_in(with_memory([](int64_t step) { return step < 50 ? 500 : 2000; })).empty());
+  EXPECT_TRUE(matches_in(with_memory([](int64_t step) { return 500 + 50 * (step % 15); })).empty());
+}
+
+}  // namespace
+}  // namespace profrun::analysis::rules
