@@ -18,8 +18,6 @@ namespace {
 
 using Text = const std::string&;
 
-constexpr double default_sample_rate = 50;
-
 constexpr const char* usage = R"(Usage: profrun [options] -- COMMAND [ARG...]
        profrun ctl start|stop|status|stacks [DIR]
        profrun report [DIR | TRACE...] [--json | --markdown]
@@ -155,11 +153,10 @@ void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions
   arguments.option("--hang-timeout", "SECONDS",
                    "Show the stacks and stop a job that long without a step",
                    [&](Text text) { job.hang_timeout = duration(text); });
-  arguments.option("--sample-rate", "HZ", "Python stack samples a second (default 50; 0 for none)",
+  arguments.option("--sample-rate", "HZ", "Python stack samples a second; 0 for none",
                    [&](Text text) {
-                     job.header.sample_rate = positive_number(text, true);
-                     if (const double rate = job.header.sample_rate;
-                         rate > 1000 || (rate > 0 && rate < 1))
+                     const double rate = job.sample_rate.emplace(positive_number(text, true));
+                     if (rate > 1000 || (rate > 0 && rate < 1))
                        throw std::invalid_argument("it must be 0, or from 1 to 1000");
                    });
   arguments.flag("--no-auto", no_auto, "Do not detect steps; the program reports them");
@@ -210,7 +207,6 @@ void normalize_window(protocol::Settings& settings) {
 std::optional<RunOptions> parse_run_options(const Words& words) {
   RunOptions options;
   store::Header& header = options.job.header;
-  header.sample_rate = default_sample_rate;
   PlacementOptions place;
   bool no_gzip = false;
   bool no_auto = false;

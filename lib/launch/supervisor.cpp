@@ -273,7 +273,7 @@ class Supervisor {
   analysis::Blame blame_;
   JobSignals job_signals_{children_, blame_, context_.terminal, console_};
   HangGuard hang_guard_{context_.job, context_.claim.directory, run_, blame_, console_};
-  Monitor monitor_{context_.job.header.sample_rate};
+  Monitor monitor_{context_.job.sample_rate};
   RankTracker ranks_{loop_, children_, blame_, orders_, hang_guard_, monitor_, [this] { drain(); }};
 
   SinkList sinks_{guard_,

@@ -34,6 +34,9 @@ std::optional<Contents> read_str(const RemoteMemory& memory, const Runtime& runt
   uintptr_t data = object + ((state & ascii) != 0 ? sizes.ascii_header : sizes.wide_header);
   if ((state & compact) == 0) {
     // An instance of a subclass keeps its characters elsewhere.
+    constexpr uintptr_t type_flags = 168, derives_from_str = 1U << 28U;
+    const uintptr_t type = field(start, Layout::object_type);
+    if ((memory.pointer_at(type + type_flags) & derives_from_str) == 0) return std::nullopt;
     data = memory.pointer_at(object + sizes.wide_header);
   } else if (field(start, Layout::object_type) != runtime.str_type) {
     return std::nullopt;

@@ -28,8 +28,7 @@ Json describe(const Header& header) {
           {"capture_slow", header.capture_slow.value_or(0)},
           {"exit_after_window", header.exit_after_window},
           {"strict", header.strict},
-          {"fail_if", header.fail_if},
-          {"sample_rate", header.sample_rate}};
+          {"fail_if", header.fail_if}};
 }
 
 Header read_header(const Json& json) {
@@ -49,8 +48,7 @@ Header read_header(const Json& json) {
                 .launchers = json.at("launchers"),
                 .exit_after_window = json.value("exit_after_window", false),
                 .strict = json.value("strict", false),
-                .fail_if = json.value("fail_if", std::vector<std::string>()),
-                .sample_rate = json.value("sample_rate", 0.0)};
+                .fail_if = json.value("fail_if", std::vector<std::string>())};
   if (const double factor = json.value("capture_slow", 0.0); factor > 0)
     header.capture_slow = factor;
   if (const int index = json.at("launcher"); index >= 0) header.launcher = index;

@@ -32,7 +32,6 @@ struct Header {
   bool exit_after_window = false;
   bool strict = false;
   std::vector<std::string> fail_if;
-  double sample_rate = 0;  ///< Stack samples a second.
 };
 
 struct Failure {

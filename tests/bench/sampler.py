@@ -4,48 +4,48 @@ import json
 import os
 from pathlib import Path
 
-from measure import PROFRUN, PROGRAMS, PYTHON, Skipped, profiled, run, show
+from measure import PROFRUN, PROGRAMS, PYTHON, need, profiled, run, show
 
-DEFAULT_RATE = 50
-
-
-def under(*launcher, workers, seconds=15):
-    """The launcher's share of a core, its MiB, and the CPU time of the job's step."""
-    out = run(*launcher, "--", PYTHON, PROGRAMS / "sampled.py", workers, seconds, statuses=(0, 1))
-    return [float(word) for word in out.partition("result")[2].split()[:3]]
+# The default, once a job has trained for this many seconds.
+RATE, SETTLED = 25, 32
 
 
-def ours(rate, **job):
-    return under(PROFRUN, "-o", "run", "--log-interval", 0, "--sample-rate", rate, **job)
+def under(*launcher, workers=4, warm_up=5, seconds=15):
+    """The launcher's share of a core, that of its newest thread, its MiB, and the step's CPU time."""
+    job = [PYTHON, PROGRAMS / "sampled.py", workers, warm_up, seconds]
+    out = run(*launcher, "--", *job, statuses=(0, 1))
+    return [float(word) for word in out.partition("result")[2].split()[:4]]
+
+
+def ours(*options, **job):
+    return under(PROFRUN, "-o", "run", "--log-interval", 0, *options, **job)
 
 
 def cpu():
-    if not (py_spy := os.environ.get("PROFRUN_TEST_PY_SPY")):
-        raise Skipped("PROFRUN_TEST_PY_SPY names no py-spy")
-    record = [py_spy, "record", "--nonblocking", "--subprocesses", "-o", "spy", "-r", DEFAULT_RATE]
-    for workers in (0, 4):
-        off, _, step_off = ours(0, workers=workers)
-        on, _, step_on = ours(DEFAULT_RATE, workers=workers)
-        peer = under(*record, workers=workers)[0]
-        show(
-            f"sampling a rank with {workers} workers",
-            f"{on - off:.2%} of a core, beside the launcher's other {off:.2%}",
-            f"py-spy {peer:.2%}",
-            (on - off) / peer,
-            "0.5x, 0.5%",
-        )
-        show(
-            "its step",
-            f"{step_on * 1e6:.0f} us",
-            f"unsampled {step_off * 1e6:.0f} us",
-            step_on / step_off,
-            "1x",
-        )
+    py_spy = need(Path(PYTHON).with_name("py-spy"))
+    peer = under(py_spy, "record", "--nonblocking", "--subprocesses", "-o", "spy", "-r", RATE)[0]
+    whole, own, _, step = ours(warm_up=SETTLED)
+    early = ours(warm_up=0.5, seconds=7)[1]
+    unsampled = ours("--sample-rate", 0)[3]
+    show(
+        "sampling a rank with four workers",
+        f"{own:.2%} of a core, and {early:.2%} at first; the whole launcher {whole:.2%}",
+        f"py-spy {peer:.2%}",
+        own / peer,
+        "0.5x, 0.5%",
+    )
+    show(
+        "the CPU time of its step",
+        f"{step * 1e6:.0f} us",
+        f"unsampled {unsampled * 1e6:.0f} us",
+        step / unsampled,
+        "1x",
+    )
 
 
 def memory():
-    """At 1,000 Hz, 90 seconds have the samples of half an hour."""
-    few, many = (ours(1000, workers=4, seconds=seconds)[1] for seconds in (4, 85))
+    """At 1,000 Hz, 90 seconds have the samples of an hour."""
+    few, many = (ours("--sample-rate", 1000, seconds=seconds)[2] for seconds in (4, 85))
     show("90 s at 1,000 Hz", f"{many:.1f} MiB", f"9 s {few:.1f} MiB", many / few, "1.2x")
 
 

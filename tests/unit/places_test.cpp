@@ -54,6 +54,15 @@ TEST(Places, AForkedWorkerHasNoCallersFromItsParent) {
   EXPECT_TRUE(hot_spots_of(run).at(0).callers.empty());
 }
 
+TEST(Places, ImportingTheCompilerIsNotCompiling) {
+  const auto is_compiling = [](const char* function) {
+    return (traits_of(installed("torch/_dynamo/convert_frame.py", function)).traits & compiling) !=
+           0;
+  };
+  EXPECT_TRUE(is_compiling("_compile"));
+  EXPECT_FALSE(is_compiling("<module>"));
+}
+
 TEST(SampleTable, KeepsItsTotalAndItsHeavyStacksInBoundedMemory) {
   stats::SampleTable table;
   for (NodeId stack = 2; stack < 20'002; ++stack) {

@@ -33,14 +33,53 @@ TEST(SampledRules, TheProgramsOwnPythonIsHostCodeAtItsLine) {
 }
 
 TEST(SampledRules, ASleepOutsideTheModelIsHostCodeAndALargeOperatorInsideItIsNot) {
-  stats::Run outside = slower_run();
-  plant(outside, 0, {own("train", 13), own("upload", 40)}, 25, {.gil = Gil::released});
+  stats::Run outside =
+      run_of(1, [](StepRecord& record, int) { record.phases[Phase::forward] += 1; });
+  plant_model(outside, 0);
+  plant(outside, 0, {own("train", 13), own("upload", 40)}, 100, {.gil = Gil::released});
   EXPECT_EQ(only_match<HostCode>(outside).first.where.at(0).frame, own("upload", 40));
 
   stats::Run inside = slower_run();
   plant(inside, 0, {own("train", 10), call_of_module(), own("Net.forward", 4)}, 25,
         {.gil = Gil::released});
   EXPECT_TRUE(matches_in(inside).empty());
+}
+
+TEST(SampledRules, ALoopOfTinyOperatorsCostsItsPythonAndTheirDispatch) {
+  stats::Run run = slower_run();
+  const Stack loop = {own("train", 10), call_of_module(), own("Net.pool", 6)};
+  plant(run, 0, loop, 4);
+  plant(run, 0, loop, 21, {.gil = Gil::released});
+  const auto [match, code] = only_match<HostCode>(run);
+  EXPECT_NEAR(match.cost, (4 + 16) / 125.0, 1e-6);
+  EXPECT_TRUE(code.is_tiny_operators);
+}
+
+TEST(SampledRules, TheBookkeepingOfShardingIsNotTheProgramsPython) {
+  stats::Run run = slower_run();
+  plant(run, 0,
+        {own("Block.forward", 6), call_of_module(),
+         installed("torch/distributed/tensor/_dispatch.py", "OpDispatcher.dispatch")},
+        25);
+  EXPECT_TRUE(matches_in(run).empty());
+}
+
+TEST(SampledRules, OneFullCollectionIsNoPatternAndTwoAre) {
+  const auto collecting_at = [](const std::set<int64_t>& steps) {
+    return matches_in(run_of(1, [&](StepRecord& record, int) {
+      record.phases[Phase::gc] = steps.contains(record.step) ? 20.0F : 0.0F;
+    }));
+  };
+  EXPECT_TRUE(collecting_at({30}).empty());
+  EXPECT_EQ(collecting_at({30, 70}).size(), 1U);
+}
+
+TEST(SampledRules, RareLongBatchesAreAnImbalance) {
+  only_match<Imbalance>(run_of(2, [](StepRecord& record, int rank) {
+    const float length = record.step % 10 == 5 * rank ? 20 : 1;
+    record.phases[Phase::forward] *= length;
+    record.phases[Phase::backward] *= length;
+  }));
 }
 
 TEST(SampledRules, BatchesMadeByHandAreData) {

@@ -52,8 +52,9 @@ bool has_uneven_batches(const Input& input, const std::vector<StepSpread>& sprea
   return !correlations.empty() && median(correlations) >= min_correlation;
 }
 
-GapCost::GapCost(const std::vector<double>& gaps, const std::vector<StepSpread>& spreads) {
-  const double cap = quantile(gaps, 0.75);
+GapCost::GapCost(const std::vector<double>& gaps, const std::vector<StepSpread>& spreads,
+                 double cap_quantile) {
+  const double cap = quantile(gaps, cap_quantile);
   double time = 0;
   double capped_time = 0;
   double capped_gaps = 0;

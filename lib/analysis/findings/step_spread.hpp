@@ -28,10 +28,11 @@ bool has_uneven_batches(const Input& input, const std::vector<StepSpread>& sprea
 /// The share of the steps' time that their gaps cost.
 struct GapCost {
   /// `gaps` has a value for each of `spreads`.
-  GapCost(const std::vector<double>& gaps, const std::vector<StepSpread>& spreads);
+  GapCost(const std::vector<double>& gaps, const std::vector<StepSpread>& spreads,
+          double cap_quantile = 0.75);
 
   double total = 0;
-  /// With no gap counted for more than the upper quartile: a few outliers are not a pattern.
+  /// With no gap counted for more than that quantile: a few outliers are not a pattern.
   double recurring = 0;
 };
 

@@ -34,6 +34,10 @@ constexpr auto signatures = std::to_array<Signature>({
     {"torch/distributed/pipelining/", "", framework | point_to_point},
     {"megatron/core/pipeline_parallel/p2p", "", framework | point_to_point},
     {"torch/distributed/checkpoint/state_dict_loader.py", "", framework | restoring},
+    {"torch/distributed/tensor/", "", framework | sharding},
+    {"torch/distributed/fsdp/", "", framework | sharding},
+    {"torch/nn/parallel/", "_pre_forward", framework | sharding},
+    {"torch/nn/parallel/", "_post_forward", framework | sharding},
     {"torch/serialization.py", "load", other_library | reading_files | restoring},
     {"torch/nn/modules/module.py", "load_state_dict", framework | restoring},
     {"torch/nn/modules/module.py", "_call_impl", framework | module_call},
@@ -60,8 +64,9 @@ bool is_among(Text word, std::initializer_list<Text> words) {
 
 unsigned traits_of_library(Text path, Text function) {
   for (const Signature& row : signatures) {
-    if (path.starts_with(row.path) && (row.function.empty() || row.function == function))
-      return row.traits;
+    // A module that is being imported does not yet do its job.
+    const bool matches = row.function.empty() ? function != "<module>" : row.function == function;
+    if (matches && path.starts_with(row.path)) return row.traits;
   }
   const Text package = path.substr(0, path.find_first_of("/."));
   if (is_among(package, {"torch",

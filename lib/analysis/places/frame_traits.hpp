@@ -31,6 +31,7 @@ enum Trait : uint16_t {
   making_batches = 1U << 12U,  ///< A function of the user's with a name such as get_batch.
   awaiting_messages = 1U << 13U,
   process_start = 1U << 14U,  ///< The frames above it are those of the process that forked.
+  sharding = 1U << 15U,       ///< The bookkeeping of DDP, FSDP and DTensor.
 };
 
 struct FrameTraits {

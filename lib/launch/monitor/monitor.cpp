@@ -73,9 +73,9 @@ std::optional<store::RankMemory> memory_of(pid_t pid, const JobSampler::RankProc
 }  // namespace
 
 struct Monitor::Shared {
-  explicit Shared(double rate) : sample_rate(rate) {}
+  explicit Shared(std::optional<double> rate) : sample_rate(rate) {}
 
-  const double sample_rate;
+  const std::optional<double> sample_rate;
   std::mutex mutex;
   std::condition_variable stopped;
   bool is_stopped = false;
@@ -94,16 +94,18 @@ class Monitor::Reader {
     for (Nanos before = began_; wait();) {
       const Nanos now = sys::monotonic_now();
       const Nanos cost_before = thread_time();
+      if (!claims_.empty()) trains_since_ = trains_since_.value_or(now);
       if (!claims_.empty() || now >= census_due_) take_census(now);
       // A longer gap means that the launcher was suspended, and the job with it.
-      if (shared_.sample_rate > 0) sampler_.sample(now, std::min(now - before, 4 * pause_ + 200ms));
+      if (shared_.sample_rate != 0)
+        sampler_.sample(now, std::min(now - before, 4 * pause_ + 200ms));
       before = now;
       if (!sampler_.ranks().empty() && memory_schedule_.is_due(now)) read_memory(now);
       if (journal_schedule_.is_due(now)) hand_over_samples();
       if (status_schedule_.is_due(now)) describe_start_up();
       // However many processes there are, this takes at most a twentieth of a core.
       round_cost_ += (thread_time() - cost_before - round_cost_) / 16;
-      pause_ = std::max(interval_, 20 * round_cost_);
+      pause_ = std::max(interval(now), 20 * round_cost_);
     }
     apply_claims();
     for (const auto& [pid, rank] : children_) sampler_.adopt_unranked(pid, rank);
@@ -111,6 +113,16 @@ class Monitor::Reader {
   }
 
  private:
+  /// A short job needs a high rate for its few seconds to say anything. A long one has samples to
+  /// spare, and should cost little.
+  [[nodiscard]] Nanos interval(Nanos now) const {
+    constexpr Nanos shortest = 10ms;
+    constexpr Nanos longest = 40ms;
+    if (const std::optional<double> rate = shared_.sample_rate)
+      return *rate > 0 ? std::chrono::round<Nanos>(1s / *rate) : 100ms;
+    return trains_since_ ? std::clamp((now - *trains_since_) / 800, shortest, longest) : longest;
+  }
+
   /// Returns false once the monitor is stopped. The pauses vary, so that no period in the job can
   /// line up with them.
   bool wait() {
@@ -198,9 +210,8 @@ class Monitor::Reader {
   std::vector<RankClaim> claims_;
 
   Nanos began_ = sys::monotonic_now();
-  Nanos interval_ = shared_.sample_rate > 0 ? std::chrono::round<Nanos>(1s / shared_.sample_rate)
-                                            : Nanos(100ms);
-  Nanos pause_ = interval_;
+  std::optional<Nanos> trains_since_;
+  Nanos pause_ = interval(began_);
   Nanos round_cost_{};
   Nanos census_due_{};
   Schedule memory_schedule_{16, 100ms, 10s};
@@ -211,7 +222,8 @@ class Monitor::Reader {
   std::uniform_real_distribution<double> jitter_;
 };
 
-Monitor::Monitor(double sample_rate) : shared_(std::make_shared<Shared>(sample_rate)) {}
+Monitor::Monitor(std::optional<double> sample_rate)
+    : shared_(std::make_shared<Shared>(sample_rate)) {}
 
 Monitor::~Monitor() {
   const std::lock_guard lock(shared_->mutex);

@@ -16,8 +16,8 @@ namespace profrun::launch {
 /// reading a process blocks while that is stuck in the kernel, as in a hang.
 class Monitor {
  public:
-  /// With a rate of 0 it reads only memory.
-  explicit Monitor(double sample_rate);
+  /// With a rate of 0 it reads only memory. Without one, it samples often at first, and then less.
+  explicit Monitor(std::optional<double> sample_rate);
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor();

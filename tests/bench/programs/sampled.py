@@ -1,12 +1,11 @@
-"""Usage: sampled.py WORKERS SECONDS. A job with stacks 30 deep, and workers like it.
+"""Usage: sampled.py WORKERS WARM_UP SECONDS. A job with stacks 30 deep, and workers like it.
 
-It prints the share of a core that its parent took, its parent's memory in MiB, and the median of
-its own steps' CPU time.
+It prints the share of a core that its parent took, and that the parent's newest thread did, which
+in profrun is the sampler. Then come the parent's memory in MiB, and the least of its own steps' CPU time.
 """
 
 import os
 import signal
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -34,11 +33,13 @@ def train(seconds):
     while time.monotonic() < until:
         times.append(work(30))
         step()
-    return statistics.median(times)
+    return min(times)
 
 
 def parents_seconds():
-    return sum(int(each.read_text().split()[0]) for each in PARENT.glob("task/*/schedstat")) / 1e9
+    threads = sorted(PARENT.glob("task/*"), key=lambda path: int(path.name))
+    seconds = [int((each / "schedstat").read_text().split()[0]) / 1e9 for each in threads]
+    return sum(seconds), seconds[-1]
 
 
 workers = []
@@ -47,11 +48,11 @@ for _ in range(int(sys.argv[1])):
         while True:
             work(30)
     workers.append(pid)
-train(5)
+train(float(sys.argv[2]))
 before = parents_seconds()
-step_time = train(seconds := float(sys.argv[2]))
-share = (parents_seconds() - before) / seconds
+step_time = train(seconds := float(sys.argv[3]))
+shares = [(now - then) / seconds for now, then in zip(parents_seconds(), before, strict=True)]
 pages = int((PARENT / "statm").read_text().split()[1])
 for pid in workers:
     os.kill(pid, signal.SIGKILL)
-print("result", share, pages * os.sysconf("SC_PAGE_SIZE") / 2**20, step_time)
+print("result", *shares, pages * os.sysconf("SC_PAGE_SIZE") / 2**20, step_time)

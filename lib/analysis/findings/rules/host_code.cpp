@@ -9,8 +9,11 @@ using Function = std::pair<std::string_view, std::string_view>;  ///< Its file, 
 
 /// A function whose operators are large holds the GIL for a few percent of its time. One that holds
 /// it for this share of its own lines, or with the modules that it calls, runs tiny operators.
-constexpr double held_in_own_lines = 0.2;
+constexpr double held_in_own_lines = 0.1;
 constexpr double held_with_modules = 0.4;
+/// torch dispatches and records an operator without the GIL, for about this many times as long as
+/// Python takes to call it.
+constexpr double dispatch_per_python = 4;
 
 enum class Kind {
   python,    ///< The user's code with the GIL held, or a library that is no framework.
@@ -21,7 +24,7 @@ enum class Kind {
 
 Kind kind_of(const SampleKey& key, const Stack& stack) {
   if (!is_work(key) || stack.user == 0 || key.gil == stats::Gil::awaited ||
-      stack.has(compiling | detecting_anomalies) || stack.calls(importing)) {
+      stack.has(compiling | detecting_anomalies) || stack.calls(importing | sharding)) {
     return Kind::excluded;
   }
   if (stack.calls(logging)) return Kind::python;
@@ -83,18 +86,20 @@ StackTimes host_code_of(const Input& input, const RankProfile& rank) {
     certain.add(times.python, per_second);
     constexpr double min_held = 4;
     const double held = times.held_own.seconds + times.held_in_modules.seconds;
+    // Anomaly detection holds the GIL within every operator.
     const bool has_tiny_modules =
+        std::ranges::none_of(input.earlier, &Match::is<AnomalyDetection>) &&
         times.held_in_modules.count >= min_held &&
         held >= held_with_modules * (times.own() + times.modules.total.seconds);
     if (has_tiny_modules) certain.add(times.modules, per_second);
     const bool has_tiny_operators = !is_on_gpu && times.held_own.count >= min_held &&
                                     times.held_own.seconds >= held_in_own_lines * times.own();
+    const double dispatch = has_tiny_operators ? dispatch_per_python * times.held_own.seconds : 0;
     for (const auto& [stack, seconds] : times.native.seconds) {
-      if (has_tiny_operators) {
-        certain.add(stack, {0, seconds * per_second});
-      } else if (!input.stacks[stack].has(module_call)) {
-        doubtful.add(stack, {0, seconds * per_second});
-      }
+      const double overhead = seconds * std::min(dispatch / times.native.total.seconds, 1.0);
+      if (overhead > 0) certain.add(stack, {0, overhead * per_second});
+      if (!input.stacks[stack].has(module_call))
+        doubtful.add(stack, {0, (seconds - overhead) * per_second});
     }
   }
 

@@ -12,7 +12,8 @@ Matches imbalance(const Input& input) {
   if (!input.job.is_coupled) return {};
   const std::vector<StepSpread> spreads = step_spreads(input);
   const bool has_straggler = std::ranges::any_of(input.earlier, &Match::is<Straggler>);
-  if (has_straggler && !has_uneven_batches(input, spreads)) return {};
+  const bool is_uneven = has_uneven_batches(input, spreads);
+  if (has_straggler && !is_uneven) return {};
   // Beside a straggler, what counts is the spread that is left once its steady excess is gone.
   const std::vector<double> excess =
       has_straggler ? steady_excess(input, spreads) : std::vector<double>(input.job.ranks.size());
@@ -33,7 +34,8 @@ Matches imbalance(const Input& input) {
     for (const StepRecord& record : spread.step->records) usual.add(record, 1 / count / ranks);
   }
   if (slowest_steps.size() < 2) return {};
-  const GapCost cost(gaps, spreads);
+  // The lengths of sequences have a long tail, so there fewer steps count as outliers.
+  const GapCost cost(gaps, spreads, is_uneven ? 0.9 : 0.75);
   // Any jitter has a slowest rank, so the cost has to hold up against its own standard error.
   const double error = 2 * std::sqrt(variance(gaps) / count) / std::max(mean(gaps), 1e-12);
   if (cost.recurring * (1 - std::min(error, 0.5)) < input.min_difference()) return {};

@@ -113,6 +113,14 @@ Match match_of(StallKind kind, const Input& input, double cost, bool overlaps) {
   return {ranks, cost, stall, kind ? places_of_stall(input, ranks, *kind, cost) : Places()};
 }
 
+/// Python soon makes one full collection of all that the imports created. That is no pattern.
+bool is_one_collection(const Match& match) {
+  const auto& stall = std::get<Stall>(match.evidence);
+  const double others = stall.time - stall.time_when_stalled / static_cast<double>(stall.steps);
+  return stall.phase == Phase::gc && !stall.is_sampled && stall.stalled_steps == 1 &&
+         others < min_cost * stall.step_time;
+}
+
 }  // namespace
 
 /// The cost is how much sooner the last rank would have been ready on each step without the stall.
@@ -133,7 +141,9 @@ Matches stalls(const Input& input) {
   Matches matches;
   for (size_t i = 0; i < kinds.size(); ++i) {
     const double cost = overlap ? (first[i] + last[i]) / 2 : first[i];
-    if (cost >= min_cost) matches.push_back(match_of(kinds[i], input, cost, overlap));
+    if (cost < min_cost) continue;
+    const Match match = match_of(kinds[i], input, cost, overlap);
+    if (!is_one_collection(match)) matches.push_back(match);
   }
   return matches;
 }

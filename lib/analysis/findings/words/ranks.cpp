@@ -9,7 +9,10 @@ std::string straggler_advice(const Straggler& slow, const Match& match) {
   const std::vector<int>& ranks = match.ranks;
   if (slow.is_throttled)
     return "The GPU there is throttled: start with its cooling and power limit.";
-  if (!match.where.empty() && ranks.size() == 1)
+  const auto* phase = std::get_if<Phase>(&slow.difference.part);
+  // The line that calls backward() says nothing of why the model has more to do.
+  const bool is_whole_model = phase != nullptr && *phase == Phase::backward;
+  if (!match.where.empty() && ranks.size() == 1 && !is_whole_model)
     return "Give that line the same work on every rank, or take it out of the step.";
   const std::string& host = *slow.hosts.begin();
   if (ranks.size() == 1) {
