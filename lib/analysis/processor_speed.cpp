@@ -35,6 +35,32 @@ double best_of(const std::vector<JobStep>& steps, const Value& value) {
   return values.empty() ? 0 : quantile(values, 0.05);
 }
 
+/// Each rank's phases when the processor is at its best. A slow processor stretches all phases
+/// alike. So a rank whose phases are not in the others' proportions, such as a pipeline's stage,
+/// has other work, and is measured against its own best.
+std::vector<stats::ByPhase<double>> best_by_rank(const JobProfile& job, const Phases& phases,
+                                                 const stats::ByPhase<double>& best) {
+  constexpr double max_disproportion = 2;
+  std::vector<stats::ByPhase<double>> own(job.ranks.size());
+  for (const Phase phase : phases) {
+    std::vector<std::vector<double>> times(own.size());
+    for (const JobStep& step : job.steps) {
+      for (const StepRecord& record : step.records)
+        times[record.rank_index].push_back(record.phases[phase]);
+    }
+    for (size_t rank = 0; rank < own.size(); ++rank)
+      own[rank][phase] = times[rank].empty() ? 0 : quantile(times[rank], 0.05);
+  }
+  for (stats::ByPhase<double>& rank : own) {
+    std::vector<double> ratios;
+    std::ranges::transform(phases, std::back_inserter(ratios),
+                           [&](Phase phase) { return rank[phase] / best[phase]; });
+    const auto [least, most] = std::ranges::minmax(ratios);
+    if (least <= 0 || most <= max_disproportion * least) rank = best;
+  }
+  return own;
+}
+
 /// The share of its busy time in which a step had a CPU, or needed none.
 double unqueued(const StepRecord& record) {
   return record.busy() > record.queued ? 1 - record.queued / record.busy() : 1;
@@ -156,6 +182,7 @@ double mark_slow_processor(JobProfile& job) {
     if (best[phase] > 0) phases.push_back(phase);
   }
   if (phases.size() < min_compute_phases) return 0;
+  const std::vector<stats::ByPhase<double>> bests = best_by_rank(job, phases, best);
   double lost = 0;
   double time = 0;
   for (JobStep& step : job.steps) {
@@ -163,7 +190,7 @@ double mark_slow_processor(JobProfile& job) {
       // Cubed, since work on memory suffers more from a busy neighbour than the probe does.
       double factor = std::pow(record.probe / best_probe, 3);
       for (const Phase phase : phases)
-        factor = std::min(factor, record.phases[phase] / best[phase]);
+        factor = std::min(factor, record.phases[phase] / bests[record.rank_index][phase]);
       // Waiting for a CPU stretches all phases too, and is counted as contention.
       factor *= record.busy() > 0 ? record.busy_on_idle_host() / record.busy() : 1;
       const double share = job.ranks[record.rank_index].cpu_share;

@@ -52,10 +52,17 @@ void write_reports(const Assessment& assessment, const store::Directory& directo
   }
   if (!run.is_whole_job) return;
   sys::replace_file(directory.summary_text(), summary_report(assessment, Format::text));
-  sys::replace_file(directory.html(), summary_report(assessment, Format::html));
-  if (!run.samples.ranks.empty())
-    sys::replace_file(directory.speedscope(), speedscope_json(assessment));
+  // These two are the largest, and a disk that has no room for them may have it for summary.json.
+  std::exception_ptr failure;
+  try {
+    sys::replace_file(directory.html(), summary_report(assessment, Format::html));
+    if (!run.samples.ranks.empty())
+      sys::replace_file(directory.speedscope(), speedscope_json(assessment));
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
   sys::replace_file(directory.summary_json(), summary_json(assessment));
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace profrun::report

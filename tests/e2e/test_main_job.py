@@ -57,6 +57,8 @@ def test_the_example_gets_lines_a_summary_and_readable_reports(space):
         "metrics",
         "ranges",
         "slowest steps",
+        "hot spots",
+        "memory",
         "window",
         "operators by self CPU time",
     ]

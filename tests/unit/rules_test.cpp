@@ -112,5 +112,19 @@ TEST(ProcessorSpeed, ExplainsASlowCoreButNothingInAJobWithAGpu) {
   EXPECT_EQ(straggler({run, on_gpu}).size(), 1U);
 }
 
+TEST(ProcessorSpeed, ExplainsNothingOfARankThatHasOtherWork) {
+  const stats::Run run = run_of(2, [](StepRecord& record, int rank) {
+    if (rank == 1) {
+      record.phases[Phase::forward] *= 8;
+      record.phases[Phase::backward] *= 8;
+      record.phases[Phase::optimizer] *= 3;
+    }
+    record.running = static_cast<float>(record.phases.sum<PhaseKind::compute>());
+    record.probe = rank == 1 ? 1.5e-6F : 1e-6F;
+  });
+  JobProfile job(run);
+  EXPECT_EQ(mark_slow_processor(job), 0);
+}
+
 }  // namespace
 }  // namespace profrun::analysis::rules

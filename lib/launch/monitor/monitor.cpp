@@ -193,13 +193,14 @@ class Monitor::Reader {
     shared_.start_up_text = std::move(text);
   }
 
-  [[nodiscard]] std::string activity_text(sampler::NodeId stack) const {
+  [[nodiscard]] std::string activity_text(sampler::NodeId stack) {
     const analysis::StackTraits::Stack& traits = traits_[stack];
-    return fmt::format("{}, at {}",
-                       traits.has(analysis::compiling)
-                           ? analysis::label_of(analysis::TimeUse::compile)
-                           : label_of(analysis::start_up_part_of(traits)),
-                       analysis::place_text(traits_.tree().frame_of(traits_.place_of(stack))));
+    return fmt::format(
+        "{}, at {}",
+        traits.has(analysis::compiling) ? analysis::label_of(analysis::TimeUse::compile)
+                                        : label_of(analysis::start_up_part_of(traits)),
+        analysis::place_text(
+            sampler_.batch().shown(traits_.tree().frame_of(traits_.place_of(stack)))));
   }
 
   Shared& shared_;

@@ -47,16 +47,22 @@ void SampleBatch::add_problem(const std::string& problem) {
     next_.problems.push_back(problem);
 }
 
+SampleBatch::SampleBatch() {
+  std::error_code ignored;
+  working_directory_ = std::filesystem::current_path(ignored).string() + "/";
+}
+
+sampler::Frame SampleBatch::shown(sampler::Frame frame) const {
+  if (working_directory_.size() > 2 && frame.file.starts_with(working_directory_))
+    frame.file.erase(0, working_directory_.size());
+  return frame;
+}
+
 std::optional<store::Samples> SampleBatch::take() {
   next_.samples = std::exchange(sums_, {}).all();
   if (next_.samples.empty() && next_.problems.empty()) return std::nullopt;
-  std::error_code ignored;
-  const std::string here = std::filesystem::current_path(ignored).string() + "/";
-  for (size_t id = next_.first_frame; id < tree_.frames.size(); ++id) {
-    std::string& file =
-        next_.frames.emplace_back(tree_.frames[static_cast<sampler::FrameId>(id)]).file;
-    if (here.size() > 2 && file.starts_with(here)) file.erase(0, here.size());
-  }
+  for (size_t id = next_.first_frame; id < tree_.frames.size(); ++id)
+    next_.frames.push_back(shown(tree_.frames[static_cast<sampler::FrameId>(id)]));
   for (size_t id = next_.first_node; id < tree_.size(); ++id)
     next_.nodes.push_back(tree_[static_cast<sampler::NodeId>(id)]);
   return std::exchange(next_, {.first_frame = tree_.frames.size(), .first_node = tree_.size()});

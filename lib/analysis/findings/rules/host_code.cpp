@@ -71,11 +71,21 @@ bool is_explained(const Input& input, int rank, const Function& function, double
   });
 }
 
+bool lacks_cpu(const Input& input, int rank) {
+  return std::ranges::any_of(input.earlier, [&](const Match& match) {
+    const auto* stall = std::get_if<Stall>(&match.evidence);
+    return stall != nullptr && !stall->phase && match.cost >= 4 * min_cost &&
+           std::ranges::count(match.ranks, rank) > 0;
+  });
+}
+
 /// The stacks of a rank's host code, with seconds that add up to its share of the rank's time.
 StackTimes host_code_of(const Input& input, const RankProfile& rank) {
   const bool is_on_gpu = rank.stats->host_times.has_value();
   // Without a backward pass to go by, the model's work cannot be told from anything else.
   if (!is_on_gpu && rank.phases[Phase::backward] <= 0) return {};
+  // With a core of its own, the host might stay ahead of the GPU in spite of its Python.
+  if (is_on_gpu && lacks_cpu(input, rank.rank)) return {};
   const double per_second = 1 / steady_weight(input, {rank.rank}).seconds;
   StackTimes certain;
   StackTimes doubtful;
