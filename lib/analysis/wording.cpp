@@ -43,6 +43,10 @@ std::string ordinal_text(int64_t number) {
 std::string place_text(const sampler::Frame& frame) {
   constexpr size_t longest_path = 60;
   std::string file = frame.file;
+  for (const std::string_view folder : {"site-packages/", "dist-packages/"}) {
+    if (const size_t at = file.rfind(folder); at != std::string::npos)
+      file.erase(0, at + folder.size());
+  }
   if (const size_t folder = file.find('/', file.size() - std::min(file.size(), longest_path));
       file.size() > longest_path && folder != std::string::npos) {
     file.replace(0, folder, "...");

@@ -97,7 +97,9 @@ bool Journaler::wait() {
 bool Journaler::finish() {
   commit();
   worker_.post([state = state_] { state->unless_failed([&] { state->writer.finish(); }); });
-  return wait() && !state_->failed;
+  const bool is_written = wait();
+  if (state_->failed && !std::exchange(has_warned_, true)) console_.say(state_->failure);
+  return is_written && !state_->failed;
 }
 
 void write_recovered_journal(const store::Claim& claim, const protocol::Scratch& scratch) {

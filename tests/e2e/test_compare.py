@@ -220,3 +220,20 @@ def test_two_phases_that_grow_are_not_put_down_to_the_processor(space):
     assert result["step_time"]["median"]["change_percent"] == pytest.approx(9, abs=1)
     # As measured, 9% is within the spread of the runs' speeds.
     assert result["verdict"] == "undecided"
+
+
+def test_a_slower_start_shows_in_the_wall_time_beside_equal_steps(space):
+    code = """
+        import time, profrun
+        time.sleep({})
+        for _ in range(5): time.sleep(0.01); profrun.step()
+    """
+    space.run("-o base", code=code.format(0))
+    space.run("-o new", code=code.format(3))
+    result = strict_json(space.run("compare base new --json").out)
+    jsonschema.validate(result, COMPARE_SCHEMA)
+    for side in ("base", "new"):
+        own = json.loads((space.path / side / "summary.json").read_text())["time_s"]
+        assert result["time_s"][side] == pytest.approx(own, abs=1e-4)
+    assert result["time_s"]["new"]["startup"] >= 2.9
+    assert "Wall time" in space.run("compare base new").out

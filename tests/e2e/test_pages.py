@@ -147,6 +147,44 @@ def test_1024_ranks_stay_small_and_legible_and_keep_a_spike(space):
     assert page.of_class("heat6")[0]["d"] == f"M19 {1000 // 16}h1v1h-1z"
 
 
+@needs_chromium
+def test_a_box_of_the_flame_graph_fills_the_width_once_it_has_the_focus(space):
+    code = """
+        import time, profrun
+        def first(): time.sleep(0.03)
+        def second(): time.sleep(0.03)
+        for step in range(20):
+            first(); second(); profrun.step()
+    """
+    path = space.run("", code=code).directory / "report.html"
+    widths = """(() => {
+        const box = name => [...page.querySelectorAll('.flame span')]
+            .filter(each => each.title.includes(name)).sort((a, b) => b.offsetWidth - a.offsetWidth)[0];
+        const boxes = [box('main threads'), box(' in first'), box(' in second')];
+        const before = boxes.map(each => each.offsetWidth);
+        boxes[1].parentNode.focus();
+        return [before, boxes.map(each => each.offsetWidth)];
+    })()"""
+    _, ((whole, first, second), after) = in_chromium(space, path, widths)
+    assert min(first, second) > 0
+    assert first + second <= whole + 1
+    assert after == [whole, whole, 0]
+
+
+def test_validation_and_memory_have_curves(space):
+    code = """
+        import os, time, json, profrun
+        for step in range(30):
+            time.sleep(0.02); profrun.step(loss=1)
+            if step % 10 == 9:
+                event = {"event": "step", "stage": "validate", "metrics": {"accuracy": step}}
+                with open(os.environ["PROFRUN_PIPE"], "w") as pipe: print(json.dumps(event), file=pipe)
+    """
+    page = Page((space.run("", code=code).directory / "report.html").read_text())
+    charts = {found["aria-label"] for tag, found in page.tags if tag == "svg"}
+    assert {"accuracy", "A rank's own memory"} <= charts
+
+
 def named_job(extra):
     names = [*NAMES, CONTROL]
     events = job(

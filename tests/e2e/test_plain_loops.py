@@ -3,6 +3,8 @@
 The shapes of loops, which need no torch, are in tests/unit/plain_loop_test.cpp.
 """
 
+import gzip
+import json
 import textwrap
 from statistics import fmean
 
@@ -306,3 +308,35 @@ def test_ranks_that_mp_spawn_starts_without_a_process_group_are_told_apart(space
     """
     job = space.run("", code=code)
     assert [job.fit(rank)["steps"] for rank in (0, 1)] == [3, 4]
+
+
+def test_without_a_loader_what_precedes_zero_grad_is_not_the_forward_pass(space):
+    loop = """
+        for step in range(5):
+            time.sleep(0.3)
+            optimizer.zero_grad()
+            loss_of(model, torch.ones(2, 4)).backward()
+            optimizer.step()
+    """
+    job, _ = run_loop(space, "", loop)
+    assert job.fit()["total_ms"] - job.fit()["ranges"]["forward"]["total_ms"] >= 4 * 300
+
+
+def test_safetensors_is_a_checkpoint_and_recompiling_has_its_guard(space):
+    loop = """
+        from safetensors.torch import save_file
+        @torch.compile(backend="eager")
+        def scaled(loss, mode): return loss * len(mode)
+        for step in range(8):
+            scaled(loss_of(model, torch.ones(2, 4)), "x" * min(step, 3)).backward()
+            save_file(model.state_dict(), "weights")
+            optimizer.step()
+    """
+    job, _ = run_loop(space, "", loop)
+    assert job.fit()["ranges"]["checkpoint"]["calls"] == 8
+    assert job.summary["time_s"]["compile"] > 0
+    (journal,) = (job.directory / "events").glob("*.journal.gz")
+    lines = gzip.decompress(journal.read_bytes()).splitlines()
+    events = [json.loads(line) for line in lines if b'"agent.compilation"' in line]
+    guards = [each["reason"] for each in events if each["function"] == "scaled"]
+    assert ["mode ==" in each for each in guards] == [False, True, True, True]

@@ -35,12 +35,13 @@ void add_changes(Sections& sections, const char* title, const char* heading,
 }
 
 void add_wall_time(Sections& sections, const std::vector<Change>& changes) {
-  Table table{{"Part", "BASE (s)", "NEW (s)", "Change (s)", "Change"}};
+  Table table{{"Wall time", "BASE (s)", "NEW (s)", "Change (s)", "Change"}};
   for (const Change& change : changes) {
     if (std::max(change.base, change.fresh) < 5e-4) continue;
     table.rows.push_back({change.name, fmt::format("{:.3f}", change.base),
                           fmt::format("{:.3f}", change.fresh),
-                          fmt::format("{:+.3f}", change.growth()), growth_text(change)});
+                          fmt::format("{:+.3f}", change.growth()),
+                          change.base < 5e-4 ? "new" : growth_text(change)});
   }
   if (!table.rows.empty()) sections.push_back({"wall time, a run", {std::move(table)}});
 }

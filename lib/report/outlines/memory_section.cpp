@@ -14,7 +14,9 @@ std::string bytes_cell(const std::optional<Number>& bytes) {
 }
 
 ChartGrid memory_charts(const stats::Run& run) {
-  ChartGrid grid{.note = "By step, from the least to the greatest over the ranks."};
+  ChartGrid grid{.note =
+                     "By step, from the least to the greatest over the ranks. The charts leave out "
+                     "mapped files, such as libraries."};
   for (const auto& [trend, label] : {std::pair{&MemoryStats::resident, "A rank's own memory"},
                                      {&MemoryStats::workers, "Its workers' memory"},
                                      {&MemoryStats::gpu_allocated, "Allocated on its GPU"}}) {

@@ -58,12 +58,12 @@ std::string summary_report(const Assessment& assessment, Format format) {
     document.origin.push_back(fmt::format("Exit status {}", *status));
 
   add_wall_time(document.sections, assessment);
+  add_flame_graphs(document.sections, assessment);
   add_charts(document.sections, assessment);
   add_stage_tables(document.sections, run);
   add_hot_spots(
       document.sections, assessment.diagnosis.hot_spots,
       std::ranges::any_of(run.ranks, [](const auto& rank) { return rank.second.trains_on_gpu(); }));
-  add_flame_graphs(document.sections, assessment);
   add_memory(document.sections, run);
   add_slowest_steps(document.sections, assessment.diagnosis.slowest);
   add_window_tables(document.sections, assessment);

@@ -16,8 +16,9 @@ constexpr std::array<std::string_view, protocol::names_of<TimeUse>.size()> color
     "#e69f00", "#f0e442", "#6b7280", "#b9c0c8"};
 
 Timeline timeline_of(const stats::Run& run, const analysis::TimeAccount& time) {
-  Timeline timeline{.length = time.wall,
-                    .note = "Compiling in the first step is shown as a part of the start-up."};
+  Timeline timeline{.length = time.wall};
+  if (time.parts[TimeUse::compile] > 0)
+    timeline.note = "Compiling in the first step is shown as a part of the start-up.";
   for (size_t use = 0; use < colors.size(); ++use)
     timeline.parts.push_back({analysis::label_of(static_cast<TimeUse>(use)), colors[use]});
   for (const auto& [number, rank] : run.ranks) {
