@@ -82,6 +82,20 @@ void Fold::add_memory(const store::Memory& memory) {
   }
 }
 
+void Fold::add_hello(int rank, RankFold& fold, const protocol::Hello& hello) {
+  if (fold.steps.on_hello(hello)) {
+    fold.precedence.clear();
+    run_.ranks[rank].memory.forget_trends();
+  }
+  if (std::exchange(fold.torchrun_restarts, hello.restarts) < hello.restarts)
+    run_.ranks[rank].clock.on_restart();
+  fold.windows.on_agent();
+  run_.has_separate_trainings = run_.has_separate_trainings || hello.is_separate;
+  run_.world_size = std::max(run_.world_size, hello.world_size.value_or(0));
+  observer_.on_activity();
+  observer_.on_hello(rank, hello);
+}
+
 void Fold::add_facts(int rank, RankFold& fold, const protocol::Facts& facts) {
   Rank& stats = run_.ranks.at(rank);
   stats.facts.add(facts);
@@ -167,17 +181,7 @@ void Fold::add_event(const store::Header& header, int rank, store::Time time,
     const bool for_one = event.rank || header.spawned_ranks;
     add_profile(header, for_one ? std::optional(rank) : std::nullopt, profile->start);
   } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
-    if (fold.steps.on_hello(*hello)) {
-      fold.precedence.clear();
-      run_.ranks[rank].memory.forget_trends();
-    }
-    if (std::exchange(fold.torchrun_restarts, hello->restarts) < hello->restarts)
-      run_.ranks[rank].clock.on_restart();
-    fold.windows.on_agent();
-    run_.has_separate_trainings = run_.has_separate_trainings || hello->is_separate;
-    run_.world_size = std::max(run_.world_size, hello->world_size.value_or(0));
-    observer_.on_activity();
-    observer_.on_hello(rank, *hello);
+    add_hello(rank, fold, *hello);
   } else if (const auto* window = std::get_if<protocol::WindowUpdate>(&event.payload)) {
     fold.windows.on_update(*window, fold.steps.training_id(window->start));
     observer_.on_activity();

@@ -56,6 +56,7 @@ class Fold : store::Decoder::Handler {
                 bool rank_was_named);
   void add_device_time(RankFold& fold, const protocol::DeviceTime& time);
   void add_memory(const store::Memory& memory);
+  void add_hello(int rank, RankFold& fold, const protocol::Hello& hello);
   void add_facts(int rank, RankFold& fold, const protocol::Facts& facts);
   /// Counts from the launcher's start.
   [[nodiscard]] Seconds elapsed() const;

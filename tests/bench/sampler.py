@@ -7,7 +7,7 @@ from pathlib import Path
 from measure import PROFRUN, PROGRAMS, PYTHON, need, profiled, run, show
 
 # The default, once a job has trained for this many seconds.
-RATE, SETTLED = 25, 32
+RATE, SETTLED = 20, 40
 
 
 def under(*launcher, workers=4, warm_up=5, seconds=15):

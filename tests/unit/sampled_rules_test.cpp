@@ -76,7 +76,7 @@ TEST(SampledRules, OneFullCollectionIsNoPatternAndTwoAre) {
 
 TEST(SampledRules, RareLongBatchesAreAnImbalance) {
   only_match<Imbalance>(run_of(2, [](StepRecord& record, int rank) {
-    const float length = record.step % 10 == 5 * rank ? 20 : 1;
+    const float length = record.step % 10 == (rank == 0 ? 0 : 5) ? 20 : 1;
     record.phases[Phase::forward] *= length;
     record.phases[Phase::backward] *= length;
   }));

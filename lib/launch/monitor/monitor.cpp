@@ -117,7 +117,7 @@ class Monitor::Reader {
   /// spare, and should cost little.
   [[nodiscard]] Nanos interval(Nanos now) const {
     constexpr Nanos shortest = 10ms;
-    constexpr Nanos longest = 40ms;
+    constexpr Nanos longest = 50ms;
     if (const std::optional<double> rate = shared_.sample_rate)
       return *rate > 0 ? std::chrono::round<Nanos>(1s / *rate) : 100ms;
     return trains_since_ ? std::clamp((now - *trains_since_) / 800, shortest, longest) : longest;

@@ -11,6 +11,7 @@ using Function = std::pair<std::string_view, std::string_view>;  ///< Its file, 
 /// it for this share of its own lines, or with the modules that it calls, runs tiny operators.
 constexpr double held_in_own_lines = 0.1;
 constexpr double held_with_modules = 0.4;
+constexpr double min_held_samples = 4;
 /// torch dispatches and records an operator without the GIL, for about this many times as long as
 /// Python takes to call it.
 constexpr double dispatch_per_python = 4;
@@ -41,6 +42,16 @@ struct FunctionTimes {
   double in_model = 0;  ///< The seconds, of any kind, below a module's call.
 
   [[nodiscard]] double own() const { return python.total.seconds + native.total.seconds; }
+  [[nodiscard]] bool has_tiny_modules() const {
+    return held_in_modules.count >= min_held_samples &&
+           held_own.seconds + held_in_modules.seconds >=
+               held_with_modules * (own() + modules.total.seconds);
+  }
+  /// The share of `native` that goes to dispatching tiny operators.
+  [[nodiscard]] double dispatch_share() const {
+    if (held_own.count < min_held_samples || held_own.seconds < held_in_own_lines * own()) return 0;
+    return std::min(dispatch_per_python * held_own.seconds / native.total.seconds, 1.0);
+  }
 };
 
 std::map<Function, FunctionTimes> functions_of(const Input& input, int rank) {
@@ -79,6 +90,17 @@ bool lacks_cpu(const Input& input, int rank) {
   });
 }
 
+/// The share of a step that neither the model, with the share `model` in its forward pass, nor the
+/// `known` host code accounts for. A forward pass takes less than its backward pass.
+double unaccounted_on_cpu(const Input& input, const RankProfile& rank, double model,
+                          const StackTimes& known) {
+  const double model_time = std::max(model * rank.time, rank.phases[Phase::backward]);
+  double left = (rank.rest() + std::max(rank.phases[Phase::forward] - model_time, 0.0)) / rank.time;
+  for (const auto& [stack, share] : known.seconds)
+    left -= input.stacks[stack].has(module_call) ? 0 : share;
+  return left;
+}
+
 /// The stacks of a rank's host code, with seconds that add up to its share of the rank's time.
 StackTimes host_code_of(const Input& input, const RankProfile& rank) {
   const bool is_on_gpu = rank.stats->host_times.has_value();
@@ -88,45 +110,31 @@ StackTimes host_code_of(const Input& input, const RankProfile& rank) {
   if (is_on_gpu && lacks_cpu(input, rank.rank)) return {};
   const double per_second = 1 / steady_weight(input, {rank.rank}).seconds;
   StackTimes certain;
-  StackTimes doubtful;
+  StackTimes doubtful;  // These count only as far as the step has time unaccounted for.
   double model = 0;
   for (const auto& [function, times] : functions_of(input, rank.rank)) {
     model += times.in_model * per_second;
     if (is_explained(input, rank.rank, function, times.own() * per_second)) continue;
     certain.add(times.python, per_second);
-    constexpr double min_held = 4;
-    const double held = times.held_own.seconds + times.held_in_modules.seconds;
     // Anomaly detection holds the GIL within every operator.
-    const bool has_tiny_modules =
-        std::ranges::none_of(input.earlier, &Match::is<AnomalyDetection>) &&
-        times.held_in_modules.count >= min_held &&
-        held >= held_with_modules * (times.own() + times.modules.total.seconds);
-    if (has_tiny_modules) certain.add(times.modules, per_second);
-    const bool has_tiny_operators = !is_on_gpu && times.held_own.count >= min_held &&
-                                    times.held_own.seconds >= held_in_own_lines * times.own();
-    const double dispatch = has_tiny_operators ? dispatch_per_python * times.held_own.seconds : 0;
+    if (times.has_tiny_modules() &&
+        std::ranges::none_of(input.earlier, &Match::is<AnomalyDetection>))
+      certain.add(times.modules, per_second);
+    const double dispatch = is_on_gpu ? 0 : times.dispatch_share();
     for (const auto& [stack, seconds] : times.native.seconds) {
-      const double overhead = seconds * std::min(dispatch / times.native.total.seconds, 1.0);
+      const double overhead = seconds * dispatch;
       if (overhead > 0) certain.add(stack, {0, overhead * per_second});
       if (!input.stacks[stack].has(module_call))
         doubtful.add(stack, {0, (seconds - overhead) * per_second});
     }
   }
 
-  // Calls into C count only as far as the step has time that the model does not account for. A
-  // forward pass takes less than its backward pass, and a host may be waiting for its GPU.
   const double limit = host_bound_share(rank);
-  double unaccounted = limit;
-  if (is_on_gpu) {
-    unaccounted -=
-        per_second * samples_of(input, {rank.rank}, is_work).total.seconds - doubtful.total.seconds;
-  } else {
-    const double model_time = std::max(model * rank.time, rank.phases[Phase::backward]);
-    unaccounted =
-        (rank.rest() + std::max(rank.phases[Phase::forward] - model_time, 0.0)) / rank.time;
-    for (const auto& [stack, share] : certain.seconds)
-      unaccounted -= input.stacks[stack].has(module_call) ? 0 : share;
-  }
+  // A host may be waiting for its GPU, in any call into C.
+  const double unaccounted =
+      is_on_gpu ? limit + doubtful.total.seconds -
+                      per_second * samples_of(input, {rank.rank}, is_work).total.seconds
+                : unaccounted_on_cpu(input, rank, model, certain);
   if (unaccounted > 0 && doubtful.total.seconds > 0)
     certain.add(doubtful, std::min(unaccounted / doubtful.total.seconds, 1.0));
   StackTimes limited;

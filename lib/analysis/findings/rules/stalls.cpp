@@ -114,11 +114,16 @@ Match match_of(StallKind kind, const Input& input, double cost, bool overlaps) {
 }
 
 /// Python soon makes one full collection of all that the imports created. That is no pattern.
-bool is_one_collection(const Match& match) {
+bool is_one_collection(const Match& match, const JobProfile& job) {
   const auto& stall = std::get<Stall>(match.evidence);
-  const double others = stall.time - stall.time_when_stalled / static_cast<double>(stall.steps);
-  return stall.phase == Phase::gc && !stall.is_sampled && stall.stalled_steps == 1 &&
-         others < min_cost * stall.step_time;
+  if (stall.phase != Phase::gc) return false;
+  double longest = 0;
+  for (const RankProfile& rank : job.ranks) {
+    for (const StepRecord& record : rank.slowest)
+      longest = std::max<double>(longest, record.phases[Phase::gc]);
+  }
+  const double others = stall.time - longest / static_cast<double>(job.steady_steps);
+  return others < min_cost * stall.step_time && others < stall.time / 2;
 }
 
 }  // namespace
@@ -143,7 +148,7 @@ Matches stalls(const Input& input) {
     const double cost = overlap ? (first[i] + last[i]) / 2 : first[i];
     if (cost < min_cost) continue;
     const Match match = match_of(kinds[i], input, cost, overlap);
-    if (!is_one_collection(match)) matches.push_back(match);
+    if (!is_one_collection(match, job)) matches.push_back(match);
   }
   return matches;
 }
