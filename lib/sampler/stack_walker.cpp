@@ -69,6 +69,8 @@ bool StackWalker::add_link(std::string_view frame, bool is_outermost) {
   if (layout.minor == 10) {
     const bool is_running = state == executing || state == unwinding;
     links_.push_back({is_running ? code : 0, field<uint32_t>(frame, layout.frame.instruction)});
+    // A generator is marked as running before it has a caller. `f_gen` comes before `f_lasti`.
+    if (is_outermost && field(frame, layout.frame.instruction - 8) != 0) return false;
     return field(frame, Layout::object_type) == runtime_.frame_type;
   }
   if (layout.minor >= 12 && state >= first_shim) return state <= last_shim;
