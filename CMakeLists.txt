@@ -50,6 +50,10 @@ find_path(PROFRUN_RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 add_library(profrun_rapidjson INTERFACE)
 target_include_directories(profrun_rapidjson SYSTEM INTERFACE ${PROFRUN_RAPIDJSON_INCLUDE_DIR})
 
+find_path(PROFRUN_CEREAL_INCLUDE_DIR cereal/cereal.hpp REQUIRED)
+add_library(profrun_cereal INTERFACE)
+target_include_directories(profrun_cereal SYSTEM INTERFACE ${PROFRUN_CEREAL_INCLUDE_DIR})
+
 # Only the header: the library is loaded when a file needs it.
 find_path(PROFRUN_SQLITE_INCLUDE_DIR sqlite3.h REQUIRED)
 add_library(profrun_sqlite INTERFACE)

@@ -49,9 +49,25 @@ profrun_library(store
   PUBLIC profrun_protocol profrun_sampler profrun_sys profrun_trace
   PRIVATE ${json} ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
 
+profrun_library(remote
+  PUBLIC profrun_store
+  PRIVATE ${json} ${PROFRUN_FMT} Boost::headers)
+
 profrun_library(stats
   PUBLIC profrun_steps profrun_store profrun_window
-  PRIVATE ${PROFRUN_FMT} Boost::headers)
+  PRIVATE profrun_cereal ${PROFRUN_FMT} ZLIB::ZLIB Boost::headers)
+
+# A snapshot is valid only for the code that folded it, so its version is a hash of that code.
+file(GLOB_RECURSE fold_sources protocol/*pp stats/*pp store/*pp window/*pp
+     sampler/call_tree.*pp sampler/frames.*pp steps/step_precedence.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${fold_sources})
+set(snapshot_version ${CMAKE_SYSTEM_PROCESSOR})
+foreach(source IN LISTS fold_sources)
+  file(MD5 ${source} hash)
+  string(MD5 snapshot_version ${snapshot_version}${hash})
+endforeach()
+set_source_files_properties(stats/snapshot/snapshot.cpp PROPERTIES
+  COMPILE_DEFINITIONS PROFRUN_SNAPSHOT_VERSION="${snapshot_version}")
 
 profrun_library(analysis
   PUBLIC profrun_stats profrun_trace

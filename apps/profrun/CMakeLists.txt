@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(profrun ${sources})
 target_link_libraries(profrun PRIVATE
-  profrun_launch profrun_gates profrun_progress profrun_report profrun_capture
+  profrun_launch profrun_gates profrun_progress profrun_report profrun_remote profrun_capture
   CLI11::CLI11 ${PROFRUN_FMT})
 target_link_options(profrun PRIVATE LINKER:--as-needed)
 target_compile_definitions(profrun PRIVATE

@@ -93,9 +93,7 @@ std::optional<Words> Arguments::parse(Words words) {
   }
   Words rest = app_->remaining();
   // Only the first word counts: a later one may be an option of a command that lacks its "--".
-  if (!rest.empty() && rest.front().starts_with('-')) {
-    throw std::invalid_argument("unknown option " + rest.front() + "; see --help");
-  }
+  if (!rest.empty() && rest.front().starts_with('-')) throw UnknownOption(rest.front());
   rest.insert(rest.end(), literal.begin(), literal.end());
   return rest;
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,13 @@ class App;
 namespace profrun::app {
 
 using Words = std::vector<std::string>;
+
+struct UnknownOption : std::invalid_argument {
+  explicit UnknownOption(const std::string& its_word)
+      : std::invalid_argument("unknown option " + its_word + "; see --help"), word(its_word) {}
+
+  std::string word;
+};
 
 /// A command's options. The only user of CLI11, which gets every value as text: it would read 010
 /// as 8. Errors are std::invalid_argument, with one line that names the option.

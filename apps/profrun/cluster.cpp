@@ -9,6 +9,7 @@
 #include "protocol/rank_set.hpp"
 #include "store/directory.hpp"
 #include "sys/process.hpp"
+#include "torchrun_options.hpp"
 
 namespace profrun::app {
 namespace {
@@ -40,32 +41,10 @@ std::optional<Peers> slurm_peers() {
   const auto job = environment("SLURM_JOB_ID");
   if (!step || !job) return std::nullopt;
   const auto restarts = environment("SLURM_RESTART_COUNT");
+  // Under srun --preserve-env, SLURM_NTASKS is the allocation's.
   return peers_from(
-      "SLURM_NTASKS", "SLURM_PROCID",
+      environment("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS", "SLURM_PROCID",
       "slurm-" + *job + "." + std::to_string(*step) + (restarts ? "-restart-" + *restarts : ""));
-}
-
-/// The options of a torchrun in the command, by their names with dashes.
-std::map<std::string, std::string> torchrun_options(const std::vector<std::string>& command) {
-  auto word = std::ranges::find_if(command, [](const std::string& each) {
-    return each.ends_with("torchrun") || each == "torch.distributed.run" ||
-           each == "torch.distributed.launch";
-  });
-  std::map<std::string, std::string> options;
-  if (word == command.end()) return options;
-  for (++word; word != command.end() && word->starts_with('-'); ++word) {
-    const size_t equals = word->find('=');
-    std::string name = word->substr(0, equals);
-    std::ranges::replace(name, '_', '-');
-    const bool is_flag = name == "--standalone" || name == "--no-python" || name == "--run-path" ||
-                         name == "--module" || name == "-m" || name == "--use-env";
-    if (equals != std::string::npos) {
-      options[name] = word->substr(equals + 1);
-    } else if (!is_flag && word + 1 != command.end()) {
-      options[name] = *++word;
-    }
-  }
-  return options;
 }
 
 /// The first host of a Slurm list such as "gpu[03-05,9],login1".
@@ -103,7 +82,8 @@ std::optional<Peers> rendezvous_peers() {
 }
 
 std::optional<Peers> torchrun_peers(const std::vector<std::string>& command) {
-  auto options = torchrun_options(command);
+  auto options = torchrun_options(command).value_or(std::map<std::string, std::string>());
+  if (count_in(options["--standalone"]) > 0) return std::nullopt;
   // An elastic job, with MIN:MAX nodes, has at least the first number.
   const std::string nodes = options["--nnodes"];
   const auto count = count_in(nodes.substr(0, nodes.find(':')));

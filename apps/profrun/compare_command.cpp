@@ -2,9 +2,10 @@
 
 #include "analysis/compare/trace_comparison.hpp"
 #include "commands.hpp"
+#include "local_paths.hpp"
 #include "output_format.hpp"
 #include "report/reports.hpp"
-#include "stats/replay.hpp"
+#include "stats/snapshot/merge.hpp"
 #include "sys/files.hpp"
 #include "trace_files.hpp"
 
@@ -35,7 +36,7 @@ analysis::Side read_side(const std::set<fs::path>& runs) {
   std::set<std::pair<std::string, store::Time>> seen;
   for (const fs::path& root : runs) {
     const store::Directory directory{root};
-    const stats::Run run = stats::replay(directory.journals());
+    const stats::Run run = stats::merge_snapshots(directory.journals());
     // Zipping a folder, as for a CI artifact, turns the link `latest` into a second copy of its
     // run.
     if (!seen.emplace(run.header.run_id, run.header.started).second) continue;
@@ -93,7 +94,8 @@ int compare_command(const Words& words) {
       "Usage: profrun compare BASE NEW [--threshold PERCENT] [--strict] [--json | --markdown]",
       "Says whether NEW is slower than BASE, and what grew. Exits 3 on a regression.",
       "BASE and NEW are each a run directory, or a folder of repeated runs: three or more is "
-      "best.\nOr each is a trace, or a folder with the traces of one job.");
+      "best.\nOr each is a trace, or a folder with the traces of one job.\nA path may be an s3:// "
+      "or gs:// URL.");
   arguments.option("--threshold", "PERCENT", "The slowdown that is still a pass (default 5)",
                    [&](const std::string& text) {
                      threshold = positive_number(
@@ -107,7 +109,9 @@ int compare_command(const Words& words) {
   if (paths->size() != 2)
     throw std::invalid_argument("compare takes two paths, BASE and NEW; see --help");
 
-  const analysis::Comparison result = compare_paths(paths->front(), paths->back(), threshold / 100);
+  const LocalPaths local(*paths);
+  const analysis::Comparison result =
+      compare_paths(local.paths.front(), local.paths.back(), threshold / 100);
   print(output.is_json() ? report::comparison_json(result)
                          : report::comparison_report(result, output.format()));
   const bool fails = result.outcome == analysis::Outcome::regression ||

@@ -1,46 +1,24 @@
-#include <fmt/format.h>
-
 #include <set>
-#include <thread>
 
 #include "commands.hpp"
-#include "launch/control.hpp"
-#include "store/directory.hpp"
-#include "sys/process.hpp"
+#include "whole_job.hpp"
 
 namespace profrun::app {
 namespace {
 
-/// A live launcher may be about to listen, or to put back a socket that was deleted.
-std::optional<std::string> ask_launcher(const std::filesystem::path& journal,
-                                        const store::Header& header,
-                                        const launch::Request& request) {
-  for (int tries = 1;; ++tries) {
-    auto reply = launch::send_request({header.scratch}, request);
-    if (reply || tries == 40 || !store::is_live(journal)) return reply;
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+void carry_out(const launch::Request& request, const store::Directory& directory) {
+  launch::JobContact job(directory);
+  if (job.asks_whole_job()) {
+    if (request.action == "status") return print(whole_job_status(job));
+    return print(request.action == "stacks" ? whole_job_stacks(job)
+                                            : order_whole_job(job, request));
   }
-}
-
-/// Asks each of the run's launchers on this node, and prints their answers.
-void ask(const store::Directory& directory, const launch::Request& request) {
-  bool answered = false;
-  std::string elsewhere;
-  for (const auto& journal : directory.journals()) {
-    const auto header = store::read_header(journal);
-    if (!header) continue;
-    if (header->host != sys::host_name()) {
-      if (store::is_live(journal)) elsewhere = header->host;
-    } else if (const auto reply = ask_launcher(journal, *header, request)) {
-      print(*reply);
-      answered = true;
-    }
-  }
-  if (answered) return;
-  throw std::runtime_error(
-      elsewhere.empty()
-          ? fmt::format("no running job in {}; name its run directory", directory.root.string())
-          : fmt::format("no running job on this node; run profrun ctl on {}", elsewhere));
+  std::string findings;
+  const auto meanwhile = [&] {
+    if (request.action == "status") findings = findings_so_far(job);
+  };
+  for (const auto& answer : job.ask(request, meanwhile).given) print(answer.text);
+  print(findings);
 }
 
 }  // namespace
@@ -79,7 +57,7 @@ int ctl_command(const Words& words) {
     throw std::invalid_argument(
         "--duration goes by the clock, so it takes no --delay-iterations or --max-iterations");
   }
-  ask({rest->size() == 2 ? rest->back() : store::default_directory}, request);
+  carry_out(request, {rest->size() == 2 ? rest->back() : store::default_directory});
   return 0;
 }
 

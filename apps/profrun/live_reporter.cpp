@@ -1,38 +1,40 @@
 #include "live_reporter.hpp"
 
-#include <algorithm>
-
+#include "closing_lines.hpp"
 #include "gates/gates.hpp"
 #include "launch/console.hpp"
 #include "report/report_files.hpp"
-#include "report/reports.hpp"
+#include "report/status.hpp"
 #include "report/verdict.hpp"
 #include "report/warnings.hpp"
-#include "stats/replay.hpp"
+#include "stats/snapshot/merge.hpp"
 #include "store/kept_scratch.hpp"
 
 namespace profrun::app {
 namespace {
 
-using launch::Tone;
-
-void print_messages(const std::vector<std::string>& lines, Tone first_tone = Tone::plain) {
-  for (const std::string& line : lines)
-    launch::print_message(line, std::exchange(first_tone, Tone::plain));
+std::string unwritten_text(const std::exception& error) {
+  return std::string("the reports could not be written: ") + error.what();
 }
 
-void print_diagnosis(const analysis::Diagnosis& diagnosis) {
-  if (const std::string line = report::wall_time_line(diagnosis.time); !line.empty())
-    launch::print_message(line);
-  for (const analysis::Finding& finding : diagnosis.findings)
-    print_messages({finding.message, "  " + finding.advice}, Tone::finding);
-  if (!diagnosis.all_clear.empty()) launch::print_message(diagnosis.all_clear);
-  if (!diagnosis.largest_parts.empty()) launch::print_message(diagnosis.largest_parts);
+/// A failure here must not keep the last launcher from reporting on the whole job.
+void write_own_reports(const report::Assessment& assessment, const store::Directory& directory,
+                       std::optional<std::string>& problem) try {
+  report::write_reports(assessment, directory);
+} catch (const std::exception& error) {
+  problem = unwritten_text(error);
 }
 
 }  // namespace
 
-std::string LiveReporter::status(const stats::Run& run) { return report::status_text(run); }
+std::string LiveReporter::status(const stats::Run& run) {
+  return report::running_text(run.header) + report::headline(run, {}) + "\n" +
+         report::ranks_status_text(rank_statuses(run));
+}
+
+std::vector<analysis::RankStatus> LiveReporter::rank_statuses(const stats::Run& run) {
+  return report::rank_statuses(run);
+}
 
 std::string LiveReporter::describe(const stats::SlowSpell& spell) {
   return report::spell_text(spell);
@@ -60,26 +62,25 @@ int LiveReporter::conclude(const stats::Run& run, bool journal_is_whole) {
   std::optional<std::string> problem;
   try {
     traces = report::gather_traces(run, directory);
+    // Before the lock, for which all of a job's launchers queue at about the same time.
+    if (header_.launchers > 1) write_own_reports(assess(run), directory, problem);
     const sys::Fd lock = store::lock_directory(directory);
-    store::retire(claim_);
-    // The last launcher to finish reports on the whole job, from all the launchers' journals.
-    if (header_.launchers > 1 && std::ranges::none_of(directory.journals(), store::is_live)) {
-      traces =
-          report::gather_traces(whole_job.emplace(stats::replay(directory.journals())), directory);
+    const bool is_last = store::retire(claim_, header_);
+    if (header_.launchers == 1) {
+      report::write_reports(assess(run), directory);
+    } else if (is_last && !(is_uploaded_ && std::ssize(directory.journals()) < header_.launchers)) {
+      assessment.reset();
+      whole_job =
+          stats::merge_snapshots(directory.journals(), {.check = stats::MergeOptions::Check::size});
+      traces = report::gather_traces(*whole_job, directory);
+      report::write_reports(assess(*whole_job), directory);
     }
-    report::write_reports(assess(whole_job ? *whole_job : run), directory);
   } catch (const std::exception& error) {
-    problem = std::string("the reports could not be written: ") + error.what();
+    problem = unwritten_text(error);
   }
 
   const report::Assessment& shown = assessment ? *assessment : assess(run);
-  if (shown.run.is_whole_job) {
-    if (shown.run.has_steps() || shown.run.has_capture_outside_steps()) {
-      launch::print_message(report::headline(shown.run, traces));
-      print_diagnosis(shown.diagnosis);
-    }
-    print_messages(report::warnings(shown));
-  }
+  if (shown.run.is_whole_job) print_verdict(shown);
   if (shown.run.is_whole_job || problem) {
     launch::print_message(problem.value_or("reports are in " + claim_.shown.string()));
   }
@@ -91,8 +92,7 @@ int LiveReporter::conclude(const stats::Run& run, bool journal_is_whole) {
                           "; make room, then run on this node: profrun report " +
                           directory.root.string());
   }
-  if (shown.run.is_whole_job || shown.exit_code() != 0)
-    print_messages(report::closing_lines(shown), Tone::failure);
+  if (shown.run.is_whole_job || shown.exit_code() != 0) print_failure(shown);
   if (!shown.failed_gates.empty()) return report::exit_gate_failed;
   if (!header_.strict || (journal_is_whole && !problem)) return 0;
   launch::print_message("--strict failed: the run could not be saved in full");

@@ -7,6 +7,7 @@
 #include "capture/probe.hpp"
 #include "cluster.hpp"
 #include "protocol/rank_set.hpp"
+#include "store/claim.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::app {
@@ -50,7 +51,9 @@ launch::Placement placement_of(const PlacementOptions& options, const std::optio
 
 /// For a job whose ranks profrun starts. Gives this launcher's peers.
 Peers place_own_ranks(const PlacementOptions& options, launch::Job& job) {
-  const std::optional<Peers> tasks = scheduler_peers();
+  if (options.is_standalone && options.nodes > 1)
+    throw std::invalid_argument("--standalone is for one node; leave it or --nnodes out");
+  const std::optional<Peers> tasks = options.is_standalone ? std::nullopt : scheduler_peers();
   const launch::Placement& place = job.placement.emplace(placement_of(options, tasks));
   std::vector<int>& ranks = job.header.pipe_ranks;
   ranks.resize(static_cast<size_t>(place.local_ranks));
@@ -81,9 +84,10 @@ Peers place_lone_command(const PlacementOptions& options, launch::Job& job) {
 
 void place_job(const PlacementOptions& options, launch::Job& job) {
   store::Header& header = job.header;
-  header.spawned_ranks = options.local_ranks || options.nodes;
+  header.spawned_ranks = options.local_ranks || options.nodes || options.is_standalone;
   const Peers peers =
       header.spawned_ranks ? place_own_ranks(options, job) : place_lone_command(options, job);
+  header.node = sys::environment("SLURMD_NODENAME").value_or("");
   header.launchers = peers.count;
   header.launcher = peers.index;
   if (header.run_id.empty()) header.run_id = peers.count > 1 ? peers.run_id : store::new_run_id();

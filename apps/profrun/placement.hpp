@@ -14,6 +14,7 @@ struct PlacementOptions {
   std::optional<int> node_rank;
   std::optional<std::string> master_addr;
   std::optional<int> master_port;
+  bool is_standalone = false;  ///< One node, whatever a scheduler says.
 };
 
 /// Fills in the job's placement, ranks and run id. Throws std::invalid_argument.

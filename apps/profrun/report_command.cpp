@@ -4,10 +4,11 @@
 #include "dump_files.hpp"
 #include "gates/gates.hpp"
 #include "launch/console.hpp"
+#include "local_paths.hpp"
 #include "output_format.hpp"
 #include "report/report_files.hpp"
 #include "report/reports.hpp"
-#include "stats/replay.hpp"
+#include "stats/snapshot/merge.hpp"
 #include "store/kept_scratch.hpp"
 #include "sys/files.hpp"
 #include "trace_files.hpp"
@@ -40,13 +41,28 @@ std::optional<std::string> rewrite_reports(const report::Assessment& assessment,
   }
 }
 
-int report_run(const store::Directory& directory, const OutputFormat& output) {
+/// Gives a bucket the reports that its job could not write, as when nodes ended at different times.
+/// A job that is still running may be about to write better ones than these.
+void complete_bucket(const std::string& url, const store::Directory& copy, const stats::Run& run,
+                     const std::optional<std::string>& its_summary) try {
+  if (!its_summary || (run.is_complete() && its_summary != sys::read_file(copy.summary_json())))
+    remote::Bucket(url).upload_reports(copy);
+} catch (const std::runtime_error& error) {
+  launch::print_message("the report files in " + url + " were not rewritten: " + error.what());
+}
+
+/// `given` is the path or the URL by which the user named the directory.
+int report_run(const store::Directory& directory, const std::string& given,
+               const OutputFormat& output) {
+  const bool is_copy = remote::is_url(given) && !given.ends_with("/summary.json");
+  const auto earlier_summary = is_copy ? sys::read_file(directory.summary_json()) : std::nullopt;
   const ptrdiff_t live = std::ranges::count_if(directory.journals(), store::is_live);
-  const stats::Run run = stats::replay(directory.journals());
+  const stats::Run run = stats::merge_snapshots(directory.journals());
   const report::Traces traces = report::gather_traces(run, directory);
   const report::Assessment assessment(run, traces, gates::failures(run, traces));
   if (const auto why = rewrite_reports(assessment, directory, live))
     launch::print_message("the report files were not rewritten: " + *why);
+  if (is_copy) complete_bucket(given, directory, run, earlier_summary);
   print(output.is_json() ? report::summary_json(assessment)
                          : report::summary_report(assessment, output.format()));
   return 0;
@@ -83,23 +99,25 @@ int report_command(const Words& words) {
       "Rebuilds a run's reports and prints its summary, or analyses traces.",
       "DIR is profrun-out/latest by default. A TRACE is a file or a folder, from torch.profiler,\n"
       "JAX or Nsight Systems. "
-      "DUMPS are those of torch's flight recorder, and show\nwhich rank held a job up.");
+      "DUMPS are those of torch's flight recorder, and show\nwhich rank held a job up. A DIR or a "
+      "TRACE may be an s3:// or gs:// URL.");
   OutputFormat output(arguments);
   std::optional<Words> paths = arguments.parse(words);
   if (!paths) return 0;
   output.check();
   if (paths->empty()) paths->emplace_back(store::default_directory);
+  const LocalPaths local(*paths);
   if (paths->size() == 1) {
-    const store::Directory directory{paths->front()};
+    const store::Directory directory{local.paths.front()};
     if (!fs::exists(directory.root)) {
       throw std::runtime_error(paths->front() + " does not exist; name a run directory or a trace");
     }
-    if (!directory.journals().empty()) return report_run(directory, output);
+    if (!directory.journals().empty()) return report_run(directory, paths->front(), output);
   }
-  if (const std::vector<fs::path> dumps = dump_files(*paths); !dumps.empty())
+  if (const std::vector<fs::path> dumps = dump_files(local.paths); !dumps.empty())
     return report_dumps(dumps, output);
-  return report_traces(trace_files(*paths, "no profrun run, no flight recorder dump, and no trace"),
-                       output);
+  return report_traces(
+      trace_files(local.paths, "no profrun run, no flight recorder dump, and no trace"), output);
 }
 
 }  // namespace profrun::app

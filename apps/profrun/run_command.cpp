@@ -5,6 +5,7 @@
 #include "installation.hpp"
 #include "launch/console.hpp"
 #include "live_reporter.hpp"
+#include "remote_output.hpp"
 #include "run_options.hpp"
 #include "sys/process.hpp"
 
@@ -46,15 +47,24 @@ int run_command(const Words& words) {
         "--step-range cannot work under Nsight, which takes the NVTX ranges itself");
   }
 
+  std::optional<RemoteOutput> remote;
+  if (options->output && remote::is_url(*options->output)) {
+    remote.emplace(*options->output, job.header);
+    options->output = RemoteOutput::local_directory(job.header);
+    job.publishes_on_stop = true;
+  }
   const store::Claim claim = store::claim_directory(options->output, job.header);
   for (const auto& folder : {claim.directory.logs(), claim.directory.traces()}) {
     if (std::filesystem::is_symlink(folder))
       launch::print_message(folder.string() +
                             " is a symbolic link, so nothing will be written there");
   }
-  LiveReporter reporter(options->progress, job.header, claim);
+  LiveReporter reporter(options->progress, job.header, claim, remote.has_value());
   try {
-    return launch::launch(job, claim, reporter);
+    if (remote) remote->begin(claim.directory);
+    const int status = launch::launch(job, claim, reporter);
+    const int gate = remote ? remote->finish(claim.directory) : 0;
+    return status != 0 ? status : gate;
   } catch (const std::exception& error) {
     return give_up(launch::exit_cannot_set_up,
                    std::string("cannot set the job up: ") + error.what());

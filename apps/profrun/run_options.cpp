@@ -12,6 +12,7 @@
 #include "placement.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
+#include "torchrun_options.hpp"
 
 namespace profrun::app {
 namespace {
@@ -32,6 +33,8 @@ constexpr const char* examples = R"(Examples:
   profrun compare runs/main runs/branch
 
 See profrun(1) for the rest.)";
+
+constexpr const char* use_torchrun = "keep torchrun, and write: profrun -- torchrun ...";
 
 /// Names may hold spaces, so only the spaces around the commas are dropped.
 std::set<std::string> name_list(Text text) {
@@ -158,8 +161,11 @@ void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions
                                              ? gpus_to_use()
                                              : static_cast<int>(whole_number(text, 1, 4096));
                    });
-  arguments.option("--nnodes", "N", "Nodes in the job",
-                   number(place.nodes, 1, protocol::rank_limit));
+  arguments.option("--nnodes", "N", "Nodes in the job", [&place, number](Text text) {
+    if (text.find(':') != std::string::npos)
+      throw std::invalid_argument(std::string("that range is torchrun's; ") + use_torchrun);
+    number(place.nodes, 1, protocol::rank_limit)(text);
+  });
   arguments.option("--node-rank", "N", "This node's place among them",
                    number(place.node_rank, 0, protocol::rank_limit));
   arguments.option("--master-addr", "HOST", "The node of rank 0",
@@ -167,6 +173,7 @@ void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions
   arguments.option("--master-port", "PORT",
                    "Its port (default: a free one; 29500 with several nodes)",
                    number(place.master_port, 1, 65535));
+  arguments.flag("--standalone", place.is_standalone, "One node, as for torchrun");
   arguments.option("--shutdown-timeout", "SECONDS",
                    "Time between SIGTERM and SIGKILL (default 30; or as 10m, 2h)",
                    [&](Text text) { job.shutdown_timeout = duration(text, true); });
@@ -187,7 +194,8 @@ void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions
 void add_output_options(Arguments& arguments, RunOptions& options) {
   store::Header& header = options.job.header;
   arguments.group("Output");
-  arguments.option("-o,--output-dir", "DIR", "The run directory (default profrun-out/<run id>)",
+  arguments.option("-o,--output-dir", "DIR",
+                   "The run directory (default profrun-out/<run id>); or s3://, gs://",
                    [&](Text text) {
                      if (text.empty()) throw std::invalid_argument("it must name a directory");
                      options.output = text;
@@ -232,6 +240,14 @@ void normalize_window(protocol::Settings& settings) {
   settings.end = std::max(*settings.end, start + 1);
 }
 
+std::optional<Words> parse_own_words(Arguments& arguments, const Words& words) try {
+  return arguments.parse(words);
+} catch (const UnknownOption& unknown) {
+  if (!is_torchrun_option(unknown.word)) throw;
+  throw std::invalid_argument(
+      fmt::format("{} is an option of torchrun's; {}", unknown.word, use_torchrun));
+}
+
 }  // namespace
 
 std::optional<RunOptions> parse_run_options(const Words& words) {
@@ -251,7 +267,7 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
   add_ci_options(arguments, header);
 
   const auto dashes = std::ranges::find(words, "--");
-  const std::optional<Words> stray = arguments.parse({words.begin(), dashes});
+  const std::optional<Words> stray = parse_own_words(arguments, {words.begin(), dashes});
   if (!stray) return std::nullopt;
   if (!stray->empty()) {
     throw std::invalid_argument(fmt::format(

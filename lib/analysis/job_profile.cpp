@@ -42,7 +42,7 @@ double JobStep::time() const {
 
 JobProfile::JobProfile(const stats::Run& run) {
   std::map<uint64_t, JobStep> by_key;
-  unsigned halvings = 0;
+  uint64_t hash_limit = UINT64_MAX;
   for (const auto& [number, rank] : run.ranks) {
     const stats::StageStats* fit = rank.stage(protocol::Stage::fit);
     if (fit == nullptr) continue;
@@ -60,7 +60,7 @@ JobProfile::JobProfile(const stats::Run& run) {
       step.records.emplace_back(record).rank_index = index;
     }
     const RankProfile& profile = ranks.emplace_back(profile_of(number, *fit, steady));
-    halvings = std::max(halvings, steady.halvings);
+    hash_limit = std::min(hash_limit, steady.hash_limit);
     steady_steps = std::max(steady_steps, steady.count);
     may_miss_waits |= rank.attempts > 0;
     is_coupled |= profile.phases.waiting() > 0;
@@ -70,9 +70,9 @@ JobProfile::JobProfile(const stats::Run& run) {
   for (const RankProfile& rank : ranks) {
     if (2 * rank.steps >= steady_steps) step_time = std::max(step_time, rank.time);
   }
-  is_sampled = halvings > 0;
+  is_sampled = hash_limit < UINT64_MAX;
   for (auto& [key, step] : by_key) {
-    if (protocol::is_sampled(key, halvings)) steps.push_back(std::move(step));
+    if (protocol::sampling_hash(key) <= hash_limit) steps.push_back(std::move(step));
   }
 }
 

@@ -7,19 +7,8 @@
 #include "launch/wall_time.hpp"
 #include "protocol/scratch.hpp"
 #include "sys/files.hpp"
-#include "sys/text.hpp"
 
 namespace profrun::launch {
-namespace {
-
-std::string text_of(const analysis::HangDiagnosis& diagnosis, const std::string& prefix) {
-  std::string text;
-  for (const std::string& line : diagnosis.lines) text += prefix + sys::printable(line) + "\n";
-  for (const std::string& line : diagnosis.waits) text += prefix + sys::printable(line) + "\n";
-  return text + prefix + sys::printable(diagnosis.conclusion) + "\n";
-}
-
-}  // namespace
 
 HangGuard::HangGuard(const Job& job, const store::Directory& directory, const stats::Run& run,
                      const analysis::Blame& blame, Console& console)
@@ -133,12 +122,8 @@ void HangGuard::print(const std::string& heading, const analysis::HangDiagnosis&
   console_.write(STDERR_FILENO, text_of(diagnosis, "profrun: "));
 }
 
-void HangGuard::describe(const std::function<void(std::string)>& reply) {
-  diagnose([reply](const auto& diagnosis) { reply(text_of(diagnosis, "")); });
-}
-
 void HangGuard::log(const analysis::HangDiagnosis& diagnosis) {
-  std::string text = text_of(diagnosis, "");
+  std::string text = text_of(diagnosis);
   secrets_.mask(text);
   log_writer_.post([path = log_, text] {
     std::error_code ignored;

@@ -41,8 +41,6 @@ class HangGuard : public stats::Observer {
   /// Does without the ranks that have yet to answer.
   void hurry() { collector_.conclude(); }
   void print(const std::string& heading, const analysis::HangDiagnosis& diagnosis);
-  /// Calls back with the ranks' stacks as text.
-  void describe(const std::function<void(std::string)>& reply);
   void finish() { log_writer_.drain(std::chrono::seconds(5)); }
 
  private:

@@ -5,9 +5,10 @@
 #include <optional>
 #include <string>
 
+#include "analysis/rank_status.hpp"
 #include "stats/observer.hpp"
 #include "stats/run.hpp"
-#include "store/directory.hpp"
+#include "store/claim.hpp"
 #include "store/secrets.hpp"
 
 namespace profrun::launch {
@@ -33,6 +34,8 @@ struct Job {
   std::optional<std::chrono::duration<double>> hang_timeout;
   std::optional<std::chrono::duration<double>> start_timeout;
   std::optional<double> sample_rate;  ///< As in Monitor.
+  /// Whether SIGTERM has the reports written at once, since the disk may go before the job ends.
+  bool publishes_on_stop = false;
 };
 
 /// Turns a run into words and files. The launcher decides when, and in which process.
@@ -45,6 +48,7 @@ class Reporter {
   /// The progress lines that are ready; at the end, all that are left.
   virtual std::string take_progress(bool at_end) = 0;
   virtual std::string status(const stats::Run& run) = 0;
+  virtual std::vector<analysis::RankStatus> rank_statuses(const stats::Run& run) = 0;
   virtual std::string describe(const stats::SlowSpell& spell) = 0;
 
   /// Writes the reports while the job runs on. Neither this nor conclude() throws.

@@ -6,7 +6,7 @@
 
 #include "launch/console.hpp"
 #include "protocol/scratch.hpp"
-#include "store/directory.hpp"
+#include "store/claim.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::launch {

@@ -47,31 +47,41 @@ bool Orders::is_busy(const RankSet& ranks) const {
 Orders::Outcome Orders::start(const Request& request, AtOnce at_once) {
   const protocol::Settings& settings = run_.header.settings;
   const RankSet ranks = request.ranks ? RankSet::parse(*request.ranks) : settings.ranks;
-  if (is_busy(ranks))
-    return {std::nullopt, "start was ignored: a window is already open or pending"};
+  if (is_busy(ranks)) return {std::nullopt, std::string(start_ignored)};
 
   const int64_t delay = request.delay_iterations.value_or(settings.delay_iterations);
   auto max_steps = request.max_iterations ? request.max_iterations : settings.max_iterations;
   if (max_steps == 0) max_steps.reset();
   // Delays of 0 and of 1 both mean the next step.
   return publish_start(ranks, std::max<int64_t>(delay - 1, 0), max_steps,
-                       run_.has_training_steps() ? AtOnce::none : at_once);
+                       run_.has_training_steps() ? AtOnce::none : at_once,
+                       request.at_step.value_or(0));
 }
 
 Orders::Outcome Orders::publish_start(const RankSet& ranks, int64_t skipped,
-                                      std::optional<int64_t> max_steps, AtOnce at_once) {
+                                      std::optional<int64_t> max_steps, AtOnce at_once,
+                                      int64_t earliest) {
+  int64_t reached = 0;
   const Order order = page_.publish(
       [&](int64_t next_step) {
-        const window::Plan plan = window::on_demand(next_step, skipped, max_steps);
+        reached = next_step;
+        const window::Plan plan =
+            window::on_demand(next_step, std::max(skipped, earliest - next_step), max_steps);
         return Order{plan.start, plan.end, ranks, at_once};
       },
       run_.header.settings.ranks);
-  pending_.push_back({order, order.start.value_or(0) - skipped});
-  const bool is_known =
-      run_.ranks.empty() ||
-      std::ranges::any_of(run_.ranks, [&](const auto& rank) { return ranks.contains(rank.first); });
-  return {order, "capturing " + describe(order) +
-                     (is_known ? "" : ", though no such rank has appeared here")};
+  pending_.push_back({order, reached});
+  const bool is_known = run_.ranks.empty() || has_any_of(ranks);
+  return {order, fmt::format("capturing {}{}", describe(order), is_known ? "" : no_such_rank)};
+}
+
+bool Orders::has_any_of(const RankSet& ranks) const {
+  return std::ranges::any_of(run_.ranks,
+                             [&](const auto& rank) { return ranks.contains(rank.first); });
+}
+
+void Orders::watch_rate(StepRate::Time now) {
+  if (run_.has_training_steps()) rate_.add(now, page_.next_step());
 }
 
 bool Orders::has_open_window_outside_steps() const {
@@ -88,7 +98,9 @@ bool Orders::awaits_listeners() const {
          has_open_window_outside_steps();
 }
 
-Orders::Outcome Orders::stop(const RankSet& ranks) { return publish_stop(ranks, 0); }
+Orders::Outcome Orders::stop(const RankSet& ranks, std::optional<int64_t> at_step) {
+  return publish_stop(ranks, at_step.value_or(0));
+}
 
 Orders::Outcome Orders::stop_at_deadline(const RankSet& ranks) {
   const bool keeps_step = run_.has_training_steps() && !pending_.empty();
@@ -96,7 +108,7 @@ Orders::Outcome Orders::stop_at_deadline(const RankSet& ranks) {
 }
 
 Orders::Outcome Orders::publish_stop(const RankSet& ranks, int64_t earliest_end) {
-  if (!is_busy(ranks)) return {std::nullopt, "stop was ignored: no window is open or pending"};
+  if (!is_busy(ranks)) return {std::nullopt, std::string(stop_ignored)};
   const bool ends_now = has_open_window_outside_steps();
   const AtOnce at_once = awaits_listeners() ? AtOnce::all : AtOnce::none;
   const Order order = page_.publish(
@@ -127,6 +139,7 @@ void Orders::on_step(const stats::FoldedStep& step) {
   // A rank without an agent cannot write its own step into the control page.
   if (!step.event.agent) page_.move_to(step.number, {.rank = step.rank});
   has_new_steps_ = true;
+  if (step.is_first) rate_.forget();
   for (Pending& each : pending_) {
     // Only an agent's steps overtake: those on the pipe may count in strides longer than a window.
     each.is_overtaken =
@@ -134,8 +147,10 @@ void Orders::on_step(const stats::FoldedStep& step) {
                               each.order.end && *each.order.end <= step.number);
   }
   std::erase_if(pending_, [&](const Pending& each) {
-    return !each.is_overtaken && each.order.ranks.contains(step.rank) &&
-           each.order.start <= step.number;
+    if (each.is_overtaken || each.order.start > step.number) return false;
+    // A window that is for other nodes' ranks is pending here until its step has come.
+    return each.order.ranks.contains(step.rank) ||
+           (run_.header.launchers > 1 && !has_any_of(each.order.ranks));
   });
 }
 

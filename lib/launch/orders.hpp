@@ -2,12 +2,14 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "launch/control.hpp"
+#include "launch/control/messages.hpp"
+#include "launch/step_rate.hpp"
 #include "protocol/control_page.hpp"
 #include "stats/observer.hpp"
 #include "stats/run.hpp"
@@ -22,6 +24,12 @@ class Orders : public stats::Observer {
     std::string message;
   };
 
+  /// `profrun ctl` knows these in the answers of launchers that an order does not concern.
+  static constexpr std::string_view no_such_rank = ", though no such rank has appeared here";
+  static constexpr std::string_view start_ignored =
+      "start was ignored: a window is already open or pending";
+  static constexpr std::string_view stop_ignored = "stop was ignored: no window is open or pending";
+
   using AtOnce = protocol::Order::AtOnce;
   using Say = std::function<void(const std::string&)>;
   using DescribeSpell = std::function<std::string(const stats::SlowSpell&)>;
@@ -31,7 +39,7 @@ class Orders : public stats::Observer {
 
   /// What a request leaves out comes from the run's own options.
   Outcome start(const Request& request, AtOnce at_once = AtOnce::none);
-  Outcome stop(const protocol::RankSet& ranks);
+  Outcome stop(const protocol::RankSet& ranks, std::optional<int64_t> at_step = std::nullopt);
   /// As stop(), but a window that has only begun keeps its first step.
   Outcome stop_at_deadline(const protocol::RankSet& ranks);
   /// Whether some process may have an order to carry out without waiting for a step.
@@ -51,6 +59,11 @@ class Orders : public stats::Observer {
 
   /// The windows that have been ordered and have not begun, a line each.
   [[nodiscard]] std::string pending_text() const;
+  /// Whether any of these ranks has a window open or pending.
+  [[nodiscard]] bool is_busy(const protocol::RankSet& ranks) const;
+  /// Call it often, so that rate() is known.
+  void watch_rate(StepRate::Time now);
+  [[nodiscard]] const StepRate& rate() const { return rate_; }
 
  private:
   /// A window whose first step no rank has finished.
@@ -60,10 +73,11 @@ class Orders : public stats::Observer {
     bool is_overtaken = false;  ///< A rank's steps have jumped beyond the window's end.
   };
 
-  [[nodiscard]] bool is_busy(const protocol::RankSet& ranks) const;
-  /// The window opens `skipped` steps after the next one.
+  /// The window opens `skipped` steps after the next one, and not before the step `earliest`.
   Outcome publish_start(const protocol::RankSet& ranks, int64_t skipped,
-                        std::optional<int64_t> max_steps, AtOnce at_once = AtOnce::none);
+                        std::optional<int64_t> max_steps, AtOnce at_once = AtOnce::none,
+                        int64_t earliest = 0);
+  [[nodiscard]] bool has_any_of(const protocol::RankSet& ranks) const;
   Outcome publish_stop(const protocol::RankSet& ranks, int64_t earliest_end);
   [[nodiscard]] bool has_open_window_outside_steps() const;
   void forget_open_window(int rank);
@@ -73,6 +87,7 @@ class Orders : public stats::Observer {
   Say say_;
   DescribeSpell describe_spell_;
   std::vector<Pending> pending_;
+  StepRate rate_;
   bool has_agents_ = false;
   bool has_new_steps_ = false;
   /// By rank: how many of its windows are over or told to stop, even if the fold has them open.

@@ -12,7 +12,8 @@ class Publisher : public stats::Observer {
   Publisher(SupervisorContext& context, const stats::Run& run, Console& console)
       : context_(context), run_(run), console_(console) {}
 
-  void on_window_done() override { requested_ = true; }
+  void request() { requested_ = true; }
+  void on_window_done() override { request(); }
   /// Forks a child if one is due, and journals whether one runs. Warns once if it takes so long
   /// that the disk may have stalled.
   void tick();

@@ -66,6 +66,12 @@ class SinkList : public stats::Observer {
     call(&Observer::on_profile, rank, start);
   }
   void on_slow(const stats::SlowSpell& spell) override { call(&Observer::on_slow, spell); }
+  void on_window_closed(const store::PeerWindow& window) override {
+    call(&Observer::on_window_closed, window);
+  }
+  void on_evaluation(const store::PeerEvaluation& evaluation) override {
+    call(&Observer::on_evaluation, evaluation);
+  }
   void on_window_done() override { call(&Observer::on_window_done); }
   void on_warning(const std::string& text) override { call(&Observer::on_warning, text); }
 

@@ -4,6 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launch/control/board_link.hpp"
+#include "launch/control/responder.hpp"
+#include "launch/control/socket.hpp"
 #include "launch/early_exit.hpp"
 #include "launch/failure_inquiry.hpp"
 #include "launch/job_signals.hpp"
@@ -14,6 +17,7 @@
 #include "launch/rank_tracker.hpp"
 #include "launch/recovery.hpp"
 #include "launch/sinks.hpp"
+#include "launch/snapshot_keeper.hpp"
 #include "launch/spawn.hpp"
 #include "launch/timed_windows.hpp"
 #include "launch/wall_time.hpp"
@@ -41,10 +45,7 @@ class Supervisor {
     // `profrun ctl` finds the job through the journal's first entry.
     journaler_.wait();
     store::unlock_directory(context_.claim);
-    server_.emplace(loop_, context_.scratch, [this](const Request& request, const auto& reply) {
-      drain();
-      request.action == "stacks" ? hang_guard_.describe(reply) : reply(answer(request));
-    });
+    server_.emplace(loop_, context_.scratch, std::bind_front(&Supervisor::serve, this));
     const Loop::Watch signals(loop_, signal_fd_.get(), [this] { take_signals(); });
     guardian_watch_ = {loop_, context_.guardian_pipe.read.get(), [this] { on_guardian_killed(); }};
     start();
@@ -78,12 +79,14 @@ class Supervisor {
     drain();
     take_readings();
     guard_.run("ordering a window", [&] { follow_orders(); });
+    guard_.run("reading the board", [&] { board_.tick(); });
     guard_.run("relaying output", [&] { relay_.tick(); });
     guard_.run("looking into a failure", [&] { inquiry_.tick(); });
     pass_signals_on();
     guard_.run("ending the job", [&] { end_job_if_due(); });
     guard_.run("watching for hangs", [&] { watch_for_hangs(); });
     guard_.run("writing reports", [&] { publisher_.tick(); });
+    guard_.run("writing a snapshot", [&] { snapshots_.tick(); });
     guard_.run("writing the journal", [&] { journaler_.tick(); });
     guard_.run("reading events", [&] { watch_pipes(fold_.times_arrivals()); });
     // While events pour in, a pause would let the pipes fill.
@@ -130,6 +133,7 @@ class Supervisor {
   }
 
   void follow_orders() {
+    orders_.watch_rate(sys::monotonic_now());
     for (const Orders::Outcome& outcome : orders_.follow_job()) {
       if (outcome.order) context_.intake.add(*outcome.order);
       if (!outcome.message.empty()) console_.say(outcome.message);
@@ -183,6 +187,7 @@ class Supervisor {
   void on_stop_request() {
     // A scheduler sends SIGTERM to the ranks too, which must then not look as if they had failed.
     blame_.on_stop(wall_time(), SIGTERM);
+    if (context_.job.publishes_on_stop) publisher_.request();
     guard_.run("looking into a failure", [&] { inquiry_.on_stop_request(); });
   }
 
@@ -233,17 +238,9 @@ class Supervisor {
     children_.stop(SIGTERM, grace_when_killed);
   }
 
-  std::string answer(const Request& request) {
-    if (request.action == "status")
-      return context_.reporter.status(run_) + monitor_.start_up_text() + orders_.pending_text();
-    if (request.action != "start" && request.action != "stop") {
-      throw std::invalid_argument("this launcher does not know the request " + request.action);
-    }
-    const Orders::Outcome outcome = request.action == "start"
-                                        ? timed_windows_.start(request, sys::monotonic_now())
-                                        : timed_windows_.stop();
-    if (outcome.order) context_.intake.add(*outcome.order);
-    return outcome.message + "\n";
+  void serve(const Request& request, const Reply& reply) {
+    drain();
+    responder_.serve(request, reply);
   }
 
   int finish() {
@@ -267,6 +264,8 @@ class Supervisor {
     console_.end_line();
     context_.signals.unblock_stop_signals();
     const bool journal_is_whole = journaler_.finish();
+    guard_.run("reading the board", [&] { board_.finish(); });
+    guard_.run("writing a snapshot", [&] { snapshots_.finish(journal_is_whole); });
     console_.drain(1s);
     const int gate = publisher_.finish(journal_is_whole);
 
@@ -320,6 +319,12 @@ class Supervisor {
                      monitor_,
                      context_.scratch.stacks(),
                      [this] { drain(); }};
+  Responder responder_{context_, run_, page_, orders_, timed_windows_, hang_guard_, monitor_};
+  BoardLink board_{context_.claim,
+                   context_.job.header,
+                   {std::bind_front(&Supervisor::serve, this),
+                    [this](const store::Entry& news) { context_.intake.add(news); },
+                    [this](const std::string& problem) { console_.say(problem); }}};
 
   SinkList sinks_{guard_,
                   {{"ordering a window", orders_},
@@ -329,9 +334,11 @@ class Supervisor {
                    {"passing signals on", job_signals_},
                    {"ending the job", early_exit_},
                    {"writing reports", publisher_},
+                   {"reading the board", board_},
                    {"printing progress", context_.reporter.progress_lines()},
                    {"printing warnings", console_}}};
   stats::Fold fold_{run_, sinks_};
+  SnapshotKeeper snapshots_{context_.claim, run_, fold_};
 
   std::optional<ControlServer> server_;
   Loop::Watch guardian_watch_;

@@ -52,10 +52,10 @@ Orders::Outcome TimedWindows::start(const Request& request, Time now) {
   return outcome;
 }
 
-Orders::Outcome TimedWindows::stop() {
+Orders::Outcome TimedWindows::stop(std::optional<int64_t> at_step) {
   deadlines_.clear();
   next_wake_ = {};
-  return orders_.stop(RankSet::parse("all"));
+  return orders_.stop(RankSet::parse("all"), at_step);
 }
 
 std::vector<Orders::Outcome> TimedWindows::tick(Time now) {

@@ -20,7 +20,7 @@ class TimedWindows {
 
   /// These two are for `profrun ctl`.
   Orders::Outcome start(const Request& request, Time now);
-  Orders::Outcome stop();
+  Orders::Outcome stop(std::optional<int64_t> at_step);
   /// The caller journals the orders.
   std::vector<Orders::Outcome> tick(Time now);
 

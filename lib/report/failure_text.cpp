@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analysis/hosts.hpp"
 #include "analysis/wording.hpp"
 
 namespace profrun::report {
@@ -29,6 +30,25 @@ std::vector<std::string> failure_lines(const store::Failure& failure) {
   if (cause.retry_could_help)
     lines.emplace_back(*cause.retry_could_help ? "  A retry could help."
                                                : "  A retry is unlikely to help.");
+  return lines;
+}
+
+std::vector<std::string> failed_hosts(const stats::Run& run) {
+  if (!run.ending || !run.ending->failure || run.ending->failure->is_consequence) return {};
+  const store::Cause& cause = run.ending->failure->cause;
+  // A scheduler stops all nodes, whichever noticed first.
+  if (cause.kind == store::FailureKind::preempted) return {};
+  return analysis::hosts_that_stand_out(run, cause.ranks);
+}
+
+std::vector<std::string> failure_lines(const stats::Run& run) {
+  if (!run.ending || !run.ending->failure) return {};
+  using enum store::FailureKind;
+  const store::Failure& failure = *run.ending->failure;
+  std::vector<std::string> lines = failure_lines(failure);
+  const store::FailureKind kind = failure.cause.kind;
+  if (const std::vector<std::string> hosts = failed_hosts(run); !hosts.empty())
+    lines.push_back("  " + analysis::hosts_sentence(hosts, kind != code && kind != out_of_step));
   return lines;
 }
 

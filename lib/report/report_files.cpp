@@ -3,6 +3,7 @@
 #include "report/json/common.hpp"
 #include "report/reports.hpp"
 #include "sys/files.hpp"
+#include "sys/parallel.hpp"
 
 namespace profrun::report {
 namespace {
@@ -18,6 +19,21 @@ int64_t steps_in(const Json& summary) {
     for (const Json& stage : rank.at("stages")) steps += stage.at("steps").get<int64_t>();
   }
   return steps;
+}
+
+void write_rank_reports(const Assessment& assessment, const store::Directory& directory,
+                        int number) {
+  const stats::Run& run = assessment.run;
+  const stats::Rank& rank = run.ranks.at(number);
+  std::set<protocol::Stage> stages;
+  for (const auto& [stage, stats] : rank.stages) stages.insert(stage);
+  if (stages.empty() || !rank.windows.empty()) stages.insert(protocol::Stage::fit);
+  for (const protocol::Stage stage : stages) {
+    const std::filesystem::path path = directory.report(stage, run.header.filename, number);
+    // A journal that was cut or damaged later must not spoil a complete report.
+    if (!rank.has_whole_journal && was_made_from_whole_journal(path)) continue;
+    sys::replace_file(path, rank_report(assessment, number, stage));
+  }
 }
 
 }  // namespace
@@ -39,17 +55,11 @@ bool has_better_reports(const store::Directory& directory, const stats::Run& run
 void write_reports(const Assessment& assessment, const store::Directory& directory) {
   const stats::Run& run = assessment.run;
   std::filesystem::create_directories(directory.root);
-  for (const auto& [number, rank] : run.ranks) {
-    std::set<protocol::Stage> stages;
-    for (const auto& [stage, stats] : rank.stages) stages.insert(stage);
-    if (stages.empty() || !rank.windows.empty()) stages.insert(protocol::Stage::fit);
-    for (const protocol::Stage stage : stages) {
-      const std::filesystem::path path = directory.report(stage, run.header.filename, number);
-      // A journal that was cut or damaged later must not spoil a complete report.
-      if (!rank.has_whole_journal && was_made_from_whole_journal(path)) continue;
-      sys::replace_file(path, rank_report(assessment, number, stage));
-    }
-  }
+  std::vector<int> ranks;
+  ranks.reserve(run.ranks.size());
+  for (const auto& [number, rank] : run.ranks) ranks.push_back(number);
+  sys::for_each_in_parallel(
+      ranks.size(), [&](size_t index) { write_rank_reports(assessment, directory, ranks[index]); });
   if (!run.is_whole_job) return;
   sys::replace_file(directory.summary_text(), summary_report(assessment, Format::text));
   // These two are the largest, and a disk that has no room for them may have it for summary.json.

@@ -54,7 +54,4 @@ std::string comparison_report(const analysis::Comparison& comparison, Format for
 /// As share/profrun/schema/compare.schema.json describes it.
 std::string comparison_json(const analysis::Comparison& comparison);
 
-/// What `profrun ctl status` shows of a running job.
-std::string status_text(const stats::Run& run);
-
 }  // namespace profrun::report

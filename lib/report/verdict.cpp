@@ -103,7 +103,7 @@ FindingList finding_list(const analysis::Diagnosis& diagnosis) {
 std::vector<std::string> closing_lines(const Assessment& assessment) {
   const stats::Run& run = assessment.run;
   if (!run.ending) return {};
-  if (const auto& failure = run.ending->failure) return failure_lines(*failure);
+  if (run.ending->failure) return failure_lines(run);
   std::vector<std::string> lines = assessment.failed_gates;
   if (!run.has_steps() && run.ending->complete && !run.has_capture_outside_steps())
     lines.push_back("no steps were seen: " + why_no_steps(run));

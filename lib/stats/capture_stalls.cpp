@@ -26,6 +26,10 @@ void CaptureStalls::add(int rank, const protocol::Stall& stall) {
   stalls_.push_back({rank, now});
 }
 
+void CaptureStalls::add(const CaptureStalls& other) {
+  stalls_.insert(stalls_.end(), other.stalls_.begin(), other.stalls_.end());
+}
+
 bool CaptureStalls::covers(store::Failure failure) const {
   const size_t before = failure.message.size();
   explain(failure);

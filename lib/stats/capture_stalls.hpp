@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "protocol/event.hpp"
+#include "stats/snapshot_access.hpp"
 #include "store/entries.hpp"
 
 namespace profrun::stats {
@@ -11,7 +12,14 @@ namespace profrun::stats {
 /// The recent long stalls in which an agent held its rank up, to open or close a window.
 class CaptureStalls {
  public:
+  struct Stall {
+    int rank = 0;
+    store::Time began{};
+    std::optional<store::Time> ended;  ///< None if it goes on, or the rank was killed in it.
+  };
+
   void add(int rank, const protocol::Stall& stall);
+  void add(const CaptureStalls& other);
 
   /// If a rank timed out during such a stall, adds to the failure's message that profrun caused it.
   void explain(store::Failure& failure) const;
@@ -19,11 +27,7 @@ class CaptureStalls {
   [[nodiscard]] bool covers(store::Failure failure) const;
 
  private:
-  struct Stall {
-    int rank = 0;
-    store::Time began{};
-    std::optional<store::Time> ended;  ///< None if it goes on, or the rank was killed in it.
-  };
+  friend struct SnapshotAccess<CaptureStalls>;
 
   std::vector<Stall> stalls_;
 };

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <utility>
 #include <vector>
 
 #include "protocol/event.hpp"
+#include "stats/snapshot_access.hpp"
 
 namespace profrun::stats {
 
@@ -29,27 +30,29 @@ struct Tally {
 /// Durations in bounded memory. Percentiles are exact for the first 1,024, then within 0.2%.
 class Distribution {
  public:
-  Distribution();
-  Distribution(const Distribution& other);
-  Distribution(Distribution&&) noexcept;
-  Distribution& operator=(Distribution&&) noexcept;
-  ~Distribution();
-
   void add(Seconds time);
+  /// Keeps the percentiles in place of the durations, if that is smaller. Add nothing afterwards.
+  void freeze();
 
   [[nodiscard]] const Tally& tally() const { return tally_; }
   [[nodiscard]] Seconds max() const { return max_; }
-  /// By the nearest-rank method. The distribution must not be empty.
+  /// By the nearest-rank method, for 1 to 100. The distribution must not be empty.
   [[nodiscard]] Seconds percentile(int percent) const;
 
  private:
-  struct Histogram;
+  friend struct SnapshotAccess<Distribution>;
+
+  void add_to_bin(double seconds);
+  /// How many durations are at or below that percentile.
+  [[nodiscard]] int64_t rank_of(int percent) const;
 
   Tally tally_;
   Seconds min_ = Seconds::max();
   Seconds max_{};
+  // Only one of these three is in use.
   std::vector<double> exact_;
-  std::unique_ptr<Histogram> histogram_;
+  std::vector<std::pair<int, int64_t>> bins_;  ///< The index and count of each that is not empty.
+  std::vector<Seconds> percentiles_;
 };
 
 }  // namespace profrun::stats

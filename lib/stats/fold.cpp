@@ -11,7 +11,6 @@ namespace {
 
 constexpr size_t max_notes = 100;
 constexpr size_t max_early_orders = 16;
-constexpr size_t max_unknown_names = 5;
 constexpr int64_t max_local_ranks = 4096;
 
 int rank_of_pipe(const store::Header& header, store::SourceId source) {
@@ -27,6 +26,7 @@ std::string excerpt(std::string_view text) {
 Fold::RankFold& Fold::fold_of(const store::Header& header, int rank) {
   if (const auto known = ranks_.find(rank); known != ranks_.end()) return known->second;
   run_.ranks[rank].host = header.host;
+  run_.ranks[rank].node = header.node.empty() ? header.host : header.node;
   RankFold& fold = ranks_
                        .emplace(rank, RankFold{StepFold(run_, rank, header.started, observer_),
                                                WindowFold(run_, header, rank, observer_)})
@@ -65,7 +65,27 @@ void Fold::on_entry(const store::Entry& entry) {
   } else if (const auto* ending = std::get_if<store::Ending>(&entry);
              ending != nullptr && header_) {
     finish(*header_, *ending);
+  } else if (peer_news_ == PeerNews::heeded) {
+    add_peer_news(entry);
   }
+}
+
+/// News that comes too late is dropped, so that the merge sees that it was missed.
+void Fold::add_peer_news(const store::Entry& entry) {
+  if (const auto* window = std::get_if<store::PeerWindow>(&entry)) {
+    const StepId first{window->attempt, window->lap, Stage::fit, window->first};
+    if (run_.horizon().id < first) run_.disturbances.add_peers_window(first, window->last);
+  } else if (const auto* evaluation = std::get_if<store::PeerEvaluation>(&entry)) {
+    if (!run_.horizon().reaches_evaluation(evaluation->key))
+      run_.disturbances.add_evaluation(evaluation->key, evaluation->time);
+  }
+}
+
+std::vector<int> Fold::ranks() const {
+  std::vector<int> numbers;
+  numbers.reserve(ranks_.size());
+  for (const auto& [number, fold] : ranks_) numbers.push_back(number);
+  return numbers;
 }
 
 Seconds Fold::elapsed() const {
@@ -300,7 +320,7 @@ void Fold::add_profile(const store::Header& header, std::optional<int> rank, boo
 
 void Fold::on_unknown(const std::string& event) {
   ++run_.unknown_events;
-  if (run_.unknown_names.size() < max_unknown_names) run_.unknown_names.insert(excerpt(event));
+  if (run_.unknown_names.size() < Run::max_unknown_names) run_.unknown_names.insert(excerpt(event));
 }
 
 void Fold::on_rejected(store::SourceId source, const protocol::Rejected& rejected,

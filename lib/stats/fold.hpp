@@ -15,7 +15,12 @@ namespace profrun::stats {
 /// and it depends on nothing but the records, so they agree.
 class Fold : store::Decoder::Handler {
  public:
-  Fold(Run& run, Observer& observer) : run_(run), observer_(observer) {}
+  /// What becomes of the entries on other launchers' windows and evaluations. They are of no use if
+  /// `run` gets those first-hand.
+  enum class PeerNews { heeded, ignored };
+
+  Fold(Run& run, Observer& observer, PeerNews peer_news = PeerNews::heeded)
+      : run_(run), observer_(observer), peer_news_(peer_news) {}
 
   void add(const store::Record& record) {
     now_ = std::max(now_, record.time);
@@ -25,7 +30,7 @@ class Fold : store::Decoder::Handler {
   /// Each is none until its record has been read.
   [[nodiscard]] const std::optional<store::Header>& header() const { return header_; }
   [[nodiscard]] const std::optional<store::Ending>& ending() const { return ending_; }
-  [[nodiscard]] bool has_rank(int rank) const { return ranks_.contains(rank); }
+  [[nodiscard]] std::vector<int> ranks() const;
   /// Whether steps may come whose duration is the time between their arrivals.
   [[nodiscard]] bool times_arrivals() const { return !has_steps_ || has_steps_without_duration_; }
 
@@ -55,6 +60,7 @@ class Fold : store::Decoder::Handler {
   void add_step(int rank, RankFold& fold, protocol::Step& step, store::Time time,
                 bool rank_was_named);
   void add_device_time(RankFold& fold, const protocol::DeviceTime& time);
+  void add_peer_news(const store::Entry& entry);
   void add_memory(const store::Memory& memory);
   void add_hello(int rank, RankFold& fold, const protocol::Hello& hello);
   void add_facts(int rank, RankFold& fold, const protocol::Facts& facts);
@@ -69,6 +75,7 @@ class Fold : store::Decoder::Handler {
 
   Run& run_;
   Observer& observer_;
+  PeerNews peer_news_;
   store::Decoder decoder_{*this};
   std::optional<store::Header> header_;
   std::optional<store::Ending> ending_;

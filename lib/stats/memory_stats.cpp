@@ -21,6 +21,13 @@ void Trend::add(const Point& point) {
   points_ = std::move(kept);
 }
 
+void Trend::thin(size_t count) {
+  if (points_.size() <= count) return;
+  std::vector<Point> kept(count);
+  for (size_t i = 0; i < count; ++i) kept[i] = points_[i * (points_.size() - 1) / (count - 1)];
+  points_ = std::move(kept);
+}
+
 void MemoryStats::add(const store::RankMemory& reading, store::Time time, int64_t position) {
   resident.add({time, position, static_cast<double>(reading.resident)});
   workers.add({time, position, static_cast<double>(reading.workers)});

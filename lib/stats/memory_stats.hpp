@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "stats/snapshot_access.hpp"
 #include "store/readings.hpp"
 #include "store/record.hpp"
 
@@ -18,10 +19,14 @@ class Trend {
   };
 
   void add(const Point& point);
+  /// Keeps `count` of the readings, evenly spaced, with the first and the last.
+  void thin(size_t count);
   /// In order of time. The last is the latest reading.
   [[nodiscard]] const std::vector<Point>& points() const { return points_; }
 
  private:
+  friend struct SnapshotAccess<Trend>;
+
   std::vector<Point> points_;
   store::Time least_gap_{};
 };

@@ -6,6 +6,7 @@
 #include "protocol/event.hpp"
 #include "stats/slow_trigger.hpp"
 #include "stats/step_id.hpp"
+#include "store/entries.hpp"
 
 namespace profrun::stats {
 
@@ -64,6 +65,9 @@ class Observer {
   virtual void on_profile(std::optional<int> /*rank*/, bool /*start*/) {}
   /// --capture-slow wants a window, which the agents have yet to hear of.
   virtual void on_slow(const SlowSpell& /*spell*/) {}
+  /// These two have held up the ranks of other launchers too.
+  virtual void on_window_closed(const store::PeerWindow& /*window*/) {}
+  virtual void on_evaluation(const store::PeerEvaluation& /*evaluation*/) {}
   /// A window is ready for its report.
   virtual void on_window_done() {}
   /// Called once for each distinct warning.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stats/run.hpp"
+#include "stats/journal_ends.hpp"
 #include "store/directory.hpp"
 
 namespace profrun::stats {
@@ -9,5 +9,14 @@ namespace profrun::stats {
 /// The run has no id if all journals were cut before their first entry. Throws std::runtime_error
 /// for a file that is no journal of a known format.
 Run replay(const std::vector<std::filesystem::path>& files);
+
+/// What one launcher of a job has seen.
+struct LauncherRun {
+  JournalEnds ends;
+  Run run;
+};
+
+/// Folds one journal as its launcher did, or else knowing all the job's disturbances beforehand.
+LauncherRun replay_one(const std::filesystem::path& file, const Disturbances* of_job = nullptr);
 
 }  // namespace profrun::stats

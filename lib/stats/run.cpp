@@ -104,6 +104,17 @@ bool Run::has_steps() const {
   return std::ranges::any_of(ranks, [](const auto& rank) { return !rank.second.stages.empty(); });
 }
 
+Horizon Run::horizon() const {
+  Horizon furthest;
+  for (const auto& [number, rank] : ranks) {
+    const StageStats* fit = rank.stage(Stage::fit);
+    if (fit == nullptr) continue;
+    furthest.extend(fit->times.horizon());
+    if (fit->host_times) furthest.extend(fit->host_times->horizon());
+  }
+  return furthest;
+}
+
 const Disturbances& Run::disturbances_of(Stage stage) const {
   static const Disturbances none;
   return stage == Stage::fit ? disturbances : none;

@@ -153,6 +153,7 @@ struct DeviceStats {
 
 struct Rank {
   std::string host;
+  std::string node;  ///< The host's name for the scheduler.
   std::map<Stage, StageStats> stages;
   std::vector<Window> windows;
   DeviceStats device;
@@ -175,6 +176,9 @@ struct Rank {
 };
 
 struct Run {
+  static constexpr size_t max_charted_metrics = 24;
+  static constexpr size_t max_unknown_names = 5;
+
   store::Header header;
   std::optional<store::Ending> ending;
   std::map<int, Rank> ranks;
@@ -207,6 +211,8 @@ struct Run {
   [[nodiscard]] bool has_training_steps() const;
   /// Whether a window has been captured outside any step.
   [[nodiscard]] bool has_capture_outside_steps() const;
+  /// Of the training steps of all ranks.
+  [[nodiscard]] Horizon horizon() const;
   /// Windows disturb training steps only.
   [[nodiscard]] const Disturbances& disturbances_of(Stage stage) const;
 };

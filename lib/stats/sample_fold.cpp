@@ -5,11 +5,10 @@
 namespace profrun::stats {
 
 void SampleFold::add(const store::Samples& entry) {
-  constexpr size_t max_problems = 8;
   constexpr size_t max_ids = 1'000'000;
   StackSamples& all = run_.samples;
   for (const std::string& problem : entry.problems) {
-    if (all.problems.size() < max_problems) all.problems.insert(problem);
+    if (all.problems.size() < StackSamples::max_problems) all.problems.insert(problem);
   }
   if (entry.samples.empty() || entry.first_frame > max_ids || entry.first_node > max_ids) return;
   // The ids of an entry that was lost stand for an unknown stack.

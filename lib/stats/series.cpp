@@ -31,6 +31,10 @@ void Series::operator+=(const Series& other) {
   for (size_t bin = 0; bin < other.bins_.size(); ++bin) at(other.start(bin)) += other.bins_[bin];
 }
 
+void Series::thin(size_t count) {
+  while (bins_.size() > count) widen();
+}
+
 Series::Bin& Series::at(int64_t position) {
   const auto index = [&] { return position >> shift_; };
   const auto end = [&] { return first_ + static_cast<int64_t>(bins_.size()); };

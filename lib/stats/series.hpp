@@ -5,6 +5,8 @@
 #include <limits>
 #include <vector>
 
+#include "stats/snapshot_access.hpp"
+
 namespace profrun::stats {
 
 /// A value over the steps, for charts, in bounded memory. Bins double in width as the run grows,
@@ -24,6 +26,8 @@ class Series {
 
   void add(int64_t position, double value);
   void operator+=(const Series& other);
+  /// Widens the bins until there are no more than `count`, which is at least 2.
+  void thin(size_t count);
 
   [[nodiscard]] const std::vector<Bin>& bins() const { return bins_; }
   /// The position at which a bin begins.
@@ -33,6 +37,8 @@ class Series {
   [[nodiscard]] int64_t width() const { return int64_t{1} << shift_; }
 
  private:
+  friend struct SnapshotAccess<Series>;
+
   Bin& at(int64_t position);
   void widen();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <random>
 #include <vector>
 
 namespace profrun::stats {
@@ -32,26 +33,84 @@ void SampleTable::add(const SampleKey& key, const SampleWeight& weight) {
   }
 }
 
+void SampleTable::thin(size_t count, unsigned seed) {
+  if (weights_.size() <= count) return;
+  // Each role has a budget, since idle threads and workers would outweigh the main thread.
+  std::map<Role, double> totals;
+  for (const auto& [key, weight] : weights_) totals[key.role] += weight.seconds;
+  struct Lot {
+    SampleKey drawn;
+    double seconds = 0;
+  };
+  std::map<SampleKey, Lot> lots;  // By the key without its stack.
+  std::minstd_rand random(seed + 1);
+  for (const auto& [key, weight] : std::exchange(weights_, {})) {
+    const double budget = static_cast<double>(count) / (key.role == Role::main ? 1 : 4);
+    const double least = totals[key.role] / budget;
+    if (weight.seconds >= least) {
+      weights_[key] += weight;
+      continue;
+    }
+    Lot& lot = lots[{0, key.role, key.part, key.gil, key.phase}];
+    lot.seconds += weight.seconds;
+    if (std::generate_canonical<double, 30>(random) * lot.seconds <= weight.seconds)
+      lot.drawn = key;
+    // A lot counts as one sample, which is what its evidence is worth.
+    if (lot.seconds >= least) weights_[lot.drawn] += {1, std::exchange(lot.seconds, 0)};
+  }
+  for (const auto& [state, lot] : lots) {
+    if (lot.seconds > 0) weights_[lot.drawn] += {1, lot.seconds};
+  }
+}
+
 int64_t SamplesByStep::bin_of(int64_t step) const {
   return std::max<int64_t>(step - first_step_.value_or(0), 0) >> shift_;
 }
 
+void SamplesByStep::widen() {
+  for (auto& [stack, bins] : stacks_) {
+    Bins wider{};
+    for (size_t bin = 0; bin < bins.size(); ++bin) wider[bin / 2] += bins[bin];
+    bins = wider;
+  }
+  ++shift_;
+}
+
 void SamplesByStep::add(NodeId stack, int64_t step, double seconds) {
   first_step_ = first_step_.value_or(step);
-  for (; bin_of(step) >= bin_count; ++shift_) {
-    for (auto& [each, bins] : stacks_) {
-      Bins wider{};
-      for (size_t bin = 0; bin < bins.size(); ++bin) wider[bin / 2] += bins[bin];
-      bins = wider;
+  while (bin_of(step) >= bin_count) widen();
+  stacks_[stack][static_cast<size_t>(bin_of(step))] += static_cast<float>(seconds);
+  thin(max_entries);
+}
+
+void SamplesByStep::add(const SamplesByStep& other, const std::vector<NodeId>& ids) {
+  if (!other.first_step_) return;
+  first_step_ = first_step_.value_or(*other.first_step_);
+  while (shift_ < other.shift_) widen();
+  const int64_t width = int64_t{1} << other.shift_;
+  for (const auto& [stack, bins] : other.stacks_) {
+    for (int64_t middle = *other.first_step_ + width / 2; const float seconds : bins) {
+      if (seconds > 0) add(ids.at(stack), middle, seconds);
+      middle += width;
     }
   }
-  stacks_[stack][static_cast<size_t>(bin_of(step))] += static_cast<float>(seconds);
-  if (stacks_.size() <= max_entries) return;
+}
+
+void SamplesByStep::thin(size_t count) {
   const auto total = [](const Bins& bins) { return std::reduce(bins.begin(), bins.end()); };
-  for (const auto& [rare, bins] : extract_lightest(stacks_, total)) {
-    Bins& unknown = stacks_[0];
-    std::ranges::transform(unknown, bins, unknown.begin(), std::plus());
+  while (stacks_.size() > count) {
+    for (const auto& [rare, bins] : extract_lightest(stacks_, total)) {
+      Bins& unknown = stacks_[0];
+      std::ranges::transform(unknown, bins, unknown.begin(), std::plus());
+    }
   }
+}
+
+std::vector<NodeId> SamplesByStep::stacks() const {
+  std::vector<NodeId> all;
+  all.reserve(stacks_.size());
+  for (const auto& [stack, bins] : stacks_) all.push_back(stack);
+  return all;
 }
 
 std::map<NodeId, double> SamplesByStep::between(int64_t first, int64_t last) const {
@@ -61,6 +120,35 @@ std::map<NodeId, double> SamplesByStep::between(int64_t first, int64_t last) con
       seconds[stack] += bins[static_cast<size_t>(bin)];
   }
   return seconds;
+}
+
+void StackSamples::add(const StackSamples& other) {
+  std::vector<bool> is_used(other.tree.size());
+  for (const NodeId stack : other.by_step.stacks()) is_used.at(stack) = true;
+  for (const auto& [rank, table] : other.ranks) {
+    for (const auto& [key, weight] : table) is_used.at(key.stack) = true;
+  }
+  for (auto node = static_cast<NodeId>(other.tree.size() - 1); node > 0; --node) {
+    if (is_used[node]) is_used[other.tree[node].parent] = true;
+  }
+  std::vector<NodeId> ids(other.tree.size());
+  std::vector<sampler::FrameId> frames(other.tree.frames.size());
+  for (NodeId node = 1; node < other.tree.size(); ++node) {
+    const auto [parent, frame] = other.tree[node];
+    // Once the tree is full, a caller may be unknown.
+    if (!is_used[node] || (parent != 0 && ids[parent] == 0)) continue;
+    if (frames[frame] == 0) frames[frame] = tree.frames.intern(other.tree.frames[frame]);
+    ids[node] = tree.child(ids[parent], frames[frame]);
+  }
+  for (const auto& [rank, table] : other.ranks) {
+    SampleTable& own = ranks[rank];
+    for (const auto& [key, weight] : table)
+      own.add({ids[key.stack], key.role, key.part, key.gil, key.phase}, weight);
+  }
+  by_step.add(other.by_step, ids);
+  for (const std::string& problem : other.problems) {
+    if (problems.size() < max_problems) problems.insert(problem);
+  }
 }
 
 }  // namespace profrun::stats

@@ -3,7 +3,9 @@
 #include <array>
 #include <map>
 #include <set>
+#include <vector>
 
+#include "stats/snapshot_access.hpp"
 #include "store/readings.hpp"
 
 /// The stack samples of a run, in bounded memory.
@@ -45,10 +47,15 @@ struct SampleWeight {
 class SampleTable {
  public:
   void add(const SampleKey& key, const SampleWeight& weight);
+  /// Keeps about `count` entries. The rarer stacks are drawn by lot, with chances that follow their
+  /// time, so shares get coarser and stay unbiased. The totals of each state stay whole.
+  void thin(size_t count, unsigned seed);
   [[nodiscard]] auto begin() const { return weights_.begin(); }
   [[nodiscard]] auto end() const { return weights_.end(); }
 
  private:
+  friend struct SnapshotAccess<SampleTable>;
+
   std::map<SampleKey, SampleWeight> weights_;
 };
 
@@ -59,12 +66,20 @@ class SamplesByStep {
   void add(NodeId stack, int64_t step, double seconds);
   /// Each stack's seconds in the bins that hold the steps from `first` through `last`.
   [[nodiscard]] std::map<NodeId, double> between(int64_t first, int64_t last) const;
+  /// `ids` gives the id that each of the other's stacks has here.
+  void add(const SamplesByStep& other, const std::vector<NodeId>& ids);
+  /// The rarest lose their stacks, until there are no more than `count`.
+  void thin(size_t count);
+  [[nodiscard]] std::vector<NodeId> stacks() const;
 
  private:
+  friend struct SnapshotAccess<SamplesByStep>;
+
   static constexpr int64_t bin_count = 32;
   using Bins = std::array<float, bin_count>;
 
   [[nodiscard]] int64_t bin_of(int64_t step) const;
+  void widen();
 
   std::map<NodeId, Bins> stacks_;
   std::optional<int64_t> first_step_;
@@ -72,10 +87,15 @@ class SamplesByStep {
 };
 
 struct StackSamples {
+  static constexpr size_t max_problems = 8;
+
   sampler::CallTree tree;
   std::map<int, SampleTable> ranks;
   SamplesByStep by_step;
   std::set<std::string> problems;
+
+  /// Of the other's tree, this takes only the stacks that have samples.
+  void add(const StackSamples& other);
 };
 
 }  // namespace profrun::stats

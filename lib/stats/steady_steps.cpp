@@ -8,10 +8,15 @@
 namespace profrun::stats {
 namespace {
 
-using protocol::is_sampled;
-
 constexpr size_t max_sample = 1024;
 constexpr size_t max_slowest = 5;
+
+uint64_t hash_of(const StepRecord& step) { return protocol::sampling_hash(step.key()); }
+
+void lower_limit(SteadySteps& steps, uint64_t limit) {
+  steps.hash_limit = limit;
+  std::erase_if(steps.sample, [&](const StepRecord& kept) { return hash_of(kept) > limit; });
+}
 
 }  // namespace
 
@@ -32,12 +37,20 @@ void SteadySteps::add(const StepRecord& step) {
                    step);
   }
 
-  while (sample.size() == max_sample && is_sampled(step.key(), halvings)) {
-    ++halvings;
-    std::erase_if(sample,
-                  [&](const StepRecord& kept) { return !is_sampled(kept.key(), halvings); });
+  const uint64_t hash = hash_of(step);
+  while (sample.size() == max_sample && hash <= hash_limit) lower_limit(*this, hash_limit / 2);
+  if (hash <= hash_limit) sample.push_back(step);
+}
+
+void SteadySteps::thin(size_t kept) {
+  if (sample.size() > kept) {
+    std::vector<uint64_t> hashes(sample.size());
+    std::ranges::transform(sample, hashes.begin(), hash_of);
+    const auto last_kept = hashes.begin() + static_cast<ptrdiff_t>(kept) - 1;
+    std::ranges::nth_element(hashes, last_kept);
+    lower_limit(*this, *last_kept);
   }
-  if (is_sampled(step.key(), halvings)) sample.push_back(step);
+  sample.shrink_to_fit();
 }
 
 double SteadySteps::mean(Gauge gauge) const {

@@ -21,10 +21,12 @@ struct SteadySteps {
   std::array<double, gauges.size()> gauge_totals{};
   double contended = 0;  ///< The time without a CPU that profrun cannot have caused.
   std::vector<StepRecord> sample;
-  unsigned halvings = 0;            ///< The sample has one step in 2^halvings.
-  std::vector<StepRecord> slowest;  ///< The slowest first.
+  uint64_t hash_limit = UINT64_MAX;  ///< The sample has the steps whose hash is no higher.
+  std::vector<StepRecord> slowest;   ///< The slowest first.
 
   void add(const StepRecord& step);
+  /// Lowers the limit until the sample has about `kept` steps.
+  void thin(size_t kept);
   [[nodiscard]] double mean(Gauge gauge) const;
 };
 

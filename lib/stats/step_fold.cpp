@@ -10,7 +10,6 @@ using protocol::TimerKind;
 
 /// Once this many values wait for the next step, they are counted without it.
 constexpr size_t max_ahead = 100'000;
-constexpr size_t max_charted_metrics = 24;
 
 template <typename Item>
 void prepend(std::vector<Item>& to, std::vector<Item>& from) {
@@ -210,7 +209,9 @@ void StepFold::count_time(StageStats& stats, Stage stage, const StepRecord& reco
 
 void StepFold::count_evaluation(StageStats& stats, const StepRecord& record, Seconds evaluation) {
   stats.evaluation += evaluation;
-  if (record.has_evaluated) run_.disturbances.add_evaluation(record.key(), evaluation);
+  if (!record.has_evaluated) return;
+  run_.disturbances.add_evaluation(record.key(), evaluation);
+  observer_.on_evaluation({record.key(), evaluation});
 }
 
 void StepFold::count_device_phase(StageStats& stats, const Timer& phase) {
@@ -305,7 +306,7 @@ void StepFold::chart(const protocol::Metric& metric, int64_t position, ByName<Se
   const auto* number = std::get_if<double>(&metric.value);
   if (number == nullptr) return;
   Series* series = all.find(metric.name);
-  if (series == nullptr && all.size() == max_charted_metrics) return;
+  if (series == nullptr && all.size() == Run::max_charted_metrics) return;
   (series != nullptr ? *series : all[metric.name]).add(position, *number);
 }
 

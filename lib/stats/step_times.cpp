@@ -22,13 +22,29 @@ void classify(StepTimes::Split& split, const StepRecord& record, const Disturban
 }  // namespace
 
 void StepTimes::add(const StepRecord& record, const Disturbances& disturbances) {
-  if (recent_.size() == max_recent) {
+  settle_all_but(max_recent - 1, disturbances);
+  recent_.push_back(record);
+}
+
+void StepTimes::settle_all_but(size_t steps, const Disturbances& disturbances) {
+  for (; recent_.size() > steps; recent_.pop_front()) {
     const StepRecord oldest = disturbances.without_evaluation(recent_.front());
     classify(settled_, oldest, disturbances);
     if (is_steady(oldest, disturbances)) settled_steady_.add(oldest);
-    recent_.pop_front();
+    horizon_.extend({oldest.id(), oldest.key()});
   }
-  recent_.push_back(record);
+}
+
+void StepTimes::thin(size_t steps, const Disturbances& disturbances) {
+  settle_all_but(steps, disturbances);
+  settled_steady_.thin(steps);
+}
+
+void StepTimes::freeze(size_t steps, const Disturbances& disturbances) {
+  settle_all_but(0, disturbances);
+  settled_steady_.thin(steps);
+  settled_.steady.freeze();
+  settled_.others.freeze();
 }
 
 StepTimes::Split StepTimes::split(const Disturbances& disturbances) const {

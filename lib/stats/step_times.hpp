@@ -4,6 +4,7 @@
 
 #include "stats/distribution.hpp"
 #include "stats/disturbances.hpp"
+#include "stats/snapshot_access.hpp"
 #include "stats/steady_steps.hpp"
 
 namespace profrun::stats {
@@ -29,11 +30,22 @@ class StepTimes {
   [[nodiscard]] Split split(const Disturbances& disturbances) const;
   [[nodiscard]] SteadySteps steady_steps(const Disturbances& disturbances) const;
 
+  /// Classifies all but the latest `steps` for good, and keeps a sample of as many of them.
+  void thin(size_t steps, const Disturbances& disturbances);
+  /// As thin(), but classifies all steps, and keeps only what reports need. Add nothing afterwards.
+  void freeze(size_t steps, const Disturbances& disturbances);
+  [[nodiscard]] const Horizon& horizon() const { return horizon_; }
+
  private:
+  friend struct SnapshotAccess<StepTimes>;
+
+  void settle_all_but(size_t steps, const Disturbances& disturbances);
+
   /// Not yet classified, because the events of another rank's window may still be on their way.
   std::deque<StepRecord> recent_;
   Split settled_;
   SteadySteps settled_steady_;
+  Horizon horizon_;
 };
 
 }  // namespace profrun::stats

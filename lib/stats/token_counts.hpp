@@ -4,12 +4,18 @@
 #include <string>
 
 #include "protocol/event.hpp"
+#include "stats/snapshot_access.hpp"
 
 namespace profrun::stats {
 
 /// What shows how many tokens a rank's training steps have had.
 class TokenCounts {
  public:
+  struct Reading {
+    int64_t step = 0;
+    double total = 0;
+  };
+
   /// The tokens that the agent has seen enter the embedding in one step.
   void add_seen(int64_t tokens) {
     seen_ += static_cast<double>(tokens);
@@ -24,10 +30,7 @@ class TokenCounts {
   [[nodiscard]] std::optional<double> logged(int64_t first_step) const;
 
  private:
-  struct Reading {
-    int64_t step = 0;
-    double total = 0;
-  };
+  friend struct SnapshotAccess<TokenCounts>;
 
   double seen_ = 0;
   int64_t seen_steps_ = 0;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "protocol/event.hpp"
+#include "stats/snapshot_access.hpp"
 #include "store/record.hpp"
 
 namespace profrun::stats {
@@ -70,6 +71,8 @@ struct WallClock {
   std::vector<Span> spans;  ///< In order of their ends; in a long run, the longest only.
 
  private:
+  friend struct SnapshotAccess<WallClock>;
+
   void count_restart(const protocol::Step& step, Seconds begin);
   void count_compilation(const protocol::Step& step, bool is_first);
   void add_span(const Span& span);

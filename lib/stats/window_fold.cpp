@@ -180,6 +180,8 @@ std::string WindowFold::key_of(const std::string& id) const {
 void WindowFold::mark_disturbed(const Window& window, int64_t last) {
   if (window.update.backend == Backend::host) return;
   run_.disturbances.set(key_of(window.update.id), window.first.with_step(window.start()), last);
+  if (!window.is_open() || window.abandoned)
+    observer_.on_window_closed({window.first.attempt, window.first.lap, window.start(), last});
 }
 
 void WindowFold::name_trace(Window& window) const {

@@ -14,6 +14,8 @@ inline constexpr const char* default_parent = "profrun-out";
 inline constexpr const char* default_directory = "profrun-out/latest";
 /// The prefix of a run id that is derived from the master's address.
 inline constexpr const char* rendezvous_prefix = "rendezvous-";
+inline constexpr std::string_view journal_suffix = ".journal.gz";
+inline constexpr std::string_view snapshot_suffix = ".snapshot";
 
 /// Where things are in a run directory.
 struct Directory {
@@ -40,40 +42,45 @@ struct Directory {
   [[nodiscard]] std::filesystem::path report(protocol::Stage stage, const std::string& filename,
                                              int rank) const;
 
+  /// What the launchers share while they run, and their snapshots. No report depends on it.
+  [[nodiscard]] std::filesystem::path launchers() const { return events() / ".launchers"; }
+  /// The part of launchers() that is deleted when the job ends.
+  [[nodiscard]] std::filesystem::path live() const { return launchers() / "live"; }
+  [[nodiscard]] std::filesystem::path board() const { return live() / "board"; }
+  /// Exists for as long as `profrun ctl` waits for the answers to that request.
+  [[nodiscard]] std::filesystem::path answers(const std::string& request_id) const {
+    return live() / ("answers-" + request_id);
+  }
+
   /// The journals that exist: one for each launcher.
   [[nodiscard]] std::vector<std::filesystem::path> journals() const;
   /// The file that continues `journal` with what its launcher could not write there.
   static std::filesystem::path recovered_journal(const std::filesystem::path& journal);
+  /// The snapshot that the journal's launcher wrote at its end.
+  static std::filesystem::path final_snapshot(const std::filesystem::path& journal);
+  /// The one that it writes now and then.
+  static std::filesystem::path live_snapshot(const std::filesystem::path& journal);
 };
+
+/// The parts of <launcher>-<host>-<pid>.journal.gz.
+struct JournalName {
+  explicit JournalName(const std::filesystem::path& journal);
+
+  int launcher = 0;  ///< Also 0 if the launcher did not know its index.
+  std::string host;
+};
+
+/// Whether a run with this --filename writes a file of this path below its directory, outside
+/// events/. Files are told by name, since the user may keep their own in the same folders.
+bool is_output(const std::filesystem::path& relative, const std::string& filename);
 
 /// None if the journal was cut before the end of its first entry, or cannot be read.
 std::optional<Header> read_header(const std::filesystem::path& journal);
 /// Whether the launcher that writes this journal is still running.
 bool is_live(const std::filesystem::path& journal);
 
-/// A run directory made ready for a new run.
-struct Claim {
-  Directory directory;
-  std::filesystem::path shown;  ///< The path to print for the user.
-  std::filesystem::path journal_path;
-  sys::Fd journal;  ///< A new, empty file. Its lock tells others that the launcher is live.
-  sys::Fd lock;     ///< From lock_directory(), held until unlock_directory().
-};
-
 /// Waits until no other process is claiming the directory or writing its reports, and keeps them
 /// out for as long as the result is open. Where a file system has no locks, all go ahead.
 sys::Fd lock_directory(const Directory& directory);
-/// Lets the next launcher in. Call it once the journal has its header, which names the run.
-void unlock_directory(const Claim& claim);
-/// Unlocks the journal, so that is_live() gives false from now on.
-void retire(const Claim& claim);
-
-/// Takes `output`, or else a new folder below profrun-out. An earlier run there moves to
-/// previous/, and another launcher of the same run is joined. Throws std::runtime_error with the
-/// cause and the way out.
-Claim claim_directory(const std::optional<std::string>& output, const Header& header);
-
-/// The date, the time and a random part.
-std::string new_run_id();
 
 }  // namespace profrun::store

@@ -16,6 +16,7 @@ Json describe(const Header& header) {
           {"run_id", header.run_id},
           {"command", header.command},
           {"host", header.host},
+          {"node", header.node},
           {"scratch", header.scratch},
           {"started", header.started.count()},
           {"filename", header.filename},
@@ -38,6 +39,7 @@ Header read_header(const Json& json) {
   Header header{.run_id = json.at("run_id"),
                 .command = command.masked_command(),
                 .host = json.at("host"),
+                .node = json.value("node", ""),
                 .scratch = json.at("scratch"),
                 .started = Time(json.at("started").get<int64_t>()),
                 .filename = json.at("filename"),
@@ -79,6 +81,19 @@ protocol::Order read_order(const Json& json) {
 
 Json describe(const Reporting& reporting) { return {{"entry", "reporting"}, {"on", reporting.on}}; }
 
+Json describe(const PeerWindow& window) {
+  return {{"entry", "peer_window"},
+          {"attempt", window.attempt},
+          {"lap", window.lap},
+          {"first", window.first},
+          {"last", window.last}};
+}
+
+Json describe(const PeerEvaluation& evaluation) {
+  return {
+      {"entry", "peer_evaluation"}, {"key", evaluation.key}, {"seconds", evaluation.time.count()}};
+}
+
 Json describe(const Ending& ending) {
   Json json = {{"entry", "ending"},
                {"exit_code", ending.exit_code},
@@ -113,6 +128,10 @@ std::optional<Entry> entry_from_line(std::string_view line) {
     if (kind == "ending") return read_ending(json);
     if (kind == "samples") return read_samples(json);
     if (kind == "memory") return read_memory(json);
+    if (kind == "peer_window")
+      return PeerWindow{json.at("attempt"), json.at("lap"), json.at("first"), json.at("last")};
+    if (kind == "peer_evaluation")
+      return PeerEvaluation{json.at("key"), protocol::Seconds(json.at("seconds").get<double>())};
     return std::nullopt;
   } catch (const std::exception&) {
     return std::nullopt;

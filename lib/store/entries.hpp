@@ -19,6 +19,7 @@ struct Header {
   std::string run_id;
   std::vector<std::string> command;  ///< Its secrets are masked.
   std::string host;
+  std::string node;  ///< Slurm's name for the host, if it has one.
   std::string scratch;
   Time started{};
   std::string filename = "profile";
@@ -48,7 +49,22 @@ struct Reporting {
   bool on = false;
 };
 
-using Entry = std::variant<Header, protocol::Order, Reporting, Ending, Samples, Memory>;
+/// A window on some node of the job has disturbed the training steps from `first` through `last`.
+struct PeerWindow {
+  uint32_t attempt = 0;
+  uint32_t lap = 0;
+  int64_t first = 0;
+  int64_t last = 0;
+};
+
+/// A rank on some node of the job has evaluated, just before the training step with this key.
+struct PeerEvaluation {
+  uint64_t key = 0;
+  protocol::Seconds time{};
+};
+
+using Entry = std::variant<Header, protocol::Order, Reporting, Ending, Samples, Memory, PeerWindow,
+                           PeerEvaluation>;
 
 /// One line of JSON, with a newline before it and after it.
 std::string to_line(const Entry& entry);

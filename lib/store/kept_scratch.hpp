@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "protocol/scratch.hpp"
-#include "store/directory.hpp"
+#include "store/claim.hpp"
 
 /// If the output disk is still full when the job ends, the scratch directory outlives the launcher,
 /// until `profrun report` has moved what it holds into the run directory.

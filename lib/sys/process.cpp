@@ -142,16 +142,21 @@ int wait_for(pid_t child) {
   return status;
 }
 
+int execute(std::vector<std::string> command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  ::execv(arguments.front(), arguments.data());
+  return 127;
+}
+
 CommandResult run_command(std::vector<std::string> command) {
   Pipe pipe = make_pipe();
   const pid_t child = fork_with([&] {
-    std::vector<char*> arguments;
-    arguments.reserve(command.size() + 1);
-    for (std::string& word : command) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
     ::dup2(pipe.write.get(), STDOUT_FILENO);
     ::dup2(open_fd("/dev/null", O_WRONLY).get(), STDERR_FILENO);
-    return ::execv(arguments.front(), arguments.data());
+    return execute(std::move(command));
   });
   pipe.write = {};
   std::string output = read_to_end(pipe.read.get());

@@ -46,6 +46,9 @@ pid_t fork_with(const std::function<int()>& work);
 /// Waits for a child and gives its wait status.
 int wait_for(pid_t child);
 
+/// Replaces this process with the command, whose first word is a path. Gives 127 if that fails.
+int execute(std::vector<std::string> command);
+
 struct CommandResult {
   std::string output;  ///< Its stdout.
   bool succeeded = false;

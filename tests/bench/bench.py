@@ -8,6 +8,7 @@ import agent
 import flight_recorder
 import gpu_steps
 import launcher
+import nodes
 import reports
 import sampler
 import verdicts
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "sampler-memory": sampler.memory,
     "shares": sampler.shares,
     "ranks": reports.many_ranks,
+    "nodes": nodes.many_launchers,
     "traces": reports.traces,
     "dumps": flight_recorder.dumps,
     "findings": verdicts.findings,

@@ -1,12 +1,15 @@
 """Jobs on a real two-node Slurm and under real Open MPI, all on loopback."""
 
+import re
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, PYTHON, assert_one_job, is_alive, wait_until
+from harness import PROGRAMS, PYTHON, assert_one_job, is_alive, steps_in, wait_until
+from test_ctl import DDP
+from test_whole_job import promised_steps
 
 WINDOW = ["--start", "2", "--end", "4", "--ranks", "0,3"]
 JOB = [PYTHON, PROGRAMS / "faulty_job.py"]
@@ -49,6 +52,33 @@ def test_under_srun_the_summary_blames_the_rank_that_raised(space, slurm):
     job = space.start("-n", "2", "--", *JOB, "raise", before=["srun", "-N2", "-n2"], env=slurm)
     job.wait(1)  # Both launchers give the status of a Python exception, and srun the highest.
     assert (job.summary["failure"]["rank"], job.summary["failure"]["reason"]) == (1, "exception")
+
+
+def test_ctl_from_outside_captures_the_same_steps_on_both_nodes(space, slurm):
+    job = space.start("-n 2 -o out", code=DDP, before=["srun", "-N2", "-n2"], env=slurm)
+    wait_until(lambda: job.lines)
+    assert "4 ranks on 2 hosts" in space.run("ctl status out").out
+    reply = space.run("ctl start out --ranks 0,3 --max-iterations 3").out
+    wait_until(lambda: len(list(job.directory.glob("traces/rank-*"))) == 2)
+    space.touch("done")
+    job.wait()
+    assert [steps_in(job.trace(rank)) for rank in (0, 3)] == [
+        promised_steps(reply, "ranks 0,3")
+    ] * 2
+
+
+def test_the_host_to_exclude_has_the_name_that_slurm_knows(space, slurm):
+    crash = ["-n", "1", "--", "sh", "-c", '[ "$RANK" = 0 ] || kill -SEGV $$']
+    job = space.run(*crash, before=["srun", "-N2", "-n2"], env=slurm, status=139)
+    option = re.search(r"sbatch (--exclude=\S+)", job.err)[1]
+    assert space.plain("srun", option, "printenv", "SLURMD_NODENAME", env=slurm).stdout == "n1\n"
+    assert option == "--exclude=n2"
+
+
+def test_a_step_that_keeps_its_allocations_variables_counts_its_own_tasks(space, slurm):
+    step = ["salloc", "-N2", "-n4", "srun", "--preserve-env", "-N2", "-n2"]
+    job = space.run("-n 1 -- printenv WORLD_SIZE", before=step, env=slurm)
+    assert (job.out, job.summary["complete"]) == ("2\n2\n", True)
 
 
 def test_under_mpirun(space):

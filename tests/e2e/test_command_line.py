@@ -27,11 +27,15 @@ STEP = {"event": "step"}
         ("--shutdown-timeout nan", "not a number"),
         ("--filename a/b", "must be a file name"),
         ("--strat 1", "unknown option --strat"),
+        ("--max_restarts=3", "write: profrun -- torchrun"),
+        ("--rdzv-backend c10d", "write: profrun -- torchrun"),
+        ("--nnodes 1:4", "write: profrun -- torchrun"),
+        ("--standalone --nnodes 2", "--standalone is for one node"),
         ("python", "the command to run goes after --"),
         ("-o /proc/out", "/proc/out cannot be written"),
         ("-o /proc", "/proc cannot be written"),
         ("-o /dev/null/out", "Not a directory"),
-        ("-o s3://bucket/run", "is a URL"),
+        ("-o ftp://host/run", "is a URL"),
     ],
 )
 def test_bad_usage_gets_one_line_before_anything_is_spawned(space, options, cause):
@@ -39,7 +43,7 @@ def test_bad_usage_gets_one_line_before_anything_is_spawned(space, options, caus
     assert re.fullmatch(r"profrun: .*\n", job.err)
     assert cause in job.err
     assert not job.out
-    assert not {"spawned", "profrun-out", "s3:"} & {path.name for path in space.path.iterdir()}
+    assert not {"spawned", "profrun-out", "ftp:"} & {path.name for path in space.path.iterdir()}
 
 
 @pytest.mark.parametrize("words", ["", "--start 1", "--start 1 --"])

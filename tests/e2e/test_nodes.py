@@ -5,6 +5,8 @@ import os
 import shutil
 import time
 
+import pytest
+
 from harness import PROGRAMS, PYTHON, assert_one_job, free_port
 
 JOB = [PROGRAMS / "faulty_job.py", "none"]
@@ -104,3 +106,37 @@ def test_a_hang_is_blamed_on_the_launcher_whose_rank_is_elsewhere(space):
         job.wait(124)
     failure = jobs[0].summary["failure"]
     assert (failure["rank"], failure["message"][-15:]) == (1, "time.sleep(101)")
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "journal"),
+    [
+        ("--virtual-local-rank --nnodes 3 --node-rank 2 --master-addr a --master-port 7", {}, 2),
+        ("-m --nn=3:4 -r3 -t 3 --node_r 2 --master-a a --master-p 7", {}, 2),
+        ("--node-rank 1", {"PET_NNODES": 3, "PET_NODE_RANK": 2}, 1),
+        ("", {"PET_NNODES": 3, "PET_NODE_RANK": 2, "WORLD_SIZE": 3, "RANK": 0}, 2),
+        ("--standalone", {"PET_NNODES": 3}, None),
+        ("", {"PET_NNODES": 3, "PET_STANDALONE": 1}, None),
+    ],
+)
+def test_a_wrapped_torchruns_options_are_read_as_torchrun_reads_them(space, words, env, journal):
+    master = {"PET_MASTER_ADDR": "a", "PET_MASTER_PORT": 7} if env else {}
+    job = space.run(f"-- true torchrun {words} train.py --nnodes 9", env={**env, **master})
+    (path,) = job.directory.glob("events/*.gz")
+    assert path.name.startswith(f"{journal or 0}-")
+    assert (job.summary["run_id"] == "rendezvous-a-7") == (journal is not None)
+    assert ("2 of its 3 launchers" in job.err) == (journal is not None)
+
+
+def test_standalone_is_one_node_whatever_slurm_says(space):
+    slurm = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 3, "SLURM_PROCID": 2}
+    show = ["--", "sh", "-c", "echo $RANK $WORLD_SIZE"]
+    job = space.run("--standalone", "--nproc_per_node=2", *show, env=slurm)
+    assert (sorted(job.out.splitlines()), job.summary["complete"]) == (["0 2", "1 2"], True)
+    assert space.run("--standalone", *show).out == "0 1\n"
+
+
+def test_a_directory_that_was_copied_together_is_not_joined_again(space):
+    jobs = [space.run(node(rank, f"out{rank}"), code=STEPS) for rank in (0, 1)]
+    shutil.copytree(jobs[1].directory, jobs[0].directory, dirs_exist_ok=True)
+    assert space.run(node(0, "out0"), code=STEPS).summary["missing_ranks"] == [2, 3]

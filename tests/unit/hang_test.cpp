@@ -27,6 +27,25 @@ TEST(Stacks, OfTwoRanksTheOddOneIsThatWhichWaitsForNoOne) {
   EXPECT_FALSE(diagnose_hang({.stacks = {{0, stacks.at(0)}, {1, stacks.at(0)}}}, {}).odd_rank);
 }
 
+TEST(Stacks, TheRanksOfAllLaunchersAreGroupedAndTheListStaysShort) {
+  const Stack waiting = {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}};
+  std::vector<HangDiagnosis> launchers;
+  for (int rank = 0; rank < 200; rank += 2) {
+    const Stack other = rank == 78 ? Stack{{"t.py", 4, "f"}} : waiting;
+    launchers.push_back(diagnose_hang({.stacks = {{rank, waiting}, {rank + 1, other}}}, {}));
+  }
+  const HangDiagnosis joined = join_diagnoses(launchers, true);
+  EXPECT_EQ(joined.conclusion, "rank 79 is the odd one out, at t.py:4 in f");
+  EXPECT_EQ(joined.lines.front(), "ranks 0-78,80-199, at step 0 (most recent call last):");
+
+  for (int rank = 200; rank < 300; ++rank)
+    launchers.push_back(diagnose_hang({.stacks = {{rank, {{"t.py", rank, "g"}}}}}, {}));
+  const std::vector<std::string> lines = join_diagnoses(launchers, true).lines;
+  EXPECT_EQ(lines.size(), 1 + 12 * 2);
+  EXPECT_EQ(lines[0], "90 other stacks are left out here, and are in logs/");
+  EXPECT_EQ(lines[1], joined.lines.front());
+}
+
 TEST(Stacks, ARankThatHasExitedIsTheOddOneIfTheOthersWaitForIt) {
   stats::Run run;
   run.ranks[1];

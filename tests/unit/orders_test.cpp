@@ -54,6 +54,40 @@ TEST_F(OrdersTest, AStartReachesTheAgentBeforeItsFirstStep) {
   EXPECT_EQ(got[0].end, 10);
 }
 
+TEST_F(OrdersTest, AStepThatWasChosenForAllNodesHoldsUnlessItHasBegun) {
+  begin(7);
+  EXPECT_EQ(orders.start({.max_iterations = 2, .at_step = 20}).message,
+            "capturing steps 20-21 on rank 0");
+  EXPECT_EQ(orders.stop(RankSet::parse("all"), 21).message, "capture ends before step 21");
+  begin(30);
+  EXPECT_EQ(orders.start({.max_iterations = 2, .at_step = 25}).message,
+            "capturing steps 31-32 on rank 0");
+}
+
+TEST_F(OrdersTest, AWindowOfAnotherNodeIsPendingHereOnlyUntilItsStep) {
+  run.header.launchers = 2;
+  run.ranks[0];
+  begin(7);
+  orders.start({.ranks = "1", .at_step = 9});
+  finish(8);
+  EXPECT_TRUE(orders.is_busy(RankSet::parse("1")));
+  finish(9);
+  EXPECT_FALSE(orders.is_busy(RankSet::parse("1")));
+}
+
+TEST(StepRate, ThePeakIsOfTheStepsBeforeAPauseAndGoingBackStartsOver) {
+  StepRate rate;
+  for (int second = 0; second <= 20; ++second) {
+    for (int quarter = 0; quarter < 4; ++quarter)
+      rate.add(std::chrono::milliseconds(1000 * second + 250 * quarter),
+               std::min(40 * second + 10 * quarter, 415));
+  }
+  EXPECT_DOUBLE_EQ(rate.peak(), 40);
+  EXPECT_DOUBLE_EQ(rate.mean(), 20);
+  rate.add(std::chrono::seconds(30), 0);
+  EXPECT_EQ(rate.peak(), 0);
+}
+
 TEST_F(OrdersTest, WhatARequestLeavesOutComesFromTheRunsOptions) {
   run.header.settings.delay_iterations = 3;
   run.header.settings.max_iterations = 1;

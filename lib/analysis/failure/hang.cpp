@@ -7,20 +7,23 @@
 
 #include "analysis/failure/hang_cause.hpp"
 #include "analysis/wording.hpp"
+#include "sys/text.hpp"
 
 namespace profrun::analysis {
 namespace {
 
 using protocol::RankSet;
 
-std::string place_text_of(const RankGroup& group, const HangEvidence& evidence) {
+constexpr const char* no_stacks = "no rank has a Python stack to show";
+
+std::string place_text_of(const DescribedGroup& described) {
+  const RankGroup& group = described.group;
   if (!group.condition.empty())
     return (group.ranks.size() == 1 ? "as it " : "as each ") + group.condition;
   if (group.stack.empty()) return "without a Python stack";
   const StackFrame& frame = user_frame(group.stack);
-  const std::string source = evidence.source_line(frame);
   return fmt::format("at {}:{} in {}{}", frame.file, frame.line, frame.function,
-                     source.empty() ? "" : ": " + source);
+                     described.source.empty() ? "" : ": " + described.source);
 }
 
 void add_frames(const Stack& stack, std::vector<std::string>& lines) {
@@ -29,27 +32,60 @@ void add_frames(const Stack& stack, std::vector<std::string>& lines) {
         fmt::format("  File \"{}\", line {}, in {}", frame.file, frame.line, frame.function));
 }
 
-void add_stacks(const RankGroup& group, const HangEvidence& evidence,
-                std::vector<std::string>& lines) {
-  const std::string who =
-      fmt::format("{}, at step {}", RankSet::of(group.ranks).phrase(), group.step);
+DescribedGroup describe(const RankGroup& group, const HangEvidence& evidence) {
+  DescribedGroup described{group};
+  if (!group.stack.empty()) described.source = evidence.source_line(user_frame(group.stack));
+  const auto helpers = evidence.helpers.find(group.ranks.front());
+  if (helpers == evidence.helpers.end()) return described;
+  for (const Helper& helper : awaited_helpers(group.stack, helpers->second)) {
+    described.helper_lines.push_back(
+        fmt::format("a {} that rank {} waits for (most recent call last):",
+                    helper.is_process ? "process" : "thread", helpers->first));
+    add_frames(helper.stack, described.helper_lines);
+  }
+  return described;
+}
+
+void add_stacks(const DescribedGroup& described, std::vector<std::string>& lines) {
+  const RankGroup& group = described.group;
+  const std::string who = fmt::format(
+      "{}, at step {}", sys::shortened(RankSet::of(group.ranks).phrase(), 400), group.step);
   const std::string instead = group.condition.empty() ? "no Python stack" : group.condition;
   lines.push_back(group.stack.empty() ? fmt::format("{}: {}", who, instead)
                                       : who + " (most recent call last):");
   add_frames(group.stack, lines);
-  const auto helpers = evidence.helpers.find(group.ranks.front());
-  if (helpers == evidence.helpers.end()) return;
-  for (const Helper& helper : awaited_helpers(group.stack, helpers->second)) {
-    lines.push_back(fmt::format("a {} that rank {} waits for (most recent call last):",
-                                helper.is_process ? "process" : "thread", helpers->first));
-    add_frames(helper.stack, lines);
+  lines.insert(lines.end(), described.helper_lines.begin(), described.helper_lines.end());
+}
+
+/// Ranks of several launchers that are alike, by their first launcher's description.
+std::vector<DescribedGroup> alike_groups(const std::vector<HangDiagnosis>& launchers) {
+  using Key = std::tuple<Stack, std::string, bool, bool>;
+  std::map<Key, DescribedGroup> by_key;
+  for (const HangDiagnosis& launcher : launchers) {
+    for (const DescribedGroup& described : launcher.groups) {
+      const RankGroup& own = described.group;
+      const auto [known, is_new] = by_key.try_emplace(
+          {own.stack, own.condition, own.state.is_blocked(), own.waits()}, described);
+      if (is_new) continue;
+      RankGroup& all = known->second.group;
+      all.ranks.insert(all.ranks.end(), own.ranks.begin(), own.ranks.end());
+      all.step = std::min(all.step, own.step);
+      all.state.is_root |= own.state.is_root;
+    }
   }
+  std::vector<DescribedGroup> groups;
+  groups.reserve(by_key.size());
+  for (auto& [key, described] : by_key) {
+    std::ranges::sort(described.group.ranks);
+    groups.push_back(std::move(described));
+  }
+  return groups;
 }
 
 /// Sets the conclusion and the odd rank.
 void conclude(const std::vector<RankGroup>& groups, bool is_whole_job, HangDiagnosis& diagnosis) {
   const RankGroup& first = groups.front();
-  const std::string who = RankSet::of(first.ranks).phrase();
+  const std::string who = sys::shortened(RankSet::of(first.ranks).phrase(), 400);
   const char* verb = first.ranks.size() == 1 ? "is" : "are";
   const std::string& place = diagnosis.place;
   const bool awaits_other_nodes = first.waits() && !is_whole_job;
@@ -80,14 +116,15 @@ void conclude(const std::vector<RankGroup>& groups, bool is_whole_job, HangDiagn
 
 HangDiagnosis diagnose_hang(const HangEvidence& evidence, const stats::Run& run) {
   const std::vector<RankGroup> groups = groups_of(evidence, run);
-  HangDiagnosis diagnosis{.conclusion = "no rank has a Python stack to show"};
+  HangDiagnosis diagnosis{.conclusion = no_stacks};
+  for (const RankGroup& group : groups) diagnosis.groups.push_back(describe(group, evidence));
   // The odd one comes last, next to the conclusion.
-  for (const RankGroup& group : groups | std::views::reverse)
-    add_stacks(group, evidence, diagnosis.lines);
+  for (const DescribedGroup& group : diagnosis.groups | std::views::reverse)
+    add_stacks(group, diagnosis.lines);
   for (const RecordedWait& wait : evidence.graph.waits) diagnosis.waits.push_back(wait.text());
   if (groups.empty()) return diagnosis;
 
-  diagnosis.place = place_text_of(groups.front(), evidence);
+  diagnosis.place = place_text_of(diagnosis.groups.front());
   diagnosis.waits_for_others = groups.front().waits();
   for (const auto& [rank, helpers] : evidence.helpers) {
     if (const std::vector<Helper> workers = helpers_at_work(helpers, true); !workers.empty())
@@ -98,6 +135,43 @@ HangDiagnosis diagnose_hang(const HangEvidence& evidence, const stats::Run& run)
   conclude(groups, run.is_whole_job, diagnosis);
   diagnosis.cause = cause_of_hang(groups, evidence, run.is_whole_job);
   return diagnosis;
+}
+
+HangDiagnosis join_diagnoses(const std::vector<HangDiagnosis>& launchers, bool is_whole_job) {
+  constexpr size_t max_groups = 12;
+  constexpr size_t max_waits = 8;
+  HangDiagnosis joined{.groups = alike_groups(launchers), .conclusion = no_stacks};
+  for (const HangDiagnosis& launcher : launchers) {
+    for (const std::string& wait : launcher.waits) {
+      if (joined.waits.size() < max_waits) joined.waits.push_back(wait);
+    }
+  }
+  if (joined.groups.empty()) return joined;
+  std::vector<DescribedGroup>& all = joined.groups;
+  std::ranges::stable_sort(all, {}, [](const auto& each) { return each.group.sort_key(); });
+  std::vector<RankGroup> groups;
+  std::ranges::transform(all, std::back_inserter(groups), &DescribedGroup::group);
+  joined.place = place_text_of(all.front());
+  conclude(groups, is_whole_job, joined);
+  if (all.size() > max_groups) {
+    // The oddest and the largest stay.
+    const auto middle = all.begin() + max_groups / 2;
+    std::stable_sort(middle, all.end(), [](const auto& one, const auto& other) {
+      return one.group.ranks.size() < other.group.ranks.size();
+    });
+    joined.lines.push_back(fmt::format("{} other stacks are left out here, and are in logs/",
+                                       all.size() - max_groups));
+    all.erase(middle, all.end() - max_groups / 2);
+  }
+  for (const DescribedGroup& group : all | std::views::reverse) add_stacks(group, joined.lines);
+  return joined;
+}
+
+std::string text_of(const HangDiagnosis& diagnosis, const std::string& prefix) {
+  std::string text;
+  for (const std::string& line : diagnosis.lines) text += prefix + sys::printable(line) + "\n";
+  for (const std::string& line : diagnosis.waits) text += prefix + sys::printable(line) + "\n";
+  return text + prefix + sys::printable(diagnosis.conclusion) + "\n";
 }
 
 store::Failure hang_failure(const HangDiagnosis& diagnosis, const std::string& silence,

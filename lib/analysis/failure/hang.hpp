@@ -4,9 +4,17 @@
 
 namespace profrun::analysis {
 
+/// A group, with what only its own node can find out about it.
+struct DescribedGroup {
+  RankGroup group;
+  std::string source;                     ///< The text of the user's line, if it could be read.
+  std::vector<std::string> helper_lines;  ///< The stacks of the workers and threads that it awaits.
+};
+
 struct HangDiagnosis {
-  std::vector<std::string> lines;  ///< Each distinct stack once, with its ranks.
-  std::vector<std::string> waits;  ///< Who waits for whom, according to the flight recorder.
+  std::vector<DescribedGroup> groups;  ///< The odd one comes first.
+  std::vector<std::string> lines;      ///< Each distinct stack once, with its ranks.
+  std::vector<std::string> waits;      ///< Who waits for whom, according to the flight recorder.
   std::optional<int> odd_rank;
   std::string conclusion;  ///< Names the odd rank and its line, if there is one.
   /// These two describe the odd rank, or else the first. The summary of a job of several launchers
@@ -20,6 +28,13 @@ struct HangDiagnosis {
 };
 
 HangDiagnosis diagnose_hang(const HangEvidence& evidence, const stats::Run& run);
+
+/// Groups the ranks of all launchers. The result has only its lines, its waits and its conclusion,
+/// and shows a bounded number of stacks.
+HangDiagnosis join_diagnoses(const std::vector<HangDiagnosis>& launchers, bool is_whole_job);
+
+/// The stacks, the waits and the conclusion, with `prefix` before each line.
+std::string text_of(const HangDiagnosis& diagnosis, const std::string& prefix = "");
 
 /// The failure of a job that was stopped as hung at `now`. `silence` is like "no step for 5.0 s".
 store::Failure hang_failure(const HangDiagnosis& diagnosis, const std::string& silence,

@@ -5,6 +5,7 @@
 #include "analysis/findings/messages.hpp"
 #include "analysis/findings/period.hpp"
 #include "analysis/findings/steady_samples.hpp"
+#include "analysis/hosts.hpp"
 #include "analysis/processor_speed.hpp"
 #include "analysis/statistics.hpp"
 #include "analysis/wording.hpp"
@@ -137,6 +138,14 @@ std::string unexplained_loss(const rules::Input& input, double explained) {
   return rules::unexplained_text(left, period_of_slow_steps(input.job, left));
 }
 
+void name_hosts(const stats::Run& run, Finding& finding) {
+  constexpr std::array<std::string_view, 5> may_be_a_machines = {"straggler", "slowdown", "data",
+                                                                 "contention", "throttling"};
+  finding.hosts = hosts_that_stand_out(run, finding.ranks);
+  if (!finding.hosts.empty() && std::ranges::count(may_be_a_machines, finding.cause.name) > 0)
+    finding.advice += " " + hosts_sentence(finding.hosts, true);
+}
+
 /// Returns whether any finding is about speed.
 bool apply_rules(rules::Input& input, Diagnosis& result) {
   for (rules::Rule* rule : rules::in_order)
@@ -154,8 +163,10 @@ bool apply_rules(rules::Input& input, Diagnosis& result) {
       result.warnings.push_back(rules::capture_warning(match));
       continue;
     }
-    result.findings.emplace_back(rules::finding_of(match)).seconds =
+    Finding& finding = result.findings.emplace_back(rules::finding_of(match));
+    finding.seconds =
         match.cost * (is_of_wall_time(match) ? input.time.wall : steady_seconds(input));
+    name_hosts(input.run, finding);
     is_slow = is_slow || is_about_speed;
   }
   std::ranges::stable_sort(result.findings, std::greater(),

@@ -35,6 +35,7 @@ struct Finding {
   double seconds = 0;  ///< The cost as time.
   Places where;        ///< Their shares are parts of `cost`.
   std::vector<Figure> evidence;
+  std::vector<std::string> hosts;  ///< Those of `ranks`, if they stand out among the job's.
 };
 
 using Findings = std::vector<Finding>;

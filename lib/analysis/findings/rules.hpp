@@ -66,8 +66,6 @@ struct Straggler {
   double slowest_share = 0;         ///< The share of the steps on which they were the slowest.
   int other_rank = 0;
   bool is_throttled = false;
-  std::set<std::string> hosts;
-  bool job_has_other_hosts = false;
 
   [[nodiscard]] Words words(const Match& match) const;
 };

@@ -88,6 +88,7 @@ Json findings_json(const analysis::Findings& findings) {
   for (const analysis::Finding& finding : findings) {
     list.push_back({{"cause", name_of(finding.cause)},
                     {"ranks", finding.ranks},
+                    {"hosts", finding.hosts},
                     {"cost_percent", in_percent(finding.cost)},
                     {"cost_s", in_seconds(finding.seconds)},
                     {"message", finding.message},

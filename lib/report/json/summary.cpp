@@ -1,3 +1,4 @@
+#include "report/failure_text.hpp"
 #include "report/json/stage.hpp"
 #include "report/reports.hpp"
 #include "report/warnings.hpp"
@@ -112,12 +113,14 @@ std::string summary_json(const Assessment& assessment) {
     ranks.push_back(rank_json(run, number, rank, assessment.traces));
   std::vector<std::string> notes = warnings(assessment);
   for (const auto& [text, senders] : run.notes) notes.push_back(text);
+  Json failure = failure_json(run.ending ? run.ending->failure : std::nullopt);
+  if (!failure.is_null()) failure["hosts"] = failed_hosts(run);
   return json_text({{"format", json_format},
                     {"run_id", run.header.run_id},
                     {"command", run.header.command},
                     {"exit_code", or_null(assessment.exit_code())},
                     {"complete", run.is_complete()},
-                    {"failure", failure_json(run.ending ? run.ending->failure : std::nullopt)},
+                    {"failure", std::move(failure)},
                     {"failed_gates", assessment.failed_gates},
                     {"findings", findings_json(assessment.diagnosis.findings)},
                     {"time_s", time_json(assessment.diagnosis.time)},

@@ -74,9 +74,6 @@ Straggler evidence_of(const stats::Run& run, const Group& slow, const Group& oth
     const stats::DeviceStats& device = run.ranks.at(rank->rank).device;
     return device.clock_lost > min_cost * static_cast<double>(device.timed_readings);
   });
-  for (const RankProfile* rank : slow) evidence.hosts.insert(run.ranks.at(rank->rank).host);
-  evidence.job_has_other_hosts = std::ranges::any_of(
-      run.ranks, [&](const auto& rank) { return !evidence.hosts.contains(rank.second.host); });
   return evidence;
 }
 

@@ -14,17 +14,13 @@ std::string straggler_advice(const Straggler& slow, const Match& match) {
   const bool is_whole_model = phase != nullptr && *phase == Phase::backward;
   if (!match.where.empty() && ranks.size() == 1 && !is_whole_model)
     return "Give that line the same work on every rank, or take it out of the step.";
-  const std::string& host = *slow.hosts.begin();
-  if (ranks.size() == 1) {
-    return fmt::format(
-        "Capture it beside a fast rank (--ranks {},{}) and compare the operators in {}: more or "
-        "larger ones mean uneven work, and the same ones slower mean {}.",
-        ranks.front(), slow.other_rank, part_name(slow.difference),
-        slow.job_has_other_hosts ? "a faulty device or host (" + host + ")" : "a slow device");
-  }
+  if (ranks.size() > 1)
+    return "If they form a pipeline stage, give it fewer layers; otherwise run without their "
+           "devices.";
   return fmt::format(
-      "If they form a pipeline stage, give it fewer layers; otherwise run without {}.",
-      slow.job_has_other_hosts && slow.hosts.size() == 1 ? "their host, " + host : "their devices");
+      "Capture it beside a fast rank (--ranks {},{}) and compare the operators in {}: more or "
+      "larger ones mean uneven work, and the same ones slower mean a slow device.",
+      ranks.front(), slow.other_rank, part_name(slow.difference));
 }
 
 std::vector<Figure> figures_of(const Difference& difference, double slowest_share) {

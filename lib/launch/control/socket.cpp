@@ -1,42 +1,17 @@
-#include "launch/control.hpp"
+#include "launch/control/socket.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
+#include <array>
 
 #include "sys/socket.hpp"
 
 namespace profrun::launch {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr char accepted = '+';
-constexpr char refused = '-';
 constexpr size_t longest_request = 65536;
-
-std::string to_line(const Request& request) {
-  Json json = {{"action", request.action}};
-  if (request.ranks) json["ranks"] = *request.ranks;
-  if (request.delay_iterations) json["delay_iterations"] = *request.delay_iterations;
-  if (request.max_iterations) json["max_iterations"] = *request.max_iterations;
-  if (request.duration) json["duration"] = *request.duration;
-  return json.dump() + "\n";
-}
-
-Request from_line(const std::string& line) {
-  const Json json = Json::parse(line);
-  Request request{.action = json.at("action")};
-  if (json.contains("ranks")) request.ranks = json["ranks"].get<std::string>();
-  if (json.contains("delay_iterations"))
-    request.delay_iterations = json["delay_iterations"].get<int64_t>();
-  if (json.contains("max_iterations"))
-    request.max_iterations = json["max_iterations"].get<int64_t>();
-  if (json.contains("duration")) request.duration = json["duration"].get<double>();
-  return request;
-}
 
 /// Sends once, without waiting: a client that does not read must not hold the launcher up.
 void reply(const sys::Fd& socket, const std::string& text) {
@@ -63,7 +38,7 @@ std::optional<std::string> send_request(const protocol::Scratch& scratch, const 
   // For stacks, the launcher itself waits for the ranks.
   const timeval timeout{.tv_sec = request.action == "stacks" ? 12 : 5, .tv_usec = 0};
   ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-  const std::string line = to_line(request);
+  const std::string line = to_line(request) + "\n";
   if (::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) return std::nullopt;
   errno = 0;
   const std::string reply = sys::read_to_end(socket.get());
@@ -73,7 +48,7 @@ std::optional<std::string> send_request(const protocol::Scratch& scratch, const 
   return reply.substr(1);
 }
 
-ControlServer::ControlServer(Loop& loop, protocol::Scratch scratch, Handler handler)
+ControlServer::ControlServer(Loop& loop, protocol::Scratch scratch, RequestHandler handler)
     : loop_(loop), handler_(std::move(handler)), scratch_(std::move(scratch)) {
   listen();
 }
@@ -119,7 +94,7 @@ bool ControlServer::serve(Client& client) {
 
   const auto socket = std::make_shared<sys::Fd>(std::move(client.socket));
   try {
-    handler_(from_line(client.received),
+    handler_(request_from(client.received),
              [socket](const std::string& text) { reply(*socket, accepted + text); });
   } catch (const std::exception& error) {
     reply(*socket, refused + std::string(error.what()));

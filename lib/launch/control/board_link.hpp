@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+
+#include "launch/control/messages.hpp"
+#include "stats/observer.hpp"
+#include "store/claim.hpp"
+#include "sys/worker.hpp"
+
+namespace profrun::launch {
+
+/// A launcher's end of the board in the run directory. Through it come the requests of a
+/// `profrun ctl` on any machine, and the launchers tell each other what has held the job up.
+/// It looks once a second, on a thread of its own, since the file system may stall.
+class BoardLink : public stats::Observer {
+ public:
+  struct Handlers {
+    RequestHandler on_request;
+    std::function<void(const store::Entry&)> on_news;
+    std::function<void(const std::string&)> on_problem;
+  };
+
+  BoardLink(const store::Claim& claim, const store::Header& header, Handlers handlers);
+
+  void on_window_closed(const store::PeerWindow& window) override { tell(window); }
+  void on_evaluation(const store::PeerEvaluation& evaluation) override { tell(evaluation); }
+
+  void tick();
+  /// Posts what is left to tell.
+  void finish();
+
+ private:
+  using Time = std::chrono::nanoseconds;
+  struct Shared;
+
+  void tell(const store::Entry& news);
+  void serve(const Request& request);
+  /// Has the thread read the board, and post the news that has waited until `due`.
+  void look(Time due);
+
+  std::shared_ptr<Shared> shared_;
+  Handlers handlers_;
+  bool has_peers_;
+  /// All nodes often have the same news. Most wait for it to come from the first node, and so
+  /// need not queue for the board's lock.
+  Time patience_;
+  std::vector<std::pair<Time, store::Entry>> untold_;
+  Time next_look_;
+  Time alert_until_{};
+  sys::Worker worker_;
+};
+
+}  // namespace profrun::launch

@@ -1,0 +1,122 @@
+#include "remote/bucket.hpp"
+
+#include <algorithm>
+#include <ctime>
+
+#include <nlohmann/json.hpp>
+
+#include "sys/files.hpp"
+
+namespace profrun::remote {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+constexpr size_t scheme_size = std::string_view("s3://").size();
+constexpr std::array trace_endings = {".json", ".json.gz", ".sqlite", ".nsys-rep"};
+
+/// The first rule that matches a file decides.
+Words copy_command(const std::string& from, const std::string& to, const Words& rules) {
+  Words words = {"copy", from, to, "--skip-links", "--local-no-check-updated"};
+  for (const std::string& rule : rules) words.push_back("--filter=" + rule);
+  return words;
+}
+
+/// Of a time such as 2026-12-29T17:00:00.123+01:00.
+std::chrono::seconds age_of(const std::string& time) {
+  std::tm parts{};
+  const size_t zone = time.find_last_of("Z+-");
+  const std::string whole_seconds = time.substr(0, std::min(time.find('.'), zone)) +
+                                    (zone < time.size() ? time.substr(zone) : "");
+  if (::strptime(whole_seconds.c_str(), "%FT%T%z", &parts) == nullptr) return {};
+  const long offset = parts.tm_gmtoff;
+  return std::chrono::seconds(std::time(nullptr) - (::timegm(&parts) - offset));
+}
+
+}  // namespace
+
+bool is_url(const std::string& path) {
+  return path.starts_with("s3://") || path.starts_with("gs://");
+}
+
+Bucket::Bucket(std::string url) : url_(std::move(url)) {
+  while (url_.size() > scheme_size && url_.ends_with('/')) url_.pop_back();
+  const fs::path below = url_.substr(scheme_size);
+  if (below.empty() || below.is_absolute()) throw std::runtime_error("it names no bucket");
+  if (std::ranges::count(below, "..") > 0) throw std::runtime_error("it has .. in its path");
+}
+
+std::string Bucket::path(const std::string& below) const {
+  return (url_.starts_with("s3") ? ":s3:" : ":gcs:") + url_.substr(scheme_size) +
+         (below.empty() ? "" : "/" + below);
+}
+
+std::vector<Bucket::Object> Bucket::list(const fs::path& folder) const try {
+  std::vector<Object> objects;
+  for (const auto& each : nlohmann::json::parse(rclone.output_of(
+           {"lsjson", path(folder), "--files-only", "--no-mimetype", "--use-server-modtime"}))) {
+    objects.push_back({folder / each.at("Name").get<std::string>(), age_of(each.at("ModTime"))});
+  }
+  return objects;
+} catch (const RcloneError& error) {
+  if (error.is_not_found()) return {};
+  throw;
+} catch (const nlohmann::json::exception&) {
+  throw std::runtime_error("rclone's list of its files cannot be read");
+}
+
+void Bucket::upload(const store::Directory& directory) const {
+  rclone.run(copy_command(directory.root, path(),
+                          {"- .draft-*", "- /previous/**", "- /events/.launchers/**"}));
+}
+
+void Bucket::upload_at_end(const store::Directory& directory) const {
+  upload(directory);
+  if (!fs::is_directory(directory.launchers())) return;
+  rclone.run(copy_command(directory.launchers(), path(store::Directory().launchers()),
+                          {"+ /*" + std::string(store::snapshot_suffix), "- **"}));
+}
+
+void Bucket::upload_reports(const store::Directory& directory) const {
+  rclone.run(copy_command(directory.root, path(), {"- .draft-*", "+ /*", "- **"}));
+}
+
+int64_t Bucket::ended_launchers() const {
+  return std::ranges::count_if(list(store::Directory().launchers()), [](const Object& object) {
+    return object.path.extension() == store::snapshot_suffix;
+  });
+}
+
+Download::Download(const std::string& url) : folder_(sys::make_private_directory("profrun-")) {
+  try {
+    fetch(url);
+  } catch (const std::runtime_error& error) {
+    fs::remove_all(folder_);
+    throw std::runtime_error(url + " cannot be read: " + error.what());
+  }
+}
+
+Download::~Download() {
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
+
+void Download::fetch(const std::string& url) {
+  constexpr std::string_view summary = "/summary.json";
+  const Bucket bucket(url.ends_with(summary) ? url.substr(0, url.size() - summary.size()) : url);
+  path_ = folder_ / bucket.url().substr(scheme_size);
+  // The folder may hold checkpoints too.
+  Words rules = {"- previous/**", "- *.speedscope.json", "+ events/**"};
+  bool is_file = false;
+  for (const char* ending : trace_endings) {
+    rules.push_back(std::string("+ *") + ending);
+    is_file = is_file || bucket.url().ends_with(ending);
+  }
+  rules.emplace_back("- **");
+  bucket.rclone.run(is_file ? Words{"copyto", bucket.path(), path_}
+                            : copy_command(bucket.path(), path_, rules));
+  if (!fs::exists(path_)) throw std::runtime_error("it holds no run and no trace");
+}
+
+}  // namespace profrun::remote

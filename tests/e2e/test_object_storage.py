@@ -1,0 +1,176 @@
+"""-o s3://, and report and compare on such URLs, with a real rclone and a real server."""
+
+import json
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import PYTHON, descendants, kill_all, wait_until
+from s3_server import NEW_RCLONE, Server
+
+URL = "s3://bucket/runs/one"
+STEPS = "import profrun\nfor _ in range(30): profrun.step(loss=1)"
+ENDLESS = """
+    import os, profrun, time
+    while not os.path.exists("done"): time.sleep(0.005); profrun.step()
+"""
+
+
+@pytest.fixture
+def server(space, request):
+    if not NEW_RCLONE:
+        pytest.skip("./dev test gets an rclone that can serve S3 from conda-forge")
+    made = Server(space.path / "server")
+    made.run = made.bucket / "runs/one"
+    if getattr(request, "param", "new") == "new":
+        made.env["PATH"] = f"{Path(PYTHON).parent}:{Path(NEW_RCLONE).parent}:{os.environ['PATH']}"
+    elif not shutil.which("rclone"):
+        pytest.skip("the system has no rclone")
+    made.start()
+    yield made
+    made.stop()
+
+
+both_rclones = pytest.mark.parametrize("server", ["new", "the system's"], indirect=True)
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if ".launchers" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}
+
+
+def summary_in(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def local(space):
+    return (space.path / "profrun-out/latest").resolve()
+
+
+@both_rclones
+def test_the_bucket_gets_the_whole_run_and_report_and_compare_read_it(space, server):
+    env = {**server.env, "AWS_CA_BUNDLE": "/etc/ssl/certs/ca-certificates.crt"}
+    job = space.run(f"-n 2 --start 2 --end 4 -o {URL}/", code=STEPS, env=env)
+    assert job.err.endswith(f"profrun: the run is copied to {URL}\n")
+    assert files_in(server.run) == files_in(local(space))
+    assert "traces/rank-0.steps-2-3.json.gz" in files_in(server.run)
+
+    assert json.loads(space.run(f"report {URL} --json", env=env).out) == summary_in(server.run)
+    trace = space.run(f"report {URL}/traces/rank-0.steps-2-3.json.gz --json", env=env)
+    assert len(json.loads(trace.out)["traces"]) == 1
+    compared = space.run(f"compare s3://bucket/runs {local(space)} --json", env=env)
+    assert json.loads(compared.out)["verdict"] != "regression"
+    assert (
+        "s3://bucket/none cannot be read"
+        in space.run("report s3://bucket/none", env=env, status=2).err
+    )
+    assert list((space.path / "tmp").iterdir()) == []
+
+
+@both_rclones
+@pytest.mark.parametrize("fault", ["secret", "server", "foreign"])
+def test_a_bucket_that_cannot_be_used_is_refused_before_the_job_starts(space, server, fault):
+    if fault == "secret":
+        server.env["AWS_SECRET_ACCESS_KEY"] = "wrong"
+    elif fault == "server":
+        server.stop()
+    else:
+        server.run.mkdir(parents=True)
+        (server.run / "summary.txt").write_text("mine")
+    job = space.run(f"-o {URL} -- touch spawned", env=server.env, status=2)
+    cause = {"secret": "403", "server": "refused", "foreign": "summary.txt is not from a profrun"}
+    assert re.fullmatch(f"profrun: the output {URL} cannot be used: .*{cause[fault]}.*\n", job.err)
+    assert not {"spawned", "profrun-out"} & {path.name for path in space.path.iterdir()}
+
+
+def test_without_rclone_the_job_does_not_start(space):
+    job = space.run(f"-o {URL} -- /bin/true", env={"PATH": "/nowhere"}, status=2)
+    assert "needs rclone, which is not on PATH" in job.err
+
+
+def test_gs_goes_to_rclones_backend_for_google_with_the_default_credentials(space):
+    # There is no server for Google's API here, so this rclone only says how it was called.
+    (space.path / "rclone").write_text('#!/bin/sh\necho "$* $RCLONE_GCS_ENV_AUTH" >&2; exit 1\n')
+    (space.path / "rclone").chmod(0o755)
+    job = space.run("-o gs://bucket/run -- /bin/true", env={"PATH": space.path}, status=2)
+    assert re.search(r" :gcs:bucket/run/events/\S+ true\n", job.err)
+
+
+@both_rclones
+def test_a_preempted_job_leaves_a_whole_report_and_its_trace_came_before(space, server):
+    job = space.start(f"--start 2 --end 4 -o {URL}", code=ENDLESS, env=server.env)
+    wait_until((server.run / "traces/rank-0.steps-2-3.json.gz").exists)
+    job.signal(signal.SIGTERM)
+    job.wait(143)
+    summary = summary_in(server.run)
+    assert (summary["complete"], summary["failure"]["kind"]) == (True, "preempted")
+    assert files_in(server.run) == files_in(local(space))
+
+
+def test_a_job_that_outstays_its_grace_has_its_reports_copied_at_the_sigterm(space, server):
+    code = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN)\nif 1:" + ENDLESS
+    job = space.start(f"--shutdown-timeout 1h -o {URL}", code=code, env=server.env)
+    wait_until(lambda: job.lines)
+    job.signal(signal.SIGTERM)
+    wait_until((server.run / "summary.json").exists)
+    assert job.process.poll() is None
+    space.touch("done")
+    job.wait()
+
+
+def test_a_launcher_that_is_killed_still_gets_its_journal_into_the_bucket(space, server):
+    job = space.start(f"-o {URL}", code=ENDLESS, env=server.env)
+    wait_until(lambda: len(job.lines) > 50)
+    kill_all({job.process.pid, *descendants(job.process.pid)})
+    (journal,) = local(space).glob("events/*.gz")
+    copy = server.run / "events" / journal.name
+    wait_until(lambda: copy.exists() and copy.read_bytes() == journal.read_bytes())
+    space.run(f"report {URL}", env=server.env)
+    assert summary_in(server.run)["ranks"][0]["stages"]["fit"]["steps"] > 100
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_while_the_server_is_down_training_goes_on_and_nothing_is_lost(space, server, comes_back):
+    job = space.start(f"--strict -o {URL}", code=ENDLESS, env=server.env)
+    wait_until(lambda: job.lines)
+    server.stop()
+    space.run("ctl start --max-iterations 2")
+    wait_until(lambda: f"the run is kept in {local(space)}" in job.err)
+    lines = len(job.lines)
+    wait_until(lambda: len(job.lines) > lines + 5)
+    if comes_back:
+        server.start()
+        wait_until(lambda: list(server.run.glob("traces/rank-0.*")))
+    space.touch("done")
+    job.wait(0 if comes_back else 3)
+    assert summary_in(local(space))["complete"]
+    assert (files_in(server.run) == files_in(local(space))) == comes_back
+    assert (f"the whole run is kept in {local(space)}" in job.err) != comes_back
+
+
+@both_rclones
+def test_nodes_that_share_no_disk_meet_in_the_bucket_and_an_earlier_run_moves_aside(space, server):
+    def node(index, disk):
+        (space.path / disk).mkdir()
+        place = f"-n 2 --nnodes 2 --node-rank {index} --master-addr 127.0.0.1"
+        script = space.path / space.script(STEPS)
+        words = f"{place} --start 2 --end 4 --ranks 0,3 -o {URL} -- python {script}"
+        return space.run(words, env=server.env, before=["env", "-C", disk])
+
+    server.run.mkdir(parents=True)
+    (server.run / "checkpoint.pt").write_text("weights")
+    for again in ("", "again"):
+        assert f"this node's part is copied to {URL}" in node(1, "b" + again).err
+        assert not (server.run / "summary.json").exists()
+        assert "profrun: 4 ranks, 30 steps" in node(0, "a" + again).err
+        summary = summary_in(server.run)
+        assert (summary["complete"], len(summary["ranks"])) == (True, 4)
+        assert json.loads(space.run(f"report {URL} --json", env=server.env).out) == summary
+    (earlier,) = (server.run / "previous").iterdir()
+    assert json.loads(space.run(f"report {earlier} --json").out)["complete"]
+    assert len(list(earlier.glob("traces/*"))) == len(list(server.run.glob("traces/*"))) == 2
+    assert (server.run / "checkpoint.pt").read_text() == "weights"
