@@ -51,7 +51,7 @@ profrun_library(store
 
 profrun_library(remote
   PUBLIC profrun_store
-  PRIVATE ${json} ${PROFRUN_FMT} Boost::headers)
+  PRIVATE ${json} ${PROFRUN_FMT})
 
 profrun_library(stats
   PUBLIC profrun_steps profrun_store profrun_window

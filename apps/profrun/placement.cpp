@@ -87,7 +87,9 @@ void place_job(const PlacementOptions& options, launch::Job& job) {
   header.spawned_ranks = options.local_ranks || options.nodes || options.is_standalone;
   const Peers peers =
       header.spawned_ranks ? place_own_ranks(options, job) : place_lone_command(options, job);
-  header.node = sys::environment("SLURMD_NODENAME").value_or("");
+  // MPICH's mpiexec, which sets this, gives all nodes the variables of the one that it runs on.
+  if (!sys::environment("MPI_LOCALNRANKS"))
+    header.node = sys::environment("SLURMD_NODENAME").value_or("");
   header.launchers = peers.count;
   header.launcher = peers.index;
   if (header.run_id.empty()) header.run_id = peers.count > 1 ? peers.run_id : store::new_run_id();

@@ -5,16 +5,19 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
 #include "closing_lines.hpp"
 #include "gates/gates.hpp"
 #include "launch/console.hpp"
-#include "remote/preparation.hpp"
 #include "report/report_files.hpp"
 #include "stats/snapshot/merge.hpp"
+#include "sys/clock.hpp"
 
 namespace profrun::app {
 namespace {
+
+using namespace std::chrono_literals;
 
 /// The launcher keeps its signals blocked.
 std::string interruption() {
@@ -26,7 +29,7 @@ std::string interruption() {
 }  // namespace
 
 RemoteOutput::RemoteOutput(const std::string& url, const store::Header& header)
-    : header_(header), bucket_(remote::prepare_bucket(url, header)) {}
+    : header_(header), destination_(url, header) {}
 
 std::optional<std::string> RemoteOutput::local_directory(const store::Header& header) {
   if (::access(".", W_OK) == 0) return std::nullopt;
@@ -36,63 +39,90 @@ std::optional<std::string> RemoteOutput::local_directory(const store::Header& he
 }
 
 void RemoteOutput::begin(const store::Directory& directory) {
-  uploader_.emplace(bucket_, directory,
+  uploader_.emplace(destination_, directory,
                     [](const std::string& text) { launch::print_message(text); });
 }
 
 void RemoteOutput::upload_at_end(const store::Directory& directory) {
-  bucket_.rclone.cause_to_stop = interruption;
-  try {
-    bucket_.upload_at_end(directory);
-  } catch (const remote::RcloneError& error) {
-    // A scheduler's SIGTERM may have reached rclone too. Other failures it has retried itself.
-    if (error.status <= 128 || !interruption().empty()) throw;
-    bucket_.upload_at_end(directory);
+  const auto began = sys::monotonic_now();
+  const std::string notice = fmt::format("still copying {} to {}; Ctrl-C gives up",
+                                         directory.root.string(), destination_.bucket.url());
+  destination_.bucket.rclone.cause_to_stop = [began, notice, has_said = false]() mutable {
+    if (sys::monotonic_now() - began > 10s && !std::exchange(has_said, true))
+      launch::print_message(notice);
+    return interruption();
+  };
+  // The server may be restarting, or a scheduler's SIGTERM may have reached rclone too.
+  for (auto pause = 1s;; pause *= 2) {
+    try {
+      return destination_.upload_at_end(directory);
+    } catch (const remote::RcloneError&) {
+      if (sys::monotonic_now() - began > 15s || !interruption().empty()) throw;
+    }
+    std::this_thread::sleep_for(std::min(pause, 4s));
   }
 }
 
-int RemoteOutput::report_on_whole_job() const {
-  const remote::Download download(bucket_.url());
+std::optional<int> RemoteOutput::report_on_parts(bool has_all) const {
+  const remote::Bucket& bucket = destination_.bucket;
+  const remote::Download download(bucket.url());
   const store::Directory directory{download.path()};
   const stats::Run run = stats::merge_snapshots(directory.journals());
   const report::Traces traces = report::gather_traces(run, directory);
   const report::Assessment assessment(run, traces, gates::failures(run, traces));
   report::write_reports(assessment, directory);
-  bucket_.upload_reports(directory);
+  bucket.upload_reports(directory);
+  if (!has_all && bucket.ended_launchers() >= header_.launchers) return std::nullopt;
   print_verdict(assessment);
-  launch::print_message("reports are in " + bucket_.url());
+  launch::print_message("reports are in " + bucket.url());
   print_failure(assessment);
   return assessment.failed_gates.empty() ? 0 : report::exit_gate_failed;
 }
 
-int RemoteOutput::finish(const store::Directory& directory) {
+std::optional<int> RemoteOutput::report_on_all_parts(bool has_job_failed) const {
+  if (destination_.bucket.ended_launchers() < header_.launchers) {
+    // After a failure, some part may never come. A few launchers report on what is there.
+    const int index = header_.launcher.value_or(static_cast<int>(
+        std::hash<std::string>()(header_.host) % static_cast<size_t>(header_.launchers)));
+    if (!has_job_failed || index % std::max(header_.launchers / 4, 1) != 0) return std::nullopt;
+    if (const std::optional<int> gate = report_on_parts(false)) return gate;
+    // Those reports may have replaced whole ones.
+  }
+  return report_on_parts(true);
+}
+
+int RemoteOutput::finish(const store::Directory& directory, bool has_job_failed) {
   if (uploader_) uploader_->stop();
   const std::vector<std::filesystem::path> journals = directory.journals();
   // The last launcher of a directory copies it for all.
   if (header_.launchers > 1 && std::ranges::any_of(journals, store::is_live)) return 0;
+  const bool is_whole = std::ssize(journals) >= header_.launchers;
+  const std::string& url = destination_.bucket.url();
   try {
     upload_at_end(directory);
   } catch (const std::runtime_error& error) {
-    launch::print_message(fmt::format("copying to {} failed: {}", bucket_.url(), error.what()));
-    launch::print_message("the whole run is kept in " + directory.root.string());
+    launch::print_message(fmt::format("copying to {} failed: {}", url, error.what()));
+    launch::print_message(fmt::format("{} is kept in {}",
+                                      is_whole ? "the whole run" : "this node's part",
+                                      directory.root.string()));
     if (!header_.strict) return 0;
     launch::print_message("--strict failed: the run could not be saved in full");
     return report::exit_gate_failed;
   }
-  if (std::ssize(journals) >= header_.launchers) {
-    launch::print_message("the run is copied to " + bucket_.url());
+  if (is_whole) {
+    launch::print_message("the run is copied to " + url);
     return 0;
   }
   std::string problem;
   try {
-    if (bucket_.ended_launchers() >= header_.launchers) return report_on_whole_job();
+    if (const std::optional<int> gate = report_on_all_parts(has_job_failed)) return *gate;
   } catch (const std::runtime_error& error) {
     problem = fmt::format(" (that failed here: {})", error.what());
   }
   launch::print_message(fmt::format(
       "this node's part is copied to {0}; the last node reports on the whole job{1}, and so does: "
       "profrun report {0}",
-      bucket_.url(), problem));
+      url, problem));
   return 0;
 }
 

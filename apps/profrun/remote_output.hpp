@@ -17,14 +17,17 @@ class RemoteOutput {
   void begin(const store::Directory& directory);
   /// Makes the last copy, and says where the run is. The last launcher to get there also reports on
   /// the whole job, if no directory had all of it. Gives the exit status of a failed gate, or 0.
-  int finish(const store::Directory& directory);
+  int finish(const store::Directory& directory, bool has_job_failed);
 
  private:
   void upload_at_end(const store::Directory& directory);
-  [[nodiscard]] int report_on_whole_job() const;
+  /// None if other launchers are to do it.
+  [[nodiscard]] std::optional<int> report_on_all_parts(bool has_job_failed) const;
+  /// Prints nothing, and gives none, if the last part has arrived meanwhile.
+  [[nodiscard]] std::optional<int> report_on_parts(bool has_all) const;
 
   const store::Header& header_;
-  remote::Bucket bucket_;
+  remote::Destination destination_;
   std::optional<remote::Uploader> uploader_;
 };
 

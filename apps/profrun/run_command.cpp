@@ -53,7 +53,8 @@ int run_command(const Words& words) {
     options->output = RemoteOutput::local_directory(job.header);
     job.publishes_on_stop = true;
   }
-  const store::Claim claim = store::claim_directory(options->output, job.header);
+  const store::Claim claim =
+      store::claim_directory(options->output, job.header, remote.has_value());
   for (const auto& folder : {claim.directory.logs(), claim.directory.traces()}) {
     if (std::filesystem::is_symlink(folder))
       launch::print_message(folder.string() +
@@ -63,7 +64,7 @@ int run_command(const Words& words) {
   try {
     if (remote) remote->begin(claim.directory);
     const int status = launch::launch(job, claim, reporter);
-    const int gate = remote ? remote->finish(claim.directory) : 0;
+    const int gate = remote ? remote->finish(claim.directory, status != 0) : 0;
     return status != 0 ? status : gate;
   } catch (const std::exception& error) {
     return give_up(launch::exit_cannot_set_up,

@@ -5,8 +5,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sys/files.hpp"
-
 namespace profrun::remote {
 namespace {
 
@@ -88,24 +86,10 @@ int64_t Bucket::ended_launchers() const {
   });
 }
 
-Download::Download(const std::string& url) : folder_(sys::make_private_directory("profrun-")) {
-  try {
-    fetch(url);
-  } catch (const std::runtime_error& error) {
-    fs::remove_all(folder_);
-    throw std::runtime_error(url + " cannot be read: " + error.what());
-  }
-}
-
-Download::~Download() {
-  std::error_code ignored;
-  fs::remove_all(folder_, ignored);
-}
-
-void Download::fetch(const std::string& url) {
+Download::Download(const std::string& url) try {
   constexpr std::string_view summary = "/summary.json";
   const Bucket bucket(url.ends_with(summary) ? url.substr(0, url.size() - summary.size()) : url);
-  path_ = folder_ / bucket.url().substr(scheme_size);
+  path_ = folder_.path / bucket.url().substr(scheme_size);
   // The folder may hold checkpoints too.
   Words rules = {"- previous/**", "- *.speedscope.json", "+ events/**"};
   bool is_file = false;
@@ -117,6 +101,8 @@ void Download::fetch(const std::string& url) {
   bucket.rclone.run(is_file ? Words{"copyto", bucket.path(), path_}
                             : copy_command(bucket.path(), path_, rules));
   if (!fs::exists(path_)) throw std::runtime_error("it holds no run and no trace");
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(url + " cannot be read: " + error.what());
 }
 
 }  // namespace profrun::remote

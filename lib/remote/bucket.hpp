@@ -2,6 +2,7 @@
 
 #include "remote/rclone.hpp"
 #include "store/directory.hpp"
+#include "sys/temporary_directory.hpp"
 
 namespace profrun::remote {
 
@@ -14,6 +15,7 @@ class Bucket {
   explicit Bucket(std::string url);
 
   [[nodiscard]] const std::string& url() const { return url_; }
+  void descend(const std::string& folder) { url_ += "/" + folder; }
   /// rclone's name for a path below the URL.
   [[nodiscard]] std::string path(const std::string& below = "") const;
 
@@ -42,16 +44,11 @@ class Bucket {
 class Download {
  public:
   explicit Download(const std::string& url);
-  Download(const Download&) = delete;
-  Download& operator=(const Download&) = delete;
-  ~Download();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:
-  void fetch(const std::string& url);
-
-  std::filesystem::path folder_;
+  sys::TemporaryDirectory folder_;
   std::filesystem::path path_;
 };
 

@@ -46,7 +46,7 @@ void configure() {
   set_default("RCLONE_RETRIES", "1");
   set_default("RCLONE_LOW_LEVEL_RETRIES", "2");
   set_default("RCLONE_CONTIMEOUT", "10s");
-  set_default("RCLONE_TIMEOUT", "30s");
+  set_default("RCLONE_TIMEOUT", "15s");
 }
 
 std::string contents_of(const sys::Fd& file) {

@@ -35,9 +35,11 @@ std::array<fs::file_time_type, 2> folder_times(const store::Directory& directory
           fs::last_write_time(directory.traces(), ignored)};
 }
 
-void copy_until_told(Bucket bucket, const store::Directory& directory, int socket,
+void copy_until_told(Destination destination, const store::Directory& directory, int socket,
                      const Uploader::Warn& warn) {
-  bucket.rclone.cause_to_stop = [&] { return is_readable(socket, 0ms) ? "stopped" : ""; };
+  destination.bucket.rclone.cause_to_stop = [&] {
+    return is_readable(socket, 0ms) ? "stopped" : "";
+  };
   // Of the launchers that share a directory, one copies it for all.
   const sys::Fd turn = sys::open_file_nofollow(directory.live() / "uploader", O_RDWR);
   std::optional<decltype(folder_times(directory))> copied;
@@ -50,18 +52,22 @@ void copy_until_told(Bucket bucket, const store::Directory& directory, int socke
     if (::flock(turn.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) continue;
     copied = folder_times(directory);
     try {
-      bucket.upload(directory);
-      due = now + std::max<Time>(30s, 10 * (sys::monotonic_now() - now));
+      if (destination.upload(directory)) {
+        due = now + std::max<Time>(30s, 10 * (sys::monotonic_now() - now));
+      } else {
+        due = not_before = sys::monotonic_now() + 5s;
+      }
     } catch (const std::runtime_error& error) {
       due = not_before = sys::monotonic_now() + 5s;
       if (is_readable(socket, 0ms) || std::exchange(has_warned, true)) continue;
-      warn("copying to " + bucket.url() + " failed, and will be tried again; the run is kept in " +
-           directory.root.string() + ": " + error.what());
+      warn("copying to " + destination.bucket.url() +
+           " failed, and will be tried again; the run is kept in " + directory.root.string() +
+           ": " + error.what());
     }
   }
 }
 
-void serve(const Bucket& bucket, const store::Directory& directory, int socket,
+void serve(Destination destination, const store::Directory& directory, int socket,
            const Uploader::Warn& warn) {
   ::setsid();
   // A scheduler signals every process of the job, and that is when this one is needed.
@@ -71,19 +77,20 @@ void serve(const Bucket& bucket, const store::Directory& directory, int socket,
   sys::close_all_but({STDERR_FILENO, socket});
   for (int descriptor = 0; descriptor < STDERR_FILENO; ++descriptor) ::open("/dev/null", O_RDWR);
   ::setpriority(PRIO_PROCESS, 0, 10);
-  copy_until_told(bucket, directory, socket, warn);
+  copy_until_told(destination, directory, socket, warn);
   if (char told = 0; ::read(socket, &told, 1) > 0) return;
   try {
-    bucket.upload_at_end(directory);
+    destination.upload_at_end(directory);
   } catch (const std::runtime_error& error) {
-    warn("the run is not in " + bucket.url() + ", but only in " + directory.root.string() + ": " +
-         error.what());
+    warn("the run is not in " + destination.bucket.url() + ", but only in " +
+         directory.root.string() + ": " + error.what());
   }
 }
 
 }  // namespace
 
-Uploader::Uploader(const Bucket& bucket, const store::Directory& directory, const Warn& warn) {
+Uploader::Uploader(const Destination& destination, const store::Directory& directory,
+                   const Warn& warn) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     sys::throw_errno("cannot start the uploads");
@@ -91,7 +98,7 @@ Uploader::Uploader(const Bucket& bucket, const store::Directory& directory, cons
   const sys::Fd other_end(ends[1]);
   sys::wait_for(sys::fork_with([&] {
     sys::fork_with([&] {
-      serve(bucket, directory, other_end.get(), warn);
+      serve(destination, directory, other_end.get(), warn);
       return 0;
     });
     return 0;

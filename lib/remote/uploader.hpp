@@ -1,6 +1,6 @@
 #pragma once
 
-#include "remote/bucket.hpp"
+#include "remote/destination.hpp"
 #include "sys/fd.hpp"
 
 namespace profrun::remote {
@@ -13,7 +13,7 @@ class Uploader {
   using Warn = std::function<void(const std::string&)>;
 
   /// Make it before this process adopts orphans. `warn` is called in the other process, once.
-  Uploader(const Bucket& bucket, const store::Directory& directory, const Warn& warn);
+  Uploader(const Destination& destination, const store::Directory& directory, const Warn& warn);
 
   /// Ends the process, and any copy that it is making.
   void stop();

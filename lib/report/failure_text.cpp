@@ -17,6 +17,16 @@ std::string heading_of(const store::Cause& cause) {
          (place.source.empty() ? "" : ": " + place.source);
 }
 
+/// If ranks failed because they lost their peers: the hosts whose journals just stop.
+std::vector<std::string> vanished_hosts(const stats::Run& run, const store::Failure& failure) {
+  if (!failure.is_consequence && failure.cause.kind != store::FailureKind::network) return {};
+  std::vector<int> ranks;
+  for (const auto& [number, rank] : run.ranks) {
+    if (!rank.has_whole_journal && run.damaged_journals.empty()) ranks.push_back(number);
+  }
+  return analysis::hosts_that_stand_out(run, ranks);
+}
+
 }  // namespace
 
 std::vector<std::string> failure_lines(const store::Failure& failure) {
@@ -34,11 +44,12 @@ std::vector<std::string> failure_lines(const store::Failure& failure) {
 }
 
 std::vector<std::string> failed_hosts(const stats::Run& run) {
-  if (!run.ending || !run.ending->failure || run.ending->failure->is_consequence) return {};
-  const store::Cause& cause = run.ending->failure->cause;
+  if (!run.ending || !run.ending->failure) return {};
+  const store::Failure& failure = *run.ending->failure;
+  if (std::vector<std::string> hosts = vanished_hosts(run, failure); !hosts.empty()) return hosts;
   // A scheduler stops all nodes, whichever noticed first.
-  if (cause.kind == store::FailureKind::preempted) return {};
-  return analysis::hosts_that_stand_out(run, cause.ranks);
+  if (failure.is_consequence || failure.cause.kind == store::FailureKind::preempted) return {};
+  return analysis::hosts_that_stand_out(run, failure.cause.ranks);
 }
 
 std::vector<std::string> failure_lines(const stats::Run& run) {
@@ -47,8 +58,14 @@ std::vector<std::string> failure_lines(const stats::Run& run) {
   const store::Failure& failure = *run.ending->failure;
   std::vector<std::string> lines = failure_lines(failure);
   const store::FailureKind kind = failure.cause.kind;
-  if (const std::vector<std::string> hosts = failed_hosts(run); !hosts.empty())
+  const std::vector<std::string> hosts = failed_hosts(run);
+  if (hosts.empty()) return lines;
+  if (vanished_hosts(run, failure).empty()) {
     lines.push_back("  " + analysis::hosts_sentence(hosts, kind != code && kind != out_of_step));
+  } else {
+    lines.push_back("  Peers were lost whose journal has no ending, as when a node dies. " +
+                    analysis::hosts_sentence(hosts, true));
+  }
   return lines;
 }
 

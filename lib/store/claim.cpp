@@ -132,7 +132,18 @@ bool link_as_latest(const std::string& run_id) {
   }
 }
 
-Claim claim(const fs::path& path, const Header& header) {
+/// A launcher without an index cannot tell its own host's earlier run from a peer. In a copy, the
+/// safe guess is an earlier run: if it was a peer, the run's home has its journal already.
+void clear_own_hosts_run(const Directory& directory) {
+  const std::vector<fs::path> journals = directory.journals();
+  const auto is_of_this_host = [](const fs::path& journal) {
+    return JournalName(journal).host == sys::host_name();
+  };
+  if (std::ranges::any_of(journals, is_of_this_host) && std::ranges::none_of(journals, is_live))
+    move_to_previous(directory, journals);
+}
+
+Claim claim(const fs::path& path, const Header& header, bool is_staging) {
   fs::create_directories(path);
   const Directory directory{fs::canonical(path)};
   if (::access(directory.root.c_str(), W_OK) != 0) sys::throw_errno(path.string());
@@ -145,6 +156,7 @@ Claim claim(const fs::path& path, const Header& header) {
   const fs::path journal_path =
       directory.events() / fmt::format("{}-{}-{}{}", header.launcher.value_or(0), header.host,
                                        ::getpid(), journal_suffix);
+  if (is_staging && !header.launcher) clear_own_hosts_run(directory);
   if (!joins_at_once(directory, header))
     start_roster(directory, header, journal_path, clear_earlier_run(directory, header));
   add_to_roster(directory, header);
@@ -183,7 +195,8 @@ bool retire(const Claim& claim, const Header& header) {
   return true;
 }
 
-Claim claim_directory(const std::optional<std::string>& output, const Header& header) {
+Claim claim_directory(const std::optional<std::string>& output, const Header& header,
+                      bool is_staging) {
   const fs::path path = output ? fs::path(*output) : fs::path(default_parent) / header.run_id;
   if (path.string().find("://") != std::string::npos) {
     throw std::runtime_error("the output directory " + path.string() +
@@ -191,7 +204,7 @@ Claim claim_directory(const std::optional<std::string>& output, const Header& he
   }
   const std::string problem = "the output directory " + path.string() + " cannot be ";
   try {
-    Claim claimed = claim(path, header);
+    Claim claimed = claim(path, header, is_staging);
     if (!output && link_as_latest(header.run_id)) claimed.shown = default_directory;
     return claimed;
   } catch (const std::system_error& error) {

@@ -16,8 +16,9 @@ struct Claim {
 
 /// Takes `output`, or else a new folder below profrun-out. An earlier run there moves to
 /// previous/, and another launcher of the same run is joined. Throws std::runtime_error with the
-/// cause and the way out.
-Claim claim_directory(const std::optional<std::string>& output, const Header& header);
+/// cause and the way out. `is_staging` says that the run's home is elsewhere, and this is a copy.
+Claim claim_directory(const std::optional<std::string>& output, const Header& header,
+                      bool is_staging = false);
 
 /// Lets the next launcher in. Call it once the journal has its header, which names the run.
 void unlock_directory(const Claim& claim);

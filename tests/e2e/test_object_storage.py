@@ -174,3 +174,80 @@ def test_nodes_that_share_no_disk_meet_in_the_bucket_and_an_earlier_run_moves_as
     assert json.loads(space.run(f"report {earlier} --json").out)["complete"]
     assert len(list(earlier.glob("traces/*"))) == len(list(server.run.glob("traces/*"))) == 2
     assert (server.run / "checkpoint.pt").read_text() == "weights"
+
+
+def on_own_disk(space, server, disk, options, code=STEPS):
+    (space.path / disk).mkdir(exist_ok=True)
+    words = f"-o {URL} {options} python {space.path / space.script(code, disk + '.py')}"
+    return space.start(words, env=server.env, before=["env", "-C", disk])
+
+
+def placed(index, nodes):
+    return f"-n 1 --nnodes {nodes} --node-rank {index} --master-addr 127.0.0.1 --"
+
+
+def journals_in(folder):
+    return {path.name for path in folder.glob("events/*.gz")}
+
+
+def test_in_a_large_job_no_launcher_copies_into_an_earlier_run(space, server):
+    for index in (0, 1):
+        on_own_disk(space, server, f"old{index}", placed(index, 9)).wait()
+    earlier = files_in(server.run)
+    second = on_own_disk(
+        space, server, "new1", "--start 2 --end 4 --ranks 1 " + placed(1, 9), ENDLESS
+    )
+    wait_until(lambda: list(space.path.glob("new1/profrun-out/latest/traces/rank-*")))
+    on_own_disk(space, server, "new0", placed(0, 9)).wait()
+    wait_until(lambda: list(server.run.glob("traces/rank-*")))
+    space.touch("new1/done")
+    second.wait()
+    (moved,) = (server.run / "previous").iterdir()
+    assert {**files_in(moved), "events/.lock": b""} == earlier
+    assert journals_in(server.run) == {p.name for p in space.path.glob("new?/*/latest/events/*.gz")}
+
+
+def test_an_elastic_jobs_new_node_joins_it_and_its_next_run_does_not(space, server):
+    (space.path / "torchrun").write_text('#!/bin/sh\nshift 3; exec "$@"\n')
+    (space.path / "torchrun").chmod(0o755)
+    elastic = f"-- {space.path}/torchrun --nnodes=2 --rdzv-backend=c10d --rdzv-endpoint=a"
+    running = on_own_disk(space, server, "a", elastic, ENDLESS)
+    wait_until(lambda: journals_in(server.run))
+    for disk in "bc":
+        on_own_disk(space, server, disk, elastic).wait()
+    space.touch("a/done")
+    running.wait()
+    assert (len(journals_in(server.run)), (server.run / "previous").exists()) == (3, False)
+    on_own_disk(space, server, "a", elastic).wait()
+    assert len(journals_in(server.run)) == 1
+
+
+def test_a_run_whose_url_a_later_one_takes_goes_on_in_previous(space, server):
+    first = on_own_disk(space, server, "a", "--run-id first --", ENDLESS)
+    wait_until(lambda: first.lines and journals_in(server.run))
+    on_own_disk(space, server, "b", "--run-id second --").wait()
+    space.touch("a/done")
+    assert f"the run is copied to {URL}/previous/first." in first.wait().err
+    summaries = [summary_in(each) for each in (server.run, *server.run.glob("previous/*"))]
+    assert [(s["run_id"], s["complete"]) for s in summaries] == [("second", True), ("first", True)]
+
+
+def test_a_preempted_node_reports_though_its_peer_never_will(space, server):
+    job = on_own_disk(space, server, "a", placed(1, 2), ENDLESS)
+    wait_until(lambda: job.lines)
+    job.signal(signal.SIGTERM)
+    job.wait(143)
+    summary = summary_in(server.run)
+    assert (summary["complete"], summary["missing_ranks"]) == (False, [0])
+    assert summary["failure"]["kind"] == "preempted"
+
+
+def test_the_last_copy_outlasts_a_short_outage(space, server):
+    job = space.start(f"-o {URL}", code=ENDLESS, env=server.env)
+    wait_until(lambda: job.lines)
+    server.stop()
+    space.touch("done")
+    wait_until(lambda: "reports are in" in job.err)
+    server.start()
+    job.wait()
+    assert files_in(server.run) == files_in(local(space))

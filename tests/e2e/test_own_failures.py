@@ -79,7 +79,7 @@ def test_a_report_that_nobody_reads_does_not_hold_the_jobs_end(space):
     job = space.start(
         "--", "sh", "-c", 'cat events > "$PROFRUN_PIPE"; until [ -e go ]; do sleep 0.01; done'
     )
-    wait_until(lambda: job.directory.exists() and "499" in space.run("ctl status").out)
+    wait_until(lambda: job.directory.exists() and "500 ranks" in space.run("ctl status").out)
     pager = space.start("report --json", stdout=subprocess.PIPE).process
     read_until(pager.stdout.fileno(), b"{")
     space.touch("go")

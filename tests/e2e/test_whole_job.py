@@ -9,7 +9,16 @@ import signal
 import pytest
 
 import events
-from harness import PYTHON, descendants, free_port, skip_unless_it_runs, steps_in, wait_until
+from harness import (
+    PYTHON,
+    descendants,
+    free_port,
+    is_alive,
+    kill_all,
+    skip_unless_it_runs,
+    steps_in,
+    wait_until,
+)
 from test_ctl import API, DDP, PIPE, window_counts
 
 
@@ -185,3 +194,32 @@ def test_the_host_of_a_crash_is_named_for_sbatch(space):
     job = send(space, 0, events.durations([1] * 3))
     assert job.summary["failure"]["hosts"] == ["gpu1"]
     assert "run again with sbatch --exclude=gpu1\n" in job.closing_lines
+
+
+def test_the_host_that_vanished_is_named_when_the_others_lose_their_peers(space):
+    code = """
+        import gates, profrun
+        for _ in range(10): profrun.step()
+        gates.wait_for("done")
+        raise RuntimeError("Connection closed by peer")
+    """
+    survivor, victim = start_nodes(space, code, ranks=1)
+    pids = {victim.process.pid, *descendants(victim.process.pid)}
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    kill_all(pids)
+    wait_until(lambda: not any(map(is_alive, pids)))
+    assert "no answer from gpu1" in ctl(space, "status")
+    space.touch("done")
+    assert survivor.wait(1).summary["failure"]["hosts"] == ["gpu1"]
+    assert re.search("as when a node dies.*sbatch --exclude=gpu1\n", survivor.closing_lines)
+
+
+def test_without_a_usable_board_ctl_still_reaches_this_nodes_launchers(space):
+    jobs = start_nodes(space, API)
+    (space.path / "out/events/.launchers/live/board").chmod(0o666)
+    assert "4 ranks on 2 hosts" in ctl(space, "status")
+    steps = promised_steps(ctl(space, "start --ranks 0,3 --max-iterations 2"), "ranks 0,3")
+    wait_until(lambda: len(list(space.path.glob("out/traces/rank-*"))) == 2)
+    job = end(space, jobs)
+    assert [steps_in(job.trace(rank)) for rank in (0, 3)] == [steps, steps]

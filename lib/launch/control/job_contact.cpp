@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <random>
 #include <thread>
 
@@ -49,20 +50,62 @@ std::optional<std::string> ask_by_socket(const fs::path& journal, const Request&
   return std::nullopt;
 }
 
-/// Makes the folder for a request's answers. Its owner is what the file system makes of this user.
-uid_t make_answers_folder(const fs::path& folder, const fs::path& board) {
+void add_answer(const fs::path& journal, const std::string& text, Answers& answers) {
+  answers.given.push_back({store::JournalName(journal).host, text});
+  answers.journals.insert(journal);
+}
+
+struct BoardFailure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Makes the folder for the request's answers, and puts the request on the board.
+void post(const Request& request, const store::Directory& directory) try {
+  const fs::path folder = directory.answers(request.id);
   struct stat own{};
   struct stat jobs{};
+  // The folder's owner is what the file system makes of this user.
   const bool is_made = ::mkdir(folder.c_str(), S_IRWXU) == 0 && ::stat(folder.c_str(), &own) == 0;
   const int error = errno;
-  if (::lstat(board.c_str(), &jobs) == 0 && jobs.st_uid != (is_made ? own.st_uid : ::geteuid()))
+  if (::lstat(directory.board().c_str(), &jobs) == 0 &&
+      jobs.st_uid != (is_made ? own.st_uid : ::geteuid()))
     throw std::runtime_error("the job belongs to another user");
   if (!is_made) {
     throw std::system_error(error, std::generic_category(),
-                            "the request cannot be left in " + folder.parent_path().string());
+                            "the request cannot be left in " + directory.live().string());
   }
-  return own.st_uid;
+  store::Board(directory, own.st_uid).append([&](const auto& /*earlier*/) {
+    return std::vector{to_line(request)};
+  });
+} catch (const std::runtime_error& error) {
+  throw BoardFailure(error.what());
 }
+
+/// The signals that would end this process take effect only when this is destroyed.
+class DeferredSignals {
+ public:
+  DeferredSignals() {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    for (const int signal : deferred) sigaddset(&blocked, signal);
+    sigprocmask(SIG_BLOCK, &blocked, &original_);
+  }
+  DeferredSignals(const DeferredSignals&) = delete;
+  DeferredSignals& operator=(const DeferredSignals&) = delete;
+  ~DeferredSignals() { sigprocmask(SIG_SETMASK, &original_, nullptr); }
+
+  [[nodiscard]] bool has_any() const {
+    sigset_t pending;
+    sigpending(&pending);
+    return std::ranges::any_of(deferred, [&](int signal) {
+      return sigismember(&pending, signal) == 1 && sigismember(&original_, signal) == 0;
+    });
+  }
+
+ private:
+  static constexpr std::array deferred = {SIGINT, SIGTERM};
+  sigset_t original_{};
+};
 
 }  // namespace
 
@@ -86,80 +129,81 @@ void JobContact::throw_no_job() const {
       fmt::format("no running job in {}; name its run directory", directory_.root.string()));
 }
 
-Answers JobContact::ask(Request request, const std::function<void()>& meanwhile) {
-  if (!asks_whole_job()) {
-    // A container may share the host's name, and not its $TMPDIR.
-    if (Answers answers = ask_by_sockets(request); !answers.given.empty()) {
-      meanwhile();
-      return answers;
+Answers JobContact::ask(const Request& request, const std::function<void()>& meanwhile) {
+  Answers answers;
+  // A container may share the host's name and not its $TMPDIR, and then has only the board.
+  if (!asks_whole_job() || has_board_failed_) answers = ask_by_sockets(request);
+  std::string problem;
+  if (!answers.given.empty()) {
+    meanwhile();
+  } else if (is_there(directory_.board()) && !has_board_failed_) {
+    try {
+      answers = ask_by_board(request, meanwhile);
+    } catch (const BoardFailure& failure) {
+      problem = failure.what();
     }
-    std::erase_if(running_,
-                  [&](const fs::path& each) { return !may_be_running(each, has_board_); });
-    if (running_.empty() || !is_there(directory_.board())) {
-      if (running_.empty() || is_here(running_.front())) throw_no_job();
-      throw std::runtime_error("no running job on this node; run profrun ctl on " +
-                               store::JournalName(running_.front()).host);
-    }
+    has_board_failed_ = answers.given.empty();
+    if (has_board_failed_ && asks_whole_job()) answers = ask_by_sockets(request);
   }
-  Answers answers = ask_by_board(std::move(request), meanwhile);
-  if (!answers.given.empty()) return answers;
-  if (std::ranges::none_of(running_, store::is_live)) throw_no_job();
-  throw std::runtime_error(
-      fmt::format("the launcher on {} does not answer; it may have been stopped, or lost the run "
-                  "directory",
-                  store::JournalName(running_.front()).host));
+  if (answers.given.empty()) throw_no_answer(problem);
+  for (const fs::path& journal : journals_) {
+    if (!answers.journals.contains(journal) && !is_there(store::Directory::final_snapshot(journal)))
+      answers.silent.push_back(journal);
+  }
+  // A second request does not wait for those who have let the first go by.
+  running_.assign(answers.journals.begin(), answers.journals.end());
+  return answers;
+}
+
+void JobContact::throw_no_answer(const std::string& problem) const {
+  if (!problem.empty()) throw std::runtime_error(problem);
+  const auto live = std::ranges::find_if(running_, store::is_live);
+  if (live == running_.end()) throw_no_job();
+  const std::string host = store::JournalName(*live).host;
+  if (!has_board_ && !is_here(*live))
+    throw std::runtime_error("no running job on this node; run profrun ctl on " + host);
+  throw std::runtime_error("the launcher on " + host +
+                           " does not answer; it may have been stopped, or lost the run directory");
 }
 
 Answers JobContact::ask_by_sockets(const Request& request) const {
   Answers answers;
   for (const fs::path& journal : running_) {
     if (!is_here(journal)) continue;
-    if (const auto reply = ask_by_socket(journal, request))
-      answers.given.push_back({sys::host_name(), *reply});
+    if (const auto reply = ask_by_socket(journal, request)) add_answer(journal, *reply, answers);
   }
   return answers;
 }
 
-Answers JobContact::ask_by_board(Request request, const std::function<void()>& meanwhile) {
+Answers JobContact::ask_by_board(Request request, const std::function<void()>& meanwhile) const {
   std::random_device random;
   request.id = fmt::format("{:08x}{:08x}", random(), random());
   const fs::path folder = directory_.answers(request.id);
+  // The request holds for as long as its folder exists, so not even Ctrl-C may leave that behind.
+  const DeferredSignals signals;
   BOOST_SCOPE_EXIT_ALL(&) {
     std::error_code ignored;
     fs::remove_all(folder, ignored);
   };
-  store::Board(directory_, make_answers_folder(folder, directory_.board()))
-      .append([&](const auto& /*earlier*/) { return std::vector{to_line(request)}; });
+  post(request, directory_);
   // For stacks, the launchers themselves wait for their ranks.
   const auto deadline = sys::monotonic_now() + (request.action.starts_with("stack") ? 12s : 2400ms);
   meanwhile();
 
-  std::map<std::string, std::string> texts;  // By the name of the launcher's journal.
-  const auto has_answered = [&](const fs::path& journal) {
-    return texts.contains(journal.filename());
-  };
+  Answers answers;
   for (bool is_over = false; !is_over;) {
-    is_over = sys::monotonic_now() >= deadline || !is_there(folder);
+    is_over = sys::monotonic_now() >= deadline || !is_there(folder) || signals.has_any();
     for (const fs::path& file : sys::list_directory(folder)) {
-      if (file.string().ends_with(store::journal_suffix) && !has_answered(file))
-        texts[file.filename()] = sys::read_file(file).value_or("");
+      const fs::path journal = directory_.events() / file.filename();
+      if (!file.string().ends_with(store::journal_suffix) || answers.journals.contains(journal))
+        continue;
+      const std::string text = sys::read_file(file).value_or("");
+      if (text.starts_with(refused)) throw std::runtime_error(text.substr(1));
+      if (text.starts_with(accepted)) add_answer(journal, text.substr(1), answers);
     }
-    is_over = is_over || std::ranges::all_of(running_, has_answered);
+    is_over = is_over || std::ranges::includes(answers.journals, running_);
     if (!is_over) std::this_thread::sleep_for(50ms);
   }
-
-  Answers answers;
-  for (const auto& [name, text] : texts) {
-    if (text.empty()) continue;
-    if (text.front() != accepted) throw std::runtime_error(text.substr(1));
-    answers.given.push_back({store::JournalName(name).host, text.substr(1)});
-  }
-  for (const fs::path& journal : journals_) {
-    if (!has_answered(journal) && !is_there(store::Directory::final_snapshot(journal)))
-      answers.silent.emplace_back(journal);
-  }
-  // A second request does not wait for those who have let the first go by.
-  if (!answers.given.empty()) std::erase_if(running_, std::not_fn(has_answered));
   return answers;
 }
 

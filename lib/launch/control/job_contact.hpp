@@ -1,6 +1,6 @@
 #pragma once
 
-#include <chrono>
+#include <set>
 
 #include "launch/control/messages.hpp"
 #include "store/directory.hpp"
@@ -15,6 +15,7 @@ struct Answers {
   };
 
   std::vector<Answer> given;
+  std::set<std::filesystem::path> journals;   ///< Of the launchers that gave them.
   std::vector<std::filesystem::path> silent;  ///< Of launchers that neither answered nor ended.
 };
 
@@ -34,11 +35,12 @@ class JobContact {
 
   /// Calls `meanwhile` before it waits. Throws std::runtime_error if a launcher refuses, or none
   /// answers.
-  Answers ask(Request request, const std::function<void()>& meanwhile = [] {});
+  Answers ask(const Request& request, const std::function<void()>& meanwhile = [] {});
 
  private:
   [[nodiscard]] Answers ask_by_sockets(const Request& request) const;
-  Answers ask_by_board(Request request, const std::function<void()>& meanwhile);
+  Answers ask_by_board(Request request, const std::function<void()>& meanwhile) const;
+  [[noreturn]] void throw_no_answer(const std::string& problem) const;
   [[noreturn]] void throw_no_job() const;
 
   store::Directory directory_;
@@ -46,6 +48,7 @@ class JobContact {
   std::vector<std::filesystem::path> running_;
   store::Header header_;
   bool has_board_;
+  bool has_board_failed_ = false;
 };
 
 }  // namespace profrun::launch

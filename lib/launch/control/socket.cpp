@@ -36,7 +36,7 @@ std::optional<std::string> send_request(const protocol::Scratch& scratch, const 
     return std::nullopt;
   }
   // For stacks, the launcher itself waits for the ranks.
-  const timeval timeout{.tv_sec = request.action == "stacks" ? 12 : 5, .tv_usec = 0};
+  const timeval timeout{.tv_sec = request.action.starts_with("stack") ? 12 : 5, .tv_usec = 0};
   ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   const std::string line = to_line(request) + "\n";
   if (::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) return std::nullopt;
