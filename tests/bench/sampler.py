@@ -11,7 +11,7 @@ RATE, SETTLED = 20, 40
 
 
 def under(*launcher, workers=4, warm_up=5, seconds=15):
-    """The launcher's share of a core, that of its newest thread, its MiB, and the step's CPU time."""
+    """The launcher's share of a core, that of its sampler, its MiB, and the step's CPU time."""
     job = [PYTHON, PROGRAMS / "sampled.py", workers, warm_up, seconds]
     out = run(*launcher, "--", *job, statuses=(0, 1))
     return [float(word) for word in out.partition("result")[2].split()[:4]]
@@ -25,11 +25,11 @@ def cpu():
     py_spy = need(Path(PYTHON).with_name("py-spy"))
     peer = under(py_spy, "record", "--nonblocking", "--subprocesses", "-o", "spy", "-r", RATE)[0]
     whole, own, _, step = ours(warm_up=SETTLED)
-    early = ours(warm_up=0.5, seconds=7)[1]
+    early = ours(warm_up=0.01, seconds=8)[1]
     unsampled = ours("--sample-rate", 0)[3]
     show(
         "sampling a rank with four workers",
-        f"{own:.2%} of a core, and {early:.2%} at first; the whole launcher {whole:.2%}",
+        f"{own:.2%} of a core, and {early:.2%} in the first 8 s; the whole launcher {whole:.2%}",
         f"py-spy {peer:.2%}",
         own / peer,
         "0.5x, 0.5%",
@@ -50,8 +50,9 @@ def memory():
 
 
 def shares():
+    """At a rate at which chance alone is under a point, so that a bias would show."""
     for python in (PYTHON, *filter(None, os.environ.get("PROFRUN_TEST_PYTHONS", "").split(":"))):
-        out, summary = profiled("--", python, PROGRAMS / "bursts.py")
+        out, summary = profiled("--sample-rate", 200, "--", python, PROGRAMS / "bursts.py")
         truth = json.loads(out)
         seen = {
             name: sum(e["share_percent"] for e in summary["hot_spots"] if e["function"] == name)

@@ -1,6 +1,7 @@
 #include "launch/monitor/monitor.hpp"
 
 #include <fmt/format.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -92,9 +93,9 @@ class Monitor::Reader {
       : shared_(shared), children_(std::move(children)) {}
 
   void run() {
+    Nanos spent = thread_time();
     for (Nanos before = began_; wait();) {
       const Nanos now = sys::monotonic_now();
-      const Nanos cost_before = thread_time();
       if (!claims_.empty()) trains_since_ = trains_since_.value_or(now);
       if (!claims_.empty() || now >= census_due_) take_census(now);
       // A longer gap means that the launcher was suspended, and the job with it.
@@ -105,8 +106,11 @@ class Monitor::Reader {
       if (!trains_since_ && unranked_memory_schedule_.is_due(now)) read_unranked_memory();
       if (journal_schedule_.is_due(now)) hand_over_samples();
       if (status_schedule_.is_due(now)) describe_start_up(now);
+      // With the wake-up, which on a virtual machine costs more than the reading.
+      const Nanos spent_before = std::exchange(spent, thread_time());
+      if (trains_since_) cost_in_training_ += spent - spent_before;
+      round_cost_ += (spent - spent_before - round_cost_) / 16;
       // However many processes there are, this takes at most a twentieth of a core.
-      round_cost_ += (thread_time() - cost_before - round_cost_) / 16;
       pause_ = std::max(interval(now), 20 * round_cost_);
     }
     apply_claims();
@@ -121,13 +125,17 @@ class Monitor::Reader {
 
  private:
   /// A short job needs a high rate for its few seconds to say anything. A long one has samples to
-  /// spare, and should cost little.
+  /// spare, and should cost little. The high rate lasts only while training so far has cost under
+  /// 0.4% of a core for each rank, and the first 3.5 s of that may be spent at once.
   [[nodiscard]] Nanos interval(Nanos now) const {
     constexpr Nanos shortest = 10ms;
     constexpr Nanos longest = 50ms;
     if (const std::optional<double> rate = shared_.sample_rate)
       return *rate > 0 ? std::chrono::round<Nanos>(1s / *rate) : 100ms;
-    return trains_since_ ? std::clamp((now - *trains_since_) / 800, shortest, longest) : longest;
+    if (!trains_since_) return longest;
+    const Nanos trained = now - *trains_since_;
+    const Nanos budget = std::max<Nanos>(trained, 3500ms) / 250 * std::ssize(sampler_.ranks());
+    return cost_in_training_ < budget ? std::clamp(trained / 800, shortest, longest) : longest;
   }
 
   /// Returns false once the monitor is stopped. The pauses vary, so that no period in the job can
@@ -141,6 +149,12 @@ class Monitor::Reader {
   }
 
   void take_census(Nanos now) {
+    // A process that has ended costs only some empty samples until it is noticed.
+    if (!census_.may_have_grown() && claims_.empty() && now < listed_at_ + 1s) {
+      census_due_ = now + std::min<Nanos>((now - began_) / 16, 100ms);
+      return;
+    }
+    listed_at_ = now;
     const Nanos cost_before = thread_time();
     sampler_.follow(census_.update(), now);
     // Listing a large host's processes takes milliseconds. Ranks start early, and workers later.
@@ -251,7 +265,9 @@ class Monitor::Reader {
   std::optional<Nanos> trains_since_;
   Nanos pause_ = interval(began_);
   Nanos round_cost_{};
+  Nanos cost_in_training_{};
   Nanos census_due_{};
+  Nanos listed_at_{};
   Schedule memory_schedule_{16, 100ms, 10s};
   Schedule unranked_memory_schedule_{16, 250ms, 10s};
   Schedule limit_schedule_{4, 500ms, 30s};
@@ -272,6 +288,7 @@ Monitor::~Monitor() {
 
 void Monitor::start(std::vector<std::pair<pid_t, int>> children) {
   worker_.post([shared = shared_, children = std::move(children)] {
+    ::prctl(PR_SET_NAME, "sampler");
     try {
       Reader(*shared, children).run();
     } catch (const std::exception& error) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <iterator>
+#include <utility>
 
 #include "sys/files.hpp"
 #include "sys/process.hpp"
@@ -36,6 +37,12 @@ ProcessCensus::Changes ProcessCensus::update() {
   while (std::erase_if(candidates, adopt) > 0) {
   }
   return changes;
+}
+
+bool ProcessCensus::may_have_grown() {
+  // Not /proc/loadavg, which some container runtimes replace with a slower copy.
+  const std::string newest = sys::read_file("/proc/sys/kernel/ns_last_pid").value_or("");
+  return std::exchange(newest_, newest) != newest || newest.empty();
 }
 
 std::vector<pid_t> ProcessCensus::ancestors_of(pid_t member) const {

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <map>
+#include <string>
 #include <vector>
 
 namespace profrun::launch {
@@ -18,6 +19,9 @@ class ProcessCensus {
   };
 
   Changes update();
+  /// Whether the host has started any process or thread since the last call. That is far cheaper
+  /// to ask than what update() does.
+  bool may_have_grown();
 
   /// The parent of each member, when it was first seen.
   [[nodiscard]] const std::map<pid_t, pid_t>& parents() const { return parents_; }
@@ -25,6 +29,7 @@ class ProcessCensus {
   [[nodiscard]] std::vector<pid_t> ancestors_of(pid_t member) const;
 
  private:
+  std::string newest_;         ///< The number of the host's newest process or thread.
   std::vector<pid_t> listed_;  ///< Sorted.
   std::map<pid_t, pid_t> parents_;
 };

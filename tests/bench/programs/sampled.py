@@ -1,7 +1,7 @@
 """Usage: sampled.py WORKERS WARM_UP SECONDS. A job with stacks 30 deep, and workers like it.
 
-It prints the share of a core that its parent took, and that the parent's newest thread did, which
-in profrun is the sampler. Then come the parent's memory in MiB, and the least of its own steps' CPU time.
+It prints the share of a core that its parent took, and that the parent's thread named "sampler" did.
+Then come the parent's memory in MiB, and the least of its own steps' CPU time.
 """
 
 import os
@@ -37,9 +37,11 @@ def train(seconds):
 
 
 def parents_seconds():
-    threads = sorted(PARENT.glob("task/*"), key=lambda path: int(path.name))
-    seconds = [int((each / "schedstat").read_text().split()[0]) / 1e9 for each in threads]
-    return sum(seconds), seconds[-1]
+    threads = [
+        ((each / "comm").read_text(), int((each / "schedstat").read_text().split()[0]) / 1e9)
+        for each in PARENT.glob("task/*")
+    ]
+    return sum(t for _, t in threads), sum(t for name, t in threads if name == "sampler\n")
 
 
 workers = []
