@@ -26,7 +26,7 @@ std::vector<std::string> hosts_that_stand_out(const stats::Run& run,
 std::string hosts_sentence(const std::vector<std::string>& hosts, bool may_be_at_fault) {
   const bool is_one = hosts.size() == 1;
   const std::string list = sys::joined(hosts, ",");
-  const std::string place = fmt::format("This was on the host{} {}.", is_one ? "" : "s", list);
+  std::string place = fmt::format("This was on the host{} {}.", is_one ? "" : "s", list);
   if (!may_be_at_fault) return place;
   return fmt::format("{} To rule {} out, run again with sbatch --exclude={}", place,
                      is_one ? "it" : "them", list);

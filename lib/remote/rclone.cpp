@@ -59,8 +59,11 @@ std::string cause_in(const std::string& log) {
   std::istringstream lines(log);
   for (std::string line; std::getline(lines, line);) {
     const auto entry = nlohmann::json::parse(line, nullptr, false);
-    const bool is_entry = entry.contains("msg") && entry["msg"].is_string();
-    message = is_entry ? entry["msg"].get<std::string>() : message + " " + line;
+    if (entry.contains("msg") && entry["msg"].is_string()) {
+      message = entry["msg"].get<std::string>();
+    } else {
+      message.append(" ").append(line);
+    }
   }
   std::vector<std::string> words;
   std::istringstream text(message);

@@ -44,7 +44,9 @@ def ctl(space, words):
 
 def end(space, jobs):
     space.touch("done")
-    return [job.wait() for job in jobs][0]
+    for job in jobs:
+        job.wait()
+    return jobs[0]
 
 
 def promised_steps(reply, ranks):

@@ -182,7 +182,7 @@ class Snapshots : public testing::Test {
 };
 
 void spoil(const fs::path& file, std::mt19937& random) {
-  std::string bytes = sys::read_file(file).value();
+  std::string bytes = sys::read_file(file).value_or("");
   const size_t at = random() % bytes.size();
   switch (random() % 4) {
     case 0: fs::remove(file); return;
@@ -249,7 +249,7 @@ TEST_F(Snapshots, ALongRunsJournalIsFoldedAgainOnlyIfItsLauncherMissedNews) {
 TEST_F(Snapshots, OneOfAJournalThatHasChangedIsNotBelieved) {
   const Paths journals = write({});
   EXPECT_TRUE(merge_snapshots(journals).is_complete());
-  std::string bytes = sys::read_file(journals[1]).value();
+  std::string bytes = sys::read_file(journals[1]).value_or("");
   bytes[bytes.size() / 2] ^= 1;
   sys::replace_file(journals[1], bytes);
   EXPECT_FALSE(merge_snapshots(journals).is_complete());

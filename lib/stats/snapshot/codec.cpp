@@ -21,14 +21,14 @@ template <typename Type>
 struct SnapshotAccess {};
 
 // The members are bound all at once, so this does not compile if one is missing from the list.
-#define PROFRUN_MEMBERS(Type, ...)                     \
-  template <>                                          \
-  struct SnapshotAccess<Type> {                        \
-    template <typename Archive>                        \
-    static void visit(Archive& archive, Type& value) { \
-      auto& [__VA_ARGS__] = value;                     \
-      archive(__VA_ARGS__);                            \
-    }                                                  \
+#define PROFRUN_MEMBERS(Type, ...)                                           \
+  template <>                                                                \
+  struct SnapshotAccess<Type> {                                              \
+    template <typename Archive>                                              \
+    static void visit(Archive& archive, std::type_identity_t<Type>& value) { \
+      auto& [__VA_ARGS__] = value;                                           \
+      archive(__VA_ARGS__);                                                  \
+    }                                                                        \
   };
 
 PROFRUN_MEMBERS(sampler::Frame, file, function, line)
@@ -81,14 +81,14 @@ PROFRUN_MEMBERS(Run, header, ending, ranks, disturbances, slow_spells, automatic
 PROFRUN_MEMBERS(SnapshotHead, journal, ranks, disturbances)
 
 // A type without pointers is copied as it lies in memory.
-#define PROFRUN_BYTES(Type)                               \
-  template <>                                             \
-  struct SnapshotAccess<Type> {                           \
-    static_assert(std::is_trivially_copyable_v<Type>);    \
-    template <typename Archive>                           \
-    static void visit(Archive& archive, Type& value) {    \
-      archive(cereal::binary_data(&value, sizeof value)); \
-    }                                                     \
+#define PROFRUN_BYTES(Type)                                                  \
+  template <>                                                                \
+  struct SnapshotAccess<Type> {                                              \
+    static_assert(std::is_trivially_copyable_v<Type>);                       \
+    template <typename Archive>                                              \
+    static void visit(Archive& archive, std::type_identity_t<Type>& value) { \
+      archive(cereal::binary_data(&value, sizeof value));                    \
+    }                                                                        \
   };
 
 PROFRUN_BYTES(StepRecord)
