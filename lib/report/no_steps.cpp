@@ -44,9 +44,8 @@ std::string why_no_steps(const stats::Run& run) {
   // A process that cannot call profrun.step() gives its own remedy.
   if (run.idle_cause.find("$PROFRUN_PIPE") != std::string::npos) return run.idle_cause;
   if (!run.idle_cause.empty()) return run.idle_cause + "; " + remedy;
-  return "no process trained with PyTorch or JAX, or Python missed profrun's sitecustomize (python "
-         "-I, -E "
-         "or -S, or a replaced PYTHONPATH); " +
+  return "no process trained with PyTorch or JAX, or Python missed profrun's sitecustomize "
+         "(python -I, -E or -S, or a replaced PYTHONPATH); " +
          remedy;
 }
 

@@ -17,6 +17,10 @@ _built: IdentityMap[weakref.ref[Any]] = IdentityMap(driver.optimizer_gone)
 _others: IdentityMap[None] = IdentityMap(driver.optimizer_gone)
 
 
+class StandInOptimizer:
+    """Names the updates of a loop that has no optimizer object."""
+
+
 def _setting(group: Any, name: str) -> Any:
     return dict.get(group, name) if issubclass(type(group), dict) else None
 

@@ -15,15 +15,12 @@ from profrun._adapters.jax.shared import adapter, jax
 from profrun._adapters.jax.traces import Training
 from profrun._core import crashes, jax_results, listener
 from profrun._core.adapter import first_argument
+from profrun._core.parameters import StandInOptimizer
 from profrun._core.patching import RAISED
 from profrun._native import driver
 
 _api = sys.modules["jax._src.api"]
 _leaves_of = jax.tree_util.tree_leaves
-
-
-class _Update:
-    """Stands in for the optimizer."""
 
 
 class _State:
@@ -35,7 +32,7 @@ class _State:
     loss: Any = None
 
 
-_update = _Update()
+_update = StandInOptimizer()
 
 
 def _begin_training() -> None:

@@ -14,6 +14,7 @@ from profrun._adapters.torch.autograd_graph import nodes_behind
 from profrun._adapters.torch.shared import torch
 from profrun._core import losses
 from profrun._core.inspection import unobserved
+from profrun._core.parameters import StandInOptimizer
 from profrun._native import driver
 
 _WATCHED = 3
@@ -22,16 +23,12 @@ _VALUES = 32
 _MAX_SEARCHES = 16
 
 
-class _Update:
-    """Stands in for the optimizer."""
-
-
 class _State:
     searches = 0
     has_seen_update = False
 
 
-_update = _Update()
+_update = StandInOptimizer()
 _watched: list[weakref.ref[Any]] = []
 #: The watched tensors' fingerprints after the last backward pass, until they have changed.
 pending: list[object] = []
