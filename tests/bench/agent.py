@@ -29,13 +29,15 @@ def hooks():
     _, summary = profiled("--", PYTHON, need(DDP_SPAWN), STEPS=100)
     step = summary["ranks"][0]["stages"]["fit"]["step_time_ms"]["p50"]
     added = float(profiled("--", PYTHON, PROGRAMS / "hooks.py")[0])
-    show(
-        "all hooks",
-        f"{added * 1e6:.1f} us a step",
-        f"1% of a step of ddp_spawn.py {step * 10:.0f} us",
-        added * 1e5 / step,
-        "0.25x",
-    )
+    floor = float(run(PYTHON, PROGRAMS / "hooks_floor.py"))
+    for work, seconds in (("all hooks", added), ("their bare measurements", floor)):
+        show(
+            work,
+            f"{seconds * 1e6:.1f} us a step",
+            f"1% of a step of ddp_spawn.py {step * 10:.0f} us",
+            seconds * 1e5 / step,
+            "0.25x for all hooks",
+        )
 
 
 def window():
