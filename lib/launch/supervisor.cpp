@@ -233,9 +233,15 @@ class Supervisor {
   void on_guardian_killed() {
     guardian_watch_ = {};
     guardian_killed_ = true;
+    had_journal_when_killed_ = has_journal();
     drain();
     journaler_.commit();
     children_.stop(SIGTERM, grace_when_killed);
+  }
+
+  [[nodiscard]] bool has_journal() const {
+    std::error_code ignored;
+    return std::filesystem::exists(context_.claim.journal_path, ignored);
   }
 
   void serve(const Request& request, const Reply& reply) {
@@ -267,7 +273,9 @@ class Supervisor {
     guard_.run("reading the board", [&] { board_.finish(); });
     guard_.run("writing a snapshot", [&] { snapshots_.finish(journal_is_whole); });
     console_.drain(1s);
-    const int gate = publisher_.finish(journal_is_whole);
+    // Whoever killed profrun has seen it end, and may have cleared up after it since.
+    const bool is_discarded = had_journal_when_killed_ && !has_journal();
+    const int gate = is_discarded ? 0 : publisher_.finish(journal_is_whole);
 
     remove_scratch(context_.scratch);
     SupervisorLog::add_finished(context_.log_pipe.write.get());
@@ -348,6 +356,7 @@ class Supervisor {
   std::optional<store::Ending> own_ending_;  ///< If profrun itself ended the job.
   size_t bytes_this_tick_ = 0;
   bool guardian_killed_ = false;
+  bool had_journal_when_killed_ = false;
 };
 
 }  // namespace

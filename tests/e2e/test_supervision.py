@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -22,9 +23,10 @@ WAITS = """
 
 @needs_shared
 def test_all_seventeen_fault_scenarios_pass(space):
-    done = space.plain(
-        PYTHON, SHARED / "faults/faults.py", "--", PROFRUN, "--nproc-per-node", "2", "--"
-    )
+    # A scenario deletes its folder as soon as the ranks are gone. The reports of a killed launcher
+    # are being written just then, so they go elsewhere.
+    launcher = ["sh", "-c", f"""exec "$0" -o '{space.path}'/run-$$ -n 2 -- "$@" """, PROFRUN]
+    done = space.plain(PYTHON, SHARED / "faults/faults.py", "--", *launcher)
     assert "17 passed, 0 failed" in done.stdout
 
 
@@ -148,6 +150,32 @@ def test_a_killed_launcher_leaves_no_process_and_loses_no_step(space, victim):
             30_000,
             29_999,
         )
+    assert not list((space.path / "tmp").iterdir())
+
+
+@pytest.mark.parametrize("deleted", ["before the kill", "after the kill"])
+def test_a_killed_launcher_puts_back_only_a_run_that_was_deleted_before(space, deleted):
+    code = """
+        import gates, os, profrun, signal
+        signal.signal(signal.SIGTERM, lambda *_: gates.announce("stopping"))
+        profrun.step()
+        gates.announce("supervisor", os.getppid())
+        gates.wait_for("go")
+    """
+    job = space.start("-o run", code=code)
+    supervisor, run = space.pid_in("supervisor"), space.path / "run"
+    if deleted == "before the kill":
+        shutil.rmtree(run)
+    job.signal(signal.SIGKILL)
+    job.wait(-9)
+    space.wait_for("stopping")
+    if deleted == "after the kill":
+        os.kill(supervisor, signal.SIGSTOP)
+        shutil.rmtree(run)
+        os.kill(supervisor, signal.SIGCONT)
+    space.touch("go")
+    wait_until(lambda: not is_alive(supervisor))
+    assert (run / "summary.json").exists() == run.exists() == (deleted == "before the kill")
     assert not list((space.path / "tmp").iterdir())
 
 
