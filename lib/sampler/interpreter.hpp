@@ -43,6 +43,8 @@ class Interpreter {
   /// Whether a read() has found that the process has exited, has exec'd or has finalised Python.
   /// find() may then give a new interpreter.
   [[nodiscard]] bool is_gone() const { return is_gone_; }
+  /// The same in a process and its forks, and new after each exec.
+  [[nodiscard]] std::string_view program_id() const { return runtime_.exec_mark_bytes; }
 
   /// From now on, read() also reads this word of the process, within its first system call.
   void watch(uintptr_t address) { watched_ = address; }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "launch/process_tree.hpp"
 
@@ -172,6 +173,15 @@ void JobSampler::sample_worker(const RankProcesses& rank, Sample sample, Nanos n
     sample.stack = batch_.stack_of(main.frames);
     batch_.add(sample);
   }
+}
+
+size_t JobSampler::count_possible_ranks() const {
+  if (!ranks_.empty()) return ranks_.size();
+  std::set<std::string_view> programs;
+  for (const auto& [pid, process] : processes_) {
+    if (process.interpreter) programs.insert(process.interpreter->program_id());
+  }
+  return programs.size();
 }
 
 std::map<pid_t, sampler::NodeId> JobSampler::starting_stacks() const {

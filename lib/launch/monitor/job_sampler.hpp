@@ -30,6 +30,8 @@ class JobSampler {
   void adopt_unranked(pid_t child, int rank);
 
   [[nodiscard]] bool has_had_rank() const { return has_had_rank_; }
+  /// The ranks. While there is none, the Python programs, without forks such as loader workers.
+  [[nodiscard]] size_t count_possible_ranks() const;
   SampleBatch& batch() { return batch_; }
   /// The latest stack of each process that is still starting up.
   [[nodiscard]] std::map<pid_t, sampler::NodeId> starting_stacks() const;

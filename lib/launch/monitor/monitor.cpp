@@ -12,6 +12,7 @@
 #include "analysis/time_account.hpp"
 #include "analysis/wording.hpp"
 #include "launch/monitor/job_sampler.hpp"
+#include "launch/monitor/sampling_pace.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 #include "sys/memory.hpp"
@@ -96,22 +97,19 @@ class Monitor::Reader {
     Nanos spent = thread_time();
     for (Nanos before = began_; wait();) {
       const Nanos now = sys::monotonic_now();
-      if (!claims_.empty()) trains_since_ = trains_since_.value_or(now);
+      const bool is_first_step = !claims_.empty() && !std::exchange(is_training_, true);
       if (!claims_.empty() || now >= census_due_) take_census(now);
       // A longer gap means that the launcher was suspended, and the job with it.
-      if (shared_.sample_rate != 0)
-        sampler_.sample(now, std::min(now - before, 4 * pause_ + 200ms));
-      before = now;
+      const Nanos elapsed = std::min(now - std::exchange(before, now), 4 * pause() + 200ms);
+      if (shared_.sample_rate != 0) sampler_.sample(now, elapsed);
       if (!sampler_.ranks().empty() && memory_schedule_.is_due(now)) read_memory(now);
-      if (!trains_since_ && unranked_memory_schedule_.is_due(now)) read_unranked_memory();
+      if (!is_training_ && unranked_memory_schedule_.is_due(now)) read_unranked_memory();
       if (journal_schedule_.is_due(now)) hand_over_samples();
       if (status_schedule_.is_due(now)) describe_start_up(now);
       // With the wake-up, which on a virtual machine costs more than the reading.
       const Nanos spent_before = std::exchange(spent, thread_time());
-      if (trains_since_) cost_in_training_ += spent - spent_before;
-      round_cost_ += (spent - spent_before - round_cost_) / 16;
-      // However many processes there are, this takes at most a twentieth of a core.
-      pause_ = std::max(interval(now), 20 * round_cost_);
+      pace_.count_round(elapsed, spent - spent_before, sampler_.count_possible_ranks());
+      if (is_first_step) pace_.begin_training();
     }
     apply_claims();
     for (const auto& [pid, rank] : children_) sampler_.adopt_unranked(pid, rank);
@@ -124,26 +122,14 @@ class Monitor::Reader {
   }
 
  private:
-  /// A short job needs a high rate for its few seconds to say anything. A long one has samples to
-  /// spare, and should cost little. The high rate lasts only while training so far has cost under
-  /// 0.4% of a core for each rank, and the first 3.5 s of that may be spent at once.
-  [[nodiscard]] Nanos interval(Nanos now) const {
-    constexpr Nanos shortest = 10ms;
-    constexpr Nanos longest = 50ms;
-    if (const std::optional<double> rate = shared_.sample_rate)
-      return *rate > 0 ? std::chrono::round<Nanos>(1s / *rate) : 100ms;
-    if (!trains_since_) return longest;
-    const Nanos trained = now - *trains_since_;
-    const Nanos budget = std::max<Nanos>(trained, 3500ms) / 250 * std::ssize(sampler_.ranks());
-    return cost_in_training_ < budget ? std::clamp(trained / 800, shortest, longest) : longest;
-  }
+  [[nodiscard]] Nanos pause() const { return std::chrono::round<Nanos>(pace_.pause()); }
 
   /// Returns false once the monitor is stopped. The pauses vary, so that no period in the job can
   /// line up with them.
   bool wait() {
-    const auto pause = std::chrono::round<Nanos>(pause_ * (0.5 + jitter_(random_)));
+    const auto varied = std::chrono::round<Nanos>(pause() * (0.5 + jitter_(random_)));
     std::unique_lock lock(shared_.mutex);
-    shared_.stopped.wait_for(lock, pause, [&] { return shared_.is_stopped; });
+    shared_.stopped.wait_for(lock, varied, [&] { return shared_.is_stopped; });
     claims_ = std::exchange(shared_.claims, {});
     return !shared_.is_stopped;
   }
@@ -262,10 +248,8 @@ class Monitor::Reader {
   std::map<int, store::RankMemory> unranked_memory_;
 
   Nanos began_ = sys::monotonic_now();
-  std::optional<Nanos> trains_since_;
-  Nanos pause_ = interval(began_);
-  Nanos round_cost_{};
-  Nanos cost_in_training_{};
+  bool is_training_ = false;
+  SamplingPace pace_{shared_.sample_rate};
   Nanos census_due_{};
   Nanos listed_at_{};
   Schedule memory_schedule_{16, 100ms, 10s};
