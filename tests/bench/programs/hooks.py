@@ -8,34 +8,13 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 
 import torch
+from tiny_step import TURNS, turn
 from torch.testing._internal.distributed.fake_pg import FakeStore
-from torch.utils.data import DataLoader, TensorDataset
 
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-torch.set_num_threads(1)
 # A peer that is never waited for: every hook runs, and no network adds its noise.
 torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
-model = torch.nn.Linear(4, 1)
-optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-batches = iter(DataLoader(TensorDataset(torch.zeros(100_000, 4))))
-
-
-def turn():
-    times = []
-    for _ in range(10):
-        # Steps this far apart each get the agent's reading of the processor.
-        until = time.perf_counter() + 0.002
-        while (began := time.perf_counter()) < until:
-            pass
-        model(next(batches)[0]).sum().backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
-
 
 if "PROFRUN_PIPE" not in os.environ:
     for _ in sys.stdin:
@@ -45,7 +24,7 @@ else:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, __file__], env=env, **pipes) as plain:
         added = []
-        for _ in range(300):
+        for _ in range(TURNS):
             print(file=plain.stdin, flush=True)
             without = float(plain.stdout.readline())
             added.append(turn() - without)
