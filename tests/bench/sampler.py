@@ -3,18 +3,19 @@
 import json
 import os
 from pathlib import Path
+from statistics import mean, stdev
 
 from measure import PROFRUN, PROGRAMS, PYTHON, need, profiled, run, show
 
-# The default, once a job has trained for this many seconds.
+# The usual rate, which a job has once it has trained for this many seconds.
 RATE, SETTLED = 20, 40
 
 
 def under(*launcher, workers=4, warm_up=5, seconds=15):
-    """The launcher's share of a core, that of its sampler, its MiB, and the step's CPU time."""
+    """The launcher's share of a core, that of its sampler, and its MiB."""
     job = [PYTHON, PROGRAMS / "sampled.py", workers, warm_up, seconds]
     out = run(*launcher, "--", *job, statuses=(0, 1))
-    return [float(word) for word in out.partition("result")[2].split()[:4]]
+    return [float(word) for word in out.partition("result")[2].split()[:3]]
 
 
 def ours(*options, **job):
@@ -24,22 +25,25 @@ def ours(*options, **job):
 def cpu():
     py_spy = need(Path(PYTHON).with_name("py-spy"))
     peer = under(py_spy, "record", "--nonblocking", "--subprocesses", "-o", "spy", "-r", RATE)[0]
-    whole, own, _, step = ours(warm_up=SETTLED)
-    early = ours(warm_up=0.01, seconds=8)[1]
-    unsampled = ours("--sample-rate", 0)[3]
+    whole, own, _ = ours("--sample-rate", RATE)
     show(
-        "sampling a rank with four workers",
-        f"{own:.2%} of a core, and {early:.2%} in the first 8 s; the whole launcher {whole:.2%}",
+        f"sampling a rank with four workers at {RATE} Hz",
+        f"{own:.2%} of a core; the whole launcher {whole:.2%}",
         f"py-spy {peer:.2%}",
         own / peer,
-        "0.5x, 0.5%",
+        "0.5x",
     )
-    show(
-        "the CPU time of its step",
-        f"{step * 1e6:.0f} us",
-        f"unsampled {unsampled * 1e6:.0f} us",
-        step / unsampled,
-        "1x",
+    early, settled = ours(warm_up=0.01, seconds=8)[1], ours(warm_up=SETTLED)[1]
+    print(
+        f"at the default rate: {early:.2%} of a core in the first 8 s of training, "
+        f"and {settled:.2%} after {SETTLED} s (target 0.5%)"
+    )
+    out, _ = profiled("--sample-rate", RATE, "--", PYTHON, PROGRAMS / "sampled_step.py")
+    ratios = [float(line) for line in out.split()]
+    # A 90% interval.
+    margin = 1.65 * stdev(ratios) / len(ratios) ** 0.5
+    print(
+        f"the CPU time of a sampled step: {mean(ratios):.3f} ± {margin:.3f}x unsampled (target 1x)"
     )
 
 

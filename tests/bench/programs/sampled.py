@@ -1,7 +1,7 @@
 """Usage: sampled.py WORKERS WARM_UP SECONDS. A job with stacks 30 deep, and workers like it.
 
 It prints the share of a core that its parent took, and that the parent's thread named "sampler" did.
-Then come the parent's memory in MiB, and the least of its own steps' CPU time.
+Then comes the parent's memory in MiB.
 """
 
 import os
@@ -21,19 +21,15 @@ PARENT = Path(f"/proc/{os.getppid()}")
 def work(depth):
     if depth:
         return work(depth - 1)
-    began = time.thread_time()
     sum(number * number for number in range(20_000))
-    spent = time.thread_time() - began
-    time.sleep(0.1)
-    return spent
+    return time.sleep(0.1)
 
 
 def train(seconds):
-    until, times = time.monotonic() + seconds, []
+    until = time.monotonic() + seconds
     while time.monotonic() < until:
-        times.append(work(30))
+        work(30)
         step()
-    return min(times)
 
 
 def parents_seconds():
@@ -52,9 +48,9 @@ for _ in range(int(sys.argv[1])):
     workers.append(pid)
 train(float(sys.argv[2]))
 before = parents_seconds()
-step_time = train(seconds := float(sys.argv[3]))
+train(seconds := float(sys.argv[3]))
 shares = [(now - then) / seconds for now, then in zip(parents_seconds(), before, strict=True)]
 pages = int((PARENT / "statm").read_text().split()[1])
 for pid in workers:
     os.kill(pid, signal.SIGKILL)
-print("result", *shares, pages * os.sysconf("SC_PAGE_SIZE") / 2**20, step_time)
+print("result", *shares, pages * os.sysconf("SC_PAGE_SIZE") / 2**20)
