@@ -76,10 +76,10 @@ def test_a_report_that_nobody_reads_does_not_hold_the_jobs_end(space):
         json.dumps({**STEP, "rank": rank, "duration": 1}) + "\n" for rank in range(500)
     )
     (space.path / "events").write_text(events)
-    job = space.start(
-        "--", "sh", "-c", 'cat events > "$PROFRUN_PIPE"; until [ -e go ]; do sleep 0.01; done'
-    )
-    wait_until(lambda: job.directory.exists() and "500 ranks" in space.run("ctl status").out)
+    command = 'cat events > "$PROFRUN_PIPE"; touch sent; until [ -e go ]; do sleep 0.01; done'
+    job = space.start("--", "sh", "-c", command)
+    space.wait_for("sent")
+    wait_until(lambda: "500 ranks" in space.run("ctl status").out)
     pager = space.start("report --json", stdout=subprocess.PIPE).process
     read_until(pager.stdout.fileno(), b"{")
     space.touch("go")

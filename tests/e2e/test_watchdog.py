@@ -38,7 +38,6 @@ BLOCKS_IN_C = """
 def test_stacks_are_shown_of_a_rank_that_holds_the_gil_in_c_without_disturbing_it(space):
     os.mkfifo(space.path / "gate")
     job = space.start("-n 3", code=BLOCKS_IN_C)
-    wait_until(lambda: job.directory.exists())
     space.wait_for("fifo")
     odd = r"rank 1 is the odd one out, at \S+script.py:8 in <module>: assert ctypes"
     wait_until(lambda: re.search(f"(?s)ranks 0,2, at step 2.*{odd}", space.run("ctl stacks").out))
