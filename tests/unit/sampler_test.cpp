@@ -1,6 +1,4 @@
 #include <gtest/gtest.h>
-#include <poll.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include <sstream>
 #include <utility>
 
+#include "child_process.hpp"
 #include "sampler/interpreter.hpp"
 #include "sys/clock.hpp"
 #include "sys/process.hpp"
@@ -16,10 +15,10 @@
 namespace profrun::sampler {
 namespace {
 
+using test::Child;
+using test::eventually;
 using Lines = std::vector<std::string>;
 using Threads = Interpreter::Threads;
-
-constexpr std::chrono::seconds patience{60};
 
 /// park() prints the process id and the stack as Python sees it, and waits for a byte. It does all
 /// of that on one line, so that the stack is the same wherever in it the thread is.
@@ -43,55 +42,6 @@ Lines split(const std::string& text, char separator) {
   return parts;
 }
 
-template <typename Condition>
-bool eventually(const Condition& condition) {
-  const auto deadline = sys::monotonic_now() + patience;
-  while (!condition()) {
-    if (sys::monotonic_now() > deadline) return false;
-    ::poll(nullptr, 0, 1);
-  }
-  return true;
-}
-
-class Child {
- public:
-  Child(const std::string& program, const std::string& script) {
-    sys::Pipe input = sys::make_pipe();
-    sys::Pipe output = sys::make_pipe();
-    pid = sys::fork_with([&] {
-      ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-      ::dup2(input.read.get(), STDIN_FILENO);
-      ::dup2(output.write.get(), STDOUT_FILENO);
-      return ::execlp(program.c_str(), program.c_str(), "-c", script.c_str(), nullptr);
-    });
-    input_ = std::move(input);
-    output_ = std::move(output.read);
-  }
-  ~Child() {
-    ::kill(pid, SIGKILL);
-    sys::wait_for(pid);
-  }
-
-  std::string line() {
-    std::string text;
-    pollfd readable{output_.get(), POLLIN, 0};
-    for (char c = 0; ::poll(&readable, 1, std::chrono::milliseconds(patience).count()) == 1 &&
-                     ::read(output_.get(), &c, 1) == 1;) {
-      if (c == '\n') return text;
-      text += c;
-    }
-    throw std::runtime_error("the child said nothing");
-  }
-  void resume() const { ASSERT_TRUE(sys::write_all(input_.write.get(), "x")); }
-
-  pid_t pid;
-
- private:
-  /// With its reading end, so that a dead child raises no SIGPIPE.
-  sys::Pipe input_;
-  sys::Fd output_;
-};
-
 Lines pythons() {
   return split("python3:" + sys::environment("PROFRUN_TEST_PYTHONS").value_or(""), ':');
 }
@@ -99,10 +49,8 @@ Lines pythons() {
 class Sampler : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() != "python3") return;
-    constexpr auto is_supported =
-        "import sys; print((3, 10) <= sys.version_info < (3, 15) and not sys.abiflags)";
-    if (Child("python3", is_supported).line() != "True") GTEST_SKIP() << "python3 is unsupported";
+    if (GetParam() == "python3" && !test::is_python3_supported())
+      GTEST_SKIP() << "python3 is unsupported";
   }
 
   void start(std::string_view script) {
