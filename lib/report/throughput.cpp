@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "analysis/peak_rates.hpp"
 #include "report/stage_view.hpp"
 #include "sys/text.hpp"
@@ -22,7 +25,10 @@ std::optional<double> mean_of(const stats::StageStats& fit, const std::string& n
 /// This rank's tokens in a step, as logged or else as seen.
 std::optional<double> own_tokens(const stats::StageStats& fit) {
   const std::optional<double> logged = mean_of(fit, "tokens");
-  return logged ? logged : fit.tokens.seen();
+  if (!logged) return fit.tokens.seen();
+  // The program may log once for each micro-batch, or only on some steps.
+  const auto logs = static_cast<double>(fit.metrics.find("tokens")->finite);
+  return *logged * std::max(std::round(logs / static_cast<double>(fit.steps)), 1.0);
 }
 
 /// From the first window that holds whole steps, and whose operators have their shapes.

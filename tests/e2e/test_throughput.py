@@ -41,6 +41,43 @@ def test_without_a_window_the_parameters_give_an_estimate(space, arguments, rank
     assert "throughput per GPU (TFLOP/s/GPU): " in job.out
 
 
+SMALL_MODEL = """
+import torch
+from torch import nn
+from torch.nn import functional
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.positions = nn.Embedding(16, 8), nn.Embedding(16, 8)
+        self.table = nn.Parameter(torch.ones(16, 8))
+        self.head = nn.Linear(8, 16, bias=False)
+    def forward(self, x):
+        own, positions = functional.embedding(x, self.table), torch.arange(16).expand_as(x)
+        return FORWARD(self, self.words(x) + self.positions(positions) + own).sum()
+model = Model()
+optimizer = torch.optim.SGD(model.parameters())
+for _ in range(5):
+    model(torch.randint(16, (4, 16))).backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("forward", "products"),
+    [
+        ("self.head(h)", 1),
+        ("self.head(h) + functional.linear(h, self.words.weight)", 2),
+        ("torch.cat([self.head(part) for part in h.split(4, 1)])", 1),
+        ("self.head(h.mean(1))", None),
+        ("self.head(h) + self.head(2 * h)", None),
+    ],
+)
+def test_the_estimate_holds_only_weights_that_each_token_meets_once(space, forward, products):
+    fit = space.run("", code=f"FORWARD = lambda self, h: {forward}" + SMALL_MODEL).fit()
+    assert fit["tokens_per_step"] == 4 * 16
+    assert fit.get("flops_per_step") == (products and products * 6 * (8 * 16) * (4 * 16))
+
+
 def steps(**metrics):
     return [
         {"event": "step", "duration": 0.5, "metrics": {name: of(n) for name, of in metrics.items()}}
@@ -52,6 +89,7 @@ def steps(**metrics):
     "events",
     [
         steps(tokens=lambda n: 1000),
+        [{"event": "metric", "name": "tokens", "value": 500}, *steps(tokens=lambda n: 500)[:1]] * 6,
         steps(consumed_tokens=lambda n: 70_000 + 1000 * n),
         steps(tokens_per_second=lambda n: 2000),
     ],

@@ -80,8 +80,8 @@ def _begin_backward(roots: Sequence[Any], are_losses: bool) -> Any:
     if outcome == IGNORED:
         return None
     if outcome == RECORDED:
-        return graphs.record_backward(roots if are_losses else (), tokens.take())
-    if count := tokens.take():
+        return graphs.record_backward(roots if are_losses else (), tokens.take(roots))
+    if count := tokens.take(roots):
         driver.add_tokens(count)
     if outcome == NEEDS_FACTS:
         driver.describe_backward(count_nodes())

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from types import FrameType
 from typing import Any
 
 from profrun._adapters.torch.autograd_graph import nodes_behind
+from profrun._adapters.torch.flops_estimate import FlopsEstimate, is_embedding
 from profrun._adapters.torch.shared import torch
 from profrun._core import job_device
 from profrun._core.identity_map import IdentityMap
-from profrun._core.inspection import is_tensor, stored, unobserved
+from profrun._core.inspection import stored, unobserved
 from profrun._core.parameters import modules_of
 
 _PRODUCTS = ("MmBackward0", "AddmmBackward0", "BmmBackward0", "ConvolutionBackward0")
@@ -21,12 +23,11 @@ _module_call = torch.nn.Module._call_impl.__code__
 class _State:
     has_seen_forward = False
     has_seen_backward = False
+    #: Until the first backward pass that has tokens.
+    estimate: FlopsEstimate | None = FlopsEstimate()
     flops_per_token: int | None = None
     replicas: int | None = None
     product_type: Any = None
-
-
-_embeddings: IdentityMap[list[int]] = IdentityMap()
 
 
 class _Table:
@@ -34,17 +35,18 @@ class _Table:
         self.shape = rows, width
 
 
-def _is_embedding(module: Any) -> bool:
-    return issubclass(type(module), torch.nn.Embedding)
+_embeddings: IdentityMap[list[_Table]] = IdentityMap()
 
 
 def embedding_of(module: Any) -> _Table | None:
-    """The shape of the model's first embedding."""
-    if (shape := _embeddings.get(module)) is None:
-        first = next(filter(_is_embedding, modules_of(module)), None)
-        shape = [stored(first, "num_embeddings"), stored(first, "embedding_dim")] if first else []
-        _embeddings.put(module, shape)
-    return _Table(*shape) if shape else None
+    """Stands for the model's first embedding, and is the same object at each call."""
+    if (tables := _embeddings.get(module)) is None:
+        tables = [
+            _Table(stored(each, "num_embeddings"), stored(each, "embedding_dim"))
+            for each in islice(filter(is_embedding, modules_of(module)), 1)
+        ]
+        _embeddings.put(module, tables)
+    return tables[0] if tables else None
 
 
 def _calling_modules() -> Iterator[Any]:
@@ -54,29 +56,6 @@ def _calling_modules() -> Iterator[Any]:
         if frame.f_code is _module_call:
             yield frame.f_locals["self"]
         frame = frame.f_back
-
-
-def _flops_per_token(model: Any) -> int | None:
-    """Each weight of a product costs 2 forward and 4 backward, or 2 backward if it is frozen.
-
-    None where the weights do not show the work: with experts, of which a token meets a few, and
-    with weights that are packed, or flattened into shards.
-    """
-    flops = 0
-    for module in modules_of(model):
-        if any("expert" in name for name in stored(module, "_modules") or ()):
-            return None
-        for weight in filter(is_tensor, (stored(module, "_parameters") or {}).values()):
-            if not weight.is_floating_point() or stored(weight, "_is_flat_param"):
-                return None
-            if stored(weight, "_fsdp_flattened"):
-                return None
-            if not _is_embedding(module):
-                size = stored(weight, "ds_numel") or weight.numel()
-                flops += (6 if weight.requires_grad else 4) * size
-            if _State.product_type is None:
-                _State.product_type = weight.dtype
-    return flops
 
 
 def notice_autocast() -> None:
@@ -92,8 +71,22 @@ def notice_forward(compiled: Any = None) -> None:
     notice_autocast()
     model = [compiled, *_calling_modules()][-1]
     # An embedding alone has no products: the rest of its model is called from outside any module.
-    if model is not None:
-        _State.flops_per_token = _flops_per_token(model) or None
+    if model is not None and _State.estimate is not None:
+        _State.estimate.add_model(model)
+        _State.product_type = _State.product_type or _State.estimate.weight_type
+
+
+def notice_table(table: Any) -> None:
+    """Call it unobserved."""
+    if _State.estimate is not None and type(table) is not _Table:
+        _State.estimate.add_table(table)
+
+
+def notice_tokens(root: Any, tokens: int) -> None:
+    """Call it unobserved, before the backward pass of these tokens."""
+    if (estimate := _State.estimate) is not None:
+        _State.estimate = None
+        _State.flops_per_token = estimate.per_token(root, tokens)
 
 
 def notice_backward(root: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from profrun._adapters.torch import model_facts
@@ -13,9 +14,9 @@ _Tensor = torch.Tensor
 _INDEX_TYPES = (torch.int64, torch.int32)
 _MAX_TABLES = 64
 
-#: Since the last backward pass, by the table's shape: the size of the output, and the tokens.
+#: Since the last backward pass, by the table's id: the size of the output, and the tokens.
 #: Tables of positions or of relative distances give smaller outputs than the table of tokens.
-_lookups: dict[tuple[int, ...], tuple[int, int]] = {}
+_lookups: dict[int, tuple[int, int]] = {}
 _compiled_depth = 0
 
 
@@ -37,14 +38,15 @@ def _trains() -> bool:
 
 
 def _count(indices: Any, table: Any, compiled: Any = None) -> None:
+    model_facts.notice_table(table)
     if not _is_batch(indices) or not _trains():
         return
-    rows, width = shape = tuple(table.shape)
+    rows, width = table.shape
     # An image model looks up each of its positions, once for the whole batch.
     if indices.shape == (1, rows) or len(_lookups) == _MAX_TABLES:
         return
-    size, tokens = _lookups.get(shape, (0, 0))
-    _lookups[shape] = size + indices.numel() * width, tokens + indices.numel()
+    size, tokens = _lookups.get(id(table), (0, 0))
+    _lookups[id(table)] = size + indices.numel() * width, tokens + indices.numel()
     model_facts.notice_forward(compiled)
 
 
@@ -74,12 +76,14 @@ def _after_compiled(has_counted: bool, result: Any) -> None:
     _compiled_depth -= bool(has_counted)
 
 
-def take() -> int:
-    """Call at a backward pass."""
+def take(roots: Sequence[Any]) -> int:
+    """Call it unobserved, at a backward pass."""
     if not _lookups:
         return 0
     _, tokens = max(_lookups.values())
     _lookups.clear()
+    if roots and tokens:
+        model_facts.notice_tokens(roots[0], tokens)
     return tokens
 
 
