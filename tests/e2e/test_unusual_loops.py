@@ -44,6 +44,20 @@ for _ in range(12):
         for p, gradient in zip(model.parameters(), gradients):
             p -= 0.1 * gradient
 """,
+    "through data, in a few rows": """
+table = torch.nn.Embedding(20, 64)
+for row in range(1, 13):
+    table.zero_grad()
+    (loss := table(torch.tensor([row])).square().sum()).backward()
+    table.weight.data -= 0.1 * table.weight.grad
+""",
+    "through data, with a sparse gradient": """
+table = torch.nn.Embedding(20, 64, sparse=True)
+for row in range(1, 13):
+    table.zero_grad()
+    (loss := table(torch.tensor([row])).square().sum()).backward()
+    table.weight.data.add_(table.weight.grad, alpha=-0.1)
+""",
     "accumulated": """
 for _ in range(12):
     model.zero_grad()

@@ -30,6 +30,8 @@ class _State:
 
 _update = StandInOptimizer()
 _watched: list[weakref.ref[Any]] = []
+#: By the id of a watched tensor, where its values are looked at.
+_offsets: dict[int, int] = {}
 #: The watched tensors' fingerprints after the last backward pass, until they have changed.
 pending: list[object] = []
 
@@ -46,10 +48,23 @@ def _search(root: Any) -> None:
     _watched[:] = map(weakref.ref, chosen[:_WATCHED])
 
 
+def _offset_of_change(leaf: Any) -> int:
+    """Where the row begins that an update is likeliest to change. Most rows of an embedding stay."""
+    gradient = leaf.grad
+    if gradient is None or not leaf.is_cpu or leaf.dim() < 2 or leaf.numel() == 0:
+        return 0
+    if gradient.is_sparse:
+        row = gradient._indices()[0, :1].sum()
+    else:
+        row = gradient.detach()[(slice(None), *[0] * (leaf.dim() - 1))].abs().argmax()
+    return int(row) * int(leaf.stride(0))
+
+
 def _fingerprint(leaf: Any) -> object:
     if leaf.is_cpu and leaf.is_contiguous():
+        offset = _offsets.get(id(leaf), 0)
         # As text, in which a NaN equals itself.
-        content: object = str(leaf.detach().view(-1)[:_VALUES].tolist())
+        content: object = str(leaf.detach().view(-1)[offset : offset + _VALUES].tolist())
     else:
         content = None if leaf.grad is None else leaf.grad._version
     return leaf._version, leaf.data_ptr(), content
@@ -71,6 +86,8 @@ def before_backward(root: Any) -> None:
 
 
 def after_backward() -> None:
+    _offsets.clear()
+    _offsets.update({id(leaf): unobserved(_offset_of_change, leaf) for leaf in _leaves()})
     pending[:] = _fingerprints()
 
 
