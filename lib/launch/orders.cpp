@@ -205,6 +205,8 @@ std::vector<Orders::Outcome> Orders::follow_job() {
 
 std::string Orders::pending_text() const {
   std::string text;
+  // Such an order stays pending, in case the job's steps are yet to begin.
+  if (has_open_window_outside_steps()) return text;
   for (const Pending& each : pending_) text += "pending: " + describe(each.order) + "\n";
   return text;
 }

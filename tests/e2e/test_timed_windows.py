@@ -56,6 +56,7 @@ def test_start_and_stop_capture_and_the_report_has_time_hot_spots_and_memory(spa
     space.wait_for("serving")
     assert "captured from now on" in space.run("ctl start").out
     wait_until(lambda: "; capturing" in space.run("ctl status").out)
+    assert "pending" not in space.run("ctl status").out
     for _ in range(200):
         (space.path / "serving").unlink()
         space.wait_for("serving")
