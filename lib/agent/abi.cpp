@@ -162,8 +162,9 @@ void profrun_private_log(const char* name, double value, const char* text, bool 
   });
 }
 
-int64_t profrun_private_defer() {
-  return ask_agent<int64_t>(-1, [](Agent& agent) { return agent.accumulator().defer(); });
+int64_t profrun_private_defer(const char* name, bool automatic) {
+  return ask_agent<int64_t>(
+      -1, [&](Agent& agent) { return agent.accumulator().defer(name, automatic); });
 }
 
 void profrun_private_deliver(int64_t ticket, const char* name, double value, bool automatic) {

@@ -104,6 +104,7 @@ void Agent::apply(const steps::Action& action) {
     case Kind::end_step_at_mark: return end_step(Ending::detected_at_mark);
     case Kind::end_own_step: return end_own_step();
     case Kind::begin_lap: return begin_lap(action);
+    case Kind::set_progress: return set_progress(action);
     default: return accumulator_.apply(action);
   }
 }
@@ -135,8 +136,15 @@ void Agent::begin_lap(const steps::Action& action) {
   if (precedence_in(Stage::fit).has_own_steps()) return;
   // A framework that has not resumed leaves the numbering to --first-step.
   if (action.first > 0 || has_ended_step_) accumulator_.apply(action);
+  numbering_offset_ = accumulator_.training_step() - action.first;
   step_began_.reset();
   precedence_in(Stage::fit) = {};
+}
+
+void Agent::set_progress(steps::Action action) {
+  if (action.second >= 0 && action.second < protocol::step_limit)
+    action.second += numbering_offset_;
+  accumulator_.apply(action);
 }
 
 void Agent::on_restored(int64_t steps) {

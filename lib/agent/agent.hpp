@@ -77,6 +77,7 @@ class Agent {
   }
   void restart_step();
   void begin_lap(const steps::Action& action);
+  void set_progress(steps::Action action);
   void end_step(Ending ending);
   void begin(bool step_is_over, Nanos now = sys::monotonic_now());
   /// Learns the rank. False in a process that must not become one.
@@ -108,6 +109,8 @@ class Agent {
   std::atomic<bool> announced_ = false;
   PythonBridge::Identity identity_;
   std::optional<Nanos> step_began_;
+  /// How far --first-step has moved the numbers from those of the framework.
+  std::atomic<int64_t> numbering_offset_ = 0;
   bool at_edge_ = false;
   bool has_ended_step_ = false;
   std::array<steps::StepPrecedence, protocol::names_of<protocol::Stage>.size()> precedence_;

@@ -82,7 +82,7 @@ void profrun_private_range_pop(NamedRange& range);
 /// `text`, unless it is null, is the value.
 void profrun_private_log(const char* name, double value, const char* text, bool automatic);
 /// Promises a metric of the current step, and gives a ticket to deliver it with.
-int64_t profrun_private_defer();
+int64_t profrun_private_defer(const char* name, bool automatic);
 /// A null name breaks the promise.
 void profrun_private_deliver(int64_t ticket, const char* name, double value, bool automatic);
 

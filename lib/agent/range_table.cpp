@@ -35,9 +35,12 @@ void RangeTable::add(Range& range, std::chrono::nanoseconds time, int64_t calls)
   range.calls += calls;
 }
 
+void RangeTable::add_own_name(const std::string& name) {
+  if (own_names_.size() < protocol::max_names_per_rank) own_names_.insert(name);
+}
+
 void RangeTable::log(protocol::Metric metric, bool automatic) {
-  if (!automatic && own_names_.size() < protocol::max_names_per_rank)
-    own_names_.insert(metric.name);
+  if (!automatic) add_own_name(metric.name);
   (automatic ? automatic_ : own_).push_back(std::move(metric));
 }
 

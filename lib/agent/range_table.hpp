@@ -42,6 +42,7 @@ class RangeTable {
 
   /// An automatic metric gives way to one of the same name from the program.
   void log(protocol::Metric metric, bool automatic);
+  void add_own_name(const std::string& name);
   [[nodiscard]] bool is_own(const std::string& name) const { return own_names_.contains(name); }
   /// Whether so many metrics wait that they should go ahead of their step.
   [[nodiscard]] bool is_full() const;

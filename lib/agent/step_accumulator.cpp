@@ -53,8 +53,9 @@ StepAccumulator::Ticket StepAccumulator::ticket() {
   return *current_.ticket;
 }
 
-StepAccumulator::Ticket StepAccumulator::defer() {
+StepAccumulator::Ticket StepAccumulator::defer(const std::string& name, bool automatic) {
   const std::lock_guard lock(mutex_);
+  if (!automatic) ranges_.add_own_name(name);
   ++current_.deferred;
   return ticket();
 }

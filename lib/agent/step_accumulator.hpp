@@ -33,7 +33,8 @@ class StepAccumulator {
   void add_range(RangeTable::Range& range, Interval interval);
 
   void log(protocol::Metric metric, bool automatic);
-  Ticket defer();
+  /// Promises a metric of the step under way.
+  Ticket defer(const std::string& name, bool automatic);
   void deliver(Ticket ticket, std::optional<protocol::Metric> metric, bool automatic);
 
   /// Any action but those that begin or end a step, which are the Agent's.

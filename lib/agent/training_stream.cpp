@@ -138,7 +138,8 @@ void TrainingStream::log(std::string name, std::vector<steps::CopiedTerm> terms,
                          bool is_automatic) {
   const std::lock_guard lock(mutex_);
   if (!runtime_ || terms.empty()) return;
-  sums_.push_back({accumulator_.defer(), std::move(name), std::move(terms), addend, is_automatic});
+  const StepAccumulator::Ticket ticket = accumulator_.defer(name, is_automatic);
+  sums_.push_back({ticket, std::move(name), std::move(terms), addend, is_automatic});
   deliver_sums();
   pending_count_ = std::ssize(recorded_) + std::ssize(sums_);
 }

@@ -90,6 +90,12 @@ def test_a_loss_is_that_of_its_step_though_the_job_then_changes_it_in_place(gpu)
     assert losses == list(range(100, 120))
 
 
+def test_a_loss_that_the_job_logs_from_the_device_replaces_the_automatic_one(gpu):
+    code = CHANGED_LOSSES.replace("loss.detach().copy_(wrong)", "profrun.log(loss=wrong)")
+    loss = gpu.run("", code="    import profrun" + code).fit()["metrics"]["loss"]
+    assert (loss["min"], loss["max"]) == (-1, -1)
+
+
 def test_workers_that_are_forked_for_each_epoch_are_unharmed(gpu):
     job = gpu.run("--strict", "train.py epochs=2 steps=20 workers=2")
     assert job.fit()["steps"] == 40

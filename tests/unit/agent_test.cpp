@@ -143,7 +143,7 @@ TEST_F(AgentTest, TheProgramsMetricReplacesAnAutomaticOneOfItsName) {
 
 TEST_F(AgentTest, ALateValueFollowsUnderTheTicketOfItsStep) {
   start();
-  const auto ticket = agent().accumulator().defer();
+  const auto ticket = agent().accumulator().defer("norm", false);
   for (int i = 0; i < 3; ++i) detected_step();
   agent().accumulator().deliver(ticket, Metric{"norm", 2.0}, false);
   const auto fields = sent<protocol::Step>().at(0).agent.value_or(protocol::AgentFields{});
@@ -151,6 +151,18 @@ TEST_F(AgentTest, ALateValueFollowsUnderTheTicketOfItsStep) {
   const protocol::Late late = sent<protocol::Late>().at(0);
   EXPECT_TRUE(late.ticket && late.ticket == fields.ticket);
   EXPECT_EQ(late.metrics, (std::vector<Metric>{{"norm", 2.0}}));
+}
+
+TEST_F(AgentTest, TheProgramsLateValueReplacesAnAutomaticOneThatArrivesBeforeIt) {
+  start();
+  const auto ticket = agent().accumulator().defer("loss", true);
+  agent().accumulator().defer("loss", false);
+  detected_step();
+  agent().accumulator().deliver(ticket, Metric{"loss", 1.0}, true);
+  agent().accumulator().deliver(ticket, Metric{"loss", 100.0}, false);
+  const auto late = sent<protocol::Late>();
+  EXPECT_EQ(late.at(0).metrics, std::vector<Metric>{});
+  EXPECT_EQ(late.at(1).metrics, (std::vector<Metric>{{"loss", 100.0}}));
 }
 
 TEST_F(AgentTest, APipeThatNobodyReadsLosesNoStepAndKeepsTheirOrder) {

@@ -39,6 +39,11 @@ void log_copy(PyObject* name, int64_t copy, bool automatic) {
   profrun_private_log_copies(bytes, {&term, 1}, 0, automatic);
 }
 
+int64_t defer(PyObject* name, bool automatic) {
+  const Owned bytes(encoded(name));
+  return bytes ? profrun_private_defer(PyBytes_AsString(bytes.get()), automatic) : -1;
+}
+
 void deliver(int64_t ticket, PyObject* name, double value, bool automatic) {
   if (name == Py_None) return profrun_private_deliver(ticket, nullptr, value, automatic);
   if (const Owned bytes(encoded(name)); bytes)
@@ -162,7 +167,7 @@ PyMODINIT_FUNC PyInit__native() {
       {"step", as_method(step), METH_FASTCALL | METH_KEYWORDS,
        "step(**metrics)\n--\n\nLog `metrics` and end the current step."},
       method<log_copy>("log_copy"),
-      method<profrun_private_defer>("defer"),
+      method<defer>("defer"),
       method<deliver>("deliver"),
 
       method<profrun_private_use_device, WithoutGil>("use_device"),

@@ -55,7 +55,7 @@ class DeviceReader:
             return
         slot.memory.copy_(tensor.detach().reshape(()), non_blocking=True)
         slot.event.record(getattr(sys.modules["torch"], device.type).current_stream(device))
-        self.pending.append(_Read(slot, _native.defer(), name, automatic))
+        self.pending.append(_Read(slot, _native.defer(name, automatic), name, automatic))
         self._poll_after_step()
 
     def _poll_after_step(self) -> None:
