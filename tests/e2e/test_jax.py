@@ -27,15 +27,63 @@ def printed(output):
     return json.loads(next(line for line in output.splitlines() if line.startswith("[")))
 
 
-@pytest.mark.parametrize(
-    "style", ["donated", "split", "nested", "eager", "flag", "ahead", "pmap", "debug_nans"]
-)
+STYLES = "donated split nested eager flag number enum accumulated ahead pmap debug_nans checks"
+
+
+@pytest.mark.parametrize("style", STYLES.split())
 def test_each_update_is_a_step_with_its_loss(space, style):
     job = space.run("--strict", "--", *JOB, style)
     losses, loss = printed(job.out), job.fit()["metrics"]["loss"]
     assert job.fit()["steps"] == 20
     assert (loss["last"], loss["mean"]) == pytest.approx((losses[-1], statistics.mean(losses)))
     assert job.summary["warnings"] == []
+
+
+def test_jaxs_own_check_for_nans_still_stops_the_job(space):
+    code = """
+step = jax.jit(update)
+step(weight)
+jax.config.update("jax_debug_nans", True)
+for index in range(5):
+    weight, loss = step(weight)
+try:
+    step(jax.device_put(jax.device_get(weight) * float("nan")))
+except FloatingPointError:
+    print("[1]")
+"""
+    assert printed(run_code(space, "", code).out) == [1]
+
+
+def test_an_array_that_the_program_logs_replaces_the_automatic_loss(space):
+    code = """
+import profrun
+step, own = jax.jit(update), jnp.float32(-7)
+for index in range(10):
+    weight, loss = step(weight)
+    profrun.step(loss=own)
+"""
+    loss = run_code(space, "", code).fit()["metrics"]["loss"]
+    assert (loss["min"], loss["max"]) == (-7, -7)
+
+
+def test_a_running_sum_is_no_loss(space):
+    code = """
+@jax.jit
+def step(weight, sums):
+    weight, loss = update(weight)
+    return weight, {"loss": sums["loss"] + loss}
+sums = {"loss": jnp.float32(0)}
+for index in range(5):
+    weight, sums = step(weight, sums)
+"""
+    fit = run_code(space, "", code).fit()
+    assert (fit["steps"], fit["metrics"]) == (5, {})
+
+
+def test_a_loss_that_is_not_finite_gets_advice_for_jax(space):
+    code = "for index in range(3): jax.jit(update)(weight * jnp.nan)"
+    findings = run_code(space, "", code).summary["findings"]
+    assert "jax_debug_nans" in next(f["advice"] for f in findings if f["cause"] == "non-finite")
 
 
 def test_a_window_holds_its_steps_and_their_operators_and_changes_no_loss(space):

@@ -152,6 +152,7 @@ struct NonFinite {
   stats::Moment first;
   int64_t count = 0;  ///< Of `values`.
   int64_t values = 0;
+  bool is_jax = false;
 
   [[nodiscard]] Words words(const Match& match) const;
 };

@@ -1,5 +1,7 @@
 """Trains with JAX and optax for 20 steps, in the style that its argument names. Prints its losses."""
 
+import contextlib
+import enum
 import json
 import sys
 import time
@@ -46,9 +48,31 @@ def split(apply):
     return step
 
 
-def with_flag(weights, state, x):
-    flagged(weights, state, x, False)
-    return flagged(weights, state, x, True)
+def with_flag(off, on):
+    def step(weights, state, x):
+        flagged(weights, state, x, off)
+        return flagged(weights, state, x, on)
+
+    return step
+
+
+def accumulated(weights, state, x):
+    # Now and then, the gradient's function also serves to evaluate.
+    if len(losses) % 5 == 4:
+        gradient(weights, 100 * x)
+    parts = [gradient(weights, part) for part in np.split(x, 4)]
+    loss, gradients = jax.tree.map(lambda *each: sum(each) / 4, *parts)
+    return *jitted_apply(weights, state, gradients), None, loss
+
+
+def with_checks(step):
+    def checked(*arguments):
+        if len(losses) == 10:
+            jax.config.update("jax_debug_nans", True)
+        with jax.debug_infs(True) if len(losses) in (0, 15) else contextlib.nullcontext():
+            return step(*arguments)
+
+    return checked
 
 
 def by_hand(weights, state, x):
@@ -80,7 +104,11 @@ step = {
     "split": lambda: split(jitted_apply),
     "nested": lambda: jax.jit(split(jitted_apply)),
     "eager": lambda: split(apply),
-    "flag": lambda: with_flag,
+    "flag": lambda: with_flag(False, True),
+    "number": lambda: with_flag(0, 1),
+    "enum": lambda: with_flag(*enum.IntEnum("Mode", {"evaluate": 0, "train": 1})),
+    "accumulated": lambda: accumulated,
+    "checks": lambda: with_checks(jax.jit(update)),
     "ahead": lambda: jax.jit(update).lower(weights, state, batches[0]).compile(),
     "pmap": lambda: mapped,
     "by_hand": lambda: by_hand,

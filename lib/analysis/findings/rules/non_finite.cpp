@@ -21,7 +21,7 @@ struct Onset {
         for (const auto& [name, each] : stats.metrics) {
           if (!each.first_non_finite) continue;
           const NonFinite found{name, *each.first_non_finite, each.non_finite,
-                                each.finite + each.non_finite};
+                                each.finite + each.non_finite, rank.facts.runs_on_jax == 1};
           if (cost_of(found) >= least_cost) add(number, found);
         }
       }

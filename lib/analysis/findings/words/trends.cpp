@@ -30,8 +30,9 @@ Words NonFinite::words(const Match& match) const {
                   name_text(metric),
                   stage == protocol::Stage::fit ? "" : std::string(protocol::name_of(stage)) + " ",
                   first.step, ranks_text(match.ranks), count, sys::counted(values, "value")),
-      "Run up to that step again under torch.autograd.detect_anomaly(), and check its batch, "
-      "the learning rate and the loss scale.",
+      fmt::format("Run up to that step again under {}, and check its batch, the learning rate and "
+                  "the loss scale.",
+                  is_jax ? "jax_debug_nans" : "torch.autograd.detect_anomaly()"),
       {{"metric", metric}, {"first_step", first.step}, {"count", count}}};
 }
 

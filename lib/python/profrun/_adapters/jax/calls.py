@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from profrun import _native
-from profrun._adapters.jax import traces
+from profrun._adapters.jax import call_hook, losses, traces
 from profrun._adapters.jax.shared import adapter, jax
 from profrun._adapters.jax.traces import Training
 from profrun._core import crashes, jax_results, listener
@@ -26,10 +26,6 @@ _leaves_of = jax.tree_util.tree_leaves
 class _State:
     has_gradient = False
     has_update = False
-    #: The hook of JAX's own that ours has taken the place of.
-    nan_check: Any = None
-    #: The loss of the latest gradient, until the update that follows it.
-    loss: Any = None
 
 
 _update = StandInOptimizer()
@@ -69,7 +65,7 @@ def _on_call(training: Training, leaves: list[Any]) -> None:
         _State.has_gradient = True
         _describe_device(marker)
     if marker is loss:
-        _State.loss = loss
+        losses.add(loss, training)
     ends_step = training.has_update and not driver.framework()
     if ends_step:
         _begin_training()
@@ -77,9 +73,7 @@ def _on_call(training: Training, leaves: list[Any]) -> None:
     if not ends_step or marker is not loss:
         jax_results.watch(marker, training.donates and marker is not loss)
     if ends_step:
-        loss, _State.loss = _State.loss, None
-        if loss is not None and not loss.is_deleted():
-            jax_results.log("loss", loss, True)
+        losses.log_update()
         driver.replayed_update(_update)
         driver.end_replay()
 
@@ -90,8 +84,6 @@ def _training_of(function: Any, options: Any, args: Any, kwargs: Any, leaves: li
 
 
 def _after_fast_call(jitted: Any, args: Any, kwargs: Any, result: Any) -> None:
-    if _State.nan_check is not None:
-        _State.nan_check(jitted, args, kwargs, result)
     function = getattr(jitted, "_fun", None)
     if id(function) in traces.functions.by_id and adapter.on:
         try:
@@ -102,23 +94,13 @@ def _after_fast_call(jitted: Any, args: Any, kwargs: Any, result: Any) -> None:
             adapter.fail(error)
 
 
-def _take_hook() -> None:
-    """Again after each trace, since a change of jax_debug_nans sets the hook anew."""
-    setting = _api._post_hook_state
-    if (present := setting.value) is not _after_fast_call:
-        _State.nan_check = present
-        setting.set_global(_after_fast_call)
-    if setting.value is not _after_fast_call:
-        setting.set_local(_after_fast_call)
-
-
 def _after_slow_call(token: None, results: Any) -> None:
     """`results` begin with the result, its leaves and its structure."""
     if results is RAISED or (training := traces.with_structure(results[2])) is None:
         return
     leaves = list(results[1])
     if traces.innermost() is None:
-        _take_hook()
+        call_hook.take(_after_fast_call)
         _on_call(training, leaves)
     elif training.loss is not None:
         traces.add_loss(leaves[training.loss])
@@ -133,7 +115,7 @@ def _after_compiled_call(compiled: Any, result: Any) -> None:
 
 def _on_differentiated(loss: Any) -> None:
     if jax_results.is_array(loss):
-        _State.loss = loss
+        losses.add(loss)
     traces.add_loss(loss)
 
 
@@ -161,7 +143,7 @@ def install() -> bool:
     adapter.patch(_api, "_check_scalar", _on_differentiated)
     adapter.patch(jax.stages.Compiled, "__call__", first_argument, _after_compiled_call)
     # The second is its name before JAX 0.9.
-    return hasattr(_api, "_post_hook_state") and any(
+    return call_hook.exists() and any(
         adapter.patch(jax._src.pjit, name, after=_after_slow_call)
         for name in ("_run_python_pjit", "_python_pjit_helper")
     )

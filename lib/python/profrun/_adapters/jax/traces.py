@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import sys
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from profrun._adapters.jax.shared import adapter, jax
@@ -56,7 +57,8 @@ def variant(options: Any, args: Any, kwargs: Any, leaves: int) -> object:
     """With a static flag, one function may both train and evaluate."""
     static = [args[index] for index in options.static_argnums if -len(args) <= index < len(args)]
     static += [kwargs[name] for name in options.static_argnames if name in kwargs]
-    return leaves, *(each for each in static if type(each) in (bool, str))
+    flags = [each for each in static if type(each) in (bool, int, str)]
+    return leaves, *flags, *(id(each) for each in static if issubclass(type(each), Enum))
 
 
 def _named_loss(structure: Any) -> int | None:
@@ -95,7 +97,8 @@ def _after_trace(call: Any, traced: Any) -> None:
     key = variant(options, args, kwargs, structure.num_leaves)
     known = functions.get(function)
     if training.has_gradient or training.has_update:
-        if training.loss is None:
+        # A loss that the function is also given may be a running sum.
+        if training.loss is None and _named_loss(traced[0].in_tree) is None:
             training.loss = _named_loss(structure)
         if known is None or len(known) == _MAX_VARIANTS:
             functions.put(function, known := {})

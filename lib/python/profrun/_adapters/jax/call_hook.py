@@ -1,0 +1,48 @@
+"""Shares the one hook that JAX calls after each jitted function with JAX's own check for NaNs."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+#: Takes the jitted function, its arguments, its keywords and its result.
+Hook = Callable[[Any, Any, Any, Any], None]
+
+_api: Any = sys.modules["jax._src.api"]
+
+
+def _call_both(first: Hook, second: Hook, *call: Any) -> None:
+    first(*call)
+    second(*call)
+
+
+class _SharedSetting:
+    """JAX sets its hook anew at each change of jax_debug_nans. Through this, ours stays in it."""
+
+    def __init__(self, setting: Any, hook: Hook) -> None:
+        self._setting, self._hook = setting, hook
+
+    def _after(self, check: Hook | None) -> Hook:
+        return self._hook if check is None else functools.partial(_call_both, check, self._hook)
+
+    def set_global(self, check: Hook | None) -> None:
+        self._setting.set_global(self._after(check))
+
+    def set_local(self, check: Hook | None) -> None:
+        self._setting.set_local(self._after(check))
+
+
+def exists() -> bool:
+    return hasattr(_api, "_post_hook_state")
+
+
+def take(hook: Hook) -> None:
+    """Only the first call counts."""
+    if type(setting := _api._post_hook_state) is _SharedSetting:
+        return
+    shared = _api._post_hook_state = _SharedSetting(setting, hook)
+    shared.set_global(setting.get_global())
+    if (local := setting.get_local()) is None or callable(local):
+        shared.set_local(local)
