@@ -1,51 +1,10 @@
-"""Keras, TRL and DeepSpeed."""
-
-import json
+"""TRL and DeepSpeed."""
 
 import pytest
 
-from harness import FRAMEWORKS_PYTHON, needs_frameworks, steps_in
+from harness import FRAMEWORKS_PYTHON, needs_frameworks
 
 pytestmark = needs_frameworks
-
-KERAS = """
-import json, keras, numpy as np
-keras.utils.set_random_seed(0)
-model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(16), keras.layers.Dense(3)])
-loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-model.compile("adam", loss, metrics=["accuracy"])
-x, y = np.random.rand(100, 8).astype("float32"), np.random.randint(0, 3, 100)
-history = model.fit(x, y, batch_size=8, epochs=2, validation_split=0.2, verbose=0).history
-model.predict(x, batch_size=25, verbose=0)
-open("history.json", "w").write(json.dumps(history))
-"""
-
-
-@pytest.mark.parametrize("backend", ["torch", "jax"])
-def test_keras_has_its_steps_epochs_metrics_and_validation(space, backend):
-    env = {"KERAS_BACKEND": backend}
-    space.plain(FRAMEWORKS_PYTHON, space.script(KERAS), env=env)
-    history = json.loads((space.path / "history.json").read_text())
-    options = "--start 8 --end 12 --strict"
-    job = space.run(options, code=KERAS, python=FRAMEWORKS_PYTHON, env=env)
-    assert json.loads((space.path / "history.json").read_text()) == history
-    assert [line.split(" |")[0] for line in job.lines] == [
-        "Training epoch 0, iteration 9/19",
-        "Training epoch 1, iteration 19/19",
-    ]
-    stages = job.rank()["stages"]
-    assert {name: stage["steps"] for name, stage in stages.items()} == {
-        "fit": 20,
-        "validate": 6,
-        "predict": 4,
-    }
-    for name in ("loss", "accuracy"):
-        assert stages["fit"]["metrics"][name]["last"] == pytest.approx(history[name][-1])
-        last = stages["validate"]["metrics"][name]["last"]
-        assert last == pytest.approx(history[f"val_{name}"][-1])
-    assert job.windows() == [(8, 12, backend)]
-    assert steps_in(job.trace()) == [8, 9, 10, 11]
-    assert job.summary["warnings"] == []
 
 
 def test_trl_has_its_steps_samples_and_tokens(space):

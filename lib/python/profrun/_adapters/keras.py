@@ -7,8 +7,13 @@ from typing import Any
 
 from profrun._core import jax_results, listener, values
 from profrun._core.adapter import Adapter, first_argument
-from profrun._core.inspection import is_tensor, stored
+from profrun._core.identity_map import IdentityMap
+from profrun._core.inspection import first_item, is_tensor, stored
+from profrun._core.parameters import StandInOptimizer
+from profrun._core.patching import RAISED
 from profrun._native import CHECKPOINT, OPTIMIZER, PREDICT, UNKNOWN, VALIDATE, driver
+
+_RUNS = ("fit", "evaluate", "predict")
 
 adapter = Adapter("Keras", lambda: driver.hand_to(None))
 
@@ -18,17 +23,42 @@ class _State:
     depth = 0
     #: The number of the step after this fit()'s last, from its first epoch on.
     total: int | None = None
-    next_step = 0
+    #: The number of the next step, less the count of those that the driver has seen.
+    offset = 0
     epoch = 0
     #: Whether training was under way when the present evaluation began, if one has.
     was_training: bool | None = None
+    #: Whether the present evaluate() is fit()'s own, and no call of the program's.
+    is_validation_of_fit = False
+    has_trained_on_batch = False
+
+
+_fitted_models: IdentityMap[bool] = IdentityMap()
+_update = StandInOptimizer()
+
+
+def _calls_for(batches: Any, model: Any) -> int:
+    """With steps_per_execution, several batches are one step."""
+    together = stored(model, "steps_per_execution") or 1
+    return -(-batches // together) if type(batches) is int else UNKNOWN
+
+
+def _batches_in_pass(callbacks: Any) -> Any:
+    return (stored(callbacks, "params") or {}).get("steps")
 
 
 def _calls_in_pass(callbacks: Any) -> int:
-    """With steps_per_execution, several batches are one step."""
-    batches = (stored(callbacks, "params") or {}).get("steps")
-    together = stored(stored(callbacks, "model"), "steps_per_execution") or 1
-    return -(-batches // together) if type(batches) is int else UNKNOWN
+    return _calls_for(_batches_in_pass(callbacks), stored(callbacks, "model"))
+
+
+def _resumed_step(callbacks: Any) -> int:
+    model = stored(callbacks, "model")
+    optimizer = stored(model, "optimizer")
+    # Under mixed precision, only the optimizer within the loss scaler counts.
+    counter = stored(stored(optimizer, "inner_optimizer") or optimizer, "_iterations")
+    done, batches = 0 if counter is None else int(counter.numpy()), _batches_in_pass(callbacks)
+    epochs, rest = divmod(done, batches) if type(batches) is int and batches > 0 else (0, done)
+    return epochs * _calls_in_pass(callbacks) + _calls_for(rest, model)
 
 
 def _log(logs: Any) -> None:
@@ -41,11 +71,14 @@ def _log(logs: Any) -> None:
 
 def _train_begin(callbacks: Any, logs: Any = None) -> None:
     listener.notice_training()
-    counter = stored(stored(stored(callbacks, "model"), "optimizer"), "_iterations")
-    together = stored(stored(callbacks, "model"), "steps_per_execution") or 1
-    _State.next_step = 0 if counter is None else int(counter.numpy()) // together
     _State.total = None
-    driver.begin_fit(_State.next_step)
+    # A loop may call fit() for each batch or epoch, so one model's calls make up one run of steps.
+    if _fitted_models.get(model := stored(callbacks, "model")):
+        return
+    _fitted_models.put(model, True)
+    first = _resumed_step(callbacks)
+    _State.offset = first - driver.steps()
+    driver.begin_fit(first)
 
 
 def _epoch_begin(callbacks: Any, epoch: int, logs: Any = None) -> None:
@@ -53,7 +86,7 @@ def _epoch_begin(callbacks: Any, epoch: int, logs: Any = None) -> None:
     if _State.total is None:
         _State.total = UNKNOWN
         if calls != UNKNOWN and type(epochs) is int:
-            _State.total = _State.next_step + calls * (epochs - epoch)
+            _State.total = _State.offset + driver.steps() + calls * (epochs - epoch)
     _State.epoch = epoch
     driver.set_training(True)
     driver.set_progress(epoch, _State.total)
@@ -69,6 +102,24 @@ def _train_batch_end(callbacks: Any, batch: int, logs: Any = None) -> None:
     driver.end_step()
 
 
+def _before_train_on_batch(*args: Any, **kwargs: Any) -> None:
+    if not _State.has_trained_on_batch:
+        _State.has_trained_on_batch = True
+        listener.notice_training()
+        driver.optimizer_built(_update)
+
+
+def _after_train_on_batch(token: None, result: Any) -> None:
+    """The result is the loss, or a list or a dict of the metrics."""
+    if result is RAISED or driver.framework():
+        return
+    loss = result.get("loss") if type(result) is dict else result
+    driver.begin_replay(True, _update)
+    values.log("loss", first_item(loss) if type(loss) is list else loss, True)
+    driver.replayed_update(_update)
+    driver.end_replay()
+
+
 def _evaluation_batch_end(callbacks: Any, batch: int, logs: Any = None) -> None:
     if _State.was_training is not None:
         driver.end_evaluation_step()
@@ -81,11 +132,13 @@ def _enter(stage: int, total: int) -> None:
 
 
 def _test_begin(callbacks: Any, logs: Any = None) -> None:
-    # Within fit(), the callbacks have the length of a training epoch.
-    if _State.depth == 1:
+    if not _State.is_validation_of_fit:
         return _enter(VALIDATE, _calls_in_pass(callbacks))
-    batches = stored(stored(stored(callbacks, "model"), "_eval_epoch_iterator"), "num_batches")
-    _enter(VALIDATE, batches if type(batches) is int else UNKNOWN)
+    # These callbacks have the length of a training epoch.
+    model = stored(callbacks, "model")
+    _enter(
+        VALIDATE, _calls_for(stored(stored(model, "_eval_epoch_iterator"), "num_batches"), model)
+    )
 
 
 def _predict_begin(callbacks: Any, logs: Any = None) -> None:
@@ -103,6 +156,7 @@ def _evaluation_end(callbacks: Any, logs: Any = None) -> None:
 def _before_run(*args: Any, **kwargs: Any) -> int | None:
     """Give the framework that had the steps, which is none for a loop that only calls predict()."""
     _State.depth += 1
+    _State.is_validation_of_fit = "_use_cached_eval_dataset" in kwargs
     return driver.hand_to(adapter) if _State.depth == 1 else None
 
 
@@ -140,6 +194,15 @@ def _within_run(hook: Any) -> Any:
     return lambda *args, **kwargs: hook(*args, **kwargs) if _State.depth else None
 
 
+def _install_for_torch(keras: Any) -> None:
+    """On JAX the optimizer runs only while it is traced. Here it updates as a loop does by hand."""
+    from profrun._adapters.torch import hand_updates
+
+    _time_as(keras.optimizers.Optimizer, "apply", OPTIMIZER)
+    for name in _RUNS:
+        adapter.patch(keras.Model, name, lambda *args, **kwargs: hand_updates.check())
+
+
 def install(keras: Any) -> None:
     if "keras.src.backend" not in sys.modules or int(keras.__version__.partition(".")[0]) < 3:
         return
@@ -149,10 +212,11 @@ def install(keras: Any) -> None:
     # A callback may restore the optimizer when training begins.
     after_begin = _within_run(lambda called, result: _train_begin(called))
     adapter.patch(callbacks, "on_train_begin", first_argument, after_begin)
-    for name in ("fit", "evaluate", "predict"):
+    for name in _RUNS:
         adapter.patch(keras.Model, name, _before_run, _after_run)
     for name in ("save", "save_weights"):
         _time_as(keras.Model, name, CHECKPOINT)
-    # On JAX, the optimizer runs only while it is traced.
     if keras.backend.backend() == "torch":
-        _time_as(keras.optimizers.Optimizer, "apply", OPTIMIZER)
+        _install_for_torch(keras)
+    elif keras.backend.backend() == "jax":
+        adapter.patch(keras.Model, "train_on_batch", _before_train_on_batch, _after_train_on_batch)
