@@ -33,10 +33,10 @@ def cpu():
         own / peer,
         "0.5x",
     )
-    early, settled = ours(warm_up=0.01, seconds=8)[1], ours(warm_up=SETTLED)[1]
+    first, early = (ours(warm_up=0.01, seconds=seconds)[1] for seconds in (2, 8))
     print(
-        f"at the default rate: {early:.2%} of a core in the first 8 s of training, "
-        f"and {settled:.2%} after {SETTLED} s (target 0.5%)"
+        f"at the default rate: {first:.2%} of a core in the first 2 s of training, {early:.2%} in "
+        f"the first 8 s, and {ours(warm_up=SETTLED)[1]:.2%} after {SETTLED} s (target 0.5%)"
     )
     out, _ = profiled("--sample-rate", RATE, "--", PYTHON, PROGRAMS / "sampled_step.py")
     ratios = [float(line) for line in out.split()]
