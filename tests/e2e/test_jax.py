@@ -27,7 +27,7 @@ def printed(output):
     return json.loads(next(line for line in output.splitlines() if line.startswith("[")))
 
 
-STYLES = "donated split nested eager flag number enum accumulated ahead pmap debug_nans checks"
+STYLES = "donated split nested eager flag number enum evaluating ahead pmap debug_nans checks"
 
 
 @pytest.mark.parametrize("style", STYLES.split())
@@ -54,16 +54,32 @@ except FloatingPointError:
     assert printed(run_code(space, "", code).out) == [1]
 
 
-def test_an_array_that_the_program_logs_replaces_the_automatic_loss(space):
-    code = """
+@pytest.mark.parametrize("updates", [1, 3])
+def test_an_array_that_the_program_logs_replaces_the_automatic_loss(space, updates):
+    code = f"""
 import profrun
 step, own = jax.jit(update), jnp.float32(-7)
 for index in range(10):
-    weight, loss = step(weight)
+    for _ in range({updates}):
+        weight, loss = step(weight)
     profrun.step(loss=own)
 """
-    loss = run_code(space, "", code).fit()["metrics"]["loss"]
-    assert (loss["min"], loss["max"]) == (-7, -7)
+    fit = run_code(space, "", code).fit()
+    assert (fit["steps"], fit["metrics"]["loss"]["min"], fit["metrics"]["loss"]["max"]) == (
+        10,
+        -7,
+        -7,
+    )
+
+
+def test_no_step_is_lost_among_many_values_of_a_static_argument(space):
+    code = """
+step = jax.jit(lambda w, length: optax.apply_updates(w, w), static_argnums=1)
+weight = jnp.zeros(())
+for length in [*range(260)] * 2:
+    weight = step(weight, length)
+"""
+    assert run_code(space, "", code).fit()["steps"] == 520
 
 
 def test_a_running_sum_is_no_loss(space):

@@ -56,13 +56,9 @@ def with_flag(off, on):
     return step
 
 
-def accumulated(weights, state, x):
-    # Now and then, the gradient's function also serves to evaluate.
-    if len(losses) % 5 == 4:
-        gradient(weights, 100 * x)
-    parts = [gradient(weights, part) for part in np.split(x, 4)]
-    loss, gradients = jax.tree.map(lambda *each: sum(each) / 4, *parts)
-    return *jitted_apply(weights, state, gradients), None, loss
+def after_evaluating(weights, state, x):
+    gradient(weights, 100 * x)
+    return split(jitted_apply)(weights, state, x)
 
 
 def with_checks(step):
@@ -107,7 +103,7 @@ step = {
     "flag": lambda: with_flag(False, True),
     "number": lambda: with_flag(0, 1),
     "enum": lambda: with_flag(*enum.IntEnum("Mode", {"evaluate": 0, "train": 1})),
-    "accumulated": lambda: accumulated,
+    "evaluating": lambda: after_evaluating,
     "checks": lambda: with_checks(jax.jit(update)),
     "ahead": lambda: jax.jit(update).lower(weights, state, batches[0]).compile(),
     "pmap": lambda: mapped,

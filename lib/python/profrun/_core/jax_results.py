@@ -8,7 +8,6 @@ from __future__ import annotations
 import sys
 import time
 from _queue import SimpleQueue
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from profrun import _native
@@ -23,7 +22,6 @@ class _Result(NamedTuple):
     name: str | None = None
     ticket: int = 0
     automatic: bool = False
-    earlier: tuple[Any, ...] = ()
 
 
 class _State:
@@ -45,13 +43,10 @@ def watch(array: Any, may_be_donated: bool) -> None:
         _put(_Result(_own(array, may_be_donated), True))
 
 
-def log(name: str, array: Any, automatic: bool, earlier: Iterable[Any] = ()) -> None:
-    """Log its mean over the devices or the updates that it holds, once it is ready.
-
-    The `earlier` arrays, which are ready before it, count in that mean too.
-    """
-    own, others = _own(array, False), tuple(_own(each, False) for each in earlier)
-    _put(_Result(own, _native.dispatch(), name, _native.defer(name, automatic), automatic, others))
+def log(name: str, array: Any, automatic: bool, may_be_donated: bool = False) -> None:
+    """Log its mean over the devices or the updates that it holds, once it is ready."""
+    own = _own(array, may_be_donated)
+    _put(_Result(own, _native.dispatch(), name, _native.defer(name, automatic), automatic))
 
 
 def _own(array: Any, may_be_donated: bool) -> Any:
@@ -80,20 +75,17 @@ def _serve(queue: SimpleQueue[_Result]) -> None:
 def _finish(result: _Result) -> None:
     value = None
     is_pending = result.is_dispatch
-    arrays = [*result.earlier, result.array]
     try:
         result.array.block_until_ready()
         if is_pending:
             is_pending = False
             _native.finish_dispatch(True)
         if result.name is not None:
-            on_host = sys.modules["jax"].device_get(arrays)
-            value = sum(float(each.astype(float).mean()) for each in on_host) / len(arrays)
+            value = float(sys.modules["jax"].device_get(result.array).astype(float).mean())
     except Exception as error:
         # The program meets a failed computation itself.
-        if any(each.is_deleted() for each in arrays):
-            _State.has_lost_array = True
-        else:
+        _State.has_lost_array = _State.has_lost_array or result.array.is_deleted()
+        if not result.array.is_deleted():
             warn_once(f"a result of JAX could not be read: {type(error).__name__}")
         if is_pending:
             _native.finish_dispatch(False)

@@ -39,7 +39,7 @@ def exists() -> bool:
 
 
 def take(hook: Hook) -> None:
-    """Only the first call counts."""
+    """Have JAX call it from now on, after any check of its own. A second call does nothing."""
     if type(setting := _api._post_hook_state) is _SharedSetting:
         return
     shared = _api._post_hook_state = _SharedSetting(setting, hook)

@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from profrun import _native
-from profrun._adapters.jax import call_hook, losses, traces
+from profrun._adapters.jax import call_hook, traces
 from profrun._adapters.jax.shared import adapter, jax
 from profrun._adapters.jax.traces import Training
 from profrun._core import crashes, jax_results, listener
@@ -26,6 +26,9 @@ _leaves_of = jax.tree_util.tree_leaves
 class _State:
     has_gradient = False
     has_update = False
+    #: The loss of the latest gradient, until the update that follows it. An earlier gradient may
+    #: have been a micro-batch's or an evaluation's, and nothing tells which.
+    loss: Any = None
 
 
 _update = StandInOptimizer()
@@ -65,7 +68,7 @@ def _on_call(training: Training, leaves: list[Any]) -> None:
         _State.has_gradient = True
         _describe_device(marker)
     if marker is loss:
-        losses.add(loss, training)
+        _State.loss = loss
     ends_step = training.has_update and not driver.framework()
     if ends_step:
         _begin_training()
@@ -73,7 +76,9 @@ def _on_call(training: Training, leaves: list[Any]) -> None:
     if not ends_step or marker is not loss:
         jax_results.watch(marker, training.donates and marker is not loss)
     if ends_step:
-        losses.log_update()
+        loss, _State.loss = _State.loss, None
+        if loss is not None and not loss.is_deleted():
+            jax_results.log("loss", loss, True)
         driver.replayed_update(_update)
         driver.end_replay()
 
@@ -115,7 +120,7 @@ def _after_compiled_call(compiled: Any, result: Any) -> None:
 
 def _on_differentiated(loss: Any) -> None:
     if jax_results.is_array(loss):
-        losses.add(loss)
+        _State.loss = loss
     traces.add_loss(loss)
 
 

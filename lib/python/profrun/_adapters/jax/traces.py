@@ -13,7 +13,7 @@ from profrun._core.identity_map import IdentityMap
 from profrun._core.patching import RAISED
 
 _LOSS_NAMES = ("loss", "train_loss", "total_loss")
-_MAX_VARIANTS = 256
+_MAX_STRUCTURES = 256
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Training:
     marker: int | None = None
 
 
-#: By function, and then by what tells its traces apart.
+#: By function, and then by what tells its traces apart. JAX traces each once, so none is forgotten.
 functions: IdentityMap[dict[object, Training]] = IdentityMap()
 #: By the id of the structure of the result, which a function compiled ahead of time shares.
 _by_structure: dict[int, tuple[Any, Training]] = {}
@@ -100,13 +100,13 @@ def _after_trace(call: Any, traced: Any) -> None:
         # A loss that the function is also given may be a running sum.
         if training.loss is None and _named_loss(traced[0].in_tree) is None:
             training.loss = _named_loss(structure)
-        if known is None or len(known) == _MAX_VARIANTS:
+        if known is None:
             functions.put(function, known := {})
         known[key] = training
     # JAX traces a function once, however many others call it.
     if not known or key not in known:
         return
-    if len(_by_structure) == _MAX_VARIANTS:
+    if len(_by_structure) == _MAX_STRUCTURES:
         _by_structure.clear()
     _by_structure[id(structure)] = structure, known[key]
     if (outer := innermost()) is not None:
