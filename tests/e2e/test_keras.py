@@ -77,6 +77,21 @@ fit(model, initial_epoch=1, epochs=2)
     assert iterations(job) == ["1009/1009", "1019/1019"]
 
 
+def test_models_that_take_turns_each_have_their_own_count(space):
+    code = """
+first, second = compiled(), compiled()
+for model in (first, first, second, first):
+    fit(model)
+"""
+    assert iterations(run_keras(space, "jax", "", code)) == ["9/9", "19/19", "9/9", "29/29"]
+
+
+def test_a_list_of_callbacks_without_a_model_has_its_steps(space):
+    code = "fit(model := compiled()); fit(model, callbacks=keras.callbacks.CallbackList([]))"
+    job = run_keras(space, "jax", "", code)
+    assert (job.fit()["steps"], job.summary["warnings"]) == (20, [])
+
+
 @pytest.mark.parametrize(
     ("policy", "together", "expected"), [("mixed_float16", 1, "29/29"), ("float32", 4, "8/8")]
 )
@@ -124,17 +139,31 @@ fit(model, validation_data=(x[:24], x[:24]), callbacks=callbacks)
 @pytest.mark.parametrize("backend", ["torch", "jax"])
 def test_train_on_batch_is_a_step(space, backend):
     code = """
-model = compiled()
-for index in range(12):
-    loss = model.train_on_batch(x, x)
+model, other = compiled(), compiled()
+fit(model)
+for index in range(10):
+    loss = (other if index % 2 else model).train_on_batch(x, x)
     if index % 5 == 4:
         model.predict(x, verbose=0)
 print(float(loss))
 """
     job = run_keras(space, backend, "", code)
-    assert job.fit()["steps"] == 12
+    assert iterations(job) == ["9/9", "19"]
     printed = next(line for line in job.out.splitlines() if line[0].isdigit())
     assert job.fit()["metrics"]["loss"]["last"] == pytest.approx(float(printed))
+
+
+def test_a_loop_by_hand_loses_no_step_to_a_prediction(space):
+    code = """
+model, optimizer = compiled(), keras.optimizers.Adam()
+for index in range(12):
+    model.zero_grad()
+    model(x).square().mean().backward()
+    optimizer.apply([each.value.grad for each in model.weights], model.weights)
+    if index % 5 == 4:
+        model.predict(x, verbose=0)
+"""
+    assert run_keras(space, "torch", "", code).fit()["steps"] == 12
 
 
 def test_an_embedding_costs_no_flops(space):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import FRAMEWORKS_PYTHON, needs_frameworks
+from harness import FRAMEWORKS_PYTHON, needs_frameworks, steps_in
 
 pytestmark = needs_frameworks
 

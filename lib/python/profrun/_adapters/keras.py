@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from typing import Any
 
 from profrun._core import jax_results, listener, values
 from profrun._core.adapter import Adapter, first_argument
-from profrun._core.identity_map import IdentityMap
 from profrun._core.inspection import first_item, is_tensor, stored
-from profrun._core.parameters import StandInOptimizer
 from profrun._core.patching import RAISED
 from profrun._native import CHECKPOINT, OPTIMIZER, PREDICT, UNKNOWN, VALIDATE, driver
 
@@ -19,7 +18,7 @@ adapter = Adapter("Keras", lambda: driver.hand_to(None))
 
 
 class _State:
-    #: How many calls of fit(), evaluate() and predict() are under way.
+    #: How many calls of fit(), evaluate(), predict() and train_on_batch() are under way.
     depth = 0
     #: The number of the step after this fit()'s last, from its first epoch on.
     total: int | None = None
@@ -30,11 +29,7 @@ class _State:
     was_training: bool | None = None
     #: Whether the present evaluate() is fit()'s own, and no call of the program's.
     is_validation_of_fit = False
-    has_trained_on_batch = False
-
-
-_fitted_models: IdentityMap[bool] = IdentityMap()
-_update = StandInOptimizer()
+    last_fitted: weakref.ref[Any] | None = None
 
 
 def _calls_for(batches: Any, model: Any) -> int:
@@ -64,7 +59,8 @@ def _resumed_step(callbacks: Any) -> int:
 def _log(logs: Any) -> None:
     """TensorFlow's tensors are left out, since reading one would wait for the device."""
     for name, value in logs.items() if type(logs) is dict else ():
-        is_array = is_tensor(value) or jax_results.is_array(value)
+        is_numpys = type(value).__module__ == "numpy"
+        is_array = is_numpys or is_tensor(value) or jax_results.is_array(value)
         if type(value) in (int, float) or (is_array and value.ndim == 0):
             values.log(name, value, False)
 
@@ -72,10 +68,11 @@ def _log(logs: Any) -> None:
 def _train_begin(callbacks: Any, logs: Any = None) -> None:
     listener.notice_training()
     _State.total = None
-    # A loop may call fit() for each batch or epoch, so one model's calls make up one run of steps.
-    if _fitted_models.get(model := stored(callbacks, "model")):
+    # A loop may call fit() for each batch or epoch, so calls in a row on one model count on.
+    model = stored(callbacks, "model")
+    if model is not None and _State.last_fitted is not None and _State.last_fitted() is model:
         return
-    _fitted_models.put(model, True)
+    _State.last_fitted = None if model is None else weakref.ref(model)
     first = _resumed_step(callbacks)
     _State.offset = first - driver.steps()
     driver.begin_fit(first)
@@ -96,28 +93,14 @@ def _train_batch_begin(callbacks: Any, batch: int, logs: Any = None) -> None:
     driver.begin_step(_State.epoch, UNKNOWN if _State.total is None else _State.total)
 
 
-def _train_batch_end(callbacks: Any, batch: int, logs: Any = None) -> None:
+def _end_step(logs: Any) -> None:
     driver.discard_loss()
     _log(logs)
     driver.end_step()
 
 
-def _before_train_on_batch(*args: Any, **kwargs: Any) -> None:
-    if not _State.has_trained_on_batch:
-        _State.has_trained_on_batch = True
-        listener.notice_training()
-        driver.optimizer_built(_update)
-
-
-def _after_train_on_batch(token: None, result: Any) -> None:
-    """The result is the loss, or a list or a dict of the metrics."""
-    if result is RAISED or driver.framework():
-        return
-    loss = result.get("loss") if type(result) is dict else result
-    driver.begin_replay(True, _update)
-    values.log("loss", first_item(loss) if type(loss) is list else loss, True)
-    driver.replayed_update(_update)
-    driver.end_replay()
+def _train_batch_end(callbacks: Any, batch: int, logs: Any = None) -> None:
+    _end_step(logs)
 
 
 def _evaluation_batch_end(callbacks: Any, batch: int, logs: Any = None) -> None:
@@ -167,6 +150,22 @@ def _after_run(framework: int | None, result: Any) -> None:
         driver.hand_to(framework)
 
 
+def _before_train_on_batch(*args: Any, **kwargs: Any) -> int | None:
+    """Give what _before_run() gave. Within a callback of fit(), the call is no step of its own."""
+    if (framework := _before_run()) is not None:
+        listener.notice_training()
+        driver.begin_step(UNKNOWN, UNKNOWN)
+    return framework
+
+
+def _after_train_on_batch(framework: int | None, result: Any) -> None:
+    """The result is the loss, or a list or a dict of the metrics."""
+    if framework is not None and result is not RAISED:
+        loss = first_item(result) if type(result) is list else result
+        _end_step(result if type(result) is dict else {"loss": loss})
+    _after_run(framework, result)
+
+
 def _time_as(owner: type, name: str, phase: int) -> None:
     adapter.patch(
         owner,
@@ -199,7 +198,7 @@ def _install_for_torch(keras: Any) -> None:
     from profrun._adapters.torch import hand_updates
 
     _time_as(keras.optimizers.Optimizer, "apply", OPTIMIZER)
-    for name in _RUNS:
+    for name in (*_RUNS, "train_on_batch"):
         adapter.patch(keras.Model, name, lambda *args, **kwargs: hand_updates.check())
 
 
@@ -214,9 +213,8 @@ def install(keras: Any) -> None:
     adapter.patch(callbacks, "on_train_begin", first_argument, after_begin)
     for name in _RUNS:
         adapter.patch(keras.Model, name, _before_run, _after_run)
+    adapter.patch(keras.Model, "train_on_batch", _before_train_on_batch, _after_train_on_batch)
     for name in ("save", "save_weights"):
         _time_as(keras.Model, name, CHECKPOINT)
     if keras.backend.backend() == "torch":
         _install_for_torch(keras)
-    elif keras.backend.backend() == "jax":
-        adapter.patch(keras.Model, "train_on_batch", _before_train_on_batch, _after_train_on_batch)
