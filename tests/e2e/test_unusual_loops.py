@@ -51,6 +51,13 @@ for row in range(1, 13):
     (loss := table(torch.tensor([row])).square().sum()).backward()
     table.weight.data -= 0.1 * table.weight.grad
 """,
+    "through data, with a mask": """
+table = torch.nn.Embedding(20, 64)
+for _ in range(12):
+    table.zero_grad()
+    (loss := (table.weight * torch.arange(1, 21)[:, None]).sum()).backward()
+    table.weight.data[0] -= 0.1 * table.weight.grad[0]
+""",
     "through data, with a sparse gradient": """
 table = torch.nn.Embedding(20, 64, sparse=True)
 for row in range(1, 13):

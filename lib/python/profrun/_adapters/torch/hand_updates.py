@@ -30,7 +30,7 @@ class _State:
 
 _update = StandInOptimizer()
 _watched: list[weakref.ref[Any]] = []
-#: By the id of a watched tensor, where its values are looked at.
+#: By the id of a watched tensor, where its values are looked at besides at its start.
 _offsets: dict[int, int] = {}
 #: The watched tensors' fingerprints after the last backward pass, until they have changed.
 pending: list[object] = []
@@ -62,9 +62,9 @@ def _offset_of_change(leaf: Any) -> int:
 
 def _fingerprint(leaf: Any) -> object:
     if leaf.is_cpu and leaf.is_contiguous():
-        offset = _offsets.get(id(leaf), 0)
+        values, offsets = leaf.detach().view(-1), {0, _offsets.get(id(leaf), 0)}
         # As text, in which a NaN equals itself.
-        content: object = str(leaf.detach().view(-1)[offset : offset + _VALUES].tolist())
+        content: object = str([values[at : at + _VALUES].tolist() for at in offsets])
     else:
         content = None if leaf.grad is None else leaf.grad._version
     return leaf._version, leaf.data_ptr(), content
