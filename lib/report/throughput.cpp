@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "analysis/peak_rates.hpp"
 #include "report/stage_view.hpp"
@@ -28,7 +27,7 @@ std::optional<double> own_tokens(const stats::StageStats& fit) {
   if (!logged) return fit.tokens.seen();
   // The program may log once for each micro-batch, or only on some steps.
   const auto logs = static_cast<double>(fit.metrics.find("tokens")->finite);
-  return *logged * std::max(std::round(logs / static_cast<double>(fit.steps)), 1.0);
+  return *logged * std::max(logs / static_cast<double>(fit.steps), 1.0);
 }
 
 /// From the first window that holds whole steps, and whose operators have their shapes.

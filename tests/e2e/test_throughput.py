@@ -45,6 +45,12 @@ SMALL_MODEL = """
 import torch
 from torch import nn
 from torch.nn import functional
+def unrolled(cell, h, state=0):
+    for part in h.unbind(1):
+        state = state + cell(part)
+        for _ in range(200):
+            state = state.tanh()
+    return state
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
@@ -67,6 +73,8 @@ for _ in range(5):
     [
         ("self.head(h)", 1),
         ("self.head(h) + functional.linear(h, self.words.weight)", 2),
+        ("self.head(h) + h @ self.words.weight.T", 2),
+        ("unrolled(self.head, h)", 1),
         ("torch.cat([self.head(part) for part in h.split(4, 1)])", 1),
         ("self.head(h.mean(1))", None),
         ("self.head(h) + self.head(2 * h)", None),
@@ -76,6 +84,19 @@ def test_the_estimate_holds_only_weights_that_each_token_meets_once(space, forwa
     fit = space.run("", code=f"FORWARD = lambda self, h: {forward}" + SMALL_MODEL).fit()
     assert fit["tokens_per_step"] == 4 * 16
     assert fit.get("flops_per_step") == (products and products * 6 * (8 * 16) * (4 * 16))
+
+
+def test_a_table_that_is_cast_at_each_call_adds_up_its_tokens(space):
+    code = """
+import torch
+table = torch.nn.Parameter(torch.ones(16, 8))
+optimizer = torch.optim.SGD([table])
+for _ in range(5):
+    casts = [table.double(), table.double()]
+    sum(torch.nn.functional.embedding(torch.ones(4, 3).long(), c).sum() for c in casts).backward()
+    optimizer.step()
+"""
+    assert space.run("", code=code).fit()["tokens_per_step"] == 2 * 4 * 3
 
 
 def steps(**metrics):

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from profrun._adapters.torch.autograd_graph import nodes_behind
+from profrun._adapters.torch.autograd_graph import MAX_NODES, nodes_behind
 from profrun._adapters.torch.shared import torch
 from profrun._core.inspection import is_tensor, stored
 from profrun._core.parameters import modules_of
 
 _MATRIX_PRODUCTS = ("MmBackward0", "AddmmBackward0")
-_CONVERSIONS = ("TBackward0", "ToCopyBackward0")
+_CONVERSIONS = ("TBackward0", "TransposeBackward0", "PermuteBackward0", "ToCopyBackward0")
 #: By how much the rows that the weights have met may differ from the tokens.
 _TOLERANCE = 0.1
 
@@ -34,7 +34,7 @@ def _weight_behind(node: Any) -> int | None:
 def _rows_by_weight(root: Any, tokens: int) -> Counter[int | None]:
     """How many rows each weight has been multiplied with, as far as the graph shows."""
     rows: Counter[int | None] = Counter()
-    for node in nodes_behind(root):
+    for node in (nodes := [*nodes_behind(root)]):
         name = type(node).__name__
         if name in _MATRIX_PRODUCTS and hasattr(node, "_input_metadata"):
             rows[_weight_behind(node.next_functions[-1][0])] += node._input_metadata[0].shape[0]
@@ -42,6 +42,9 @@ def _rows_by_weight(root: Any, tokens: int) -> Counter[int | None]:
             # Megatron's and other fused layers do not show their shapes.
             for earlier, _ in node.next_functions:
                 rows[_weight_behind(earlier)] = tokens
+    if len(nodes) == MAX_NODES:
+        # A weight of a recurrent cell meets further rows in the rest of the graph.
+        rows |= Counter(dict.fromkeys(rows, tokens))
     return rows
 
 
@@ -61,12 +64,14 @@ class FlopsEstimate:
         self._of_linear_layers: set[int] = set()
 
     def add_model(self, model: Any) -> None:
-        """A token meets only a few of a model's experts, so their weights do not show its work."""
+        """Note its weights, or none if they do not show a token's work."""
         for module in modules_of(model):
             weights = [*filter(is_tensor, (stored(module, "_parameters") or {}).values())]
+            # A token meets only a few of the experts.
             has_experts = any("expert" in name for name in stored(module, "_modules") or ())
             if has_experts or not all(map(_is_plain, weights)):
-                return self._flops.clear()
+                self._flops.clear()
+                return
             for weight in weights:
                 size = stored(weight, "ds_numel") or weight.numel()
                 self._flops[id(weight)] = (6 if weight.requires_grad else 4) * size

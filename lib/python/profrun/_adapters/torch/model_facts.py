@@ -39,7 +39,7 @@ _embeddings: IdentityMap[list[_Table]] = IdentityMap()
 
 
 def embedding_of(module: Any) -> _Table | None:
-    """Stands for the model's first embedding, and is the same object at each call."""
+    """Stands for the model's first embedding."""
     if (tables := _embeddings.get(module)) is None:
         tables = [
             _Table(stored(each, "num_embeddings"), stored(each, "embedding_dim"))

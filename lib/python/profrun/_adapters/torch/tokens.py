@@ -14,9 +14,9 @@ _Tensor = torch.Tensor
 _INDEX_TYPES = (torch.int64, torch.int32)
 _MAX_TABLES = 64
 
-#: Since the last backward pass, by the table's id: the size of the output, and the tokens.
+#: Since the last backward pass, by table: the size of the output, and the tokens.
 #: Tables of positions or of relative distances give smaller outputs than the table of tokens.
-_lookups: dict[int, tuple[int, int]] = {}
+_lookups: dict[object, tuple[int, int]] = {}
 _compiled_depth = 0
 
 
@@ -45,8 +45,10 @@ def _count(indices: Any, table: Any, compiled: Any = None) -> None:
     # An image model looks up each of its positions, once for the whole batch.
     if indices.shape == (1, rows) or len(_lookups) == _MAX_TABLES:
         return
-    size, tokens = _lookups.get(id(table), (0, 0))
-    _lookups[id(table)] = size + indices.numel() * width, tokens + indices.numel()
+    # A cast or a normalized table is a new tensor at each call.
+    key = id(table) if issubclass(type(table), torch.nn.Parameter) else (rows, width)
+    size, tokens = _lookups.get(key, (0, 0))
+    _lookups[key] = size + indices.numel() * width, tokens + indices.numel()
     model_facts.notice_forward(compiled)
 
 
