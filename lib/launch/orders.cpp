@@ -205,9 +205,11 @@ std::vector<Orders::Outcome> Orders::follow_job() {
 
 std::string Orders::pending_text() const {
   std::string text;
-  // Such an order stays pending, in case the job's steps are yet to begin.
-  if (has_open_window_outside_steps()) return text;
-  for (const Pending& each : pending_) text += "pending: " + describe(each.order) + "\n";
+  for (const Pending& each : pending_) {
+    // An order that has opened a window outside steps is kept only in case steps begin later.
+    if (each.order.at_once != Order::AtOnce::none && has_open_window_outside_steps()) continue;
+    text += "pending: " + describe(each.order) + "\n";
+  }
   return text;
 }
 
