@@ -109,7 +109,7 @@ class Agent {
   std::atomic<bool> announced_ = false;
   PythonBridge::Identity identity_;
   std::optional<Nanos> step_began_;
-  /// How far --first-step has moved the numbers from those of the framework.
+  /// How far --first-step has moved step numbers from the framework's. Its totals move as far.
   std::atomic<int64_t> numbering_offset_ = 0;
   bool at_edge_ = false;
   bool has_ended_step_ = false;

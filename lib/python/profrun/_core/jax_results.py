@@ -43,9 +43,9 @@ def watch(array: Any, may_be_donated: bool) -> None:
         _put(_Result(_own(array, may_be_donated), True))
 
 
-def log(name: str, array: Any, automatic: bool, may_be_donated: bool = False) -> None:
+def log(name: str, array: Any, automatic: bool) -> None:
     """Log its mean over the devices or the updates that it holds, once it is ready."""
-    own = _own(array, may_be_donated)
+    own = _own(array, may_be_donated=False)
     _put(_Result(own, _native.dispatch(), name, _native.defer(name, automatic), automatic))
 
 

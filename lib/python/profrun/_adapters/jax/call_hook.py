@@ -19,30 +19,33 @@ def _call_both(first: Hook, second: Hook, *call: Any) -> None:
 
 
 class _SharedSetting:
-    """JAX sets its hook anew at each change of jax_debug_nans. Through this, ours stays in it."""
+    """Stands in for the setting that holds the hook, which JAX resets at each change of
+    jax_debug_nans. It adds our hook to whatever JAX sets."""
 
     def __init__(self, setting: Any, hook: Hook) -> None:
         self._setting, self._hook = setting, hook
 
-    def _after(self, check: Hook | None) -> Hook:
+    def _with_our_hook(self, check: Hook | None) -> Hook:
         return self._hook if check is None else functools.partial(_call_both, check, self._hook)
 
     def set_global(self, check: Hook | None) -> None:
-        self._setting.set_global(self._after(check))
+        self._setting.set_global(self._with_our_hook(check))
 
     def set_local(self, check: Hook | None) -> None:
-        self._setting.set_local(self._after(check))
+        self._setting.set_local(self._with_our_hook(check))
 
 
 def exists() -> bool:
+    """Whether this version of JAX has the hook."""
     return hasattr(_api, "_post_hook_state")
 
 
 def take(hook: Hook) -> None:
-    """Have JAX call it from now on, after any check of its own. A second call does nothing."""
+    """Have JAX call `hook` from now on, after any check of its own. A second call does nothing."""
     if type(setting := _api._post_hook_state) is _SharedSetting:
         return
     shared = _api._post_hook_state = _SharedSetting(setting, hook)
     shared.set_global(setting.get_global())
+    # A thread that has no value of its own gets a sentinel.
     if (local := setting.get_local()) is None or callable(local):
         shared.set_local(local)

@@ -49,7 +49,7 @@ def _rows_by_weight(root: Any, tokens: int) -> Counter[int | None]:
 
 
 def _is_plain(weight: Any) -> bool:
-    """Neither packed nor flattened into shards."""
+    """Whether the weight is neither quantized nor flattened into shards."""
     is_flattened = stored(weight, "_is_flat_param") or stored(weight, "_fsdp_flattened")
     return weight.is_floating_point() and not is_flattened
 
@@ -58,13 +58,13 @@ class FlopsEstimate:
     def __init__(self) -> None:
         #: The type of the model's first weight.
         self.weight_type: Any = None
-        # All three hold the ids of weights.
+        #: What each weight costs for a token, by its id. The two sets below hold such ids too.
         self._flops: dict[int, int] = {}
         self._tables: set[int | None] = set()
         self._of_linear_layers: set[int] = set()
 
     def add_model(self, model: Any) -> None:
-        """Note its weights, or none if they do not show a token's work."""
+        """Note the model's weights, or none if they do not show a token's work."""
         for module in modules_of(model):
             weights = [*filter(is_tensor, (stored(module, "_parameters") or {}).values())]
             # A token meets only a few of the experts.
@@ -82,7 +82,7 @@ class FlopsEstimate:
                     self._of_linear_layers.add(id(weight))
 
     def add_table(self, table: Any) -> None:
-        """A tensor that has been looked up in, whatever module holds it."""
+        """Note a tensor that serves as an embedding's table, whatever module holds it."""
         self._tables.add(_weight_behind(table.grad_fn) or id(table))
 
     def per_token(self, root: Any, tokens: int) -> int | None:

@@ -30,7 +30,7 @@ class _State:
 
 _update = StandInOptimizer()
 _watched: list[weakref.ref[Any]] = []
-#: By the id of a watched tensor, where its values are looked at besides at its start.
+#: By the id of a watched tensor: the offset of the row that its fingerprint holds besides the first.
 _offsets: dict[int, int] = {}
 #: The watched tensors' fingerprints after the last backward pass, until they have changed.
 pending: list[object] = []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from itertools import islice
 from types import FrameType
 from typing import Any
 
@@ -23,11 +22,14 @@ _module_call = torch.nn.Module._call_impl.__code__
 class _State:
     has_seen_forward = False
     has_seen_backward = False
-    #: Until the first backward pass that has tokens.
+    #: Gathers the weights, until the first backward pass with tokens gives `flops_per_token`.
     estimate: FlopsEstimate | None = FlopsEstimate()
     flops_per_token: int | None = None
     replicas: int | None = None
     product_type: Any = None
+
+
+_embeddings: IdentityMap[list[int]] = IdentityMap()
 
 
 class _Table:
@@ -35,18 +37,13 @@ class _Table:
         self.shape = rows, width
 
 
-_embeddings: IdentityMap[list[_Table]] = IdentityMap()
-
-
 def embedding_of(module: Any) -> _Table | None:
-    """Stands for the model's first embedding."""
-    if (tables := _embeddings.get(module)) is None:
-        tables = [
-            _Table(stored(each, "num_embeddings"), stored(each, "embedding_dim"))
-            for each in islice(filter(is_embedding, modules_of(module)), 1)
-        ]
-        _embeddings.put(module, tables)
-    return tables[0] if tables else None
+    """The shape of the model's first embedding."""
+    if (shape := _embeddings.get(module)) is None:
+        first = next(filter(is_embedding, modules_of(module)), None)
+        shape = [stored(first, "num_embeddings"), stored(first, "embedding_dim")] if first else []
+        _embeddings.put(module, shape)
+    return _Table(*shape) if shape else None
 
 
 def _calling_modules() -> Iterator[Any]:
