@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/failure/recorder/wait_cause.hpp"
 #include "launch/console.hpp"
@@ -27,13 +28,19 @@ bool is_dump(const fs::path& file) {
          (has("\"pg_config\"") || has("\"pg_status\"") || has("\"entries\""));
 }
 
-void add_dumps(const fs::path& path, std::vector<fs::path>& files) {
-  if (is_dump(path)) return files.push_back(path);
+void add_files(const fs::path& path, std::vector<fs::path>& files) {
+  if (!fs::is_directory(path)) return files.push_back(path);
   for (const fs::path& entry : sys::list_directory(path)) {
     if (!entry.filename().string().starts_with('.') &&
         (!fs::is_symlink(entry) || !fs::is_directory(entry)))
-      add_dumps(entry, files);
+      add_files(entry, files);
   }
+}
+
+std::string name_without_digits(const fs::path& file) {
+  std::string name = file.filename();
+  std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+  return name;
 }
 
 /// torch ends a dump's name with its rank, as in "nccl_trace_rank_3". An extension may follow.
@@ -64,7 +71,17 @@ analysis::FlightRecord read_dump(const fs::path& file, analysis::DumpReader& rea
 
 std::vector<fs::path> dump_files(const Words& paths) {
   std::vector<fs::path> files;
-  for (const std::string& path : paths) add_dumps(path, files);
+  for (const std::string& path : paths) add_files(path, files);
+  std::set<std::string> names_of_dumps;
+  for (const fs::path& file : files) {
+    if (is_dump(file)) names_of_dumps.insert(name_without_digits(file));
+  }
+  if (names_of_dumps.empty()) return {};
+  // A rank that was killed while dumping leaves a file that only its name shows to be a dump.
+  std::erase_if(files, [&](const fs::path& file) {
+    return !names_of_dumps.contains(name_without_digits(file)) &&
+           std::ranges::count(paths, file.string()) == 0;
+  });
   return files;
 }
 

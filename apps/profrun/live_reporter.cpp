@@ -42,7 +42,7 @@ std::string LiveReporter::describe(const stats::SlowSpell& spell) {
 
 void LiveReporter::publish(const stats::Run& run) {
   try {
-    const report::Traces traces = report::gather_traces(run, claim_.directory);
+    const report::Traces traces = report::gather_traces(run, claim_.directory, secrets_);
     const sys::Fd lock = store::lock_directory(claim_.directory);
     report::write_reports({run, traces, gates::failures(run, traces)}, claim_.directory);
   } catch (const std::exception&) {
@@ -61,7 +61,7 @@ int LiveReporter::conclude(const stats::Run& run, bool journal_is_whole) {
   };
   std::optional<std::string> problem;
   try {
-    traces = report::gather_traces(run, directory);
+    traces = report::gather_traces(run, directory, secrets_);
     // Before the lock, for which all of a job's launchers queue at about the same time.
     if (header_.launchers > 1) write_own_reports(assess(run), directory, problem);
     const sys::Fd lock = store::lock_directory(directory);
@@ -72,7 +72,7 @@ int LiveReporter::conclude(const stats::Run& run, bool journal_is_whole) {
       assessment.reset();
       whole_job =
           stats::merge_snapshots(directory.journals(), {.check = stats::MergeOptions::Check::size});
-      traces = report::gather_traces(*whole_job, directory);
+      traces = report::gather_traces(*whole_job, directory, secrets_);
       report::write_reports(assess(*whole_job), directory);
     }
   } catch (const std::exception& error) {

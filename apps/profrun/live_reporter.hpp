@@ -9,9 +9,13 @@ namespace profrun::app {
 class LiveReporter : public launch::Reporter {
  public:
   /// With `is_uploaded`, launchers that share no directory meet in the bucket instead.
-  LiveReporter(const progress::Options& options, const store::Header& header,
-               const store::Claim& claim, bool is_uploaded)
-      : progress_(options, header), header_(header), claim_(claim), is_uploaded_(is_uploaded) {}
+  LiveReporter(const progress::Options& options, const launch::Job& job, const store::Claim& claim,
+               bool is_uploaded)
+      : progress_(options, job.header),
+        header_(job.header),
+        secrets_(job.secrets),
+        claim_(claim),
+        is_uploaded_(is_uploaded) {}
 
   stats::Observer& progress_lines() override { return progress_; }
   std::string take_progress(bool at_end) override { return progress_.take(at_end); }
@@ -24,6 +28,7 @@ class LiveReporter : public launch::Reporter {
  private:
   progress::ProgressLines progress_;
   const store::Header& header_;
+  const store::Secrets& secrets_;
   const store::Claim& claim_;
   bool is_uploaded_;
 };

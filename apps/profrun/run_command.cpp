@@ -60,7 +60,7 @@ int run_command(const Words& words) {
       launch::print_message(folder.string() +
                             " is a symbolic link, so nothing will be written there");
   }
-  LiveReporter reporter(options->progress, job.header, claim, remote.has_value());
+  LiveReporter reporter(options->progress, job, claim, remote.has_value());
   try {
     if (remote) remote->begin(claim.directory);
     const int status = launch::launch(job, claim, reporter);

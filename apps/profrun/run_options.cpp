@@ -8,7 +8,7 @@
 
 #include "capture/backend.hpp"
 #include "gates/condition.hpp"
-#include "launch/wall_time.hpp"
+#include "launch/journal_clock.hpp"
 #include "placement.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
@@ -175,7 +175,7 @@ void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions
                    number(place.master_port, 1, 65535));
   arguments.flag("--standalone", place.is_standalone, "One node, as for torchrun");
   arguments.option("--shutdown-timeout", "SECONDS",
-                   "Time between SIGTERM and SIGKILL (default 30; or as 10m, 2h)",
+                   "Time to end after a failure (default 30) or a signal (no limit)",
                    [&](Text text) { job.shutdown_timeout = duration(text, true); });
   arguments.option("--hang-timeout", "SECONDS",
                    "Show the stacks and stop a job that long without a step",
@@ -284,11 +284,9 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
   header.gzip = !no_gzip;
   header.adapters = !no_auto;
   header.host = sys::host_name();
-  header.started = launch::wall_time();
+  header.started = launch::journal_time();
   place_job(place, options.job);
-  std::vector<std::string> environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
-  options.job.secrets = store::Secrets(header.command, environment);
+  options.job.secrets = store::Secrets(header.command, sys::environment_entries());
   options.job.command = std::exchange(header.command, options.job.secrets.masked_command());
   return options;
 }

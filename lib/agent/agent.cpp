@@ -27,10 +27,6 @@ int above_own_job(int rank, std::optional<int64_t> world_size) {
   return static_cast<int>(std::min<int64_t>(above, protocol::rank_limit));
 }
 
-int64_t microseconds_now() {
-  return std::chrono::floor<std::chrono::microseconds>(sys::wall_now()).count();
-}
-
 /// `steps` is negative if the optimizer does not count them.
 std::string resume_notice(int64_t steps) {
   const std::string start =
@@ -287,7 +283,8 @@ void Agent::cut_window(CutCause cause) {
 }
 
 void Agent::set_stalling(bool is_stalling) {
-  outbox_.send_anyway(identity_.rank.value_or(0), protocol::Stall{is_stalling, microseconds_now()});
+  outbox_.send_anyway(identity_.rank.value_or(0),
+                      protocol::Stall{is_stalling, recorder_.journal_time().count()});
 }
 
 void Agent::shutdown() {
@@ -307,7 +304,7 @@ void Agent::shutdown() {
 }
 
 void Agent::report_exit(const std::string& error, const std::string& traceback) {
-  const int64_t now = microseconds_now();
+  const int64_t now = recorder_.journal_time().count();
   const PythonBridge::Identity identity = announced_ ? identity_ : PythonBridge::identity();
   // A loader worker's exception is raised again in its rank.
   if (!identity.rank) return;

@@ -26,9 +26,10 @@ std::string torch_options(const protocol::Settings& settings) {
 }
 
 /// Kineto keeps CUPTI once torch.profiler has run, and then only torch.profiler can see the GPU.
-void start_cupti_or_torch(StartedBackend& started, capture::Framework& framework) {
+void start_cupti_or_torch(StartedBackend& started, capture::Framework& framework,
+                          capture::DeviceWait& device) {
   try {
-    started.backend = capture::start_cupti(framework);
+    started.backend = capture::start_cupti(framework, device);
   } catch (const capture::CuptiTaken& error) {
     if (!framework.has_torch() || capture::nsight_tool()) throw;
     started = {.kind = Backend::torch,
@@ -39,24 +40,27 @@ void start_cupti_or_torch(StartedBackend& started, capture::Framework& framework
 }  // namespace
 
 StartedBackend start_backend(const protocol::Settings& settings, capture::Framework& framework,
+                             capture::DeviceWait& device,
                              const std::filesystem::path& torch_trace) {
   StartedBackend started{.kind = settings.backend};
   try {
     started = choose(settings.backend, framework);
-    if (started.kind == Backend::cupti) start_cupti_or_torch(started, framework);
+    if (started.kind == Backend::cupti) start_cupti_or_torch(started, framework, device);
     if (started.kind == Backend::torch) {
-      started.backend = capture::start_torch(framework, torch_options(settings), torch_trace);
+      started.backend =
+          capture::start_torch(framework, device, torch_options(settings), torch_trace);
     } else if (started.kind == Backend::jax) {
       started.backend = capture::start_jax(framework, torch_trace);
     } else if (started.kind == Backend::cuda) {
-      started.backend = capture::start_cuda(framework, settings.record_shapes);
+      started.backend = capture::start_cuda(framework, device, settings.record_shapes);
     }
     return started;
   } catch (const std::exception& error) {
     return {.reason = "the " + std::string(name_of(started.kind)) +
                       " backend could not start: " + error.what(),
             .retry = dynamic_cast<const capture::NotReady*>(&error) != nullptr,
-            .is_cupti_taken = dynamic_cast<const capture::CuptiTaken*>(&error) != nullptr};
+            .is_cupti_taken = dynamic_cast<const capture::CuptiTaken*>(&error) != nullptr,
+            .is_device_blocked = dynamic_cast<const capture::DeviceBlocked*>(&error) != nullptr};
   }
 }
 

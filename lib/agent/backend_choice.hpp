@@ -15,11 +15,12 @@ struct StartedBackend {
   std::string reason;
   bool retry = false;  ///< Another may start at a later step.
   bool is_cupti_taken = false;
+  bool is_device_blocked = false;
 };
 
 /// Starts the backend that the settings ask for, or else falls back: on `torch` if that has CUPTI,
 /// and otherwise on `host`.
 StartedBackend start_backend(const protocol::Settings& settings, capture::Framework& framework,
-                             const std::filesystem::path& torch_trace);
+                             capture::DeviceWait& device, const std::filesystem::path& torch_trace);
 
 }  // namespace profrun::agent

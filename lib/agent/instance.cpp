@@ -21,7 +21,11 @@ thread_local int calls_under_way = 0;
 void at_exit() {
   // exit() in a signal handler may have interrupted a call that holds our locks.
   if (calls_under_way > 0 || current == nullptr) return;
-  with_agent([](Agent& agent) { agent.shutdown(); });
+  with_agent([](Agent& agent) {
+    // A thread that Python has ended, or that the program has stopped, may hold the lock for good.
+    const std::unique_lock lock(agent.steps_lock(), std::chrono::seconds(10));
+    if (lock) agent.shutdown();
+  });
 }
 
 /// A child of a rank is a loader worker or the like. A child of any other process may be a rank.

@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <stdexcept>
 #include <thread>
 
@@ -18,27 +17,17 @@ namespace {
 /// A large model can have hundreds of compilations before its first step.
 constexpr size_t max_held = 4096;
 
-sys::Fd open_pipe(const std::filesystem::path& path) {
-  // If $TMPDIR has just been cleaned, the launcher is about to put the pipe back.
-  for (int tries = 0; tries < 20 && !std::filesystem::exists(path); ++tries)
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  if (!std::filesystem::is_fifo(path)) throw std::runtime_error(path.string() + " is not a FIFO");
-  // Read-write, so that a dead launcher cannot raise SIGPIPE in the job.
-  return sys::move_to_high_fd(sys::open_fd(path, O_RDWR | O_NONBLOCK));
-}
-
-/// After a failed write: the program may have closed all its descriptors, as a daemon does.
-bool reopen_if_closed(sys::Fd& fd, const std::filesystem::path& path, int flags) {
-  if (errno != EBADF) return false;
-  fd.release();
-  fd = sys::move_to_high_fd(sys::try_open_fd(path, flags));
-  return static_cast<bool>(fd);
-}
-
 }  // namespace
 
-Outbox::Outbox(const std::filesystem::path& pipe)
-    : scratch_{pipe.parent_path()}, path_(pipe), pipe_(open_pipe(pipe)) {}
+Outbox::Outbox(const std::filesystem::path& pipe) : scratch_{pipe.parent_path()} {
+  // If $TMPDIR has just been cleaned, the launcher is about to put the pipe back.
+  for (int tries = 0; tries < 20 && !std::filesystem::exists(pipe); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  if (!std::filesystem::is_fifo(pipe)) throw std::runtime_error(pipe.string() + " is not a FIFO");
+  // Read-write, so that a dead launcher cannot raise SIGPIPE in the job.
+  pipe_ = sys::GuestFd(pipe, O_RDWR | O_NONBLOCK);
+  if (!pipe_) sys::throw_errno(pipe.string());
+}
 
 void Outbox::announce(int rank, const protocol::Hello& hello) {
   const std::lock_guard lock(mutex_);
@@ -76,35 +65,30 @@ void Outbox::deliver(int rank, const protocol::Payload& payload) {
 
 bool Outbox::write(std::string_view line) {
   // With the disk full, a line out of order is better than a lost one.
-  if (spill_path_.empty()) return send_down_pipe(line) || spill(line);
+  if (!spill_) return send_down_pipe(line) || spill(line);
   return spill(line) || send_down_pipe(line);
 }
 
 bool Outbox::send_down_pipe(std::string_view line) {
   // A pipe takes a line of this size whole or not at all.
   // Not write(), at which a thread can be cancelled with our locks held.
-  const auto attempt = [&] {
-    return ::syscall(SYS_write, pipe_.get(), line.data(), line.size()) > 0;
-  };
-  return attempt() || (reopen_if_closed(pipe_, path_, O_RDWR | O_NONBLOCK) && attempt());
+  return ::syscall(SYS_write, pipe_.get(), line.data(), line.size()) > 0;
 }
 
 bool Outbox::spill(std::string_view line) {
-  if (spill_path_.empty()) {
+  if (!spill_) {
     const std::filesystem::path path =
         scratch_.spills() /
         (std::to_string(::getpid()) + "-" + std::to_string(sys::wall_now().count()));
-    spill_ = sys::move_to_high_fd(sys::try_open_fd(path, O_WRONLY | O_CREAT | O_APPEND, 0600));
+    spill_ = sys::GuestFd(path, O_WRONLY | O_CREAT | O_APPEND);
     if (!spill_) return false;
-    spill_path_ = path;
     // A write beyond this limit would kill the job with SIGXFSZ.
     rlimit limit{};
     spill_room_ = ::getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
   }
   if (line.size() > spill_room_) return false;
   spill_room_ -= line.size();
-  const auto attempt = [&] { return sys::write_all(spill_.get(), line); };
-  return attempt() || (reopen_if_closed(spill_, spill_path_, O_WRONLY | O_APPEND) && attempt());
+  return sys::write_all(spill_.get(), line);
 }
 
 }  // namespace profrun::agent

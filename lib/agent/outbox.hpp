@@ -7,7 +7,7 @@
 
 #include "protocol/event.hpp"
 #include "protocol/scratch.hpp"
-#include "sys/fd.hpp"
+#include "sys/guest_fd.hpp"
 
 namespace profrun::agent {
 
@@ -36,11 +36,9 @@ class Outbox {
   bool spill(std::string_view line);
 
   protocol::Scratch scratch_;
-  std::filesystem::path path_;
   std::mutex mutex_;
-  sys::Fd pipe_;
-  std::filesystem::path spill_path_;
-  sys::Fd spill_;
+  sys::GuestFd pipe_;
+  sys::GuestFd spill_;
   size_t spill_room_ = 0;
   std::optional<int> rank_;
   std::vector<protocol::Payload> held_;

@@ -69,6 +69,14 @@ std::optional<int> PythonBridge::cuda_device() {
   return index ? std::optional(static_cast<int>(*index)) : std::nullopt;
 }
 
+bool PythonBridge::pause_for_device(std::chrono::nanoseconds patience) {
+  return ask_if_possible("pause_for_device", std::to_string(patience.count())) == "True";
+}
+
+void PythonBridge::end_wait_for_device(bool is_blocked) {
+  ask_if_possible("end_wait_for_device", is_blocked ? "blocked" : "");
+}
+
 void PythonBridge::start_torch(const std::string& options) { ask("start_torch", options); }
 void PythonBridge::stop_torch(const std::filesystem::path& trace) { ask("stop_torch", trace); }
 void PythonBridge::start_jax() { ask("start_jax"); }

@@ -31,6 +31,8 @@ class PythonBridge : public capture::Framework {
   bool is_capturing_graph() override;
   bool sees_graph_captures() override;
   std::optional<int> cuda_device() override;
+  bool pause_for_device(std::chrono::nanoseconds patience) override;
+  void end_wait_for_device(bool is_blocked) override;
   void start_torch(const std::string& options) override;
   void stop_torch(const std::filesystem::path& trace) override;
   void start_jax() override;

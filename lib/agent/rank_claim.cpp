@@ -29,9 +29,9 @@ bool RankClaim::is_held_by_ancestor(int rank) const {
 }
 
 int RankClaim::take(int rank, int stride) {
-  // The program may have closed an earlier one, and now have a file of its own under that number.
-  file_.release();
-  file_ = sys::move_to_high_fd(sys::try_open_fd(path_, O_RDWR));
+  // Closing any descriptor of a file drops the process's locks on it, so the old one goes first.
+  file_ = {};
+  file_ = sys::GuestFd(path_, O_RDWR);
   for (int number = rank; file_ && number < protocol::rank_limit; number += stride) {
     const struct flock lock = lock_on(number);
     if (::fcntl(file_.get(), F_SETLK, &lock) == 0) return *(rank_ = number);

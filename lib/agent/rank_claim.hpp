@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "sys/fd.hpp"
+#include "sys/guest_fd.hpp"
 
 namespace profrun::agent {
 
@@ -24,7 +24,7 @@ class RankClaim {
 
  private:
   std::filesystem::path path_;
-  sys::Fd file_;
+  sys::GuestFd file_;
   std::optional<int> rank_;
 };
 

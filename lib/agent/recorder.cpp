@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "sys/clock.hpp"
+
 namespace profrun::agent {
 namespace {
 
@@ -26,9 +28,14 @@ std::unique_ptr<sys::SharedMemory> map_control_page(const protocol::Scratch& scr
 }  // namespace
 
 Recorder::Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework)
-    : context_{read_settings(outbox.scratch()), outbox, timeline, framework, {}},
+    : context_{read_settings(outbox.scratch()), outbox, timeline, framework},
       control_(map_control_page(outbox.scratch())),
+      clock_offset_(control_ ? page()->clock_offset() : sys::wall_now() - sys::monotonic_now()),
       pid_(::getpid()) {}
+
+std::chrono::microseconds Recorder::journal_time() const {
+  return std::chrono::floor<std::chrono::microseconds>(sys::monotonic_now() + clock_offset_);
+}
 
 ControlPage* Recorder::page() const {
   return control_ ? static_cast<ControlPage*>(control_->data()) : nullptr;
@@ -117,6 +124,7 @@ bool Recorder::follow_window(window::Step step, Moment moment) {
   for (;;) {
     // An edge may synchronize the GPU, or have Nsight do so, and waits while a graph is recorded.
     if (!window_.has_edge_before(step) || is_capturing_graph()) return acted;
+    if (window_.open() && !may_close()) return true;
     if (window_.before_step(step) == Edge::close) {
       close();
     } else if (disabled_) {
@@ -130,11 +138,15 @@ bool Recorder::follow_window(window::Step step, Moment moment) {
 }
 
 bool Recorder::after_step(window::Step step, Interval interval) {
+  context_.device.set_step_time(interval.end - interval.start);
   if (session_) session_->after_step(step, interval);
   context_.timeline.end_step();
   if (control_ && rank_ && !window_.has_requests()) page()->set_served(*rank_, orders_seen_);
   const auto& plan = window_.open();
-  if (plan && plan->ends_by(step + 1) && is_capturing_graph()) return false;
+  if (plan && plan->ends_by(step + 1)) {
+    if (is_capturing_graph()) return false;
+    if (!may_close() && !session_->is_full()) return true;
+  }
   if (window_.after_step(step) != Edge::close)
     return session_ && session_->is_full() && cut(CutCause::at_memory_bound);
   close();
@@ -156,9 +168,10 @@ bool Recorder::start(window::Step step) {
 
 bool Recorder::stop() {
   if (!window_.busy() && is_selected()) note("stop_profile() was ignored: no window is open");
-  if (const auto step = last_begun_; step && window_.open() && is_capturing_graph()) {
+  if (const auto step = last_begun_;
+      step && window_.open() && (is_capturing_graph() || !may_close())) {
     window_.stop_at(*step + 1);
-    return false;
+    return true;
   }
   if (window_.stop() != Edge::close) return false;
   close();

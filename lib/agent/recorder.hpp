@@ -42,6 +42,8 @@ class Recorder {
   void shutdown();
 
   [[nodiscard]] const protocol::Settings& settings() const { return context_.settings; }
+  /// Now, on the clock of the launcher's journal.
+  [[nodiscard]] std::chrono::microseconds journal_time() const;
   /// Whether the launcher has had to put the scratch directory back since the last call.
   bool scratch_was_repaired();
   /// For a process forked while its parent was capturing.
@@ -51,6 +53,7 @@ class Recorder {
   [[nodiscard]] bool is_selected() const;
   [[nodiscard]] protocol::ControlPage* page() const;
   bool is_capturing_graph();
+  bool may_close() { return !session_ || session_->prepare_to_close(); }
   void take_orders(window::Step step);
   void take(const protocol::Order& order, window::Step step);
   bool follow_window(window::Step step, Session::Moment moment);
@@ -59,6 +62,7 @@ class Recorder {
 
   CaptureContext context_;
   std::unique_ptr<sys::SharedMemory> control_;
+  Nanos clock_offset_;
   int32_t pid_;
   uint16_t orders_seen_ = 0;
   uint32_t repairs_seen_ = 0;

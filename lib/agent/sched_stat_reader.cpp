@@ -37,7 +37,7 @@ Nanos probe() {
 
 }  // namespace
 
-std::optional<SchedStatReader::Totals> SchedStatReader::read() const {
+std::optional<SchedStatReader::Totals> SchedStatReader::read() {
   std::array<char, 80> text;
   const ssize_t size = file_ ? ::pread(file_.get(), text.data(), text.size(), 0) : 0;
   const char* const end = text.data() + std::max<ssize_t>(size, 0);
@@ -68,12 +68,7 @@ std::optional<protocol::Cpu> SchedStatReader::take(Nanos now, bool is_on_gpu) {
   // A new thread may get the id of one that has ended, whose file no longer reads.
   if (const auto thread = std::this_thread::get_id(); thread != thread_ || (file_ && !counted_)) {
     thread_ = thread;
-    // If the program has closed it, the number may be another file's by now.
-    std::error_code ignored;
-    const auto name =
-        std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(file_.get()), ignored);
-    if (name.filename() != "schedstat") file_.release();
-    file_ = sys::move_to_high_fd(sys::try_open_fd("/proc/thread-self/schedstat", O_RDONLY));
+    file_ = sys::GuestFd("/proc/thread-self/schedstat", O_RDONLY);
     counted_.reset();
   }
   const std::optional<Totals> before = std::exchange(counted_, read());

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "protocol/event.hpp"
-#include "sys/fd.hpp"
+#include "sys/guest_fd.hpp"
 
 namespace profrun::agent {
 
@@ -27,9 +27,9 @@ class SchedStatReader {
     Nanos running{};
     Nanos queued{};
   };
-  [[nodiscard]] std::optional<Totals> read() const;
+  [[nodiscard]] std::optional<Totals> read();
 
-  sys::Fd file_;
+  sys::GuestFd file_;
   std::thread::id thread_;
   Nanos taken_at_{};
   std::optional<Totals>

@@ -10,8 +10,10 @@ namespace profrun::agent {
 namespace {
 
 using protocol::WindowState;
+using Outcome = capture::DeviceWait::Outcome;
 
 constexpr window::Step most_steps_of_a_short_window = 100;
+constexpr int most_steps_to_put_an_edge_off = 10;
 
 void send(Outbox& outbox, int rank, const protocol::WindowUpdate& update) {
   update.duration ? outbox.send_anyway(rank, update) : outbox.send(update);
@@ -71,7 +73,7 @@ Session::Session(CaptureContext& context, int rank, window::Plan plan, window::S
 }
 
 StartedBackend Session::start() {
-  return start_backend(context_.settings, context_.framework,
+  return start_backend(context_.settings, context_.framework, context_.device,
                        context_.outbox.scratch().torch_trace(update_.id));
 }
 
@@ -101,10 +103,11 @@ bool Session::before_step(window::Step step) {
   if (!started_.retry || capture::is_capturing_graph(context_.framework)) return false;
   StartedBackend again = start();
   if (!again.backend) {
-    started_.retry = again.retry;
+    blocked_starts_ += again.is_device_blocked ? 1 : 0;
+    started_.retry = again.retry && blocked_starts_ < most_steps_to_put_an_edge_off;
     update_.reason = again.reason;
     update_.is_cupti_taken = again.is_cupti_taken;
-    return false;
+    return again.is_device_blocked;
   }
   if (step > update_.start) {
     update_.notes.push_back("capture began at step " + std::to_string(step) + ", not " +
@@ -129,8 +132,30 @@ void Session::after_step(window::Step step, Interval interval) {
              (started_.backend && started_.backend->is_nearly_full());
 }
 
+Outcome Session::wait_for_device() {
+  if (!started_.backend || started_.kind == protocol::Backend::jax) return Outcome::not_asked;
+  try {
+    return context_.device.wait();
+  } catch (const std::runtime_error& error) {
+    update_.notes.push_back(std::string("the GPU could not be synchronized: ") + error.what());
+    return Outcome::not_asked;
+  }
+}
+
+bool Session::prepare_to_close() {
+  const Nanos began = sys::monotonic_now();
+  const Outcome outcome = wait_for_device();
+  update_.overhead += sys::monotonic_now() - began;
+  if (outcome == Outcome::blocked && !update_.duration) {
+    blocked_end_ = blocked_end_.value_or(next_step());
+    if (next_step() - *blocked_end_ < most_steps_to_put_an_edge_off) return false;
+  }
+  device_at_end_ = outcome;
+  return true;
+}
+
 void Session::close(const std::string& why) {
-  const window::Step end = last_step_ ? *last_step_ + 1 : update_.start;
+  const window::Step end = next_step();
   update_.partial = !why.empty() && update_.end && end < *update_.end;
   if (update_.partial || (!why.empty() && !last_step_ && !update_.duration))
     update_.notes.push_back(why);
@@ -139,7 +164,7 @@ void Session::close(const std::string& why) {
 }
 
 void Session::cut_short(const std::string& why) {
-  update_.end = last_step_ ? *last_step_ + 1 : update_.start;
+  update_.end = next_step();
   update_.partial = true;
   update_.notes.push_back(why);
   finish(true);
@@ -155,8 +180,16 @@ void Session::finish(bool keep) {
   auto stopped = std::make_shared<Stopped>();
   stopped->result = context_.timeline.close();
   stopped->result.trace.rank = rank_;
+  const Outcome device = device_at_end_ ? *device_at_end_ : wait_for_device();
+  const std::string blockage = capture::DeviceWait::blockage;
+  if (blocked_end_ && next_step() > *blocked_end_) {
+    update_.notes.push_back("the window ended at step " + std::to_string(next_step()) + ", not " +
+                            std::to_string(*blocked_end_) + ", because until then " + blockage);
+  }
+  if (device == Outcome::blocked)
+    update_.notes.push_back("the last records may be missing, because " + blockage);
   try {
-    if (started_.backend) started_.backend->stop();
+    if (started_.backend) started_.backend->stop(device == Outcome::idle);
   } catch (const std::exception& error) {
     update_.notes.push_back("the " + std::string(name_of(update_.backend)) +
                             " backend could not stop: " + error.what());

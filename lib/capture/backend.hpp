@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -29,6 +30,11 @@ class Framework {
   virtual bool sees_graph_captures() = 0;
   /// The ordinal of the job's CUDA device, if the framework has one.
   virtual std::optional<int> cuda_device() = 0;
+  /// Lets the program's other threads run for a moment. Gives false once the GPU has made no
+  /// progress for `patience`, or if a signal handler of the program's has raised.
+  virtual bool pause_for_device(std::chrono::nanoseconds patience) = 0;
+  /// While the GPU is blocked, the framework's profilers stop without synchronizing.
+  virtual void end_wait_for_device(bool is_blocked) = 0;
   virtual void start_torch(const std::string& options) = 0;
   virtual void stop_torch(const std::filesystem::path& trace) = 0;
   virtual void start_jax() = 0;
@@ -57,7 +63,8 @@ class Backend {
   /// Whether the capture will soon have to drop records. Torch's profiler grows instead.
   [[nodiscard]] virtual bool is_nearly_full() const { return false; }
   /// Called on the training thread, so it leaves all that can wait to collect().
-  virtual void stop() = 0;
+  /// `is_gpu_idle` says that the job's GPU is known to have finished its work.
+  virtual void stop(bool is_gpu_idle) = 0;
   /// Adds what was captured to `result`. Called on another thread, after stop(), even a failed one.
   virtual void collect(CaptureResult& /*result*/) {}
 };
@@ -67,17 +74,25 @@ struct NotReady : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The backend cannot start before the GPU has finished its work: see DeviceWait.
+struct DeviceBlocked : NotReady {
+  using NotReady::NotReady;
+};
+
 /// The cupti backend cannot start, because another client holds the process's CUPTI.
 struct CuptiTaken : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+class DeviceWait;
+
 /// `options` names torch.profiler's arguments to turn on, separated by spaces.
-std::unique_ptr<Backend> start_torch(Framework& framework, const std::string& options,
+std::unique_ptr<Backend> start_torch(Framework& framework, DeviceWait& device,
+                                     const std::string& options,
                                      const std::filesystem::path& trace);
 std::unique_ptr<Backend> start_jax(Framework& framework, const std::filesystem::path& trace);
-std::unique_ptr<Backend> start_cuda(Framework& framework, bool record_shapes);
-std::unique_ptr<Backend> start_cupti(Framework& framework);
+std::unique_ptr<Backend> start_cuda(Framework& framework, DeviceWait& device, bool record_shapes);
+std::unique_ptr<Backend> start_cupti(Framework& framework, DeviceWait& device);
 
 /// The process is exiting, so no graph that is being recorded will ever run. A closed window that
 /// still waits for its records may now synchronize.

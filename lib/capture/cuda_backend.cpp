@@ -3,7 +3,7 @@
 #include <cuda_profiler_api.h>
 #include <cuda_runtime_api.h>
 
-#include "capture/backend.hpp"
+#include "capture/device_wait.hpp"
 #include "capture/driver.hpp"
 #include "capture/nvtx.hpp"
 
@@ -35,9 +35,6 @@ class ProfilerSwitch {
     if (!driver_ && (!runtime_ || sys::Library::load("libcuda.so.1"))) throw NotReady(no_context);
   }
 
-  void synchronize(Framework& framework) const {
-    if (driver_) synchronize_if_harmless(*driver_, framework);
-  }
   void start() const { call("cudaProfilerStart", &Driver::start_profiler); }
   void stop() const { call("cudaProfilerStop", &Driver::stop_profiler); }
 
@@ -57,7 +54,8 @@ class ProfilerSwitch {
 
 class CudaBackend : public Backend {
  public:
-  CudaBackend(Framework& framework, bool record_shapes) : framework_(framework) {
+  CudaBackend(Framework& framework, DeviceWait& device, bool record_shapes)
+      : framework_(framework), device_(device) {
     try_to_start();
     nvtx::push_window();
     if (!framework_.has_torch()) return;
@@ -71,10 +69,7 @@ class CudaBackend : public Backend {
     if (should_retry_ && !is_capturing_graph(framework_)) try_to_start();
   }
 
-  void stop() override {
-    if (profiler_)
-      note_failure_of("the GPU could not be synchronized",
-                      [&] { profiler_->synchronize(framework_); });
+  void stop(bool /*is_gpu_idle*/) override {
     if (is_emitting_nvtx_)
       note_failure_of("emit_nvtx did not stop", [&] { framework_.stop_nvtx(); });
     nvtx::pop_profrun_range();
@@ -97,11 +92,13 @@ class CudaBackend : public Backend {
     should_retry_ = false;
     try {
       ProfilerSwitch profiler(framework_.cuda_device());
-      profiler.synchronize(framework_);
+      device_.wait_before_start();
       profiler.start();
       profiler_ = std::move(profiler);
     } catch (const std::runtime_error& error) {
-      if (!nsight_tool()) throw;
+      // emit_nvtx would synchronize too.
+      const bool is_blocked = dynamic_cast<const DeviceBlocked*>(&error) != nullptr;
+      if (!nsight_tool() || (is_blocked && start_error_.empty())) throw;
       should_retry_ = dynamic_cast<const NotReady*>(&error) != nullptr;
       start_error_ = error.what();
     }
@@ -116,6 +113,7 @@ class CudaBackend : public Backend {
   }
 
   Framework& framework_;
+  DeviceWait& device_;
   std::optional<ProfilerSwitch> profiler_;
   std::string start_error_;
   bool should_retry_ = false;  ///< The profiler may start at a later step.
@@ -125,8 +123,8 @@ class CudaBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> start_cuda(Framework& framework, bool record_shapes) {
-  return std::make_unique<CudaBackend>(framework, record_shapes);
+std::unique_ptr<Backend> start_cuda(Framework& framework, DeviceWait& device, bool record_shapes) {
+  return std::make_unique<CudaBackend>(framework, device, record_shapes);
 }
 
 }  // namespace profrun::capture

@@ -6,8 +6,8 @@
 #include <thread>
 #include <utility>
 
-#include "capture/backend.hpp"
 #include "capture/cupti_buffers.hpp"
+#include "capture/device_wait.hpp"
 #include "capture/driver.hpp"
 #include "sys/clock.hpp"
 
@@ -54,11 +54,8 @@ void align(std::vector<trace::Span>& spans, ClockPair first, ClockPair last) {
 
 class CuptiBackend : public Backend {
  public:
-  CuptiBackend(Driver driver, Framework& framework)
-      : driver_(std::move(driver)),
-        framework_(framework),
-        cupti_(Cupti::get(driver_.major_version())) {
-    synchronize_if_harmless(driver_, framework_);
+  explicit CuptiBackend(Driver driver)
+      : driver_(std::move(driver)), cupti_(Cupti::get(driver_.major_version())) {
     // Subscribing claims CUPTI. If another client has it, nothing else may be touched.
     cupti_.check(cupti_.subscribe(&subscriber_, ignore_callback, nullptr), "cuptiSubscribe");
     try {
@@ -73,13 +70,8 @@ class CuptiBackend : public Backend {
 
   [[nodiscard]] bool is_nearly_full() const override { return cupti_buffers::is_nearly_full(); }
 
-  void stop() override {
-    try {
-      is_gpu_behind_ = !synchronize_if_harmless(driver_, framework_);
-    } catch (...) {
-      disable();
-      throw;
-    }
+  void stop(bool is_gpu_idle) override {
+    is_gpu_behind_ = !is_gpu_idle || driver_.has_other_devices();
     disable();
   }
 
@@ -144,7 +136,8 @@ class CuptiBackend : public Backend {
 
   [[nodiscard]] bool synchronize_at_exit() const {
     try {
-      return driver_.synchronize();
+      driver_.synchronize();
+      return !driver_.has_other_devices();
     } catch (const std::runtime_error&) {
       // CUPTI must still be flushed and released.
       return false;
@@ -182,7 +175,6 @@ class CuptiBackend : public Backend {
   }
 
   Driver driver_;
-  Framework& framework_;
   const Cupti& cupti_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   CUpti_ActivityThreadIdType earlier_thread_ids_ = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
@@ -193,12 +185,13 @@ class CuptiBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> start_cupti(Framework& framework) {
+std::unique_ptr<Backend> start_cupti(Framework& framework, DeviceWait& device) {
   auto driver = Driver::with_context(framework.cuda_device());
   if (!driver) throw NotReady(no_context);
   // Recent versions of torch.profiler use CUPTI without subscribing to it.
   if (framework.is_profiling()) throw NotReady("the program is running its own profiler");
-  return std::make_unique<CuptiBackend>(std::move(*driver), framework);
+  device.wait_before_start();
+  return std::make_unique<CuptiBackend>(std::move(*driver));
 }
 
 void notice_exit() { is_exiting = true; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/device_wait.hpp"
 #include "capture/nvml.hpp"
 
 namespace profrun::capture {
@@ -77,16 +78,20 @@ void Driver::in_primary_context(CUdevice device, const std::function<void()>& wo
   if (failure) std::rethrow_exception(failure);
 }
 
-bool Driver::synchronize() const {
+void Driver::synchronize() const {
   const auto wait = [&] { call<CUresult()>(library_, "cuCtxSynchronize"); };
-  if (job_device_) {
-    in_primary_context(*job_device_, wait);
-    return active_devices().size() == 1;
-  }
+  if (job_device_) return in_primary_context(*job_device_, wait);
   // The current context need not be a primary one.
   if (current() != nullptr) wait();
   for (const CUdevice device : active_devices()) in_primary_context(device, wait);
-  return true;
+}
+
+std::function<void()> Driver::synchronizer() const {
+  return [driver = *this, context = current()] {
+    if (context != nullptr)
+      call<decltype(cuCtxPushCurrent)>(driver.library_, "cuCtxPushCurrent_v2", context);
+    driver.synchronize();
+  };
 }
 
 bool Driver::is_capturing_blocking_stream() const {
@@ -151,8 +156,9 @@ bool is_capturing_graph(Framework& framework) {
   return driver && driver->is_capturing_blocking_stream();
 }
 
-bool synchronize_if_harmless(const Driver& driver, Framework& framework) {
-  return framework.sees_graph_captures() && !framework.is_capturing_graph() && driver.synchronize();
+std::function<void()> synchronizer_of_contexts() {
+  const auto driver = Driver::with_context();
+  return driver ? driver->synchronizer() : nullptr;
 }
 
 }  // namespace profrun::capture

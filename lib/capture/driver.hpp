@@ -22,9 +22,15 @@ class Driver {
   /// None unless the process has a context. Given the job's device, no other device is used.
   static std::optional<Driver> with_context(std::optional<int> device = std::nullopt);
 
-  /// Waits for all work on the job's device, or else in every active context. Gives whether that
-  /// was all of the process's work. It invalidates any stream capture there, in whatever mode.
-  [[nodiscard]] bool synchronize() const;
+  /// Waits for all work on the job's device, or else in every active context. It invalidates any
+  /// stream capture there, in whatever mode.
+  void synchronize() const;
+  /// Does the same for this thread, on another that then ends.
+  [[nodiscard]] std::function<void()> synchronizer() const;
+  /// Whether the process also uses other devices than the job's.
+  [[nodiscard]] bool has_other_devices() const {
+    return job_device_ && active_devices().size() > 1;
+  }
   /// Whether a blocking stream of this thread's context is being captured. CUDA has no harmless way
   /// to ask about other streams without their handles.
   [[nodiscard]] bool is_capturing_blocking_stream() const;
@@ -51,9 +57,5 @@ class Driver {
   decltype(&cuDeviceGet) device_at_ = nullptr;
   decltype(&cuDevicePrimaryCtxGetState) primary_state_ = nullptr;
 };
-
-/// Synchronizes only where it is known that no graph is being recorded, and so never in a native
-/// program. Gives whether all of the process's GPU work is done.
-bool synchronize_if_harmless(const Driver& driver, Framework& framework);
 
 }  // namespace profrun::capture

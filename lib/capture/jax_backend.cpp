@@ -13,7 +13,7 @@ class JaxBackend : public Backend {
     framework_.start_jax();
   }
 
-  void stop() override { framework_.stop_jax(trace_); }
+  void stop(bool /*is_gpu_idle*/) override { framework_.stop_jax(trace_); }
 
  private:
   Framework& framework_;

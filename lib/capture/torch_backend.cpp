@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "capture/backend.hpp"
+#include "capture/device_wait.hpp"
 
 namespace profrun::capture {
 namespace {
@@ -25,15 +25,17 @@ void skip_kineto_exit_in_forked_children() {
 
 class TorchBackend : public Backend {
  public:
-  TorchBackend(Framework& framework, const std::string& options, std::filesystem::path trace)
+  TorchBackend(Framework& framework, DeviceWait& device, const std::string& options,
+               std::filesystem::path trace)
       : framework_(framework), trace_(std::move(trace)) {
     if (!framework_.has_torch()) throw NotReady("the process has not imported torch");
     if (framework_.is_profiling()) throw NotReady("the program is running its own profiler");
+    device.wait_before_start();
     framework_.start_torch(options);
     skip_kineto_exit_in_forked_children();
   }
 
-  void stop() override { framework_.stop_torch(trace_); }
+  void stop(bool /*is_gpu_idle*/) override { framework_.stop_torch(trace_); }
 
  private:
   Framework& framework_;
@@ -42,9 +44,10 @@ class TorchBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> start_torch(Framework& framework, const std::string& options,
+std::unique_ptr<Backend> start_torch(Framework& framework, DeviceWait& device,
+                                     const std::string& options,
                                      const std::filesystem::path& trace) {
-  return std::make_unique<TorchBackend>(framework, options, trace);
+  return std::make_unique<TorchBackend>(framework, device, options, trace);
 }
 
 }  // namespace profrun::capture

@@ -31,6 +31,8 @@ TorchRuntime::TorchRuntime() {
     torch->require((prefix + name).c_str(), function);
   };
   require("GetDevice", get_device_);
+  require("SetDevice", set_device_);
+  require("DeviceSynchronize", device_synchronize_);
   require("GetLastError", get_last_error_);
   require("StreamIsCapturing", stream_is_capturing_);
   require("EventCreateWithFlags", event_create_);
@@ -55,6 +57,11 @@ int TorchRuntime::current_device() const {
   int device = 0;
   check(get_device_(&device), "cudaGetDevice");
   return device;
+}
+
+void TorchRuntime::synchronize(int device) const {
+  check(set_device_(device), "cudaSetDevice");
+  check(device_synchronize_(), "cudaDeviceSynchronize");
 }
 
 bool TorchRuntime::is_capturing(Stream stream) const {

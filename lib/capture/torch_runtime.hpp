@@ -19,6 +19,8 @@ class TorchRuntime {
   TorchRuntime();
 
   [[nodiscard]] int current_device() const;
+  /// Makes that device the thread's, and waits for all of its work.
+  void synchronize(int device) const;
   /// Also true if CUDA will not say, as when another stream's capture involves this one.
   [[nodiscard]] bool is_capturing(Stream stream) const;
 
@@ -41,6 +43,8 @@ class TorchRuntime {
   [[nodiscard]] bool is_ready(int error, const char* function) const;
 
   int (*get_device_)(int*) = nullptr;
+  int (*set_device_)(int) = nullptr;
+  int (*device_synchronize_)() = nullptr;
   int (*get_last_error_)() = nullptr;
   int (*stream_is_capturing_)(Stream, int*) = nullptr;
   int (*event_create_)(Event*, unsigned) = nullptr;

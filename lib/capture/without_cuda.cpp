@@ -1,6 +1,6 @@
 // Takes the place of all CUDA code in a build without the toolkit.
 
-#include "capture/backend.hpp"
+#include "capture/device_wait.hpp"
 #include "capture/nvml.hpp"
 #include "capture/nvtx.hpp"
 
@@ -11,8 +11,13 @@ constexpr const char* no_toolkit = "this profrun was built without the CUDA Tool
 
 }  // namespace
 
-std::unique_ptr<Backend> start_cuda(Framework&, bool) { throw std::runtime_error(no_toolkit); }
-std::unique_ptr<Backend> start_cupti(Framework&) { throw std::runtime_error(no_toolkit); }
+std::unique_ptr<Backend> start_cuda(Framework&, DeviceWait&, bool) {
+  throw std::runtime_error(no_toolkit);
+}
+std::unique_ptr<Backend> start_cupti(Framework&, DeviceWait&) {
+  throw std::runtime_error(no_toolkit);
+}
+std::function<void()> synchronizer_of_contexts() { return {}; }
 void notice_exit() {}
 std::optional<std::string> device_uuid(std::optional<int>) { return std::nullopt; }
 bool has_cuda_backends() { return false; }

@@ -1,5 +1,7 @@
 #include "launch/children.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -12,18 +14,41 @@ namespace {
 
 void terminate_group(pid_t leader) {
   ::kill(-leader, SIGTERM);
+  // A suspended process handles no signal until it is continued.
   ::kill(-leader, SIGCONT);
 }
 
 }  // namespace
 
 bool Children::on_exit(pid_t pid, int wait_status) {
-  if (running_.erase(pid) == 0 || wait_status == 0 || is_stopping()) return false;
+  const bool is_child = running_.erase(pid) > 0;
+  if ((is_child || heirs_.erase(pid) > 0) && request_) adopt_heirs(*request_);
+  if (!is_child || wait_status == 0) return false;
+  is_clean_ = false;
+  if (is_stopping()) return false;
   set_deadline();
   spared_until_ = sys::monotonic_now() + std::chrono::seconds(5);
   is_termination_due_ = true;
   terminate_if_due();
   return true;
+}
+
+void Children::adopt_heirs(const StopRequest& request) {
+  std::set<pid_t> above_ranks;
+  for (const pid_t agent : agents_)
+    above_ranks.insert(process_tree::topmost_above(agent).value_or(0));
+  for (const sys::Process& orphan : process_tree::members()) {
+    if (orphan.parent != ::getpid() || has(orphan.pid) || heirs_.contains(orphan.pid)) continue;
+    const bool was_reached = request.reach == Reach::all || (request.reach == Reach::group &&
+                                                             request.groups.contains(orphan.group));
+    // A server that handles SIGHUP only reads its settings again.
+    const bool is_ending =
+        was_reached && request.signal != SIGHUP && sys::handles_signal(orphan.pid, request.signal);
+    if (!is_ending && !above_ranks.contains(orphan.pid)) continue;
+    heirs_.insert(orphan.pid);
+    if (!was_reached || sys::ignores_signal(orphan.pid, request.signal))
+      ::kill(orphan.pid, SIGTERM);
+  }
 }
 
 void Children::terminate_if_due() {
@@ -33,13 +58,30 @@ void Children::terminate_if_due() {
   }
 }
 
-void Children::forward(int signal) {
-  if (Signals::is_stop(signal)) return stop(signal);
+void Children::ask_to_stop(int signal, Reach reach) {
+  if (reach == Reach::group) signal_groups(signal);
+  for (const auto& [pid, rank] : running_) {
+    if (reach == Reach::process) ::kill(pid, signal);
+  }
+  for (const pid_t heir : heirs_) {
+    if (reach != Reach::all) ::kill(heir, signal);
+  }
+  on_asked_to_stop(signal, reach);
+}
+
+void Children::on_asked_to_stop(int signal, Reach reach) {
+  request_ = {signal, reach, {}};
+  for (const auto& [pid, rank] : running_) request_->groups.insert(pid);
+  if (timeout_) set_deadline();
+}
+
+void Children::forward(int signal, Reach reach) {
   if (signal == SIGWINCH) return signal_groups(signal);
   // The kernel drops SIGTSTP for a process group in a session of its own.
   if (signal == SIGTSTP || signal == SIGCONT) {
     return process_tree::signal_all(signal == SIGTSTP ? SIGSTOP : SIGCONT);
   }
+  if (reach == Reach::all) return;
   // A warning such as SIGUSR1 would kill a wrapped torchrun, and a rank's loader workers.
   std::set<pid_t> children;
   for (const auto& [pid, rank] : running_) children.insert(pid);
@@ -51,11 +93,14 @@ void Children::set_deadline(std::optional<Duration> sooner) {
   deadline_ = std::min(deadline, deadline_.value_or(deadline));
 }
 
-void Children::stop(int signal, std::optional<Duration> sooner) {
+void Children::stop(std::optional<Duration> sooner) {
+  is_clean_ = false;
   set_deadline(sooner);
-  signal_groups(signal);
-  // A suspended process handles no signal until it is continued.
-  signal_groups(SIGCONT);
+  for (const auto& [pid, rank] : running_) terminate_group(pid);
+}
+
+void Children::end_leftovers() const {
+  if (!is_clean_) process_tree::terminate_all(grace_left());
 }
 
 bool Children::tick() {

@@ -7,14 +7,19 @@
 #include <optional>
 #include <set>
 
+#include "launch/signal_tally.hpp"
+
 namespace profrun::launch {
 
 /// The processes that profrun started: signals them, and stops all once one has failed.
+///
+/// A stop that profrun begins has a deadline. One from outside has none of ours unless the user has
+/// given a timeout, since its sender has its own.
 class Children {
  public:
   using Duration = std::chrono::duration<double>;
 
-  explicit Children(Duration grace) : grace_(grace) {}
+  explicit Children(std::optional<Duration> timeout) : timeout_(timeout) {}
 
   void add(pid_t pid, int rank) { running_[pid] = rank; }
   /// A process that says it is a rank. It is signalled only if it is also profrun's descendant.
@@ -28,28 +33,50 @@ class Children {
 
   /// Gives whether this exit is a failure, for which the other children are now being stopped.
   bool on_exit(pid_t pid, int wait_status);
-  /// Passes on a signal that profrun got.
-  void forward(int signal);
-  /// Sets the deadline, and sends `signal`.
-  void stop(int signal, std::optional<Duration> sooner = std::nullopt);
+  /// Passes on a signal from outside that does not ask the job to end.
+  void forward(int signal, Reach reach);
+  /// Gives a stop signal from outside to those that it would have reached without profrun.
+  void ask_to_stop(int signal, Reach reach);
+  /// The same, for a signal that has been sent to each child's process group.
+  void on_asked_to_stop(int signal, Reach reach = Reach::group);
+  /// The job has gone on working after a stop signal.
+  void forget_stop_request() { request_.reset(); }
+  /// Begins a stop of profrun's own: sets the deadline, and sends SIGTERM.
+  void stop(std::optional<Duration> sooner = std::nullopt);
   /// Sends `signal` to each child's process group, as a terminal does, and sets no deadline.
   void signal_groups(int signal) const;
   /// What is left after the grace period, or `sooner`, gets SIGKILL.
   void set_deadline(std::optional<Duration> sooner = std::nullopt);
   /// Gives true once, when the grace period has run out and the job is killed.
   bool tick();
+  /// Call once all have exited. After a clean end, what the job left running is the job's business,
+  /// as at a shell. After any other, it is stopped.
+  void end_leftovers() const;
 
   [[nodiscard]] bool has(pid_t pid) const { return running_.contains(pid); }
-  [[nodiscard]] bool all_exited() const { return running_.empty(); }
-  [[nodiscard]] bool is_stopping() const { return deadline_.has_value(); }
+  [[nodiscard]] bool all_exited() const { return running_.empty() && heirs_.empty(); }
+  [[nodiscard]] bool has_deadline() const { return deadline_.has_value(); }
+  [[nodiscard]] bool is_stopping() const { return deadline_ || request_; }
   /// What is left of the grace period.
   [[nodiscard]] Duration grace_left() const;
 
  private:
-  void terminate_if_due();
+  struct StopRequest {
+    int signal;
+    Reach reach;
+    std::set<pid_t> groups;  ///< Those of the children at that time.
+  };
 
-  Duration grace_;
+  void terminate_if_due();
+  void adopt_heirs(const StopRequest& request);
+
+  std::optional<Duration> timeout_;
+  Duration grace_ = timeout_.value_or(std::chrono::seconds(30));
   std::map<pid_t, int> running_;
+  /// Orphans that are awaited as children are. A shell dies of a stop signal at once, while the
+  /// rank below it may still have a checkpoint to save.
+  std::set<pid_t> heirs_;
+  std::optional<StopRequest> request_;
   std::set<pid_t> agents_;
   std::set<int> spared_;
   std::optional<Duration> spared_until_;
@@ -57,6 +84,7 @@ class Children {
   bool is_held_ = false;
   bool is_termination_due_ = false;
   bool killed_ = false;
+  bool is_clean_ = true;
 };
 
 }  // namespace profrun::launch

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "launch/live_bar.hpp"
 #include "sys/fd.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
@@ -55,19 +56,30 @@ void print_message(std::string_view text, Tone tone) {
       sys::write_all(STDERR_FILENO, fresh_line(STDERR_FILENO) + line);
 }
 
-Console::Console(bool job_shares_streams)
-    : job_shares_streams_(job_shares_streams), same_file_(streams_share_a_file()) {}
+Console::Console(bool job_shares_streams, const store::Secrets& secrets,
+                 std::filesystem::path live_bar)
+    : secrets_(secrets),
+      live_bar_(std::move(live_bar)),
+      job_shares_streams_(job_shares_streams),
+      same_file_(streams_share_a_file()) {}
 
 void Console::write(int stream, std::string text, Writer writer) {
-  // Progress lines must not fill memory behind a reader that never returns.
-  if (writer == launcher && shared_->backlog > 8 * max_backlog) return;
+  if (writer == launcher) {
+    // Progress lines must not fill memory behind a reader that never returns.
+    if (shared_->backlog > 8 * max_backlog) return;
+    secrets_.mask(text);
+    if (auto inserted = above_live_bar(text, stream, live_bar_))
+      return post(stream, std::move(*inserted), false);
+  }
   Writer& unfinished = mid_line_.at(same_file_ ? STDOUT_FILENO : stream);
   if (unfinished != launcher && unfinished != writer) text.insert(0, "\n");
   if (text.empty()) return;
   unfinished = text.back() == '\n' ? launcher : writer;
+  post(stream, std::move(text), writer == launcher && job_shares_streams_);
+}
 
+void Console::post(int stream, std::string text, bool needs_fresh_line) {
   shared_->backlog += text.size();
-  const bool needs_fresh_line = writer == launcher && job_shares_streams_;
   worker_.post([shared = shared_, stream, needs_fresh_line, text = std::move(text)] {
     const std::string bytes = needs_fresh_line ? fresh_line(stream) + text : text;
     if (!sys::write_all(stream, bytes) && errno == EPIPE) shared->closed.at(stream) = true;

@@ -5,11 +5,13 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "stats/observer.hpp"
+#include "store/secrets.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::launch {
@@ -31,14 +33,18 @@ class Console : public stats::Observer {
   using Writer = int;
   static constexpr Writer launcher = -1;
 
-  explicit Console(bool job_shares_streams);
+  /// `live_bar` is Scratch::live_bar().
+  Console(bool job_shares_streams, const store::Secrets& secrets, std::filesystem::path live_bar);
 
-  /// Starts a new line first if another writer has left one unfinished on the stream.
+  /// Starts a new line first if another writer has left one unfinished on the stream. The
+  /// launcher's own text is masked, and goes above a live progress bar.
   void write(int stream, std::string text, Writer writer = launcher);
   void say(std::string_view text) { write(STDERR_FILENO, message_line(text)); }
   void on_warning(const std::string& text) override { say(text); }
   /// Ends any unfinished line on stderr, for a process that is about to write there.
   void end_line() { write(STDERR_FILENO, ""); }
+  /// The job has ended, perhaps without taking its bar away.
+  void forget_live_bar() { live_bar_.clear(); }
 
   /// Whether the stream's reader has gone, as `head` does.
   [[nodiscard]] bool is_closed(int stream) const { return shared_->closed.at(stream); }
@@ -53,6 +59,10 @@ class Console : public stats::Observer {
     std::array<std::atomic<bool>, 3> closed{};  ///< By stream.
   };
 
+  void post(int stream, std::string text, bool needs_fresh_line);
+
+  const store::Secrets& secrets_;
+  std::filesystem::path live_bar_;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   bool job_shares_streams_;
   bool same_file_;

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "protocol/scratch.hpp"
+#include "sys/process.hpp"
 
 namespace profrun::launch {
 namespace {
@@ -42,9 +43,8 @@ void add_torchrun_variables(Environment& variables, const Job& job, const Placem
 
 Environment own_environment() {
   Environment variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (const size_t equals = text.find('='); equals != std::string_view::npos) {
+  for (const std::string& text : sys::environment_entries()) {
+    if (const size_t equals = text.find('='); equals != std::string::npos) {
       variables.emplace(text.substr(0, equals), text.substr(equals + 1));
     }
   }

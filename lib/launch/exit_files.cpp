@@ -5,6 +5,7 @@
 
 #include <sstream>
 
+#include "launch/journal_clock.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::launch {
@@ -22,7 +23,7 @@ std::vector<CrashFile> read_crashes(const std::filesystem::path& folder) {
     std::istringstream heading(text.substr(0, text.find('\n')));
     if (!(heading >> file.rank >> file.is_worker >> file.crash.signal >> microseconds)) continue;
     heading >> file.crash.thread;
-    file.when = store::Time(microseconds);
+    file.when = journal_time(std::chrono::microseconds(microseconds));
     file.crash.stack = analysis::parse_current_stack(text);
     crashes.push_back(std::move(file));
   }

@@ -4,7 +4,6 @@
 
 #include "analysis/failure/signatures.hpp"
 #include "launch/exit_files.hpp"
-#include "launch/source_lines.hpp"
 #include "protocol/scratch.hpp"
 #include "sys/clock.hpp"
 
@@ -25,12 +24,13 @@ constexpr int steps_to_forget_timeout = 3;
 
 FailureInquiry::FailureInquiry(const Job& job, const store::Directory& directory,
                                const stats::Run& run, const analysis::Blame& blame,
-                               HangGuard& hang_guard)
+                               HangGuard& hang_guard, SourceLines& source_lines)
     : directory_(directory),
       stacks_folder_(protocol::Scratch{job.header.scratch}.stacks()),
       run_(run),
       blame_(blame),
-      hang_guard_(hang_guard) {
+      hang_guard_(hang_guard),
+      source_lines_(source_lines) {
   if (job.header.launchers > 1) notice_.emplace(directory.timeout_notice());
 }
 
@@ -151,7 +151,7 @@ store::Ending FailureInquiry::ending(const std::optional<store::Ending>& own_end
   if (std::optional<store::Failure>& failure = ending.failure) {
     if (!own_ending) add_diagnoses(*failure);
     analysis::add_gpu_faults(*failure, run_);
-    add_source_lines(failure->cause);
+    source_lines_.add_to(failure->cause);
   }
   return ending;
 }

@@ -11,7 +11,7 @@ namespace profrun::launch {
 class FailureInquiry : public stats::Observer {
  public:
   FailureInquiry(const Job& job, const store::Directory& directory, const stats::Run& run,
-                 const analysis::Blame& blame, HangGuard& hang_guard);
+                 const analysis::Blame& blame, HangGuard& hang_guard, SourceLines& source_lines);
 
   void on_step(const stats::FoldedStep& step) override;
   void on_exit(int rank, const protocol::Exit& exit) override;
@@ -47,6 +47,7 @@ class FailureInquiry : public stats::Observer {
   const stats::Run& run_;
   const analysis::Blame& blame_;
   HangGuard& hang_guard_;
+  SourceLines& source_lines_;
   std::optional<int64_t> oom_kills_at_start_ = sys::count_oom_kills();
   std::optional<TimeoutNotice> notice_;
   std::optional<std::chrono::nanoseconds> deadline_;

@@ -1,7 +1,6 @@
 // The launcher is two processes, so that either can be killed. The one that the user started is the
 // guardian: it forks the supervisor, passes signals to it, and cleans up if it dies.
 
-#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,13 +17,18 @@ namespace profrun::launch {
 namespace {
 
 /// Passes signals on until the supervisor ends, and gives its wait status.
-int relay_signals(pid_t supervisor, const Signals& signals) {
+int relay_signals(pid_t supervisor, const SupervisorContext& context, SupervisorLog& log) {
   for (;;) {
     siginfo_t info{};
-    const int signal = ::sigwaitinfo(&signals.handled(), &info);
-    // The value is 1 for a signal from the terminal, and 0 for one from a process.
-    if (signal > 0 && signal != SIGCHLD)
-      ::sigqueue(supervisor, signal, {.sival_int = info.si_code == SI_KERNEL ? 1 : 0});
+    const int signal = ::sigwaitinfo(&context.signals.handled(), &info);
+    if (signal > 0 && signal != SIGCHLD) {
+      context.signal_notices.send(SignalNotice{signal, SignalNotice::Receiver::guardian,
+                                               Signals::is_key(signal, info.si_code)});
+    }
+    log.read(context.log_pipe);
+    // The supervisor reads no notices while it is stopped, nor while it writes the last reports.
+    if (signal == SIGCONT || (log.is_job_over && Signals::is_stop(signal)))
+      ::kill(supervisor, signal);
     if (signal == SIGTSTP) ::raise(SIGSTOP);
     if (int status = 0; ::waitpid(supervisor, &status, WNOHANG) > 0) return status;
   }
@@ -36,12 +40,14 @@ int launch(Job job, const store::Claim& claim, Reporter& reporter) {
   const Signals signals;
   raise_descriptor_limit(job.header.pipe_ranks.size());
   const protocol::Scratch scratch{sys::make_private_directory("profrun-")};
+  if (const std::string wanted = sys::environment("TMPDIR").value_or("/tmp");
+      !scratch.root.string().starts_with(wanted) && sys::is_full(wanted)) {
+    print_message(wanted + " is full, so profrun keeps its own files in " + scratch.root.string());
+  }
   BOOST_SCOPE_EXIT_ALL(&) { remove_scratch(scratch); };
   job.header.scratch = scratch.root;
   if (job.placement && !job.placement->master_port) job.placement->master_port = free_port();
   SupervisorContext context{job, claim, reporter, signals, scratch};
-  for (const int end : {context.log_pipe.read.get(), context.log_pipe.write.get()})
-    ::fcntl(end, F_SETFL, O_NONBLOCK);
 
   process_tree::adopt_orphans();
   const pid_t supervisor = sys::fork_with([&] {
@@ -53,9 +59,13 @@ int launch(Job job, const store::Claim& claim, Reporter& reporter) {
       return exit_cannot_set_up;
     }
   });
-  const int status = relay_signals(supervisor, signals);
-  const SupervisorLog log = SupervisorLog::read(context.log_pipe.read.get());
-  return log.has_finished ? sys::shell_status(status) : recover(status, context, log);
+  SupervisorLog log;
+  const int status = relay_signals(supervisor, context, log);
+  log.read(context.log_pipe);
+  const int exit_code =
+      log.has_finished ? sys::shell_status(status) : recover(status, context, log);
+  context.sentinel.dismiss();
+  return exit_code;
 }
 
 }  // namespace profrun::launch

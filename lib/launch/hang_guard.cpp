@@ -1,25 +1,24 @@
 #include "launch/hang_guard.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
+#include "launch/journal_clock.hpp"
 #include "launch/process_tree.hpp"
-#include "launch/wall_time.hpp"
 #include "protocol/scratch.hpp"
-#include "sys/files.hpp"
 
 namespace profrun::launch {
 
 HangGuard::HangGuard(const Job& job, const store::Directory& directory, const stats::Run& run,
-                     const analysis::Blame& blame, Console& console)
-    : log_(directory.stacks_log(job.header.pipe_ranks.front())),
+                     const analysis::Blame& blame, Console& console, SourceLines& source_lines)
+    : log_(std::make_shared<BoundedLog>(directory.stacks_log(job.header.pipe_ranks.front()),
+                                        job.header.launchers)),
       secrets_(job.secrets),
       run_(run),
       blame_(blame),
       console_(console),
       watchdog_(job.hang_timeout),
       start_watchdog_(job.start_timeout, sys::monotonic_now()),
-      collector_(protocol::Scratch{job.header.scratch}.stacks(), blame) {}
+      collector_(protocol::Scratch{job.header.scratch}.stacks(), blame, source_lines) {}
 
 void HangGuard::on_step(const stats::FoldedStep& step) {
   start_watchdog_.on_step();
@@ -106,7 +105,7 @@ std::optional<store::Ending> HangGuard::raise(const UnconfirmedAlarm& alarm) {
         diagnosis);
   if (!is_hang) return std::nullopt;
   return store::Ending{exit_hang,
-                       analysis::hang_failure(diagnosis, silence, blame_, run_, wall_time())};
+                       analysis::hang_failure(diagnosis, silence, blame_, run_, journal_time())};
 }
 
 void HangGuard::diagnose(const std::function<void(const analysis::HangDiagnosis&)>& handler) {
@@ -125,12 +124,7 @@ void HangGuard::print(const std::string& heading, const analysis::HangDiagnosis&
 void HangGuard::log(const analysis::HangDiagnosis& diagnosis) {
   std::string text = text_of(diagnosis);
   secrets_.mask(text);
-  log_writer_.post([path = log_, text] {
-    std::error_code ignored;
-    std::filesystem::create_directories(path.parent_path(), ignored);
-    const sys::Fd file = sys::open_file_nofollow(path, O_WRONLY | O_APPEND);
-    [[maybe_unused]] const bool written = file && sys::write_all(file.get(), text + "\n");
-  });
+  log_writer_.post([log = log_, text] { log->append(text + "\n"); });
 }
 
 }  // namespace profrun::launch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/failure/hang.hpp"
+#include "launch/bounded_log.hpp"
 #include "launch/console.hpp"
 #include "launch/job.hpp"
 #include "launch/stack_collector.hpp"
@@ -12,7 +13,7 @@ namespace profrun::launch {
 class HangGuard : public stats::Observer {
  public:
   HangGuard(const Job& job, const store::Directory& directory, const stats::Run& run,
-            const analysis::Blame& blame, Console& console);
+            const analysis::Blame& blame, Console& console, SourceLines& source_lines);
 
   void on_step(const stats::FoldedStep& step) override;
   void on_device_time(const stats::DeviceTimedStep& step) override;
@@ -57,7 +58,7 @@ class HangGuard : public stats::Observer {
   [[nodiscard]] std::string silence_text(Watchdog::Duration now) const;
   void log(const analysis::HangDiagnosis& diagnosis);
 
-  std::filesystem::path log_;
+  std::shared_ptr<BoundedLog> log_;
   const store::Secrets& secrets_;
   const stats::Run& run_;
   const analysis::Blame& blame_;

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launch/wall_time.hpp"
+#include "launch/journal_clock.hpp"
 #include "store/spool.hpp"
 #include "sys/files.hpp"
 
@@ -33,8 +33,9 @@ Intake::Intake(protocol::Scratch scratch, size_t pipes, const store::Secrets& se
 
 void Intake::add_source(sys::Fd pipe) {
   const auto id = static_cast<store::SourceId>(sources_.size());
-  sources_.push_back(
-      {std::move(pipe), sys::open_fd(store::spool_path(scratch_, id), O_RDWR | O_CREAT, 0600)});
+  sources_.push_back({std::move(pipe),
+                      sys::open_fd(store::spool_path(scratch_, id), O_RDWR | O_CREAT, 0600),
+                      store::MaskedStream(secrets_)});
 }
 
 std::vector<int> Intake::pipes() const {
@@ -67,7 +68,7 @@ void Intake::adopt_spills() {
     sys::Fd spool = sys::try_open_fd(spill, O_RDWR);
     const auto id = static_cast<store::SourceId>(sources_.size());
     if (spool && ::rename(spill.c_str(), store::spool_path(scratch_, id).c_str()) == 0) {
-      sources_.push_back({sys::Fd(), std::move(spool)});
+      sources_.push_back({sys::Fd(), std::move(spool), store::MaskedStream(secrets_)});
     }
   }
 }
@@ -106,8 +107,7 @@ bool Intake::drain_pipe(store::SourceId id) {
     }
     if (bytes.empty()) break;
     left -= bytes.size();
-    mask(id, bytes, moved > 0);
-    pass_on(id, bytes, moved > 0);
+    take(id, bytes, moved > 0);
   }
   return true;
 }
@@ -116,34 +116,48 @@ bool Intake::follow_spill(store::SourceId id, off_t size) {
   const Source& source = sources_[id];
   if (size <= source.end) return false;
   const size_t wanted = std::min(static_cast<size_t>(size - source.end), piece_bytes);
-  std::string bytes = sys::read_at(source.spool.get(), source.end, wanted);
+  const std::string bytes = sys::read_at(source.spool.get(), source.end, wanted);
   if (bytes.empty()) return false;
-  mask(id, bytes, true);
-  pass_on(id, bytes, true);
+  take(id, bytes, true);
   return true;
 }
 
 void Intake::add(const store::Entry& entry) {
   std::string line = store::to_line(entry);
-  // A failure quotes source lines and the ranks' output.
-  if (std::holds_alternative<store::Ending>(entry)) secrets_.mask(line);
-  const Source& source = sources_[store::launcher_source];
+  // The header's command is masked already, and its paths must stay as they are.
+  if (!std::holds_alternative<store::Header>(entry)) secrets_.mask(line);
+  Source& source = sources_[store::launcher_source];
   const ssize_t written = ::pwrite(source.spool.get(), line.data(), line.size(), source.end);
-  pass_on(store::launcher_source, line, written == static_cast<ssize_t>(line.size()));
+  source.end += std::ssize(line);
+  source.is_held_spooled = written == std::ssize(line);
+  pass_on(store::launcher_source, line);
 }
 
-void Intake::mask(store::SourceId id, std::string& bytes, bool spooled) const {
-  if (!secrets_.mask(bytes) || !spooled) return;
-  // The journal is copied from the spool, so the spool must be masked too.
+void Intake::finish() {
+  for (store::SourceId id = 1; id < sources_.size(); ++id)
+    pass_on(id, sources_[id].masked.finish());
+}
+
+void Intake::take(store::SourceId id, std::string_view bytes, bool spooled) {
+  Source& source = sources_[id];
+  source.is_held_spooled = spooled && (source.is_held_spooled || source.masked.held_bytes() == 0);
+  source.end += std::ssize(bytes);
+  pass_on(id, source.masked.add(bytes));
+}
+
+void Intake::pass_on(store::SourceId id, std::string_view bytes) {
+  if (bytes.empty()) return;
   const Source& source = sources_[id];
-  [[maybe_unused]] const ssize_t written =
-      ::pwrite(source.spool.get(), bytes.data(), bytes.size(), source.end);
-}
-
-void Intake::pass_on(store::SourceId id, std::string_view bytes, bool spooled) {
-  const auto offset = static_cast<uint64_t>(sources_[id].end);
-  sources_[id].end += static_cast<off_t>(bytes.size());
-  if (handler_) handler_({id, offset, wall_time(), bytes}, spooled ? sources_[id].spool.get() : -1);
+  const off_t offset = source.end - static_cast<off_t>(source.masked.held_bytes() + bytes.size());
+  // The journal is copied from the spool, so the spool must be masked too.
+  const bool is_spooled =
+      source.is_held_spooled &&
+      (bytes.find('*') == std::string_view::npos ||
+       ::pwrite(source.spool.get(), bytes.data(), bytes.size(), offset) == std::ssize(bytes));
+  if (handler_) {
+    handler_({id, static_cast<uint64_t>(offset), journal_time(), bytes},
+             is_spooled ? source.spool.get() : -1);
+  }
 }
 
 }  // namespace profrun::launch

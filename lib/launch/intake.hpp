@@ -28,6 +28,8 @@ class Intake {
   bool drain();
   /// Adds one of the launcher's own entries.
   void add(const store::Entry& entry);
+  /// Passes on the last lines that have no newline.
+  void finish();
 
   /// Takes over from a copy of this object in a process that has died.
   void resume();
@@ -39,15 +41,19 @@ class Intake {
   struct Source {
     sys::Fd pipe;  ///< None for the launcher, and for a spill file, which is its own spool.
     sys::Fd spool;
+    store::MaskedStream masked;
     off_t end = 0;
+    bool is_held_spooled = true;  ///< Whether the spool has the bytes that `masked` holds back.
   };
 
   void add_source(sys::Fd pipe);
   void adopt_spills();
   bool drain_pipe(store::SourceId id);
   bool follow_spill(store::SourceId id, off_t size);
-  void mask(store::SourceId id, std::string& bytes, bool spooled) const;
-  void pass_on(store::SourceId id, std::string_view bytes, bool spooled);
+  /// `bytes` have just arrived.
+  void take(store::SourceId id, std::string_view bytes, bool spooled);
+  /// `bytes` have just been released by the source's MaskedStream.
+  void pass_on(store::SourceId id, std::string_view bytes);
 
   protocol::Scratch scratch_;
   size_t pipes_;

@@ -30,7 +30,7 @@ struct Job {
   std::optional<Placement> placement;  ///< Without one, the command is run once, as it is.
   std::filesystem::path python_path;   ///< Holds the profrun package and its sitecustomize.
   std::filesystem::path agent_library;
-  std::chrono::duration<double> shutdown_timeout{30};
+  std::optional<std::chrono::duration<double>> shutdown_timeout;
   std::optional<std::chrono::duration<double>> hang_timeout;
   std::optional<std::chrono::duration<double>> start_timeout;
   std::optional<double> sample_rate;  ///< As in Monitor.

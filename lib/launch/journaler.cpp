@@ -102,11 +102,12 @@ bool Journaler::finish() {
   return is_written && !state_->failed;
 }
 
-void write_recovered_journal(const store::Claim& claim, const protocol::Scratch& scratch) {
+void write_recovered_journal(const store::Claim& claim, const protocol::Scratch& scratch,
+                             const store::Secrets& secrets) {
   const auto write = [&](const std::filesystem::path& draft) {
     const sys::Fd file = sys::open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
     store::JournalWriter writer(file.get());
-    store::read_spools(scratch, [&](const store::Record& record) { writer.add(record); });
+    store::read_spools(scratch, secrets, [&](const store::Record& record) { writer.add(record); });
     writer.finish();
   };
   const std::filesystem::path recovered = store::Directory::recovered_journal(claim.journal_path);

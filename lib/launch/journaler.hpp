@@ -48,7 +48,8 @@ class Journaler {
 
 /// Writes all that the spools hold as the .recovered.gz beside the journal. If the output disk
 /// refuses it, keeps the scratch directory and throws.
-void write_recovered_journal(const store::Claim& claim, const protocol::Scratch& scratch);
+void write_recovered_journal(const store::Claim& claim, const protocol::Scratch& scratch,
+                             const store::Secrets& secrets);
 
 /// If the run directory was deleted under us, puts the journal back from its open descriptor.
 void restore_journal(const store::Claim& claim);

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -14,11 +15,13 @@ namespace profrun::launch::process_tree {
 
 void adopt_orphans();
 
-/// All but profrun's own helpers: those in its process group, and the one given to set_helper().
+/// All but profrun's own helpers: those in its process group, and those given to add_helper().
 std::vector<sys::Process> members();
-void set_helper(pid_t pid);
+void add_helper(pid_t pid);
 
-bool includes(pid_t pid);
+/// The child of this process that `pid` is, or is below.
+std::optional<pid_t> topmost_above(pid_t pid);
+inline bool includes(pid_t pid) { return topmost_above(pid).has_value(); }
 
 /// Signals every member once.
 void signal_all(int signal);

@@ -69,7 +69,8 @@ int Publisher::finish(bool journal_is_whole) {
   if (child_ != 0) ::waitpid(child_, nullptr, 0);
   try {
     restore_journal(context_.claim);
-    if (!journal_is_whole) write_recovered_journal(context_.claim, context_.scratch);
+    if (!journal_is_whole)
+      write_recovered_journal(context_.claim, context_.scratch, context_.job.secrets);
     journal_is_whole = true;
   } catch (const std::exception& error) {
     journal_is_whole = false;

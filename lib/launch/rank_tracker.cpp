@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "launch/exit_files.hpp"
+#include "launch/journal_clock.hpp"
 #include "launch/process_tree.hpp"
-#include "launch/wall_time.hpp"
 #include "sys/pid_namespace.hpp"
 
 namespace profrun::launch {
@@ -33,6 +33,7 @@ std::optional<int> kept_status(int process) {
 void RankTracker::on_hello(int rank, const protocol::Hello& hello) {
   const pid_t pid = our_pid(hello.pid_namespace, hello.pid);
   children_.add_agent(pid);
+  sentinel_.guard(pid);
   blame_.on_hello(pid, rank);
   attempts_[rank] = {pid, static_cast<pid_t>(hello.pid), children_.has(pid) || watch(pid)};
   monitored_ranks_.insert(rank);
@@ -95,7 +96,7 @@ void RankTracker::on_watched_death(pid_t pid) {
 }
 
 void RankTracker::on_death(pid_t pid, std::optional<int> wait_status) {
-  blame_.on_death(pid, wait_status, wall_time());
+  blame_.on_death(pid, wait_status, journal_time());
   // Folded later, the process's last steps would start the watchdog's clock again.
   drain_();
   if (wait_status != 0) take_crashes();

@@ -6,6 +6,7 @@
 #include "launch/loop.hpp"
 #include "launch/monitor/monitor.hpp"
 #include "launch/orders.hpp"
+#include "launch/sentinel.hpp"
 
 namespace profrun::launch {
 
@@ -13,11 +14,12 @@ namespace profrun::launch {
 class RankTracker : public stats::Observer {
  public:
   /// `drain` folds the events that are waiting in the pipes.
-  RankTracker(Loop& loop, Children& children, analysis::Blame& blame, Orders& orders,
-              HangGuard& hang_guard, FailureInquiry& inquiry, Monitor& monitor,
+  RankTracker(Loop& loop, Children& children, const Sentinel& sentinel, analysis::Blame& blame,
+              Orders& orders, HangGuard& hang_guard, FailureInquiry& inquiry, Monitor& monitor,
               std::filesystem::path stacks_folder, std::function<void()> drain)
       : loop_(loop),
         children_(children),
+        sentinel_(sentinel),
         blame_(blame),
         orders_(orders),
         hang_guard_(hang_guard),
@@ -59,6 +61,7 @@ class RankTracker : public stats::Observer {
 
   Loop& loop_;
   Children& children_;
+  const Sentinel& sentinel_;
   analysis::Blame& blame_;
   Orders& orders_;
   HangGuard& hang_guard_;

@@ -6,9 +6,9 @@
 #include "analysis/failure/blame.hpp"
 #include "launch/children.hpp"
 #include "launch/console.hpp"
+#include "launch/journal_clock.hpp"
 #include "launch/journaler.hpp"
 #include "launch/process_tree.hpp"
-#include "launch/wall_time.hpp"
 #include "stats/replay.hpp"
 
 namespace profrun::launch {
@@ -31,10 +31,17 @@ std::optional<store::Ending> take_over(SupervisorContext& context, const Supervi
       "progress lines, ctl or --hang-timeout");
   while (!children.all_exited()) {
     const timespec pause{.tv_sec = 0, .tv_nsec = 10'000'000};
-    const int signal = ::sigtimedwait(&context.signals.handled(), nullptr, &pause);
-    const store::Time now = wall_time();
-    if (Signals::is_stop(signal)) blame.on_stop(now, signal);
-    if (signal > 0 && signal != SIGCHLD) children.forward(signal);
+    siginfo_t info{};
+    const int signal = ::sigtimedwait(&context.signals.handled(), &info, &pause);
+    const store::Time now = journal_time();
+    const Reach reach = Signals::is_key(signal, info.si_code) ? Reach::group : Reach::process;
+    if (Signals::is_stop(signal)) {
+      blame.on_stop(now, signal);
+      if (children.is_stopping()) children.set_deadline();
+      children.ask_to_stop(signal, reach);
+    } else if (signal > 0 && signal != SIGCHLD) {
+      children.forward(signal, reach);
+    }
     if (signal == SIGTSTP) ::raise(SIGSTOP);
     context.intake.drain();
     int status = 0;
@@ -44,23 +51,18 @@ std::optional<store::Ending> take_over(SupervisorContext& context, const Supervi
     }
     children.tick();
   }
-  if (children.is_stopping()) process_tree::terminate_all(children.grace_left());
+  children.end_leftovers();
   return blame.verdict({.header = context.job.header});
 }
 
 }  // namespace
 
-void SupervisorLog::add(int pipe, Child child) {
-  [[maybe_unused]] const ssize_t written = ::write(pipe, &child, sizeof child);
-}
-
-SupervisorLog SupervisorLog::read(int pipe) {
-  SupervisorLog log;
-  for (Child child{}; ::read(pipe, &child, sizeof child) > 0;) {
-    log.has_finished = child.pid == 0;
-    if (!log.has_finished) log.children.push_back(child);
+void SupervisorLog::read(const sys::Pipe& pipe) {
+  while (const std::optional<Child> child = pipe.take<Child>()) {
+    is_job_over = is_job_over || child->pid == job_over;
+    has_finished = child->pid == finished;
+    if (child->pid > 0) children.push_back(*child);
   }
-  return log;
 }
 
 int recover(int wait_status, SupervisorContext& context, const SupervisorLog& log) {
@@ -69,8 +71,8 @@ int recover(int wait_status, SupervisorContext& context, const SupervisorLog& lo
   // Whoever kills the supervisor means to end the job. A fault of ours must not.
   const bool was_killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
   const auto stop_job = [&] {
-    process_tree::terminate_all(
-        std::min<std::chrono::duration<double>>(context.job.shutdown_timeout, grace_when_killed));
+    process_tree::terminate_all(std::min<Children::Duration>(
+        context.job.shutdown_timeout.value_or(grace_when_killed), grace_when_killed));
   };
   if (was_killed) stop_job();
   try {
@@ -84,12 +86,12 @@ int recover(int wait_status, SupervisorContext& context, const SupervisorLog& lo
     }
     if (ending) context.intake.add(*ending);
     restore_journal(context.claim);
-    write_recovered_journal(context.claim, context.scratch);
+    write_recovered_journal(context.claim, context.scratch, context.job.secrets);
     const auto own_run = [&] { return stats::replay(std::vector{context.claim.journal_path}); };
     stats::Run run = own_run();
     if (!run.ending) {
       context.intake.add(store::Ending{status, std::nullopt, false});
-      write_recovered_journal(context.claim, context.scratch);
+      write_recovered_journal(context.claim, context.scratch, context.job.secrets);
       run = own_run();
     }
     run.is_whole_job = context.job.header.launchers == 1;

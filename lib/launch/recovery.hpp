@@ -8,20 +8,27 @@
 
 namespace profrun::launch {
 
-/// What the supervisor writes into a pipe, for the guardian to read after the supervisor's death.
+/// What the supervisor writes into a pipe, for the guardian.
 struct SupervisorLog {
   struct Child {
     pid_t pid;
     int rank;
   };
 
-  static void add(int pipe, Child child);
+  static void add(const sys::Pipe& pipe, Child child) { pipe.send(child); }
+  static void add_job_over(const sys::Pipe& pipe) { add(pipe, {job_over, 0}); }
   /// Says that the run is saved, and nothing is left to do.
-  static void add_finished(int pipe) { add(pipe, {0, 0}); }
-  static SupervisorLog read(int pipe);
+  static void add_finished(const sys::Pipe& pipe) { add(pipe, {finished, 0}); }
+  /// Takes in what has been added since the last call.
+  void read(const sys::Pipe& pipe);
 
   std::vector<Child> children;
+  bool is_job_over = false;
   bool has_finished = false;
+
+ private:
+  static constexpr pid_t finished = 0;
+  static constexpr pid_t job_over = -1;
 };
 
 /// In the guardian, after the supervisor has died unfinished: stops the job or follows it to its

@@ -9,7 +9,6 @@
 #include <cstdlib>
 
 #include "sys/clock.hpp"
-#include "sys/files.hpp"
 
 namespace profrun::launch {
 namespace {
@@ -40,25 +39,13 @@ sys::Pipe make_terminal() {
 
 /// A copy of a rank's output. If its disk fails or stalls, the console still gets everything.
 struct Relay::Log {
-  std::filesystem::path path;
-  sys::Fd file;
+  BoundedLog file;
   std::atomic<size_t> backlog = 0;
   size_t skipped = 0;  ///< Used only on the loop's thread.
-
-  void append(const std::string& text) {
-    if (!file) {
-      std::error_code ignored;
-      std::filesystem::create_directories(path.parent_path(), ignored);
-      file = sys::open_file_nofollow(path, O_WRONLY | O_APPEND);
-    }
-    [[maybe_unused]] const bool written = file && sys::write_all(file.get(), text);
-    backlog -= text.size();
-  }
 };
 
-std::array<sys::Fd, 2> Relay::add_rank(const std::filesystem::path& log) {
-  const auto shared = std::make_shared<Log>();
-  shared->path = log;
+std::array<sys::Fd, 2> Relay::add_rank(BoundedLog log) {
+  const std::shared_ptr<Log> shared(new Log{std::move(log)});
   std::array ends = {add_channel(STDOUT_FILENO, shared), add_channel(STDERR_FILENO, shared)};
   resize_terminals();
   tick();
@@ -71,17 +58,19 @@ sys::Fd Relay::add_channel(int stream, const std::shared_ptr<Log>& log) {
   if (!is_terminal) ends = sys::make_pipe();
   ::fcntl(ends.read.get(), F_SETFL, O_NONBLOCK);
   const auto writer = static_cast<Console::Writer>(channels_.size() / 2);
-  channels_.push_back({std::move(ends.read), stream, writer, is_terminal, log});
+  channels_.push_back(
+      {std::move(ends.read), stream, writer, is_terminal, log, store::MaskedStream(secrets_)});
   return std::move(ends.write);
 }
 
 void Relay::start_spare() {
   std::vector<SpareRelay::Channel> channels;
   channels.reserve(channels_.size());
-  for (const Channel& channel : channels_) {
-    channels.push_back({channel.fd.get(), channel.stream, [this, &channel](std::string text) {
-                          secrets_.mask(text);
-                          Log{channel.log->path}.append(text);
+  for (Channel& channel : channels_) {
+    channels.push_back({channel.fd.get(), channel.stream, [&channel](std::string_view text) {
+                          store::MaskedStream& masked = channel.masked;
+                          channel.log->file.append(text.empty() ? masked.finish()
+                                                                : masked.add(text));
                         }});
   }
   if (!channels.empty()) spare_.emplace(std::move(channels));
@@ -122,23 +111,27 @@ bool Relay::read(Channel& channel) {
 
 void Relay::show(Channel& channel, size_t size) {
   if (size == 0) return;
-  std::string text = channel.partial.substr(0, size);
+  const std::string text = channel.partial.substr(0, size);
   channel.partial.erase(0, size);
   before_output_();
   console_.write(channel.stream, text, channel.writer);
+  add_to_log(channel.log, channel.masked.add(text));
+}
 
-  Log& log = *channel.log;
-  if (log.backlog > max_log_backlog) {
-    log.skipped += size;
+void Relay::add_to_log(const std::shared_ptr<Log>& log, std::string text) {
+  if (log->backlog > max_log_backlog) {
+    log->skipped += text.size();
     return;
   }
-  if (const size_t skipped = std::exchange(log.skipped, 0); skipped > 0) {
+  if (const size_t skipped = std::exchange(log->skipped, 0); skipped > 0) {
     text.insert(
         0, message_line(std::to_string(skipped) + " bytes are missing here: the disk stalled"));
   }
-  secrets_.mask(text);
-  log.backlog += text.size();
-  log_writer_.post([owner = channel.log, text = std::move(text)] { owner->append(text); });
+  log->backlog += text.size();
+  log_writer_.post([log, text = std::move(text)] {
+    log->file.append(text);
+    log->backlog -= text.size();
+  });
 }
 
 void Relay::tick() {
@@ -166,6 +159,7 @@ void Relay::finish() {
     constexpr int reads_to_empty_a_pipe = 32;
     for (int reads = 0; reads < reads_to_empty_a_pipe && read(channel);) ++reads;
     show(channel, channel.partial.size());
+    add_to_log(channel.log, channel.masked.finish());
   }
   spare_.reset();
   log_writer_.drain(5s);

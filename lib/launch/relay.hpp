@@ -1,11 +1,11 @@
 #pragma once
 
 #include <deque>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
 
+#include "launch/bounded_log.hpp"
 #include "launch/console.hpp"
 #include "launch/loop.hpp"
 #include "launch/spare_relay.hpp"
@@ -27,7 +27,7 @@ class Relay {
 
   /// Gives the stdout and stderr for a new rank: a pseudo-terminal where ours is a terminal, so
   /// that prompts and progress bars behave, and otherwise a pipe.
-  std::array<sys::Fd, 2> add_rank(const std::filesystem::path& log);
+  std::array<sys::Fd, 2> add_rank(BoundedLog log);
 
   /// Call once all ranks have been added.
   void start_spare();
@@ -46,6 +46,7 @@ class Relay {
     Console::Writer writer;
     bool is_terminal;
     std::shared_ptr<Log> log;
+    store::MaskedStream masked;
     Loop::Watch watch{};
     std::string partial{};
     std::chrono::nanoseconds last_read{};
@@ -54,6 +55,7 @@ class Relay {
   sys::Fd add_channel(int stream, const std::shared_ptr<Log>& log);
   bool read(Channel& channel);
   void show(Channel& channel, size_t size);
+  void add_to_log(const std::shared_ptr<Log>& log, std::string text);
 
   Loop& loop_;
   Console& console_;

@@ -61,4 +61,12 @@ bool Signals::is_stop(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
+bool Signals::is_job_control(int signal) {
+  return signal == SIGTSTP || signal == SIGCONT || signal == SIGWINCH;
+}
+
+bool Signals::is_key(int signal, int code) {
+  return code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
+}
+
 }  // namespace profrun::launch

@@ -21,6 +21,10 @@ class Signals {
 
   /// Whether a signal asks the job to end.
   static bool is_stop(int signal);
+  /// Whether it suspends the job, continues it, or resizes its terminal. Twice is as good as once.
+  static bool is_job_control(int signal);
+  /// Whether the terminal has sent it for Ctrl-C or Ctrl-backslash. `code` is its si_code.
+  static bool is_key(int signal, int code);
 
  private:
   sigset_t handled_{};

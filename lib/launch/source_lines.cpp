@@ -1,27 +1,47 @@
 #include "launch/source_lines.hpp"
 
+#include <array>
 #include <filesystem>
 #include <fstream>
+#include <limits>
+#include <memory>
 
 namespace profrun::launch {
+namespace {
 
-std::string source_line(const analysis::StackFrame& frame) {
+std::string read_source_line(const analysis::StackFrame& frame) {
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(frame.file, ignored)) return "";
+  if (frame.line < 1 || !std::filesystem::is_regular_file(frame.file, ignored)) return "";
   std::ifstream file(frame.file);
-  std::string text;
-  for (int line = 0; line < frame.line && file; ++line) std::getline(file, text);
-  return file ? text.substr(std::min(text.find_first_not_of(" \t"), text.size()), 200) : "";
+  for (int line = 1; line < frame.line && file; ++line)
+    file.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  std::array<char, 16384> text{};
+  file.get(text.data(), text.size());
+  return text.data();
 }
 
-void add_source_lines(store::Cause& cause) {
+}  // namespace
+
+std::string SourceLines::text_at(const analysis::StackFrame& frame) {
+  using namespace std::chrono_literals;
+  if (is_stalled_ && !reader_.drain(0ms)) return "";
+  const auto line = std::make_shared<std::string>();
+  reader_.post([line, frame] { *line = read_source_line(frame); });
+  is_stalled_ = !reader_.drain(1s);
+  if (is_stalled_) return "";
+  // Before it is cut, which could leave half a secret.
+  secrets_.mask(*line);
+  return line->substr(std::min(line->find_first_not_of(" \t"), line->size()), 200);
+}
+
+void SourceLines::add_to(store::Cause& cause) {
   std::error_code ignored;
   const std::string here = std::filesystem::current_path(ignored).string() + "/";
   const auto shorten = [&](std::string& file) {
     if (here.size() > 2 && file.starts_with(here)) file.erase(0, here.size());
   };
   for (store::FailurePlace& place : cause.where) {
-    place.source = source_line({place.frame.file, place.frame.line, place.frame.function});
+    place.source = text_at({place.frame.file, place.frame.line, place.frame.function});
     shorten(place.frame.file);
     for (sampler::Frame& caller : place.callers) shorten(caller.file);
   }

@@ -1,13 +1,26 @@
 #pragma once
 
 #include "analysis/failure/stack.hpp"
+#include "store/secrets.hpp"
+#include "sys/worker.hpp"
 
 namespace profrun::launch {
 
-/// The text of a frame's line, without its indentation. Empty if the file cannot be read.
-std::string source_line(const analysis::StackFrame& frame);
+/// Quotes the job's source code. A stalled file system is a common cause of hangs, so the files are
+/// read on another thread, and all that does not come at once is left out.
+class SourceLines {
+ public:
+  explicit SourceLines(const store::Secrets& secrets) : secrets_(secrets) {}
 
-/// Gives each place its line's text, and makes the paths below the working directory relative.
-void add_source_lines(store::Cause& cause);
+  /// The masked text of a frame's line, without its indentation. Empty if it cannot be read.
+  std::string text_at(const analysis::StackFrame& frame);
+  /// Gives each place its line's text, and makes the paths below the working directory relative.
+  void add_to(store::Cause& cause);
+
+ private:
+  const store::Secrets& secrets_;
+  sys::Worker reader_;
+  bool is_stalled_ = false;
+};
 
 }  // namespace profrun::launch

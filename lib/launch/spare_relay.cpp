@@ -1,13 +1,10 @@
 #include "launch/spare_relay.hpp"
 
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <exception>
 
 #include "sys/process.hpp"
@@ -21,7 +18,11 @@ using Channel = SpareRelay::Channel;
 bool pass_on(const Channel& channel) {
   std::array<char, 65536> block;
   const ssize_t got = ::read(channel.from, block.data(), block.size());
-  if (got <= 0) return got < 0 && errno == EAGAIN;
+  if (got < 0 && errno == EAGAIN) return true;
+  if (got <= 0) {
+    channel.log("");
+    return false;
+  }
   const std::string text(block.data(), static_cast<size_t>(got));
   channel.log(text);
   return sys::write_all(channel.to, text) || errno != EPIPE;
@@ -35,7 +36,7 @@ void close_channels(std::vector<Channel>& channels,
 
 int run_spare(int commands, std::vector<Channel>& channels) {
   // Under another name, so that it outlives a `pkill -9 profrun`.
-  ::prctl(PR_SET_NAME, "output-relay");
+  sys::rename_self("output-relay");
   std::vector<int> kept = {commands, STDOUT_FILENO, STDERR_FILENO};
   for (const Channel& channel : channels) kept.push_back(channel.from);
   sys::close_all_but(kept);
@@ -61,10 +62,7 @@ SpareRelay::SpareRelay(std::vector<Channel> channels) {
 }
 
 SpareRelay::~SpareRelay() {
-  // Once the process has been reaped, its pid may be another's.
-  if (std::uncaught_exceptions() > 0 || ::waitpid(process_, nullptr, WNOHANG) != 0) return;
-  ::kill(process_, SIGKILL);
-  ::waitpid(process_, nullptr, 0);
+  if (std::uncaught_exceptions() == 0) sys::kill_helper(process_);
 }
 
 void SpareRelay::close(int to) {

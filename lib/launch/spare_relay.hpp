@@ -16,8 +16,8 @@ class SpareRelay {
  public:
   struct Channel {
     int from;
-    int to;  ///< Our stdout or stderr.
-    std::function<void(std::string)> log;
+    int to;                                     ///< Our stdout or stderr.
+    std::function<void(std::string_view)> log;  ///< Gets an empty text at the end.
   };
 
   explicit SpareRelay(std::vector<Channel> channels);

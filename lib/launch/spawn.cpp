@@ -116,7 +116,10 @@ std::optional<store::Ending> start_children(const SupervisorContext& context, Re
     try {
       // A lone command keeps our streams; of several ranks, the first keeps our stdin.
       std::array<sys::Fd, 2> output;
-      if (job.placement) output = relay.add_rank(context.claim.directory.log(rank));
+      if (job.placement)
+        output =
+            relay.add_rank(BoundedLog(context.claim.directory.log(rank),
+                                      int64_t{job.placement->nodes} * job.placement->local_ranks));
       std::vector<std::string> variables = job_environment(job, index);
       Setup setup{.streams = {index == 0 ? -1 : no_input.get(), output[0].get(), output[1].get()},
                   .signals = context.signals,

@@ -9,7 +9,6 @@
 
 #include "launch/exit_files.hpp"
 #include "launch/process_tree.hpp"
-#include "launch/source_lines.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 #include "sys/pid_namespace.hpp"
@@ -35,22 +34,24 @@ void StackCollector::request(Handler handler) {
   if (handlers_.size() > 1) return;
   targets_.clear();
   asked_at_ = sys::monotonic_now();
-  signalled_ = false;
+  outside_stacks_.clear();
   for (std::filesystem::path path : sys::list_directory(folder_)) {
     if (path.extension() != ".who") continue;
     Target target;
     char dash = 0;
     std::istringstream(path.stem().string()) >> target.pid_namespace >> dash >> target.pid;
     std::istringstream who(sys::read_file(path).value_or(""));
-    who >> target.rank >> target.helper_thread >> target.signal >> target.training_thread;
+    who >> target.rank >> target.signalled_thread >> target.signal >> target.training_thread;
     target.dump = path.replace_extension(".dump");
     target.flight_record = path.replace_extension(".flight");
     ::unlink(target.flight_record.c_str());
     target.requests = path.replace_extension(".ask");
+    ::unlink(target.dump.c_str());
     const sys::Fd ask = open_requests(target.requests);
-    if (who && ask && ::truncate(target.dump.c_str(), 0) == 0 && ::write(ask.get(), "?", 1) == 1) {
+    target.has_thread = ask && ::write(ask.get(), "?", 1) == 1;
+    const std::optional<pid_t> pid = sys::outer_pid(target.pid_namespace, target.pid);
+    if (who && (target.has_thread || (pid && process_tree::includes(*pid))))
       targets_.push_back(std::move(target));
-    }
   }
   start_reading_from_outside();
 }
@@ -63,49 +64,60 @@ void StackCollector::start_reading_from_outside() {
   }
   const auto task = std::make_shared<std::packaged_task<std::map<int, RankStacks>()>>(
       [known, children = children_] { return read_stacks_from_outside(known, children); });
-  outside_stacks_ = task->get_future();
+  outside_reading_ = task->get_future();
   outside_reader_.post([task] { (*task)(); });
 }
 
-bool StackCollector::has_outside_stacks() const {
-  return outside_stacks_.valid() && outside_stacks_.wait_for(0s) == std::future_status::ready;
+void StackCollector::take_outside_stacks(std::chrono::milliseconds patience) {
+  if (outside_reading_.valid() && outside_reading_.wait_for(patience) == std::future_status::ready)
+    outside_stacks_ = outside_reading_.get();
 }
 
 void StackCollector::tick() {
   if (handlers_.empty()) return;
   const auto waited = sys::monotonic_now() - asked_at_;
-  const bool time_to_signal = waited > signal_after && !std::exchange(signalled_, true);
-  bool is_over = has_outside_stacks() || waited >= driver_timeout;
-  for (const Target& target : targets_) {
-    if (::access(target.flight_record.c_str(), F_OK) == 0 || !open_requests(target.requests))
-      continue;
-    const bool has_stacks = sys::read_file(target.dump).value_or("").ends_with("end\n");
-    is_over = is_over && waited >= (has_stacks ? driver_timeout : stacks_timeout);
-    if (!has_stacks && time_to_signal) signal_helper(target);
-  }
+  take_outside_stacks(0ms);
+  bool is_over = !outside_reading_.valid() || waited >= driver_timeout;
+  for (Target& target : targets_) is_over = !follow(target, waited) && is_over;
   if (is_over) conclude();
+}
+
+bool StackCollector::follow(Target& target, std::chrono::nanoseconds waited) {
+  const auto outside = outside_stacks_.find(target.rank);
+  const bool was_read = outside != outside_stacks_.end() && !outside->second.main.empty();
+  const bool is_done = target.has_thread ? ::access(target.flight_record.c_str(), F_OK) == 0 ||
+                                               !open_requests(target.requests)
+                                         : was_read;
+  if (is_done) return false;
+  if (sys::read_file(target.dump).value_or("").ends_with("end\n")) return waited < driver_timeout;
+  // A thread of ours is silent while C code holds the GIL. No stack can change then.
+  const bool is_signal_due = target.has_thread ? waited > signal_after : !outside_reading_.valid();
+  if (is_signal_due && !std::exchange(target.was_signalled, true)) send_signal(target);
+  return waited < stacks_timeout;
 }
 
 void StackCollector::conclude() {
   if (handlers_.empty()) return;
-  outside_stacks_.wait_for(100ms);
+  take_outside_stacks(100ms);
   const analysis::HangEvidence evidence = read_answers();
   for (const Handler& handler : std::exchange(handlers_, {})) handler(evidence);
 }
 
-void StackCollector::signal_helper(const Target& target) {
+void StackCollector::send_signal(const Target& target) {
   const std::optional<pid_t> process = sys::outer_pid(target.pid_namespace, target.pid);
   if (!process || target.signal < SIGRTMIN || !process_tree::includes(*process)) return;
-  if (const std::optional<pid_t> thread = sys::outer_thread_id(*process, target.helper_thread))
+  // It has lost the handler if it has run another program since.
+  if (!sys::handles_signal(*process, target.signal)) return;
+  if (const std::optional<pid_t> thread = sys::outer_thread_id(*process, target.signalled_thread))
     ::syscall(SYS_tgkill, *process, *thread, target.signal);
 }
 
 analysis::HangEvidence StackCollector::read_answers() {
-  analysis::HangEvidence evidence{.conditions = blame_.conditions(sys::is_suspended),
-                                  .source_line = source_line,
-                                  .finished = blame_.finished_ranks()};
-  for (auto& [rank, stacks] :
-       has_outside_stacks() ? outside_stacks_.get() : std::map<int, RankStacks>()) {
+  analysis::HangEvidence evidence{
+      .conditions = blame_.conditions(sys::is_suspended),
+      .source_line = std::bind_front(&SourceLines::text_at, &source_lines_),
+      .finished = blame_.finished_ranks()};
+  for (auto& [rank, stacks] : outside_stacks_) {
     if (!stacks.main.empty()) evidence.stacks[rank] = std::move(stacks.main);
     evidence.helpers[rank] = std::move(stacks.helpers);
   }

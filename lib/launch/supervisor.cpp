@@ -10,6 +10,7 @@
 #include "launch/early_exit.hpp"
 #include "launch/failure_inquiry.hpp"
 #include "launch/job_signals.hpp"
+#include "launch/journal_clock.hpp"
 #include "launch/journaler.hpp"
 #include "launch/orders.hpp"
 #include "launch/process_tree.hpp"
@@ -20,7 +21,6 @@
 #include "launch/snapshot_keeper.hpp"
 #include "launch/spawn.hpp"
 #include "launch/timed_windows.hpp"
-#include "launch/wall_time.hpp"
 #include "stats/fold.hpp"
 #include "sys/files.hpp"
 
@@ -41,12 +41,15 @@ class Supervisor {
       journaler_.add(record, spool);
       guard_.run("counting events", [&] { fold_.add(record); });
     });
+    page_.set_clock_offset(journal_clock_offset());
     context_.intake.add(context_.job.header);
     // `profrun ctl` finds the job through the journal's first entry.
     journaler_.wait();
     store::unlock_directory(context_.claim);
     server_.emplace(loop_, context_.scratch, std::bind_front(&Supervisor::serve, this));
     const Loop::Watch signals(loop_, signal_fd_.get(), [this] { take_signals(); });
+    const Loop::Watch notices(loop_, context_.signal_notices.read.get(),
+                              [this] { take_signals(); });
     guardian_watch_ = {loop_, context_.guardian_pipe.read.get(), [this] { on_guardian_killed(); }};
     start();
     if (!children_.all_exited()) loop_.run([this] { return tick(); });
@@ -59,7 +62,8 @@ class Supervisor {
     std::vector<std::pair<pid_t, int>> started;
     own_ending_ = start_children(context_, relay_, [&](pid_t pid, int rank, bool has_terminal) {
       started.emplace_back(pid, rank);
-      SupervisorLog::add(context_.log_pipe.write.get(), {pid, rank});
+      SupervisorLog::add(context_.log_pipe, {pid, rank});
+      context_.sentinel.guard(pid);
       children_.add(pid, rank);
       blame_.on_child(pid, rank);
       hang_guard_.on_child(pid, rank);
@@ -67,7 +71,7 @@ class Supervisor {
       context_.terminal.share_with(pid);
       terminal_watch_ = {loop_, context_.terminal.signals(), [this] { take_terminal_signals(); }};
     });
-    if (own_ending_) return children_.stop(SIGTERM);
+    if (own_ending_) return children_.stop();
     guard_.run("relaying output", [&] { relay_.start_spare(); });
     guard_.run("sampling stacks", [&] { monitor_.start(started); });
   }
@@ -82,7 +86,10 @@ class Supervisor {
     guard_.run("reading the board", [&] { board_.tick(); });
     guard_.run("relaying output", [&] { relay_.tick(); });
     guard_.run("looking into a failure", [&] { inquiry_.tick(); });
-    pass_signals_on();
+    guard_.run("passing signals on", [&] {
+      pass_signals_on();
+      job_signals_.tick();
+    });
     guard_.run("ending the job", [&] { end_job_if_due(); });
     guard_.run("watching for hangs", [&] { watch_for_hangs(); });
     guard_.run("writing reports", [&] { publisher_.tick(); });
@@ -119,16 +126,16 @@ class Supervisor {
     if (!children_.is_stopping() && early_exit_.is_due(sys::monotonic_now())) {
       console_.say("the window is over, so --exit-after-window stops the job");
       own_ending_ = {.stopped_after_window = true};
-      children_.stop(SIGTERM);
+      children_.stop();
     }
   }
 
   void watch_for_hangs() {
     if (job_signals_.is_suspended()) hang_guard_.on_suspension();
-    if (auto hang =
-            hang_guard_.tick(children_.is_stopping() || !signals_.empty(), monitor_.standstill())) {
+    if (auto hang = hang_guard_.tick(children_.is_stopping() || signal_tally_.has_stop_signal(),
+                                     monitor_.standstill())) {
       own_ending_ = std::move(hang);
-      children_.stop(SIGTERM);
+      children_.stop();
     }
   }
 
@@ -171,39 +178,42 @@ class Supervisor {
     for (signalfd_siginfo info{}; ::read(signal_fd_.get(), &info, sizeof info) > 0;) {
       const auto signal = static_cast<int>(info.ssi_signo);
       if (signal == SIGCHLD) {
-        reap();
-        continue;
+        has_children_to_reap_ = true;
+      } else {
+        on_notice({signal, SignalNotice::Receiver::supervisor});
       }
-      if (signal == SIGWINCH) relay_.resize_terminals();
-      drain();
-      // The launcher may have been stopped along with the job, which is then no hang.
-      if (signal == SIGCONT) hang_guard_.on_suspension();
-      if (signal == SIGTERM && !children_.is_stopping()) on_stop_request();
-      signals_.push_back(info);
-      pass_signals_on();
     }
+    while (const auto notice = context_.signal_notices.take<SignalNotice>()) on_notice(*notice);
+    pass_signals_on();
+  }
+
+  void on_notice(const SignalNotice& notice) {
+    signal_tally_.add(notice, journal_time());
+    if (notice.receiver == SignalNotice::Receiver::sentinel) return;
+    if (notice.signal == SIGWINCH) relay_.resize_terminals();
+    drain();
+    // The launcher may have been stopped along with the job, which is then no hang.
+    if (notice.signal == SIGCONT) hang_guard_.on_suspension();
+    if (notice.signal == SIGTERM && !children_.is_stopping() && signal_tally_.has_stop_signal())
+      on_stop_request();
   }
 
   void on_stop_request() {
     // A scheduler sends SIGTERM to the ranks too, which must then not look as if they had failed.
-    blame_.on_stop(wall_time(), SIGTERM);
+    blame_.on_stop(journal_time(), SIGTERM);
     if (context_.job.publishes_on_stop) publisher_.request();
     guard_.run("looking into a failure", [&] { inquiry_.on_stop_request(); });
   }
 
   /// A SIGTERM waits for the stacks, and later signals keep their order behind it.
   void pass_signals_on() {
-    if (signals_.empty() || (signals_.front().ssi_signo == SIGTERM && inquiry_.is_taking_stacks()))
-      return;
-    for (const signalfd_siginfo& info : std::exchange(signals_, {})) {
-      job_signals_.on_signal(static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid),
-                             info.ssi_code == SI_QUEUE && info.ssi_int == 1);
+    while (const std::optional<OutsideSignal> next = signal_tally_.next(journal_time())) {
+      if (next->signal == SIGTERM && inquiry_.is_taking_stacks()) break;
+      signal_tally_.pop();
+      job_signals_.on_signal(*next);
     }
-  }
-
-  void stop_waiting_for_stacks() {
-    guard_.run("looking into a failure", [&] { inquiry_.hurry(); });
-    pass_signals_on();
+    // A child that has died of a stop signal must not look like a failure that stops the others.
+    if (!signal_tally_.has_stop_signal() && std::exchange(has_children_to_reap_, false)) reap();
   }
 
   void take_terminal_signals() {
@@ -218,14 +228,13 @@ class Supervisor {
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       publisher_.on_reaped(pid);
-      if (!signals_.empty() && children_.has(pid)) stop_waiting_for_stacks();
       // The ranks' exit reports decide which of them Children::on_exit() spares.
       drain();
       if (terminal_watch_) take_terminal_signals();
       guard_.run("following the ranks", [&] { ranks_.on_reaped(pid, status); });
       if (children_.has(pid)) job_signals_.on_child_exit();
       children_.hold(inquiry_.is_taking_stacks());
-      if (children_.on_exit(pid, status)) blame_.on_stop(wall_time(), std::nullopt);
+      if (children_.on_exit(pid, status)) blame_.on_stop(journal_time(), std::nullopt);
     }
     if (children_.all_exited()) loop_.stop();
   }
@@ -236,7 +245,7 @@ class Supervisor {
     had_journal_when_killed_ = has_journal();
     drain();
     journaler_.commit();
-    children_.stop(SIGTERM, grace_when_killed);
+    children_.stop(grace_when_killed);
   }
 
   [[nodiscard]] bool has_journal() const {
@@ -253,12 +262,13 @@ class Supervisor {
     pipe_watches_.clear();
     context_.terminal.finish();
     guard_.run("looking into a failure", [&] { inquiry_.finish(); });
-    // After a clean end, what the job left running is the job's business, as at a shell.
-    if (children_.is_stopping()) process_tree::terminate_all(children_.grace_left());
+    children_.end_leftovers();
+    context_.sentinel.dismiss();
     // A process left behind may never stop writing.
     const auto limit = sys::monotonic_now() + (process_tree::members().empty() ? 24h : 1s);
     while (drain() && sys::monotonic_now() < limit) {
     }
+    guard_.run("reading events", [&] { context_.intake.finish(); });
     relay_.finish();
     hang_guard_.finish();
     monitor_.stop();
@@ -266,9 +276,11 @@ class Supervisor {
 
     const store::Ending ending = decide_ending();
     context_.intake.add(ending);
+    console_.forget_live_bar();
     print_progress(true);
     console_.end_line();
     context_.signals.unblock_stop_signals();
+    SupervisorLog::add_job_over(context_.log_pipe);
     const bool journal_is_whole = journaler_.finish();
     guard_.run("reading the board", [&] { board_.finish(); });
     guard_.run("writing a snapshot", [&] { snapshots_.finish(journal_is_whole); });
@@ -278,7 +290,7 @@ class Supervisor {
     const int gate = is_discarded ? 0 : publisher_.finish(journal_is_whole);
 
     remove_scratch(context_.scratch);
-    SupervisorLog::add_finished(context_.log_pipe.write.get());
+    SupervisorLog::add_finished(context_.log_pipe);
     console_.drain(guardian_killed_ ? 1s : 24h);
     return ending.exit_code != 0 ? ending.exit_code : gate;
   }
@@ -303,7 +315,7 @@ class Supervisor {
 
   FaultGuard guard_{[this](const std::string& text) { console_.say(text); }};
   Loop loop_{[this](const std::exception& error) { guard_.report("following the job", error); }};
-  Console console_{!context_.job.placement};
+  Console console_{!context_.job.placement, context_.job.secrets, context_.scratch.live_bar()};
   Relay relay_{loop_, console_, context_.job.secrets, [this] { drain(); }};
   Children children_{context_.job.shutdown_timeout};
   Journaler journaler_{context_.claim, console_};
@@ -315,11 +327,15 @@ class Supervisor {
   EarlyExit early_exit_{run_};
   analysis::Blame blame_;
   JobSignals job_signals_{children_, blame_, context_.terminal, console_};
-  HangGuard hang_guard_{context_.job, context_.claim.directory, run_, blame_, console_};
-  FailureInquiry inquiry_{context_.job, context_.claim.directory, run_, blame_, hang_guard_};
+  SourceLines source_lines_{context_.job.secrets};
+  HangGuard hang_guard_{context_.job, context_.claim.directory, run_, blame_, console_,
+                        source_lines_};
+  FailureInquiry inquiry_{context_.job, context_.claim.directory, run_, blame_, hang_guard_,
+                          source_lines_};
   Monitor monitor_{context_.job.sample_rate};
   RankTracker ranks_{loop_,
                      children_,
+                     context_.sentinel,
                      blame_,
                      orders_,
                      hang_guard_,
@@ -352,9 +368,10 @@ class Supervisor {
   Loop::Watch guardian_watch_;
   Loop::Watch terminal_watch_;
   std::vector<Loop::Watch> pipe_watches_;
-  std::vector<signalfd_siginfo> signals_;    ///< Those that have yet to be passed on.
+  SignalTally signal_tally_;
   std::optional<store::Ending> own_ending_;  ///< If profrun itself ended the job.
   size_t bytes_this_tick_ = 0;
+  bool has_children_to_reap_ = false;
   bool guardian_killed_ = false;
   bool had_journal_when_killed_ = false;
 };
@@ -362,6 +379,7 @@ class Supervisor {
 }  // namespace
 
 int supervise(SupervisorContext& context) {
+  context.sentinel.start(context.signals, context.signal_notices, context.job.command);
   // Leave the terminal's foreground group, so that its signals come only through the guardian.
   context.terminal.exists() ? ::setpgid(0, 0) : ::setsid();
   process_tree::adopt_orphans();

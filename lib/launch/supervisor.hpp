@@ -3,13 +3,11 @@
 #include "launch/intake.hpp"
 #include "launch/job.hpp"
 #include "launch/scratch_keeper.hpp"
+#include "launch/sentinel.hpp"
 #include "launch/signals.hpp"
 #include "launch/terminal.hpp"
 
 namespace profrun::launch {
-
-/// How long the job gets to end once one half of the launcher has been killed.
-inline constexpr std::chrono::seconds grace_when_killed{2};
 
 /// What the guardian sets up before it forks the supervisor. Each then has a copy of its own.
 struct SupervisorContext {
@@ -21,8 +19,11 @@ struct SupervisorContext {
   ScratchKeeper scratch_keeper{scratch, protocol::to_json_text(job.header.settings)};
   Intake intake{scratch, job.header.pipe_ranks.size(), job.secrets};
   Terminal terminal{signals};
-  sys::Pipe guardian_pipe = sys::make_pipe();  ///< Becomes readable when the guardian dies.
-  sys::Pipe log_pipe = sys::make_pipe();       ///< Takes the SupervisorLog.
+  sys::Pipe guardian_pipe = sys::make_pipe();       ///< Becomes readable when the guardian dies.
+  sys::Pipe log_pipe = sys::make_pipe(O_NONBLOCK);  ///< Takes the SupervisorLog.
+  /// Takes a SignalNotice for each signal. Signals themselves would merge on their way.
+  sys::Pipe signal_notices = sys::make_pipe(O_NONBLOCK);
+  Sentinel sentinel{};
 };
 
 /// Starts the job's processes, follows them to their end, and has the reports written.

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -47,7 +46,7 @@ void Terminal::share_with(pid_t group) {
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   listener_ = sys::fork_with([&] { return listen_for_signals(pipe.write.get()); });
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  process_tree::set_helper(listener_);
+  process_tree::add_helper(listener_);
   ::setpgid(listener_, group);
   signals_ = std::move(pipe.read);
   // The child may have been stopped before the listener joined its group.
@@ -83,10 +82,7 @@ void Terminal::take_back() {
 
 void Terminal::finish() {
   take_back();
-  // Once the listener has been reaped, its pid may be another's.
-  if (listener_ == 0 || ::waitpid(listener_, nullptr, WNOHANG) != 0) return;
-  ::kill(listener_, SIGKILL);
-  sys::wait_for(std::exchange(listener_, 0));
+  sys::kill_helper(std::exchange(listener_, 0));
 }
 
 }  // namespace profrun::launch

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -109,7 +110,12 @@ bool TimedWindows::wake_listeners() {
   for (const std::filesystem::path& path : sys::list_directory(scratch_.listeners())) {
     // This fails once the process is gone.
     const sys::Fd fifo = sys::try_open_fd(path, O_WRONLY | O_NONBLOCK | O_NOFOLLOW);
-    if (fifo && ::write(fifo.get(), "!", 1) == 1) has_listeners_ = true;
+    // A call interrupts the process with a signal, so there is no second until it has taken the
+    // first.
+    int untaken = 0;
+    if (fifo && ::ioctl(fifo.get(), FIONREAD, &untaken) == 0 &&
+        (untaken > 0 || ::write(fifo.get(), "!", 1) == 1))
+      has_listeners_ = true;
   }
   return has_listeners_;
 }

@@ -35,6 +35,7 @@ void Watchdog::on_device_step(Duration ended, Duration step_time) {
 }
 
 void Watchdog::on_progress(Duration when) {
+  if (!hang_timeout_) raised_ = false;
   longest_silence_ = std::max(longest_silence_, silence(when));
   last_activity_ = std::max(when, last_activity_.value_or(when));
 }

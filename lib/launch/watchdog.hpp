@@ -24,7 +24,7 @@ class Watchdog {
   /// The ranks' processes have ended. Whatever steps next starts up as the first attempt did.
   void start_over() { *this = Watchdog(hang_timeout_); }
 
-  /// Gives an alarm once at most: a hang if there is a timeout, and otherwise a stall.
+  /// Gives a hang, once, if there is a timeout. Otherwise it gives a stall, once for each silence.
   [[nodiscard]] Alarm check(Duration now);
   /// Whether the alarm that check() gave at `then` stands, given the events since. If
   /// it does not, check() may give another.

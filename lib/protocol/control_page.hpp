@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -72,6 +73,11 @@ class ControlPage {
   void count_repair() { ++repairs_; }
   [[nodiscard]] uint32_t repairs() const { return repairs_.load(std::memory_order_relaxed); }
 
+  /// What turns a time on the monotonic clock into one on the journal's. It is set before the job
+  /// starts.
+  void set_clock_offset(std::chrono::nanoseconds offset) { clock_offset_ = offset; }
+  [[nodiscard]] std::chrono::nanoseconds clock_offset() const { return clock_offset_; }
+
  private:
   struct Slot {
     int64_t start;  ///< -1 for none.
@@ -95,6 +101,7 @@ class ControlPage {
 
   std::atomic<uint64_t> word_;
   std::atomic<uint32_t> repairs_;
+  std::chrono::nanoseconds clock_offset_;
   std::array<Slot, 16> slots_;
   std::array<RankState, max_ranks> ranks_;
 };

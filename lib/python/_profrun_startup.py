@@ -4,6 +4,7 @@ It imports nothing, and only waits for a framework to be imported, or for an unc
 Annotations are strings because importing what they name would slow every start.
 """
 
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -55,6 +56,10 @@ _ADAPTERS = {
     "nemo.lightning.pytorch.strategies.megatron_strategy": "nemo.install",
     "nemo.lightning.pytorch.callbacks.flops_callback": "nemo.install_flops",
 }
+# Only a terminal shows a live bar.
+if os.isatty(1) or os.isatty(2):
+    _ADAPTERS["tqdm.std"] = "progress_bars.install_tqdm"
+    _ADAPTERS["rich.live"] = "progress_bars.install_rich"
 
 
 def _adapt(name: str, module: "ModuleType") -> None:
@@ -83,6 +88,13 @@ class _Loader:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
         _adapt(self._spec.name, module)
+
+
+# Python leaves the frames of that file out of the traceback of a failed import, and out of a warning's
+# stacklevel.
+_Loader.exec_module.__code__ = _Loader.exec_module.__code__.replace(
+    co_filename="<frozen importlib._bootstrap>"
+)
 
 
 class _Finder:
@@ -118,6 +130,9 @@ def report_exceptions() -> None:
             pass
         show(kind, error, trace)
 
+    # Libraries compare the two, to learn whether the program has a hook of its own.
+    if show is sys.__excepthook__:
+        sys.__excepthook__ = hook
     sys.excepthook = hook
 
 

@@ -41,14 +41,15 @@ std::string encoded_analysis(const stats::Window& window, const fs::path& path) 
   return bytes;
 }
 
-TraceOutcome gather(const stats::Window& window, int rank, const store::Directory& directory) {
+TraceOutcome gather(const stats::Window& window, int rank, const store::Directory& directory,
+                    const store::Secrets& secrets) {
   const fs::path path = directory.root / window.trace;
   TraceOutcome outcome;
   try {
     if (!window.scratch.empty()) {
-      store::save_agent_trace({window.scratch}, window.update.id, path);
+      store::save_agent_trace({window.scratch}, window.update.id, path, secrets);
     } else if (!fs::exists(path)) {
-      store::save_trace(trace_of_pipe_steps(window, rank), path);
+      store::save_trace(trace_of_pipe_steps(window, rank), path, secrets);
     }
     outcome.exists = true;
     // The other backends record only steps and ranges, which give no tables.
@@ -75,12 +76,13 @@ bool lacks_kernels(const stats::Rank& rank, const stats::Window& window,
 
 }  // namespace
 
-Traces gather_traces(const stats::Run& run, const store::Directory& directory) {
+Traces gather_traces(const stats::Run& run, const store::Directory& directory,
+                     const store::Secrets& secrets) {
   Traces traces;
   for (const auto& [number, rank] : run.ranks) {
     for (const stats::Window& window : rank.windows) {
       if (window.trace.empty()) continue;
-      TraceOutcome& outcome = traces[window.trace] = gather(window, number, directory);
+      TraceOutcome& outcome = traces[window.trace] = gather(window, number, directory, secrets);
       outcome.lacks_kernels = outcome.analysis && lacks_kernels(rank, window, *outcome.analysis);
     }
   }

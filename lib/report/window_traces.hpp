@@ -7,6 +7,7 @@
 #include "analysis/trace/trace_analysis.hpp"
 #include "stats/run.hpp"
 #include "store/directory.hpp"
+#include "store/secrets.hpp"
 
 namespace profrun::report {
 
@@ -24,7 +25,8 @@ using Traces = std::map<std::string, TraceOutcome>;
 
 /// Brings the run's traces from the scratch directory into traces/, and analyses them. Each is read
 /// in a process of its own, so that a huge or broken one costs only its own tables.
-Traces gather_traces(const stats::Run& run, const store::Directory& directory);
+Traces gather_traces(const stats::Run& run, const store::Directory& directory,
+                     const store::Secrets& secrets = store::Secrets::of_environment());
 
 /// The ids of the windows that should have a trace.
 std::vector<std::string> traced_window_ids(const stats::Run& run);

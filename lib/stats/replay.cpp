@@ -52,7 +52,8 @@ struct Journal {
     // On the launcher's own node, the spools have what has not reached either file.
     if (const auto& header = fold.header();
         header && !fold.ending() && header->host == sys::host_name()) {
-      store::read_spools({header->scratch}, [&](const store::Record& each) { fold.add(each); });
+      store::read_spools({header->scratch}, store::Secrets::of_environment(),
+                         [&](const store::Record& each) { fold.add(each); });
     }
   }
 

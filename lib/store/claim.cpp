@@ -132,6 +132,13 @@ bool link_as_latest(const std::string& run_id) {
   }
 }
 
+/// One that the user has written stays.
+void ignore_in_git(const fs::path& folder) {
+  const sys::Fd file = sys::try_open_fd(folder / ".gitignore", O_WRONLY | O_CREAT | O_EXCL);
+  [[maybe_unused]] const bool written =
+      file && sys::write_all(file.get(), "# Made by profrun.\n*\n");
+}
+
 /// A launcher without an index cannot tell its own host's earlier run from a peer. In a copy, the
 /// safe guess is an earlier run: if it was a peer, the run's home has its journal already.
 void clear_own_hosts_run(const Directory& directory) {
@@ -205,6 +212,7 @@ Claim claim_directory(const std::optional<std::string>& output, const Header& he
   const std::string problem = "the output directory " + path.string() + " cannot be ";
   try {
     Claim claimed = claim(path, header, is_staging);
+    if (!output) ignore_in_git(default_parent);
     if (!output && link_as_latest(header.run_id)) claimed.shown = default_directory;
     return claimed;
   } catch (const std::system_error& error) {

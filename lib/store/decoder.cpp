@@ -34,7 +34,7 @@ void Decoder::add_entries(std::string_view bytes) {
     }
     handler_.on_entry(*entry);
   }
-  partial_entry_ += bytes;
+  if (partial_entry_.size() <= longest_entry) partial_entry_ += bytes;
 }
 
 void Decoder::deliver_events(SourceId source, Time time) {

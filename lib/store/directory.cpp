@@ -82,9 +82,10 @@ bool is_output(const fs::path& relative, const std::string& filename) {
 std::optional<Header> read_header(const fs::path& journal) try {
   JournalReader reader(journal);
   std::string text;
-  for (Record record; reader.next(record) && record.source == launcher_source;) {
+  for (Record record;
+       text.size() <= longest_entry && reader.next(record) && record.source == launcher_source;) {
     text += record.bytes;
-    const size_t end = text.find('\n', 1);
+    const size_t end = text.find('\n', std::max<size_t>(text.size() - record.bytes.size(), 1));
     if (end == std::string::npos) continue;
     const auto entry = entry_from_line(text.substr(0, end));
     if (entry && std::holds_alternative<Header>(*entry)) return std::get<Header>(*entry);

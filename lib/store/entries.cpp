@@ -5,6 +5,7 @@
 #include "store/failure_json.hpp"
 #include "store/readings_json.hpp"
 #include "store/secrets.hpp"
+#include "sys/text.hpp"
 
 namespace profrun::store {
 namespace {
@@ -119,6 +120,7 @@ std::string to_line(const Entry& entry) {
 }
 
 std::optional<Entry> entry_from_line(std::string_view line) {
+  if (line.size() > longest_entry || sys::nesting_depth(line) > deepest_entry) return std::nullopt;
   try {
     const Json json = Json::parse(line);
     const Json& kind = json.at("entry");

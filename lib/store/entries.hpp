@@ -67,6 +67,9 @@ using Entry = std::variant<Header, protocol::Order, Reporting, Ending, Samples, 
                            PeerEvaluation>;
 
 /// One line of JSON, with a newline before it and after it.
+inline constexpr size_t longest_entry = size_t{64} << 20U;
+inline constexpr size_t deepest_entry = 64;
+
 std::string to_line(const Entry& entry);
 /// None if the line is damaged, or of a kind that this version does not know.
 std::optional<Entry> entry_from_line(std::string_view line);

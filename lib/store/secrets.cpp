@@ -1,206 +1,149 @@
 #include "store/secrets.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
-#include <initializer_list>
-#include <optional>
+#include <cstring>
 #include <ranges>
-#include <string_view>
+#include <set>
+#include <utility>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
+
+#include "store/secret_shapes.hpp"
+#include "sys/process.hpp"
 
 namespace profrun::store {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-constexpr size_t shortest_masked_in_text = 6;
-constexpr std::string_view stars = "***";
-constexpr std::string_view name_characters =
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
-
-struct Span {
-  size_t begin;
-  size_t end;
-};
-
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
+std::string as_in_json(const std::string& text, bool is_ascii) {
+  const std::string quoted =
+      nlohmann::json(text).dump(-1, ' ', is_ascii, nlohmann::json::error_handler_t::replace);
+  return quoted.substr(1, quoted.size() - 2);
 }
 
-/// "--wandb.apiKey" gives wandb, api and key.
-std::vector<std::string> words_in(std::string_view name) {
-  std::vector<std::string> words;
-  unsigned char previous = '-';
-  for (const unsigned char c : name) {
-    const bool begins =
-        std::isalnum(previous) == 0 || (std::islower(previous) != 0 && std::isupper(c) != 0);
-    previous = c;
-    if (std::isalnum(c) == 0) continue;
-    if (begins) words.emplace_back();
-    words.back() += static_cast<char>(std::tolower(c));
+std::string as_in_url(const std::string& text) {
+  std::string encoded;
+  for (const unsigned char c : text) {
+    const bool is_plain = std::isalnum(c) != 0 || std::strchr("-._~", c) != nullptr;
+    encoded += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
   }
-  return words;
+  return encoded;
 }
 
-/// Training has many tokens, keys and passes that are no secrets: --eos_token, --sort_key.
-bool names_a_secret(std::string_view name) {
-  const std::vector<std::string> words = words_in(name);
-  if (words.empty()) return false;
-  const std::string_view last = words.back();
-  const std::string_view before = words.size() > 1 ? words[words.size() - 2] : std::string_view();
-  const bool is_variable =
-      std::ranges::none_of(name, [](unsigned char c) { return std::islower(c); });
-  if (last == "token") {
-    return !is_among(
-        before, {"bos", "cls", "end",  "eod", "eos", "eot", "first",   "image", "last", "mask",
-                 "max", "min", "next", "pad", "per", "sep", "special", "start", "stop", "unk"});
-  }
-  if (last == "key") {
-    return is_variable || is_among(before, {"access", "account", "api", "app", "auth", "client",
-                                            "comet", "encryption", "hf", "license", "master",
-                                            "openai", "private", "secret", "signing", "wandb"});
-  }
-  if (last == "pwd") return name != "PWD";
-  if (last == "pass")
-    return is_variable || is_among(before, {"", "admin", "db", "redis", "smtp", "user"});
-  return last.ends_with("password") || last.ends_with("secret") ||
-         is_among(last,
-                  {"accesskey", "accesstoken", "accountkey", "apikey", "apitoken", "auth",
-                   "authtoken", "credential", "credentials", "passphrase", "passwd", "secretkey"});
+/// As a job may print it: plainly, through repr() or in a URL, and each of those within JSON.
+std::set<std::string> spellings_of(const std::string& value) {
+  std::string repr = boost::replace_all_copy(value, "\\", "\\\\");
+  boost::replace_all(repr, "\n", "\\n");
+  std::set<std::string> spellings;
+  for (const std::string& plain : {value, repr, boost::replace_all_copy(repr, "'", "\\'"),
+                                   as_in_json(value, true), as_in_url(value)})
+    spellings.insert({plain, as_in_json(plain, false), as_in_json(plain, true)});
+  return spellings;
 }
 
-/// Services give their tokens a prefix, so that they can be found.
-bool looks_like_a_token(std::string_view run) {
-  constexpr size_t shortest = 20;
-  const auto has = [&](std::string_view characters) {
-    return run.find_first_of(characters) != npos;
+/// Whether the word at `at` is a part of a longer name or of a path, or lies in a key or a "name"
+/// of JSON.
+bool is_within_a_name(std::string_view text, size_t at, size_t size) {
+  constexpr size_t longest_name = 256;
+  const std::string_view before = text.substr(0, at).substr(at - std::min(at, longest_name));
+  const std::string_view after = text.substr(at + size, longest_name);
+  const auto continues = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '/';
   };
-  if (run.size() < shortest || !has("ABCDEFGHIJKLMNOPQRSTUVWXYZ")) return false;
-  if (run.starts_with("hf_")) return run.find_first_of("_-.", 3) == npos;
-  return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"AIza", "AKIA", "ASIA", "eyJ", "gho_", "ghp_", "ghs_",
-                                              "github_pat_", "glpat-", "nvapi-", "sk-", "wandb_v1_",
-                                              "xoxb-", "xoxp-"},
-      [&](std::string_view prefix) { return run.starts_with(prefix); });
-}
-
-bool could_be_a_secret(std::string_view value) {
-  return !value.empty() && !value.starts_with('$') && !value.starts_with("--") &&
-         !is_among(value, {stars, "true", "True", "false", "False", "None", "null"});
-}
-
-/// The value that begins at `at`. It runs to its closing quote, or else to one of `stops`.
-Span value_at(std::string_view text, size_t at, std::string_view stops) {
-  if (at < text.size() && (text[at] == '"' || text[at] == '\'')) {
-    return {at + 1, std::min(text.find(text[at], at + 1), text.size())};
-  }
-  return {at, std::min(text.find_first_of(stops, at), text.size())};
-}
-
-/// The secret that `name` introduces in `text`, which is one word of the command. Only in a script
-/// does a space end a value.
-std::optional<Span> value_after(std::string_view text, Span name, bool is_script) {
-  constexpr std::string_view stops = " \t\n\"'&;,)}";
-  const std::string_view word = text.substr(name.begin, name.end - name.begin);
-  const size_t next = text.find_first_not_of(" \t\"'", name.end);
-  if (next == npos) return std::nullopt;
-  const bool follows_space = text[name.end] == ' ' || text[name.end] == '\t';
-  const bool is_login = word == "login" && text.substr(0, name.begin).ends_with("wandb ");
-  if (follows_space && (is_login || is_among(word, {"Bearer", "Basic"}) ||
-                        (word.starts_with('-') && names_a_secret(word)))) {
-    return value_at(text, text.find_first_not_of(" \t", name.end), stops);
-  }
-  const bool signs_url = name.begin > 0 &&
-                         (text[name.begin - 1] == '?' || text[name.begin - 1] == '&') &&
-                         (word == "sig" || word.ends_with("Signature"));
-  if ((text[next] != '=' && text[next] != ':') || !(signs_url || names_a_secret(word)))
-    return std::nullopt;
-  const size_t at = std::min(text.find_first_not_of(' ', next + 1), text.size());
-  const bool is_whole_word = !is_script && text.find_first_not_of('+') == name.begin;
-  const Span value = value_at(text, at, is_whole_word ? "" : stops);
-  // In code, `token = next(stream)` assigns no literal, and `token == x` compares.
-  const bool is_code = text.substr(at).starts_with('=') || (follows_space && value.begin == at);
-  return is_code ? std::nullopt : std::optional(value);
-}
-
-/// The password of scheme://user:password@host.
-std::optional<Span> password_in_url(std::string_view text, size_t after_scheme) {
-  if (!text.substr(after_scheme).starts_with("://")) return std::nullopt;
-  const size_t begin = after_scheme + 3;
-  const std::string_view rest = text.substr(begin, text.find_first_of(" \t\n\"'", begin) - begin);
-  const size_t at_sign = rest.substr(0, rest.find('/')).rfind('@');
-  const size_t colon = rest.find(':');
-  if (at_sign == npos || colon > at_sign) return std::nullopt;
-  return Span{begin + colon + 1, begin + at_sign};
-}
-
-std::vector<Span> secrets_in(std::string_view text, bool is_script) {
-  std::vector<Span> found;
-  for (size_t at = 0; (at = text.find_first_of(name_characters, at)) != npos;) {
-    const Span run{at, std::min(text.find_first_not_of(name_characters, at), text.size())};
-    std::optional<Span> value = password_in_url(text, run.end);
-    if (!value) value = value_after(text, run, is_script);
-    if (looks_like_a_token(text.substr(run.begin, run.end - run.begin))) value = run;
-    at = run.end;
-    if (!value || !could_be_a_secret(text.substr(value->begin, value->end - value->begin)))
-      continue;
-    found.push_back(*value);
-    at = value->end;
-  }
-  return found;
-}
-
-/// `previous` is the word before `word` in the command. After -c, `word` is a script.
-std::vector<Span> secrets_in_word(std::string_view word, std::string_view previous) {
-  const bool follows_option =
-      previous.starts_with('-') && previous.find_first_not_of(name_characters) == npos;
-  if (follows_option && names_a_secret(previous) && could_be_a_secret(word))
-    return {{0, word.size()}};
-  return secrets_in(word, follows_option && !previous.starts_with("--") && previous.ends_with('c'));
+  const bool follows_escape = before.ends_with("\\n") || before.ends_with("\\t");
+  if ((!before.empty() && !follows_escape && continues(before.back())) ||
+      (!after.empty() && continues(after.front())))
+    return true;
+  const std::string_view opening = before.substr(0, before.find_last_of("\"\n") + 1);
+  return opening.ends_with(R"("name":")") || opening.ends_with(R"("name": ")") ||
+         after.substr(std::min(after.find_first_of("\"\\\n"), after.size())).starts_with("\":");
 }
 
 }  // namespace
 
-Secrets::Secrets(std::vector<std::string> command, const std::vector<std::string>& environment)
+Secrets::Secrets(const std::vector<std::string>& command,
+                 const std::vector<std::string>& environment)
     : masked_command_(command) {
   for (size_t index = 0; index < command.size(); ++index) {
     const std::string& word = command[index];
-    const std::vector<Span> spans = secrets_in_word(word, index > 0 ? command[index - 1] : "");
+    const std::vector<SecretSpan> spans = secrets_in_argument(word, {command.data(), index});
     for (const auto [begin, end] : std::views::reverse(spans)) {
       remember(word.substr(begin, end - begin));
-      masked_command_[index].replace(begin, end - begin, stars);
+      masked_command_[index].replace(begin, end - begin, "***");
     }
   }
   for (const std::string& variable : environment) {
     const size_t equals = variable.find('=');
-    if (equals == npos || !names_a_secret(std::string_view(variable).substr(0, equals))) continue;
+    if (equals == std::string::npos) continue;
     const std::string value = variable.substr(equals + 1);
-    if (std::ranges::any_of(command, [&](const auto& word) { return word.find(value) != npos; }))
-      remember(value);
+    // As in SSH_PRIVATE_KEY=/run/secrets/key.
+    const bool is_path = value.starts_with('/') && reads_like_words(value);
+    if (!is_path && holds_a_secret(variable.substr(0, equals), value)) remember(value);
+    for (const auto [begin, end] : secrets_in_text(value))
+      remember(value.substr(begin, end - begin));
   }
   for (std::string& word : masked_command_) mask(word);
 }
 
+const Secrets& Secrets::of_environment() {
+  static const Secrets secrets({}, sys::environment_entries());
+  return secrets;
+}
+
 void Secrets::remember(const std::string& value) {
-  if (value.size() < shortest_masked_in_text || value.find_first_not_of("0123456789.e+-") == npos)
-    return;
-  values_.push_back(value);
-  const std::string quoted =
-      nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  if (quoted.size() != value.size() + 2) values_.push_back(quoted.substr(1, quoted.size() - 2));
+  if (!is_distinctive(value)) return;
+  const bool is_ordinary_word =
+      reads_like_words(value) && value.find_first_of("0123456789") == std::string::npos;
+  for (const std::string& spelling : spellings_of(value))
+    known_.push_back({spelling, is_ordinary_word});
+  // Text is masked line by line, and a private key has many.
+  if (value.find('\n') == std::string::npos) return;
+  for (const auto line : std::views::split(value, '\n')) {
+    if (const std::string text(line.begin(), line.end()); text.size() >= 16)
+      known_.push_back({text, false});
+  }
 }
 
 bool Secrets::mask(std::string& text) const {
-  bool found = false;
-  for (const std::string& value : values_) {
-    for (size_t at = 0; (at = text.find(value, at)) != npos; at += value.size()) {
-      // Leave JSON keys alone: a password such as "duration" must not hide an event's field.
-      if (at > 0 && text[at - 1] == '"' && text.compare(at + value.size(), 2, "\":") == 0) continue;
-      text.replace(at, value.size(), value.size(), '*');
-      found = true;
+  std::vector<SecretSpan> spans = secrets_in_text(text);
+  for (const auto& [spelling, is_ordinary_word] : known_) {
+    for (size_t at = 0; (at = text.find(spelling, at)) != std::string::npos;
+         at += spelling.size()) {
+      if (!is_ordinary_word || !is_within_a_name(text, at, spelling.size()))
+        spans.push_back({at, at + spelling.size()});
     }
   }
-  return found;
+  for (const auto [begin, end] : spans) text.replace(begin, end - begin, end - begin, '*');
+  return !spans.empty();
+}
+
+std::string MaskedStream::add(std::string_view piece) {
+  constexpr size_t longest_line = size_t{1} << 18U;
+  constexpr size_t longest_secret = 8192;
+  const size_t line_end = piece.find_last_of("\r\n");
+  size_t rest = line_end == std::string_view::npos ? held_.size() + piece.size()
+                                                   : piece.size() - line_end - 1;
+  held_ += piece;
+  if (rest == held_.size() && rest <= longest_line) return "";
+  std::string ready = std::exchange(held_, {});
+  // A secret may be cut off by the end of the text, so the last word stays as it came.
+  const size_t last_word = ready.size() - ready.find_last_of(" \r\n,") - 1;
+  const size_t unmasked = rest <= longest_line ? rest : std::min(last_word, longest_secret);
+  const std::string end = ready.substr(ready.size() - unmasked);
+  secrets_->mask(ready);
+  ready.replace(ready.size() - unmasked, unmasked, end);
+  if (rest > longest_line) rest = 2 * longest_secret;
+  held_ = ready.substr(ready.size() - rest);
+  ready.resize(ready.size() - rest);
+  return ready;
+}
+
+std::string MaskedStream::finish() {
+  secrets_->mask(held_);
+  return std::exchange(held_, {});
 }
 
 }  // namespace profrun::store

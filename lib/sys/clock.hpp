@@ -9,7 +9,7 @@ inline std::chrono::nanoseconds monotonic_now() {
   return std::chrono::steady_clock::now().time_since_epoch();
 }
 
-/// Since the Unix epoch: the clock of the journal and of traces.
+/// Since the Unix epoch: the clock of traces. It may be stepped.
 inline std::chrono::nanoseconds wall_now() {
   return std::chrono::system_clock::now().time_since_epoch();
 }

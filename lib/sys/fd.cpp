@@ -35,15 +35,10 @@ Fd open_fd(const std::filesystem::path& path, int flags, mode_t mode) {
   return fd;
 }
 
-Pipe make_pipe() {
+Pipe make_pipe(int flags) {
   std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
+  if (::pipe2(ends.data(), flags | O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
   return {Fd(ends[0]), Fd(ends[1])};
-}
-
-Fd move_to_high_fd(Fd fd) {
-  Fd moved(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 900));
-  return moved ? std::move(moved) : std::move(fd);
 }
 
 void close_all_but(const std::vector<int>& kept) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <sys/types.h>
+#include <unistd.h>
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,6 +32,18 @@ class Fd {
 struct Pipe {
   Fd read;
   Fd write;
+
+  /// Sends a small plain struct to a fork of this program: whole, or if the pipe is full not at
+  /// all.
+  template <typename Message>
+  void send(const Message& message) const {
+    [[maybe_unused]] const ssize_t written = ::write(write.get(), &message, sizeof message);
+  }
+  template <typename Message>
+  [[nodiscard]] std::optional<Message> take() const {
+    Message message{};
+    return ::read(read.get(), &message, sizeof message) > 0 ? std::optional(message) : std::nullopt;
+  }
 };
 
 /// Throws std::system_error for errno; its message reads "<what>: <cause>".
@@ -39,10 +53,7 @@ struct Pipe {
 Fd open_fd(const std::filesystem::path& path, int flags, mode_t mode = 0666);
 /// Like open_fd, but gives an empty Fd on failure.
 Fd try_open_fd(const std::filesystem::path& path, int flags, mode_t mode = 0666);
-Pipe make_pipe();
-/// Gives the descriptor a high number. If the program closes all descriptors, its next files then
-/// do not reuse our number, and we do not write into them.
-Fd move_to_high_fd(Fd fd);
+Pipe make_pipe(int flags = 0);
 
 /// For a forked helper, which must hold none of its parent's locks and pipes.
 void close_all_but(const std::vector<int>& kept);

@@ -86,13 +86,31 @@ std::vector<int> list_numbers(const std::filesystem::path& directory) {
   return numbers;
 }
 
+std::optional<int64_t> free_bytes(const fs::path& path) {
+  std::error_code error;
+  const fs::space_info space = fs::space(path, error);
+  if (error || space.capacity == 0) return std::nullopt;
+  return static_cast<int64_t>(std::min<uintmax_t>(space.available, INT64_MAX));
+}
+
+bool is_full(const fs::path& folder) {
+  constexpr int64_t least_room = int64_t{1} << 20U;
+  if (free_bytes(folder).value_or(least_room) < least_room) return true;
+  // Only a write shows that the user's quota is spent.
+  const Fd probe = try_open_fd(folder, O_TMPFILE | O_WRONLY, 0600);
+  return !(probe && write_all(probe.get(), "\n")) && (errno == ENOSPC || errno == EDQUOT);
+}
+
 fs::path make_private_directory(const std::string& prefix) {
-  for (const std::string& parent :
-       {environment("TMPDIR").value_or("/tmp"), std::string("/tmp"), std::string("/dev/shm")}) {
-    std::string name = (fs::absolute(parent) / (prefix + "XXXXXX")).string();
-    if (::mkdtemp(name.data()) != nullptr) return name;
+  const std::vector<fs::path> parents = {environment("TMPDIR").value_or("/tmp"), "/tmp", "/var/tmp",
+                                         "/dev/shm"};
+  for (const bool needs_room : {true, false}) {
+    for (const fs::path& parent : parents) {
+      std::string name = (fs::absolute(parent) / (prefix + "XXXXXX")).string();
+      if (!(needs_room && is_full(parent)) && ::mkdtemp(name.data()) != nullptr) return name;
+    }
   }
-  throw_errno("cannot make a directory in $TMPDIR, /tmp or /dev/shm");
+  throw_errno("cannot make a directory in $TMPDIR, /tmp, /var/tmp or /dev/shm");
 }
 
 SharedMemory::SharedMemory(const fs::path& path, size_t size, Mode mode) : size_(size) {

@@ -30,7 +30,13 @@ std::vector<std::filesystem::path> list_directory(const std::filesystem::path& d
 /// The entries whose names are numbers, such as those of /proc, in the directory's order.
 std::vector<int> list_numbers(const std::filesystem::path& directory);
 
-/// A new directory that only this user can enter, in $TMPDIR or else /tmp or /dev/shm.
+/// The room that is left on the file system of `path`. None if it does not say.
+std::optional<int64_t> free_bytes(const std::filesystem::path& path);
+/// Whether a folder has too little room for profrun's own files.
+bool is_full(const std::filesystem::path& folder);
+
+/// A new directory that only this user can enter. It is in the first of $TMPDIR, /tmp, /var/tmp and
+/// /dev/shm that has room.
 std::filesystem::path make_private_directory(const std::string& prefix);
 
 /// A file mapped for reading and writing, shared between processes.

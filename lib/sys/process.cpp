@@ -1,14 +1,17 @@
 #include "sys/process.hpp"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
 #include <iterator>
 #include <map>
+#include <span>
 #include <sstream>
 #include <stdexcept>
 
@@ -30,12 +33,12 @@ std::vector<std::string> stat_fields(const std::string& pid) {
   return fields;
 }
 
-std::optional<Process> read_process(const fs::path& folder) {
-  const std::string name = folder.filename().string();
-  if (name.find_first_not_of("0123456789") != std::string::npos) return std::nullopt;
-  const std::vector<std::string> fields = stat_fields(name);
-  if (fields.empty() || fields[0] == "Z") return std::nullopt;
-  return Process{std::stoi(name), std::stoi(fields[1]), std::stoi(fields[2])};
+/// One of the signal masks in /proc/<pid>/status.
+bool has_in_mask(pid_t pid, std::string_view mask, int signal) {
+  const std::string status = read_file("/proc/" + std::to_string(pid) + "/status").value_or("");
+  const size_t field = status.find(mask);
+  if (field == std::string::npos) return false;
+  return (std::strtoull(&status[field + mask.size()], nullptr, 16) >> (signal - 1) & 1U) != 0;
 }
 
 }  // namespace
@@ -44,6 +47,12 @@ std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
+}
+
+std::vector<std::string> environment_entries() {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
 }
 
 std::optional<std::string> environment_of(pid_t pid, const std::string& name) {
@@ -76,11 +85,26 @@ std::optional<fs::path> find_program(const std::string& command) {
   return existing;
 }
 
+std::optional<Process> read_process(pid_t pid) {
+  constexpr size_t start_time = 22 - 3;
+  const std::vector<std::string> fields = stat_fields(std::to_string(pid));
+  if (fields.size() <= start_time || fields[0] == "Z") return std::nullopt;
+  const std::chrono::duration<double> started(std::stod(fields[start_time]) /
+                                              static_cast<double>(::sysconf(_SC_CLK_TCK)));
+  return Process{pid, std::stoi(fields[1]), std::stoi(fields[2]), started};
+}
+
+std::vector<Process> processes() {
+  std::vector<Process> all;
+  for (const pid_t pid : list_numbers("/proc")) {
+    if (const auto process = read_process(pid)) all.push_back(*process);
+  }
+  return all;
+}
+
 std::vector<Process> descendants() {
   std::multimap<pid_t, Process> by_parent;
-  for (const fs::path& folder : list_directory("/proc")) {
-    if (const auto process = read_process(folder)) by_parent.emplace(process->parent, *process);
-  }
+  for (const Process& process : processes()) by_parent.emplace(process.parent, process);
   std::vector<Process> found;
   const auto take_children = [&](pid_t parent) {
     while (auto child = by_parent.extract(parent)) found.push_back(child.mapped());
@@ -88,6 +112,23 @@ std::vector<Process> descendants() {
   take_children(::getpid());
   for (size_t next = 0; next < found.size();) take_children(found[next++].pid);
   return found;
+}
+
+bool handles_signal(pid_t pid, int signal) { return has_in_mask(pid, "SigCgt:", signal); }
+bool ignores_signal(pid_t pid, int signal) { return has_in_mask(pid, "SigIgn:", signal); }
+
+void rename_self(const std::string& name, size_t kept_bytes) {
+  ::prctl(PR_SET_NAME, name.c_str());
+  constexpr size_t arguments_start = 48 - 3;
+  const std::vector<std::string> fields = stat_fields("self");
+  if (fields.size() <= arguments_start + 1) return;
+  const uintptr_t begin = std::stoull(fields[arguments_start]);
+  const uintptr_t size = std::stoull(fields[arguments_start + 1]) - begin;
+  if (size <= kept_bytes) return;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number.
+  const std::span<char> replaced(reinterpret_cast<char*>(begin), size - kept_bytes - 1);
+  std::ranges::fill(replaced, ' ');
+  name.copy(replaced.data(), replaced.size());
 }
 
 std::optional<pid_t> parent_of(pid_t pid) {
@@ -140,6 +181,12 @@ int wait_for(pid_t child) {
     if (errno != EINTR) throw_errno("cannot wait for a child process");
   }
   return status;
+}
+
+void kill_helper(pid_t child) {
+  if (child == 0 || ::waitpid(child, nullptr, WNOHANG) != 0) return;
+  ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
 }
 
 int execute(std::vector<std::string> command) {

@@ -14,6 +14,7 @@ struct Worker::Queue {
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<std::function<void()>> jobs;
+  std::chrono::milliseconds longest_idle{};
   size_t posted = 0;
   size_t done = 0;
   bool started = false;
@@ -22,8 +23,11 @@ struct Worker::Queue {
   void serve() {
     std::unique_lock lock(mutex);
     for (;;) {
-      changed.wait(lock, [&] { return closed || !jobs.empty(); });
-      if (jobs.empty()) return;
+      changed.wait_for(lock, longest_idle, [&] { return closed || !jobs.empty(); });
+      if (jobs.empty()) {
+        started = false;
+        return;
+      }
       auto job = std::move(jobs.front());
       jobs.pop_front();
       lock.unlock();
@@ -54,7 +58,9 @@ class AllSignalsBlocked {
 
 }  // namespace
 
-Worker::Worker() : queue_(std::make_shared<Queue>()) {}
+Worker::Worker(std::chrono::milliseconds longest_idle) : queue_(std::make_shared<Queue>()) {
+  queue_->longest_idle = longest_idle;
+}
 
 Worker::~Worker() {
   const std::lock_guard lock(queue_->mutex);

@@ -7,10 +7,11 @@
 namespace profrun::sys {
 
 /// Runs jobs in order on a thread of its own, so that a slow disk or reader stalls no one else.
-/// The thread starts with the first job and takes no signals. Jobs must not throw.
+/// The thread starts with a job and takes no signals. Jobs must not throw.
 class Worker {
  public:
-  Worker();
+  /// The thread ends once it has had no job for `longest_idle`.
+  explicit Worker(std::chrono::milliseconds longest_idle = std::chrono::seconds(10));
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   /// Does not wait, since a job may be stuck for good: jobs must own what they use.

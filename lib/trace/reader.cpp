@@ -25,6 +25,10 @@ constexpr unsigned parse_flags = rapidjson::kParseIterativeFlag | rapidjson::kPa
                                  rapidjson::kParseNumbersAsStringsFlag |
                                  rapidjson::kParseTrailingCommasFlag;
 
+/// torch.profiler nests six deep, and its longest events have some kilobytes.
+constexpr size_t deepest_nesting = 64;
+constexpr size_t longest_event = size_t{16} << 20U;
+
 template <typename Error = std::runtime_error>
 [[noreturn]] void fail(const std::string& cause, size_t offset) {
   throw Error(cause + " (at byte " + std::to_string(offset) + ")");
@@ -68,6 +72,9 @@ class FileStream {
     if (word[0] == 'n' && word[1] == 'a' && word[2] == 'n') word[0] = word[2] = 'N';
   }
 
+  /// An event has ended, or any value outside one. The limit on their length counts from here.
+  void mark() { marked_at_ = Tell(); }
+
   [[nodiscard]] bool at_end() const { return next_ == end_; }
   /// Whether gzip's data ends early.
   [[nodiscard]] bool is_cut() const { return is_cut_; }
@@ -81,6 +88,8 @@ class FileStream {
   void refill() {
     next_ = std::min(next_, end_);
     if (is_exhausted_) return;
+    if (Tell() - marked_at_ > longest_event)
+      fail("an event or a value is longer than 16 MiB", marked_at_ + 1);
     const auto unread = static_cast<size_t>(end_ - next_);
     next_ = static_cast<char*>(std::memmove(block_.data(), next_, unread));
     const int got = std::max(gzread(file_.get(), next_ + unread, block_size), 0);
@@ -104,6 +113,7 @@ class FileStream {
   char* next_ = block_.data();
   char* end_ = next_;
   size_t delivered_ = 0;
+  size_t marked_at_ = 0;
   double file_size_ = 0;
   bool is_exhausted_ = false;
   bool is_cut_ = false;
@@ -125,7 +135,7 @@ Scalar number(std::string_view text) {
 /// Receives RapidJSON's SAX calls, and routes the values that matter into one event at a time.
 class Handler : public rapidjson::BaseReaderHandler<StrictUtf8, Handler> {
  public:
-  Handler(Builder& builder, const FileStream& stream) : builder_(builder), stream_(stream) {}
+  Handler(Builder& builder, FileStream& stream) : builder_(builder), stream_(stream) {}
 
   bool found_events = false;
 
@@ -159,6 +169,7 @@ class Handler : public rapidjson::BaseReaderHandler<StrictUtf8, Handler> {
     if (place() == Place::events) {
       next = Place::event;
       event_.clear();
+      is_in_event_ = true;
     }
     return enter(next);
   }
@@ -179,6 +190,8 @@ class Handler : public rapidjson::BaseReaderHandler<StrictUtf8, Handler> {
     if (place() == Place::event) {
       found_events = found_events || event_.values.phase != 0;
       if (const char* problem = builder_.add(event_)) fail(problem, stream_.Tell() + 1);
+      is_in_event_ = false;
+      stream_.mark();
     }
     places_.pop_back();
     return true;
@@ -197,11 +210,13 @@ class Handler : public rapidjson::BaseReaderHandler<StrictUtf8, Handler> {
   [[nodiscard]] Place place() const { return places_.empty() ? Place::other : places_.back(); }
 
   bool enter(Place place) {
+    if (places_.size() == deepest_nesting) fail("it is nested more than 64 deep", stream_.Tell());
     places_.push_back(place);
     return true;
   }
 
   bool value(const Scalar& scalar) {
+    if (!is_in_event_) stream_.mark();
     switch (place()) {
       case Place::event:
       case Place::args: event_.set(field_, scalar); break;
@@ -224,7 +239,8 @@ class Handler : public rapidjson::BaseReaderHandler<StrictUtf8, Handler> {
   }
 
   Builder& builder_;
-  const FileStream& stream_;
+  FileStream& stream_;
+  bool is_in_event_ = false;
   std::vector<Place> places_;
   std::string root_key_;
   bool is_rank_ = false;

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, PYTHON, assert_one_job, is_alive, steps_in, wait_until
+from harness import PROGRAMS, PYTHON, TIMEOUT, assert_one_job, is_alive, steps_in, wait_until
 from test_ctl import DDP
+from test_stop_signals import JOB as COUNTER
+from test_stop_signals import deliveries
 from test_whole_job import promised_steps
 
 WINDOW = ["--start", "2", "--end", "4", "--ranks", "0,3"]
@@ -79,6 +81,22 @@ def test_a_step_that_keeps_its_allocations_variables_counts_its_own_tasks(space,
     step = ["salloc", "-N2", "-n4", "srun", "--preserve-env", "-N2", "-n2"]
     job = space.run("-n 1 -- printenv WORLD_SIZE", before=step, env=slurm)
     assert (job.out, job.summary["complete"]) == ("2\n2\n", True)
+
+
+@pytest.mark.parametrize("options", [[], ["--signal=TERM"]], ids=["cancelled", "warned"])
+def test_slurms_sigterm_reaches_the_same_processes_as_without_profrun(space, slurm, options):
+    def cancel():
+        step = space.plain("squeue", "-hs", "-o", "%i", env=slurm).stdout.strip()
+        space.plain("scancel", *options, step if options else step.partition(".")[0], env=slurm)
+
+    command = [PYTHON, COUNTER]
+    with subprocess.Popen(["srun", *command], cwd=space.path, env=space.environment(slurm)):
+        expected = deliveries(space, cancel)
+    wait_until(lambda: not space.plain("squeue", "-h", env=slurm).stdout)
+    job = space.start("--", *command, before=["srun"], env=slurm)
+    assert deliveries(space, cancel) == expected == [1, 1]
+    job.process.wait(TIMEOUT)
+    assert (job.summary["complete"], job.summary["exit_code"]) == (True, 0)
 
 
 def test_under_mpirun(space):

@@ -49,6 +49,22 @@ def test_the_rank_that_never_came_is_named_in_any_form(space, form, name):
     assert "cause: stuck, on rank 2" in space.run("report dumps").out
 
 
+@pytest.mark.parametrize("paths", ["dumps", "dumps/trace_0 dumps/trace_1 dumps/trace_2"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "the file is empty"),
+        (b"\x80\x02" + b"(" * 100, "nested more than 64"),
+        (b"[" * 100, "nested more than 64"),
+    ],
+)
+def test_a_dump_that_only_its_name_shows_to_be_one_is_named(space, paths, content, cause):
+    write(space, [WAITING] * 3, name="dumps/trace_{}")
+    (space.path / "dumps/trace_1").write_bytes(content)
+    error = space.run(f"report {paths}", status=2).err
+    assert ("trace_1: " in error, cause in error) == (True, True)
+
+
 @pytest.mark.parametrize("odd", [{"name": "broadcast"}, {"name": "all_reduce", "size": 5}])
 def test_each_side_of_a_mismatch_has_its_call_and_line(space, odd):
     other = [*USUAL, entry(number=4, state="scheduled", line=12, **odd)]

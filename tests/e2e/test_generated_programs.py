@@ -5,26 +5,45 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, PYTHON, TIMEOUT
+from harness import FRAMEWORKS_PYTHON, PROGRAMS, PYTHON, TIMEOUT, needs_frameworks, wait_until
+
+TORCH = [(PYTHON, "generated.py", seed) for seed in range(8)]
+JAX = [
+    pytest.param(FRAMEWORKS_PYTHON, "generated_jax.py", seed, marks=needs_frameworks)
+    for seed in (1, 3, 5)
+]
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_generated_program_is_unchanged_by_a_window(space, seed):
+def status_of(space, process):
+    """As a shell shows it. The program may ask for a SIGTERM first."""
+    request = space.path / "wants-sigterm"
+    wait_until(lambda: request.exists() or process.poll() is not None)
+    if request.exists():
+        request.unlink()
+        process.terminate()
+    status = process.wait(TIMEOUT)
+    return status if status >= 0 else 128 - status
+
+
+@pytest.mark.parametrize(
+    ("python", "program", "seed"), TORCH + JAX, ids=lambda each: str(each).rpartition("/")[2]
+)
+def test_a_generated_program_is_unchanged_by_windows(space, python, program, seed):
     draw = random.Random(seed)
     start = draw.randrange(10)
     window = ["--start", start, *draw.choice([[], ["--end", start + draw.randint(1, 5)]])]
-    command = [PYTHON, PROGRAMS / "generated.py", str(seed)]
-    plain = subprocess.run(
-        command,
-        cwd=space.path,
-        env=space.environment(),
-        capture_output=True,
-        text=True,
-        timeout=TIMEOUT,
-    )
-    assert "Traceback" not in plain.stderr
-    job = space.run(
-        *map(str, window), "--log-interval", "0", "--", *command, status=plain.returncode
-    )
-    assert job.out == plain.stdout
-    assert (job.fit()["steps"], "adapter failed" in job.err) == (12, False)
+    command = [python, PROGRAMS / program, str(seed)]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(
+        command, cwd=space.path, env=space.environment(), text=True, **pipes
+    ) as plain:
+        status = status_of(space, plain)
+        out, err = plain.communicate()
+    job = space.start(*map(str, window), "--log-interval", "0", "--", *command)
+    assert (status_of(space, job.process), job.out) == (status, out), job.err
+    assert [
+        line for line in job.err.splitlines() if not line.startswith("profrun:")
+    ] == err.splitlines()
+    # A process that a signal kills cannot close its last step.
+    assert job.fit()["steps"] in ((11, 12) if status == 143 else (12,))
+    assert "adapter failed" not in job.err

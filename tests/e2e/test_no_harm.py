@@ -30,14 +30,13 @@ def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space)
 
 def test_no_code_of_ours_runs_where_python_would_swallow_a_handlers_exception(space):
     loop = """
-        import gc, inspect, sys
-        collect = inspect.unwrap(gc.collect)
+        import gc, sys
         for (batch,) in loader(2): update(batch, len(losses))
         iterator = iter(loader(2)); next(iterator)
         frames = []
         sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_filename))
         del iterator
-        del optimizer; collect()
+        del optimizer; gc.collect()
         sys.setprofile(None)
         assert [name for name in frames if "/profrun/_" in name or name.endswith("/weakref.py")] == []
         model, optimizer = model_and_optimizer()

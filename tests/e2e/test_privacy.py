@@ -41,6 +41,36 @@ def test_secrets_on_the_command_line_reach_the_job_and_no_file(space):
     assert "s3cr3t" not in everything
 
 
+def test_no_secret_of_the_environment_or_of_a_known_shape_is_in_any_file(space):
+    shaped = "hf_" + "Ab1" * 11 + "x"
+    code = f"""
+        import os, profrun, subprocess, sys, time
+        secret = os.environ["SERVICE_TOKEN"]
+        for _ in range(3):
+            with profrun.range("fetch " + secret): profrun.step(val_loss_epoch=1, **{{"of " + secret: 2}})
+        note = '{{"event":"metric","name":"url","value":"%s"}}\\n' % secret
+        with open(os.environ["PROFRUN_PIPE"], "w") as pipe:
+            for file, text in ((pipe, note), (sys.stdout, secret + "\\n")):
+                file.write(text[:-10]); file.flush(); time.sleep(0.6); file.write(text[-10:]); file.flush()
+        print(os.environ["DATABASE_URL"].split(":")[2][:12], repr(os.environ["DB_PASSWORD"]))
+        profrun.step(); subprocess.run(["sh", "-c", "sleep 100", "{shaped}"])
+    """
+    env = {
+        "SERVICE_TOKEN": "s3cr3t-one-s3cr3t",
+        "DATABASE_URL": "postgres://me:s3cr3t/three@db/runs",
+        "DB_PASSWORD": "s3cr3t\\four",
+        "METRIC_KEY": "val_loss",
+    }
+    job = space.run(
+        "-o out -n 1 --start 1 --end 3 --hang-timeout 3", code=code, env=env, status=124
+    )
+    everything = space.plain("sh", "-c", "find out -type f | xargs zcat -f").stdout
+    assert (job.out.count("s3cr3t"), "sleep 100" in job.err) == (4, True)
+    assert "fetch ***" in str(job.trace())
+    assert "val_loss_epoch" in job.fit()["metrics"]
+    assert [each for each in ("s3cr3t", shaped[3:]) if each in everything + job.err] == []
+
+
 @pytest.mark.parametrize(
     "link", ["events/.lock", "logs", "traces", "logs/rank-0.output.log", "summary.json"]
 )

@@ -1,12 +1,22 @@
 """Under a real shell and its job control, a terminal works as it does without profrun."""
 
 import os
+import re
 import subprocess
 import time
 
 import pytest
 
-from harness import PROFRUN, TIMEOUT, descendants, kill_all, process_stat, read_until, wait_until
+from harness import (
+    PROFRUN,
+    PYTHON,
+    TIMEOUT,
+    descendants,
+    kill_all,
+    process_stat,
+    read_until,
+    wait_until,
+)
 
 CTRL_C, CTRL_Z = "\x03", "\x1a"
 
@@ -155,3 +165,50 @@ def test_pdb_works_on_rank_0(space):
             read_until(screen, awaited)
             user.write(typed)
         job.wait()
+
+
+BARS = {
+    "tqdm": """
+        from tqdm import tqdm
+        for epoch in tqdm(range(2), desc="UPPER"):
+            for _ in tqdm(range(20), desc="lower", leave=False, mininterval=0): step()
+    """,
+    "rich": """
+        from rich.progress import Progress
+        with Progress(refresh_per_second=50) as bar:
+            tasks = [bar.add_task(name, total=40) for name in ("UPPER", "lower")]
+            for _ in range(40): step(); bar.advance(tasks[0]); bar.advance(tasks[1])
+    """,
+}
+
+
+@pytest.mark.parametrize("options", ["", "-n 1"])
+@pytest.mark.parametrize("bar", BARS)
+def test_progress_lines_and_a_live_bar_both_stay_whole(space, bar, options):
+    prelude = """
+        import profrun, time
+        def step(): time.sleep(0.02); profrun.step(a_name_long_enough_to_wrap_the_line=1)
+        print("filler\\n" * 20)"""
+    script = space.script(prelude + BARS[bar])
+    tmux = ["tmux", "-S", "socket", "-f", "/dev/null"]
+    command = f"{PROFRUN} {options} -- {PYTHON} {script}; touch done; sleep 100"
+    space.plain(*tmux, "new-session", "-d", "-x", "80", "-y", "12", command)
+    try:
+        space.wait_for("done")
+        screen = wait_until(
+            lambda: (
+                "reports are in"
+                in (shown := space.plain(*tmux, "capture-pane", "-pJ", "-S", "-").stdout)
+                and shown
+            )
+        )
+    finally:
+        space.plain(*tmux, "kill-server")
+    lines = re.findall(
+        r"^Training epoch 0, iteration (\d+) .* a_name_long.*: 1\b", screen, re.MULTILINE
+    )
+    assert (lines, screen.count("UPPER"), screen.count("filler")) == (
+        ["9", "19", "29", "39"],
+        1,
+        20,
+    ), screen

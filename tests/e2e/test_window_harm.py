@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import steps_in
+from harness import spans, steps_in
 from loops import run_loop, worked_steps
 
 STEPS = """
@@ -121,3 +121,24 @@ def test_a_timeout_is_said_to_be_ours_only_if_it_was(space, stall, sleeps_at, is
 def test_our_own_stall_is_no_hang(space):
     code = SLOW_EDGE.format(timeout=100, stall=6, sleeps_at=None)
     assert space.run("-n 2 --start 2 --end 5 --hang-timeout 3", code=code).fit(1)["steps"] == 8
+
+
+def test_a_scope_may_begin_under_one_profiler_and_end_under_another(space):
+    code = """
+        import profrun, torch
+        from torch.profiler import profile, record_function
+        def steps():
+            for _ in range(2): torch.ones(8).sum(); profrun.step()
+        def ours(): profrun.start_profile(); return profrun.stop_profile
+        def theirs(): running = profile(); running.start(); return running.stop
+        steps()
+        for first, second in ((ours, ours), (ours, theirs), (theirs, ours)):
+            stop = first()
+            with record_function("epoch"):
+                steps(); stop(); steps(); stop = second()
+            steps(); stop()
+    """
+    # A write to the first profiler's freed memory then faults at once.
+    job = space.run("", code=code, env={"MALLOC_MMAP_THRESHOLD_": 4096})
+    assert [backend for *_, backend in job.windows()] == ["torch"] * 4
+    assert [each["name"] for each in spans(job.trace())].count("epoch") == 1

@@ -1,6 +1,7 @@
 """What a window does to the job's devices, and which backend it falls back on."""
 
 import json
+import re
 
 import pytest
 
@@ -110,3 +111,36 @@ def test_an_old_cupti_ties_a_graphs_kernels_to_steps_only_in_its_first_session(g
         ["ProfilerStep#1", "ProfilerStep#2"],
         ["(in no step)"],
     ]
+
+
+POSTED_RECEIVES = """
+    import os, torch, torch.distributed as dist, profrun
+    from gpu_work import occupy
+    rank = int(os.environ["RANK"]); torch.cuda.set_device(rank)
+    dist.init_process_group("nccl"); hosts = dist.new_group(backend="gloo")
+    box = torch.zeros(4, device="cuda")
+    dist.send(box, 0) if rank else dist.recv(box, 1)
+    for step in range(40):
+        if rank == 0 and step in (1, 11, 21): work = dist.irecv(box, 1)
+        if rank == 0 and step in (10, 20): profrun.start_profile()
+        if rank == 0 and step in (12, 22): profrun.stop_profile()
+        if step in (4, 14, 38):
+            dist.barrier(hosts)
+            dist.send(box, 0) if rank else work.wait()
+            torch.cuda.synchronize()
+        occupy(2); profrun.step()
+    dist.destroy_process_group()
+"""
+
+
+@pytest.mark.parametrize("backend", ["torch", "cupti", "cuda"])
+def test_an_edge_is_put_off_while_a_receive_is_posted(gpu, backend):
+    job = gpu.run(f"--start 3 --end 8 --backend {backend}", code=POSTED_RECEIVES, ranks=2)
+    # The last receive outlasts the ten steps for which an end is put off.
+    assert job.windows() == [(5, 8, backend), (10, 15, backend), (20, 32, backend)]
+    blockage = "the GPU had work that did not end while the program stood still"
+    assert re.search(
+        f"capture began at step 5, not 3, because until then .*{blockage}", job.report()
+    )
+    assert f"the window ended at step 15, not 12, because until then {blockage}" in job.report()
+    assert "the last records may be missing" in job.report()

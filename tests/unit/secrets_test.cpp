@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 namespace profrun::store {
 namespace {
 
@@ -25,6 +27,12 @@ TEST(Secrets, AreFoundByNamePlaceOrPrefix) {
        {"--sig=0.1", "https://host/x?sig=***", "--db_pwd", "***"}},
       {{"-H", "Authorization: Bearer abc"}, {"-H", "Authorization: Bearer ***"}},
       {{"hf_" + random, "https://ghp_" + random + "@host"}, {"***", "https://***@host"}},
+      {{"wandb", "login", "--host", "h", "--relogin", "abc"},
+       {"wandb", "login", "--host", "h", "--relogin", "***"}},
+      {{"sh", "-c", "wandb login --relogin abc && x"},
+       {"sh", "-c", "wandb login --relogin *** && x"}},
+      {{"s3://me:a/b+c/d@bucket/x@y", "sk-0123456789abcdef0123456789abcdef"},
+       {"s3://me:***@bucket/x@y", "***"}},
       {{"--password", "hunter2", "copy-hunter2"}, {"--password", "***", "copy-*******"}},
   };
   for (const auto& [command, masked] : cases) {
@@ -49,6 +57,8 @@ TEST(Secrets, LeaveTheWordsOfTrainingAlone) {
                          "--token=true",
                          "hf_models_for_Llama_fine_tuning",
                          "tcp://host:1/a@b",
+                         "sk-learn-baseline-2024-final",
+                         "ASIA_Pacific_sales_2024",
                          "-c",
                          "token = next(it); echo TOKEN=$T"};
   EXPECT_EQ(Secrets(command).masked_command(), command);
@@ -59,6 +69,59 @@ TEST(Secrets, AreMaskedInEventsWithoutSpoilingThem) {
   std::string line = R"({"duration":0.1234567,"text":"duration a\"b\\cde"})";
   EXPECT_TRUE(secrets.mask(line));
   EXPECT_EQ(line, R"({"duration":0.1234567,"text":"******** *********"})");
+}
+
+std::string masked(const Secrets& secrets, std::string text) {
+  secrets.mask(text);
+  return text;
+}
+
+TEST(Secrets, AreFoundInTextThatTheCommandNeverHeld) {
+  // The secret is what stands between the bars.
+  for (std::string text :
+       {R"(login(token="|correcthorse|"))", R"("source":"token=\"|abc123|\"")",
+        R"(os.environ['WANDB_API_KEY'] = '|0a1b2c3d|')", "GET /x?a=1&access_token=|a1b2c3d4|&b",
+        R"(line\n|ghp_A1b2C3d4E5f6G7h8I9j0K1|)", "next=%3Ftoken%3D|hf_aBcDeFgHiJkLmNoPqRsTuV|",
+        "Authorization: Bearer |a1b2c3d4|", "['--password', '|a1b2c3d4|']",
+        "cannot reach redis://:|p4ss/word|@host:1/0"}) {
+    const size_t begin = text.find('|');
+    const size_t size = text.rfind('|') - begin - 1;
+    std::erase(text, '|');
+    EXPECT_EQ(masked({}, text), std::string(text).replace(begin, size, size, '*'));
+  }
+}
+
+TEST(Secrets, LeaveProseCodeAndNumbersAlone) {
+  const Secrets secrets({}, {"METRIC_KEY=val_loss", "JUPYTER_PASSWORD=pytorch", "EOS_TOKEN=<|end|>",
+                             "SSH_PRIVATE_KEY=/run/keys/mine"});
+  for (const char* text :
+       {"Unexpected token: something", "token = tokenizer.next_token2(x)",
+        "login(token=args.hf_token)",
+        R"({"token":12345678,"auth":-1.5e-07,"secret":-Infinity,"password":null})",
+        R"({"text":"bad --token","a1b2c3d4":1})", "best val_loss so far, <|end|>", "/run/keys/mine",
+        R"({"metrics":{"pytorch time":1},"name":"pytorch","file":"/env/pytorch_lightning"})",
+        "Basic training began", "https://host:8080/users/me@example.org"})
+    EXPECT_EQ(masked(secrets, text), text);
+  EXPECT_EQ(masked(secrets, "wrong password pytorch."), "wrong password *******.");
+}
+
+TEST(Secrets, AreMaskedWhereverAStreamIsCut) {
+  const Secrets secrets({}, {"API_SECRET=two w0rds"});
+  const std::string line = "a two w0rds, ghp_A1b2C3d4E5f6G7h8I9j0K1 token=a1b2c3d4 ";
+  std::string endless;
+  while (endless.size() < 600'000) endless += line;
+  std::mt19937 random(1);
+  for (const std::string& text : {line + "\n" + line + "\r" + line, endless}) {
+    for (int attempt = 0; attempt < (text.size() < 1000 ? 100 : 3); ++attempt) {
+      MaskedStream stream(secrets);
+      std::string result;
+      for (size_t at = 0, size = 0; at < text.size(); at += size) {
+        size = 1 + random() % (text.size() / 8);
+        result += stream.add(std::string_view(text).substr(at, size));
+      }
+      EXPECT_TRUE(result + stream.finish() == masked(secrets, text));
+    }
+  }
 }
 
 }  // namespace

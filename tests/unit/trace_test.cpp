@@ -4,7 +4,7 @@
 #include "sys/files.hpp"
 #include "sys/text.hpp"
 #include "trace/dump.hpp"
-#include "trace/package.hpp"
+#include "trace/merge.hpp"
 #include "trace/raw_event.hpp"
 #include "trace/reader.hpp"
 
@@ -74,10 +74,24 @@ TEST(TraceReader, ReadsPastBareInfinitiesWhereverABlockEnds) {
                   .starts_with("an event has no usable"));
 }
 
-TEST(TraceReader, ReadsPastAByteOrderMarkAndAnyNesting) {
-  const std::string nested = "\"a\":" + std::string(200'000, '[') + std::string(200'000, ']');
+TEST(TraceReader, ReadsPastAByteOrderMarkAndNestedLists) {
+  const std::string nested = "\"a\":" + std::string(60, '[') + std::string(60, ']');
   EXPECT_EQ(read_text("\xEF\xBB\xBF[" + event("cpu_op", "mm", 0, 1, nested) + "]").spans.size(),
             1U);
+}
+
+TEST(TraceReader, RefusesWhatIsBeyondItsLimits) {
+  const auto error_of = [](const std::string& arguments) -> std::string {
+    try {
+      read_text("[" + event("cpu_op", "mm", 0, 1, arguments) + "]");
+      return "";
+    } catch (const std::runtime_error& error) {
+      return error.what();
+    }
+  };
+  EXPECT_TRUE(error_of("\"a\":" + std::string(62, '[')).starts_with("it is nested more than 64"));
+  EXPECT_TRUE(error_of(R"("a":")" + std::string(size_t{17} << 20U, 'x') + "\"")
+                  .starts_with("an event or a value is longer than 16 MiB"));
 }
 
 TEST(TraceReader, LeavesOutOperatorsThatNeverEnded) {
@@ -125,14 +139,20 @@ TEST(TraceReader, CountsTheDeviceEventsThatItDoesNotUnderstand) {
   EXPECT_EQ(std::tuple(result.unknown_device_events, result.gpu.has_value()), std::tuple(1, false));
 }
 
+std::string json_of(const Trace& trace, const std::filesystem::path& merged_with = {}) {
+  std::string text;
+  const Emit emit = [&](std::string_view piece) { text += piece; };
+  merged_with.empty() ? write(trace, emit) : write_merged(trace, merged_with, emit);
+  return text;
+}
+
 TEST(TraceWriter, PutsItsEventsIntoABareListToo) {
   Trace ours{.base = 5s};
   ours.spans.push_back({.start = 2us, .duration = 7us, .kind = Kind::range});
   const test::TemporaryDirectory folder;
   const auto torch = folder.write(
       "torch.json", R"([{"name":"mm","ph":"X","ts":1,"dur":2,"tid":1,"pid":"CPU functions"}])");
-  package_with(ours, torch, folder.path / "all", Compression::none);
-  const Trace all = read(folder.path / "all");
+  const Trace all = read(folder.write("all", json_of(ours, torch)));
   ASSERT_EQ(all.spans.size(), 2U);
   EXPECT_EQ(std::tuple(all.base + all.spans[0].start, all.names[all.spans[1].name]),
             std::tuple(5s + 2us, "mm"));
@@ -146,12 +166,11 @@ TEST(TraceWriter, WhatItWritesReadsBackInsideATorchTrace) {
                         .name = ours.names.intern("a\"\\\x01\xFF"),
                         .kind = Kind::range});
   const test::TemporaryDirectory folder;
-  package(ours, folder.path / "ours.json", Compression::none);
+  const Trace read_back = read(folder.write("ours.json", json_of(ours)));
   const auto torch =
       folder.write("torch.json", R"({"traceEvents": [)" + event("cpu_op", "mm", 0, 1) +
                                      R"(], "baseTimeNanoseconds": 1000000000})");
-  package_with(read(folder.path / "ours.json"), torch, folder.path / "all.gz", Compression::gzip);
-  const Trace all = read(folder.path / "all.gz");
+  const Trace all = read(folder.write("all", json_of(read_back, torch)));
   ASSERT_EQ(all.spans.size(), 2U);
   EXPECT_EQ(std::tuple(all.spans[0].start, all.spans[0].duration), std::tuple(501ns, 7ns));
   EXPECT_EQ(all.spans[0].kind, Kind::range);
@@ -175,10 +194,9 @@ Trace one_copy() {
 TEST(Dump, GivesTheSameTraceBack) {
   const test::TemporaryDirectory folder;
   dump(one_copy(), folder.path / "spans");
-  package(load_dump(folder.path / "spans"), folder.path / "loaded", Compression::none);
-  package(one_copy(), folder.path / "direct", Compression::none);
-  EXPECT_EQ(sys::read_file(folder.path / "loaded"), sys::read_file(folder.path / "direct"));
-  EXPECT_EQ(read(folder.path / "loaded").spans.at(0).bytes, 64);
+  const std::string loaded = json_of(load_dump(folder.path / "spans"));
+  EXPECT_EQ(loaded, json_of(one_copy()));
+  EXPECT_EQ(read(folder.write("loaded", loaded)).spans.at(0).bytes, 64);
 }
 
 TEST(Dump, IsRefusedIfCutAnywhereOrOfAnotherRelease) {

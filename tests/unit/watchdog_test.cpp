@@ -26,6 +26,16 @@ TEST(Watchdog, AStallIsFarBeyondTheUsualStepButNotBeyondTheFirst) {
   EXPECT_EQ(watchdog.check(143s), Alarm::stall);
 }
 
+TEST(Watchdog, ALongCheckpointLeavesAWarningForTheHangThatFollows) {
+  Watchdog watchdog(std::nullopt);
+  watchdog.on_step(0s, 1ms, true);
+  EXPECT_EQ(watchdog.check(11s), Alarm::stall);
+  EXPECT_EQ(watchdog.check(59s), Alarm::none);
+  watchdog.on_step(60s, 1ms, false);
+  EXPECT_EQ(watchdog.check(130s), Alarm::none);
+  EXPECT_EQ(watchdog.check(241s), Alarm::stall);
+}
+
 TEST(Watchdog, ANewAttemptStartsUpUnwatchedAndMayAlarmAgain) {
   Watchdog watchdog(std::nullopt);
   watchdog.on_step(1s, 1s, true);

@@ -1,5 +1,5 @@
 // Writes a crashing process's Python stacks to a file, and then lets the signal take its course.
-// Everything that the handler calls is safe in one.
+// It writes them on request too. Everything that the handlers call is safe in one.
 
 #include "crash_handler.hpp"
 
@@ -67,7 +67,7 @@ void write_stacks(int signal) {
   std::array<char, 17> thread{};
   ::prctl(PR_GET_NAME, thread.data());
   timespec now{};
-  ::clock_gettime(CLOCK_REALTIME, &now);
+  ::clock_gettime(CLOCK_MONOTONIC, &now);
   Text heading;
   heading << watch.rank << (watch.is_worker || pid != watch.pid ? " 1 " : " 0 ") << signal << " "
           << now.tv_sec * 1'000'000 + now.tv_nsec / 1000 << " " << thread.data() << "\n";
@@ -87,6 +87,19 @@ void on_fatal_signal(int signal, siginfo_t* info, void* /*context*/) {
   errno = earlier_errno;
 }
 
+void on_request_for_stacks(int /*signal*/) {
+  const int earlier_errno = errno;
+  Text path = watch.path_prefix;
+  path << ::getpid() << ".dump";
+  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  // The process lives on, so a file of the program's under that number must stay.
+  const int copy = ::fcntl(file, F_DUPFD_CLOEXEC, watch.dump_descriptor);
+  if (copy == watch.dump_descriptor) watch.dump(watch.dump_signal);
+  ::close(copy);
+  ::close(file);
+  errno = earlier_errno;
+}
+
 void take_dump_function(int dump_signal) {
   const struct sigaction by_default{};
   struct sigaction registered{};
@@ -99,6 +112,16 @@ void take_dump_function(int dump_signal) {
 }
 
 }  // namespace
+
+bool dump_stacks_on(int signal) {
+  struct sigaction action{};
+  ::sigaction(signal, nullptr, &action);
+  if (watch.dump == nullptr || action.sa_handler != SIG_DFL)
+    return action.sa_handler == on_request_for_stacks;
+  action.sa_handler = on_request_for_stacks;
+  action.sa_flags = SA_RESTART;
+  return ::sigaction(signal, &action, nullptr) == 0;
+}
 
 void watch_crashes(const char* path_prefix, int rank, bool is_worker, int dump_signal,
                    int dump_descriptor, bool may_wrap_handlers) {

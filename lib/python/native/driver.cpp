@@ -187,17 +187,35 @@ bool is_thread_of_training(PyObject* get_graph_task) {
 
 /// A callback of the garbage collector, in which Python would swallow what a signal handler raises.
 /// It does without report(), since the collector runs between any two allocations, on any thread.
+int64_t explicit_collections_so_far = 0;
+
+int64_t explicit_collections() { return explicit_collections_so_far; }
+
+/// At the start of a full collection. Python begins one itself only once it is due.
+bool is_called_for() {
+  const Owned module(PyImport_ImportModule("gc"));
+  const auto oldest = [&](const char* function) {
+    const Owned numbers(module ? PyObject_CallMethod(module.get(), function, nullptr) : nullptr);
+    return numbers ? PyLong_AsLong(PyTuple_GetItem(numbers.get(), 2)) : 0;
+  };
+  return PyGC_IsEnabled() == 0 || oldest("get_count") <= oldest("get_threshold");
+}
+
 void on_collection(PyObject* get_graph_task, PyObject* phase, PyObject* info) {
   const bool starts = PyUnicode_CompareWithASCIIString(phase, "start") == 0;
   if (starts && detector->is_saving_jointly()) return;
   Decision decision;
   // A full collection can outlast the host's lead. A forked child may collect before it has been
   // told to leave CUDA alone.
-  PyObject* generation = has_device_clock() ? PyDict_GetItemString(info, "generation") : nullptr;
-  if (generation != nullptr && from_python<int>(generation) == 2 &&
-      !is_forked_from_device_clock() && is_thread_of_training(get_graph_task)) {
+  PyObject* generation = PyDict_GetItemString(info, "generation");
+  const bool is_full = generation != nullptr && from_python<int>(generation) == 2;
+  if (is_full && has_device_clock() && !is_forked_from_device_clock() &&
+      is_thread_of_training(get_graph_task)) {
     decision.stamp = Stamp::optional;
   }
+  if (is_full && starts && detector->boundaries().has_trained() && Py_IsInitialized() != 0 &&
+      is_called_for())
+    ++explicit_collections_so_far;
   // Whichever thread collects, all others wait.
   starts ? decision.push(Slot::gc) : decision.pop(Slot::gc);
   carry_out(decision);
@@ -347,6 +365,7 @@ PyObject* make_driver() {
       method<begin_wait>("begin_wait"),
       member<&Detector::end_wait>("end_wait"),
       method<on_collection>("on_collection"),
+      method<explicit_collections>("explicit_collections"),
       member<&Detector::unwind>("unwind"),
 
       member<&LossSum::add_number>("add_loss"),

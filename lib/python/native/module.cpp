@@ -153,10 +153,11 @@ bool add_members(PyObject* module) {
 PyMODINIT_FUNC PyInit__native() {
   using namespace profrun::native;
   static PyMethodDef methods[] = {
-      method<profrun::native::connect_agent>("connect"),
+      method<profrun::native::connect_agent, StepsLock>("connect"),
       method<note>("note"),
       method<profrun_private_report_failure>("report_failure"),
       method<watch_crashes>("watch_crashes"),
+      method<dump_stacks_on>("dump_stacks_on"),
       method<report_facts>("report_facts"),
       method<profrun_private_report_compilation>("report_compilation"),
       method<profrun_private_report_restored, StepsLock>("report_restored"),

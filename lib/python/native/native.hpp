@@ -14,10 +14,14 @@ using namespace agent;
 class StepsLock {
  public:
   StepsLock() {
-    if (profrun_private_try_lock()) return;
-    PyThreadState* state = PyEval_SaveThread();
-    profrun_private_lock();
-    PyEval_RestoreThread(state);
+    while (!profrun_private_try_lock()) {
+      PyThreadState* state = PyEval_SaveThread();
+      profrun_private_lock();
+      // Python ends a daemon thread that asks for the GIL at exit, which must not hold the lock
+      // then.
+      profrun_private_unlock();
+      PyEval_RestoreThread(state);
+    }
   }
   StepsLock(const StepsLock&) = delete;
   StepsLock& operator=(const StepsLock&) = delete;

@@ -124,6 +124,9 @@ class _Driver:
     def on_collection(
         self, get_graph_task: Callable[[], int], phase: str, info: dict[str, int], /
     ) -> None: ...
+    def explicit_collections(self) -> int:
+        """How often the program has called gc.collect() since training began."""
+
     def unwind(self) -> None: ...
 
     # A framework that knows its steps.
@@ -188,6 +191,10 @@ def watch_crashes(
     open. Its handler is taken for the purpose, and the signal is free again. `may_wrap` says that the
     present handlers of fatal signals also end the process.
     """
+
+def dump_stacks_on(signal: int, /) -> bool:
+    """After watch_crashes(): on that signal, add the stacks to the file ".dump". Gives False if
+    the program has a use for the signal."""
 
 def report_facts(facts: dict[str, float | str], /) -> None:
     """lib/stats/facts.hpp has their names."""

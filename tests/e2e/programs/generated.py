@@ -5,13 +5,12 @@ import dataclasses
 import os
 import random
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
+import generated_life
 import torch
+from generated_life import STEPS
 from torch.utils.data import DataLoader
 
-STEPS = 12
 draw = random.Random(int(sys.argv[1]))
 torch.manual_seed(0)
 
@@ -76,12 +75,6 @@ BATCHES = [
 ]
 
 
-def on_a_new_thread(work):
-    thread = threading.Thread(target=work)
-    thread.start()
-    thread.join()
-
-
 def fork(leave):
     sys.stdout.flush()
     child = os.fork()
@@ -114,16 +107,15 @@ optimizers = [torch.optim.SGD, torch.optim.Adam, Inspecting] + [torch.optim.LBFG
 model = torch.nn.Linear(4, 1)
 optimizer = draw.choice(optimizers)(model.parameters(), lr=0.01)
 loader = DataLoader(Data(), 2, draw.random() < 0.5, collate_fn=lambda rows: pack(torch.stack(rows)))
-pool = ThreadPoolExecutor(1)
-places = draw.sample(
-    [lambda work: work(), on_a_new_thread, lambda work: pool.submit(work).result()],
-    draw.randint(1, 3),
-)
-forks = {draw.randrange(STEPS): sys.exit, draw.randrange(STEPS): os._exit}
 batches = (batch for _ in range(STEPS) for batch in loader)
-for step in range(STEPS):
+forks = {draw.randrange(STEPS): sys.exit, draw.randrange(STEPS): os._exit}
+
+
+def step(number):
     draw.choice(places)(lambda: train_step(next(batches)))
-    if step in forks:
-        fork(forks[step])
-print(torch.rand(1).item())
-sys.exit(draw.choice([0, 0, 7]))
+    if number in forks:
+        fork(forks[number])
+
+
+places = generated_life.draw_places(draw)
+generated_life.live(draw, step, lambda: print(torch.rand(1).item()), torch.profiler.record_function)

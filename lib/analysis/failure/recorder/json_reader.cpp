@@ -40,6 +40,8 @@ class JsonReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonRe
     return true;
   }
   bool enter(Type type) {
+    if (open_.size() == PlainData::max_depth)
+      throw std::runtime_error("it is nested more than 64 deep");
     add({.type = type});
     open_.push_back(latest_);
     return true;

@@ -70,7 +70,9 @@ class PickleReader {
     switch (opcode) {
       case Opcode::proto: take(1); return;
       case Opcode::frame: take(8); return;
-      case Opcode::mark: return marks_.push_back(stack_.size());
+      case Opcode::mark:
+        if (marks_.size() == PlainData::max_depth) fail("it is nested more than 64 deep");
+        return marks_.push_back(stack_.size());
       case Opcode::none: return stack_.push_back(0);
       case Opcode::newtrue: return push_whole(1);
       case Opcode::newfalse: return push_whole(0);

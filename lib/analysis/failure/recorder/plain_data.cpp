@@ -31,6 +31,7 @@ PlainData::Index PlainData::add(Node node) {
 }
 
 PlainData PlainData::read(std::string_view bytes) {
+  if (bytes.empty()) throw std::runtime_error("the file is empty");
   if (bytes.size() > max_bytes) throw std::runtime_error("it is larger than 256 MiB");
   return is_pickle(bytes) ? read_pickle(bytes) : read_json(bytes);
 }

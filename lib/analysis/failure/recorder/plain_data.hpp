@@ -16,6 +16,7 @@ class PlainData {
  public:
   static constexpr size_t max_bytes = size_t{256} << 20U;
   static constexpr size_t max_values = 4'000'000;
+  static constexpr size_t max_depth = 64;
 
   using Index = uint32_t;
   enum class Type : uint8_t { other, whole, text, list, dictionary };

@@ -17,6 +17,8 @@ adapter = Adapter("jax.profiler")
 #: An event at a known time, since the trace counts from a moment that it does not give.
 _CLOCK_MARK = "profrun clock"
 _MARK_EVENT = re.compile(rb'"ts":\s*([0-9.eE+]+)[^{}]*"name":\s*"' + _CLOCK_MARK.encode())
+#: Seconds.
+_LONGEST_WAIT_WITHOUT_PROGRESS = 60
 _LONGEST_WAIT = 600
 
 
@@ -59,7 +61,7 @@ def watch(module: Any) -> None:
 
 def _catch_up() -> None:
     """The device may be many steps behind, and a trace is to begin and end with the host's step."""
-    jax_results.await_all(_LONGEST_WAIT, _LONGEST_WAIT)
+    jax_results.await_all(_LONGEST_WAIT_WITHOUT_PROGRESS, _LONGEST_WAIT)
 
 
 def start() -> None:

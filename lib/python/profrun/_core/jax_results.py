@@ -5,6 +5,8 @@ The moment at which an array is ready times the work that made it: see lib/agent
 
 from __future__ import annotations
 
+import functools
+import math
 import sys
 import time
 from _queue import SimpleQueue
@@ -12,7 +14,11 @@ from typing import Any, NamedTuple
 
 from profrun import _native
 from profrun._core import own_threads
+from profrun._core.patience import Patience
 from profrun._core.warnings import warn_once
+
+#: Bytes.
+_LARGEST_COPY = 1 << 16
 
 
 class _Result(NamedTuple):
@@ -40,22 +46,33 @@ def is_array(thing: object) -> bool:
 def watch(array: Any, may_be_donated: bool) -> None:
     """The work that makes the array has just been dispatched."""
     if _native.dispatch():
-        _put(_Result(_own(array, may_be_donated), True))
+        array = _local_part(array)
+        _put(_Result(_stand_in(array) if may_be_donated or _State.has_lost_array else array, True))
 
 
 def log(name: str, array: Any, automatic: bool) -> None:
     """Log its mean over the devices or the updates that it holds, once it is ready."""
-    own = _own(array, may_be_donated=False)
-    _put(_Result(own, _native.dispatch(), name, _native.defer(name, automatic), automatic))
+    array = _local_part(array)
+    if _State.has_lost_array and array.nbytes <= _LARGEST_COPY:
+        array = _stand_in(array)
+    _put(_Result(array, _native.dispatch(), name, _native.defer(name, automatic), automatic))
 
 
-def _own(array: Any, may_be_donated: bool) -> Any:
-    """An array that is ready when that one is, and that the program cannot give away."""
-    if not array.is_fully_addressable:
-        array = array.addressable_data(0)
-    if may_be_donated or _State.has_lost_array:
-        return sys.modules["jax"].device_put(array, may_alias=False)
-    return array
+def _local_part(array: Any) -> Any:
+    return array if array.is_fully_addressable else array.addressable_data(0)
+
+
+def _stand_in(array: Any) -> Any:
+    """An array that is ready when that one is, and that the program cannot give away: a copy of a
+    small one, or one element of a large one."""
+    jax = sys.modules["jax"]
+    if array.nbytes <= _LARGEST_COPY:
+        return jax.device_put(array, may_alias=False)
+    try:
+        return jax.lax.slice(array.addressable_data(0), (0,) * array.ndim, (1,) * array.ndim)
+    except (TypeError, ValueError):
+        # A mesh that the program has set may forbid work on a single device.
+        return array
 
 
 def _put(result: _Result) -> None:
@@ -67,8 +84,8 @@ def _put(result: _Result) -> None:
 
 
 def _serve(queue: SimpleQueue[_Result]) -> None:
-    while True:
-        _finish(queue.get())
+    # A wait for an array cannot be broken off. JAX itself waits for its work before the process ends.
+    while own_threads.work(functools.partial(_finish, queue.get()), math.inf):
         _State.finished += 1
 
 
@@ -96,13 +113,11 @@ def _finish(result: _Result) -> None:
 
 def await_all(longest_without_progress: float, longest: float) -> None:
     """Not for good, since the device may have hung."""
-    began = progressed = time.monotonic()
-    while (finished := _State.finished) < _State.queued:
+    patience = Patience()
+    while (pending := _State.queued - _State.finished) and patience.lasts(
+        pending, longest_without_progress, longest
+    ):
         time.sleep(0.0005)
-        now = time.monotonic()
-        progressed = now if _State.finished > finished else progressed
-        if now - progressed > longest_without_progress or now - began > longest:
-            return
 
 
 def forget() -> None:

@@ -15,12 +15,15 @@ from profrun._core import (
     interrupts,
     jax_results,
     job_device,
+    listener,
     losses,
+    own_threads,
     profiler_thread,
     stacks,
 )
 from profrun._core.device_clock import device_clock
 from profrun._core.device_reader import device_reader
+from profrun._core.patience import Patience
 from profrun._native import driver
 
 # Seconds, for a device that is behind the host at exit.
@@ -40,6 +43,8 @@ _exit_calls: list[Callable[[], None]] = []
 def install() -> None:
     # Handlers run last first, so this one runs after all that the program registers.
     atexit.register(_native.connect, None)
+    atexit.register(listener.disarm)
+    atexit.register(own_threads.close)
     atexit.register(_finish)
     os.register_at_fork(after_in_child=_reset_in_forked_child)
 
@@ -85,16 +90,12 @@ def _await_device() -> None:
     # Values are read with the stamp that follows them.
     if _native.pending_on_device():
         _native.stamp(_native.OPTIONAL)
-    began = progressed = time.monotonic()
-    pending = _native.pending_on_device() + len(device_reader.pending)
-    while pending:
+    patience = Patience()
+    while pending := _native.pending_on_device() + len(device_reader.pending):
+        if not patience.lasts(pending, _LONGEST_WAIT_WITHOUT_PROGRESS, _LONGEST_WAIT):
+            break
         device_clock.poll()
         device_reader.poll()
-        now, before = time.monotonic(), pending
-        pending = _native.pending_on_device() + len(device_reader.pending)
-        progressed = now if pending < before else progressed
-        if now - progressed > _LONGEST_WAIT_WITHOUT_PROGRESS or now - began > _LONGEST_WAIT:
-            break
         time.sleep(0.001)
     device_reader.give_up()
     device_clock.stop()

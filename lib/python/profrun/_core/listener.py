@@ -1,7 +1,7 @@
 """Opens and closes windows in a process that has no steps: see lib/launch/timed_windows.hpp.
 
-A thread of ours sleeps on a FIFO, until the launcher has an order that waits for no step. Torch's
-profiler sees only the thread that starts it, and only that one can stop it. So the order goes to the
+While the launcher has an order that waits for no step, it calls on a FIFO. The first call raises a
+signal, whose handler starts a thread that lasts as long as the calls do. Torch's profiler sees only the thread that starts it, and only that one can stop it. So the order goes to the
 next thread that calls a module, or else to the main thread if that is busy. An idle process, such as
 torchrun, thus opens no window.
 """
@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import signal
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ from types import CodeType, FrameType
 
 from profrun import _native
 from profrun._core import interrupts, jax_profiler, own_threads, profiler_thread, scratch_files
+from profrun._core.fifo import Fifo
 from profrun._core.module_calls import ModuleCalls
 from profrun._native import driver
 
@@ -26,10 +28,17 @@ from profrun._native import driver
 _BUSY = 0.005
 #: For how many of the launcher's calls a module's call is awaited before a busy main thread serves.
 _PATIENCE = 10
+_SIGNAL = signal.SIGRTMAX - 5
+#: Seconds. The launcher calls ten times a second.
+_LONGEST_PAUSE = 1.0
+#: Seconds. The thread may be saving a window of JAX's.
+_AWAITED_AT_EXIT = 120.0
 
 
 class _State:
     has_started = False
+    #: While no thread reads it, and a call raises the signal.
+    armed: Fifo | None = None
     is_training = False
     calls_while_busy = 0
     #: The main thread's CPU time and the clock, at the launcher's last call.
@@ -91,11 +100,38 @@ def _on_order() -> None:
             _native.follow_on_main_thread()
 
 
-def _serve(fifo: int) -> None:
-    # The program may have closed all its descriptors, or be exiting.
+def _arm(fifo: Fifo) -> None:
+    _State.armed = fifo
+    fifo.signal_calls(_SIGNAL)
+
+
+def disarm() -> None:
+    """Call before Python takes its signal handlers away."""
+    fifo, _State.armed = _State.armed, None
+    if fifo is not None:
+        fifo.close()
+
+
+def _serve(fifo: Fifo, can_be_woken: bool) -> None:
     with contextlib.suppress(Exception):
-        while os.read(fifo, 4096) and not driver.steps():
-            _on_order()
+        while not driver.steps():
+            if fifo.take_call(_LONGEST_PAUSE):
+                if not own_threads.work(_on_order, _AWAITED_AT_EXIT):
+                    break
+            elif can_be_woken:
+                own_threads.work(lambda: _arm(fifo), _LONGEST_PAUSE)
+                # A call may have come just before, and the launcher waits until it is taken.
+                fifo.take_call(0)
+                return
+        fifo.close()
+
+
+def _on_signal(number: int, frame: FrameType | None) -> None:
+    fifo, _State.armed = _State.armed, None
+    if fifo is not None:
+        with contextlib.suppress(OSError, RuntimeError):
+            fifo.signal_calls(None)
+            own_threads.start(_serve, fifo, True)
 
 
 def start() -> None:
@@ -104,5 +140,12 @@ def start() -> None:
         return
     _State.has_started = True
     with contextlib.suppress(OSError, RuntimeError):
-        path = scratch_files.path_of("wake", "listeners")
-        own_threads.start(_serve, own_threads.open_fifo(path))
+        fifo = Fifo(scratch_files.path_of("wake", "listeners"))
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        if not is_main_thread or signal.getsignal(_SIGNAL) != signal.SIG_DFL:
+            own_threads.start(_serve, fifo, False)
+            return
+        signal.signal(_SIGNAL, _on_signal)
+        _arm(fifo)
+        driver.after_step(disarm)
+        os.register_at_fork(after_in_child=disarm)

@@ -1,14 +1,26 @@
-"""Starts threads of ours so that the program does not notice, and opens the FIFOs that they read."""
+"""Starts threads of ours so that the program does not notice, and has them rest before Python ends.
+
+A process that has no threads of its own gets none that lasts: unshare() would fail in it, and
+os.fork() would warn.
+"""
 
 from __future__ import annotations
 
 import _thread
-import fcntl
 import os
 import signal
-import warnings
+import time
 from collections.abc import Callable
 from types import BuiltinFunctionType
+
+
+class _State:
+    is_closed = False
+
+
+#: The threads that are at work, and for how many seconds each is awaited at exit.
+_working: dict[int, float] = {}
+os.register_at_fork(after_in_child=_working.clear)
 
 
 def are_real() -> bool:
@@ -16,31 +28,32 @@ def are_real() -> bool:
     return isinstance(_thread.start_new_thread, BuiltinFunctionType)
 
 
-def open_high(path: str, flags: int) -> int:
-    """With a high number: see sys::move_to_high_fd."""
-    low = os.open(path, flags, 0o600)
-    try:
-        high = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 920)
-    except OSError:
-        return low
-    os.close(low)
-    return high
-
-
-def open_fifo(path: str) -> int:
-    # After an exec, it is there already.
-    if not os.path.exists(path):
-        os.mkfifo(path, 0o600)
-    return open_high(path, os.O_RDWR)
-
-
 def start(function: Callable[..., object], *arguments: object) -> None:
     """The thread takes none of the program's signals."""
-    if len(os.listdir("/proc/self/task")) == 1:
-        # Python would warn the program of our thread, which holds no lock that a child could need.
-        warnings.filterwarnings("ignore", r".*multi-threaded, use of fork", DeprecationWarning)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
         _thread.start_new_thread(function, arguments)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def work(function: Callable[[], object], awaited_at_exit: float) -> bool:
+    """A thread of ours calls a framework or the agent only through this. Gives False at exit.
+
+    Python ends a thread that asks for the GIL while it shuts down. Within C++ code, that aborts the
+    process, or leaves a lock held.
+    """
+    _working[_thread.get_ident()] = awaited_at_exit
+    try:
+        if not _State.is_closed:
+            function()
+    finally:
+        _working.pop(_thread.get_ident(), None)
+    return not _State.is_closed
+
+
+def close() -> None:
+    _State.is_closed = True
+    began = time.monotonic()
+    while time.monotonic() - began < max([0, *_working.values()]):
+        time.sleep(0.001)

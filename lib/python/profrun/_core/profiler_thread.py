@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from profrun import _native
-from profrun._core import job_device
+from profrun._core import device_wait, job_device, open_scopes
 from profrun._core.warnings import warn_of
 from profrun._native import AT_MEMORY_BOUND, THREAD_ENDED, driver
 
@@ -55,19 +55,25 @@ def may_act_here() -> bool:
 def own_call() -> Iterator[Any]:
     """Surrounds our starting or stopping of a profiler. Gives torch."""
     global is_own_call
-    is_own_call = True
+    is_own_call, torch = True, sys.modules["torch"]
     try:
         # torch's profilers synchronize the current device.
-        with warnings.catch_warnings(), job_device.made_current():
+        with (
+            warnings.catch_warnings(),
+            job_device.made_current(),
+            device_wait.no_synchronizing_if_blocked(torch),
+        ):
             warnings.simplefilter("ignore")
-            yield sys.modules["torch"]
+            yield torch
     finally:
         is_own_call = False
 
 
-def refuse_if_overdue() -> None:
+def prepare_to_start() -> None:
     if _overdue_stop is not None:
         raise RuntimeError("an earlier window's profiler is still running, on another thread")
+    open_scopes.end_all(sys.modules["torch"])
+    open_scopes.watch(sys.modules["torch"])
 
 
 def hold(started: Any) -> None:
@@ -81,11 +87,16 @@ def release(stop: Callable[[Any], object]) -> Any:
     """Stop the profiler, and give it. On another thread, leave that to its own, and raise."""
     global profiler, _overdue_stop
     ours, profiler = profiler, None
+
+    def stop_ours() -> None:
+        open_scopes.end_all(sys.modules["torch"])
+        stop(ours)
+
     if not _is_owner():
-        _overdue_stop = lambda: stop(ours)  # noqa: E731
+        _overdue_stop = stop_ours
         driver.after_step(_stop_after_step)
         raise RuntimeError("torch's profiler can be stopped only on the thread that started it")
-    stop(ours)
+    stop_ours()
     return ours
 
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from profrun import _native
-from profrun._core import job_device, profiler_thread, source_lines
+from profrun._core import job_device, open_scopes, profiler_thread, source_lines
 from profrun._core.adapter import Adapter
 from profrun._core.patching import RAISED
 from profrun._core.warnings import warn_of
@@ -38,6 +38,7 @@ def watch(torch: Any) -> None:
             return None
         _native.yield_to_program_profiler()
         profiler_thread.stop_if_overdue()
+        open_scopes.watch(torch)
         _theirs.add(id(profiler))
         return id(profiler)
 
@@ -70,13 +71,8 @@ def is_program_profiling() -> bool:
 
 
 @contextmanager
-def _stalling(torch: Any) -> Iterator[None]:
+def _stalling() -> Iterator[None]:
     """Tell the launcher that it is we who hold the rank up, and not the GPU or a peer."""
-    # The GPU may be many steps behind, and a trace is to begin and end with the host's step.
-    if _is_in_use(torch, "cuda"):
-        # The program meets a broken context itself, and the profiler must still be stopped.
-        with suppress(RuntimeError):
-            torch.cuda.synchronize()
     _native.set_stalling(True)
     try:
         yield
@@ -93,13 +89,13 @@ def _is_in_use(torch: Any, device: str) -> bool:
 
 
 def start_torch(options: list[str]) -> None:
-    profiler_thread.refuse_if_overdue()
+    profiler_thread.prepare_to_start()
     # Kineto would announce every start and stop on stderr. It reads this once.
     quiet = "KINETO_LOG_LEVEL" not in os.environ
     if quiet:
         os.environ["KINETO_LOG_LEVEL"] = "6"
     try:
-        with profiler_thread.own_call() as torch, _stalling(torch):
+        with profiler_thread.own_call() as torch, _stalling():
             kinds = torch.profiler.ProfilerActivity
             devices = [name for name in ("CUDA", "XPU") if _is_in_use(torch, name.lower())]
             profiler = torch.profiler.profile(
@@ -116,7 +112,7 @@ def start_torch(options: list[str]) -> None:
 
 
 def stop_torch(path: str) -> None:
-    with profiler_thread.own_call() as torch, _stalling(torch):
+    with profiler_thread.own_call() as torch, _stalling():
         profiler = profiler_thread.release(lambda ours: ours.stop_trace())
         profiler.export_chrome_trace(path)
         if profiler.with_stack:
@@ -134,9 +130,9 @@ def stop_torch(path: str) -> None:
 
 
 def start_nvtx(options: list[str]) -> None:
-    profiler_thread.refuse_if_overdue()
     if is_program_profiling():
         raise RuntimeError("the program is running its own profiler")
+    profiler_thread.prepare_to_start()
     with profiler_thread.own_call() as torch:
         if torch.cuda.is_available() and not _is_in_use(torch, "cuda"):
             raise RuntimeError("torch has not used CUDA yet")

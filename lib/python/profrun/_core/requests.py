@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from profrun._core import (
+    device_wait,
     interrupts,
     jax_profiler,
     job_device,
@@ -79,6 +80,8 @@ _ANSWERS: dict[str, Callable[[str], object]] = {
     "is_capturing_graph": lambda _: job_device.is_capturing_graph(),
     "sees_captures": lambda _: _sees_captures(),
     "cuda_device": lambda _: job_device.find(),
+    "pause_for_device": lambda nanoseconds: device_wait.pause(int(nanoseconds) / 1e9),
+    "end_wait_for_device": lambda blocked: device_wait.end(bool(blocked)),
     "is_profiling": lambda _: (
         jax_profiler.is_programs_running() or profilers.is_program_profiling()
     ),

@@ -26,10 +26,10 @@ def path_of(suffix: str, folder_name: str = "stacks") -> str:
     return f"{process_prefix(folder_name)}{os.getpid()}.{suffix}"
 
 
-def write(suffix: str, content: bytes, name: object = None) -> None:
-    """Whole or not at all: the launcher does without. `name` takes the place of the process's."""
+def write(suffix: str, content: bytes, path: str | None = None) -> None:
+    """Whole or not at all: the launcher does without. `path` takes the place of the process's."""
     with contextlib.suppress(OSError):
         unfinished = path_of(f"unfinished-{suffix}")
         with open(unfinished, "wb") as file:
             file.write(content)
-        os.replace(unfinished, path_of(suffix) if name is None else f"{folder()}/{name}.{suffix}")
+        os.replace(unfinished, path or path_of(suffix))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
@@ -14,6 +15,9 @@ __all__ = ["adapter", "install", "install_updates"]
 
 
 def install(jax: Any) -> None:
+    # JAX's messages and its programs' metadata name the innermost frame that is not excluded.
+    for name in ("source_info_util", "traceback_util"):
+        sys.modules[f"jax._src.{name}"].register_exclusion(os.path.dirname(_native.__file__) + "/")
     listener.start()
     jax_profiler.watch(sys.modules["jax._src.profiler"])
     is_followed = calls.install() and traces.install()

@@ -101,7 +101,7 @@ def _before_rendezvous(*args: Any, **kwargs: Any) -> None:
     if rank < 0 and os.environ.get("RANK", "").isdigit():
         rank = int(os.environ["RANK"])
     if rank >= 0:
-        stacks.offer(rank)
+        stacks.offer(rank, is_distributed=True)
 
 
 def _before_destroying_group(group: Any = None) -> None:

@@ -5,7 +5,6 @@ lib/stats/facts.hpp says what each means.
 
 from __future__ import annotations
 
-import gc
 import math
 import os
 import pickle
@@ -15,7 +14,7 @@ from typing import Any
 
 from profrun import _native
 from profrun._adapters.torch import model_facts
-from profrun._adapters.torch.shared import adapter, torch
+from profrun._adapters.torch.shared import torch
 from profrun._core import job_device, lifetime
 from profrun._core.inspection import stored
 from profrun._core.warnings import warn_of
@@ -27,7 +26,6 @@ _BYTES_BY_TYPE = {"Double": 8, "Long": 8, "Float": 4, "Int": 4, "Half": 2, "BFlo
 
 _reported: Facts = {}
 _loader: Facts = {}
-_explicit_collections = 0
 
 
 def note_loader(iterator: Any) -> None:
@@ -37,17 +35,12 @@ def note_loader(iterator: Any) -> None:
         _loader["persistent_workers"] = bool(stored(iterator, "_persistent_workers"))
 
 
-def _count_collection(*args: Any, **kwargs: Any) -> None:
-    global _explicit_collections
-    _explicit_collections += driver.has_trained()
-
-
 def _settings() -> Facts:
     return {
         **_loader,
         "threads": torch.get_num_threads(),
         "cores": len(os.sched_getaffinity(0)),
-        "explicit_collections": _explicit_collections,
+        "explicit_collections": driver.explicit_collections(),
         "anomaly_detection": torch.is_anomaly_enabled(),
         "launch_blocking": job_device.index is not None
         and os.environ.get("CUDA_LAUNCH_BLOCKING") == "1",
@@ -124,7 +117,6 @@ def report_at_end() -> None:
 
 
 def install() -> None:
-    adapter.patch(gc, "collect", _count_collection)
     driver.call_now_and_then(lambda: _report(_settings, _gpu_memory, model_facts.facts))
     lifetime.at_exit(report_at_end)
     os.register_at_fork(after_in_child=_reported.clear)

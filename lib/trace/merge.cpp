@@ -1,15 +1,12 @@
-#include "trace/package.hpp"
+#include "trace/merge.hpp"
 
 #include <fcntl.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 #include <utility>
 
 #include "sys/fd.hpp"
-#include "trace/writer.hpp"
 
 namespace profrun::trace {
 namespace {
@@ -18,29 +15,6 @@ namespace fs = std::filesystem;
 
 /// Larger than what torch.profiler writes before or after its events.
 constexpr off_t block_size = 1 << 20;
-
-class Output {
- public:
-  // A low level of compression, because the job is still running and needs the CPU.
-  Output(const fs::path& path, Compression compression)
-      : path_(path),
-        file_(gzopen(path.c_str(), compression == Compression::gzip ? "wb2e" : "wbTe"), gzclose) {
-    if (!file_) sys::throw_errno(path_);
-  }
-
-  void write(std::string_view bytes) {
-    if (gzfwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size())
-      sys::throw_errno(path_);
-  }
-
-  void finish() {
-    if (gzclose(file_.release()) != Z_OK) sys::throw_errno(path_);
-  }
-
- private:
-  fs::path path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-};
 
 /// The trace's time zero. Versions of torch write it before the events or after them, and the
 /// oldest count from the Unix epoch.
@@ -61,14 +35,7 @@ Nanos first_moment(const Trace& trace) {
 
 }  // namespace
 
-void package(const Trace& trace, const fs::path& to, Compression compression) {
-  Output output(to, compression);
-  write(trace, [&](std::string_view piece) { output.write(piece); });
-  output.finish();
-}
-
-void package_with(const Trace& extra, const fs::path& from, const fs::path& to,
-                  Compression compression) {
+void write_merged(const Trace& extra, const fs::path& from, const Emit& emit) {
   const sys::Fd input = sys::open_fd(from, O_RDONLY);
   const off_t size = sys::size_of(input.get());
   const auto block_at = [&](off_t offset) { return sys::read_at(input.get(), offset, block_size); };
@@ -83,22 +50,18 @@ void package_with(const Trace& extra, const fs::path& from, const fs::path& to,
   const size_t first = head.find_first_not_of(" \t\r\n", list + 1);
   const bool has_events = first != std::string::npos && head[first] != ']';
 
-  Output output(to, compression);
   if (is_bare)
-    output.write(R"({"baseTimeNanoseconds":)" + std::to_string(base.count()) +
-                 R"(,"traceEvents":)");
-  output.write(std::string_view(head).substr(0, list + 1));
+    emit(R"({"baseTimeNanoseconds":)" + std::to_string(base.count()) + R"(,"traceEvents":)");
+  emit(std::string_view(head).substr(0, list + 1));
   bool wrote = false;
   for_each_event(extra, base, [&](std::string_view event) {
-    output.write(std::exchange(wrote, true) ? ",\n" : "\n");
-    output.write(event);
+    emit(std::exchange(wrote, true) ? ",\n" : "\n");
+    emit(event);
   });
-  if (wrote && has_events) output.write(",");
-  output.write(std::string_view(head).substr(list + 1));
-  for (off_t offset = block_size; offset < size; offset += block_size)
-    output.write(block_at(offset));
-  if (is_bare) output.write("}\n");
-  output.finish();
+  if (wrote && has_events) emit(",");
+  emit(std::string_view(head).substr(list + 1));
+  for (off_t offset = block_size; offset < size; offset += block_size) emit(block_at(offset));
+  if (is_bare) emit("}\n");
 }
 
 }  // namespace profrun::trace

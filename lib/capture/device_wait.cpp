@@ -1,0 +1,48 @@
+#include "capture/device_wait.hpp"
+
+#include <algorithm>
+
+#include "capture/torch_runtime.hpp"
+#include "sys/worker.hpp"
+
+namespace profrun::capture {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::function<void()> synchronizer(Framework& framework) {
+  if (!framework.sees_graph_captures() || framework.is_capturing_graph()) return {};
+  const std::optional<int> device = framework.cuda_device();
+  if (!device) return synchronizer_of_contexts();
+  return [runtime = TorchRuntime(), device] { runtime.synchronize(*device); };
+}
+
+}  // namespace
+
+DeviceWait::Outcome DeviceWait::wait() {
+  const auto is_over = [&] {
+    return synchronization_.wait_for(200us) == std::future_status::ready;
+  };
+  if (synchronization_.valid() && !is_over()) return Outcome::blocked;
+  const std::function<void()> synchronize = synchronizer(framework_);
+  if (!synchronize) return Outcome::not_asked;
+  const auto task = std::make_shared<std::packaged_task<void()>>(synchronize);
+  synchronization_ = task->get_future();
+  sys::Worker().post([task] { (*task)(); });
+  // A job that always has a receive posted must not pay the whole wait at every step.
+  const std::chrono::nanoseconds least = was_blocked_ ? 200ms : 5s;
+  const auto patience = std::clamp<std::chrono::nanoseconds>(2 * step_time_, least, 60s);
+  while (!is_over() && framework_.pause_for_device(patience)) {
+  }
+  was_blocked_ = !is_over();
+  framework_.end_wait_for_device(was_blocked_);
+  if (was_blocked_) return Outcome::blocked;
+  synchronization_.get();
+  return Outcome::idle;
+}
+
+void DeviceWait::wait_before_start() {
+  if (wait() == Outcome::blocked) throw DeviceBlocked(blockage);
+}
+
+}  // namespace profrun::capture
