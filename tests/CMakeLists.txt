@@ -25,14 +25,15 @@ add_executable(racing_client e2e/programs/racing_client.cpp)
 target_link_libraries(racing_client PRIVATE profrun::profrun Threads::Threads ${CMAKE_DL_LIBS})
 
 # Without libFuzzer the fuzzers are only compiled, so that they keep up with the code.
-foreach(name protocol journal trace dump)
+foreach(name protocol journal trace dump secrets)
   if(PROFRUN_SANITIZE MATCHES fuzzer)
     add_executable(${name}_fuzzer fuzz/${name}_fuzzer.cpp)
     target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
   else()
     add_library(${name}_fuzzer OBJECT fuzz/${name}_fuzzer.cpp)
   endif()
-  target_link_libraries(${name}_fuzzer PRIVATE profrun_gates profrun_progress profrun_report ZLIB::ZLIB)
+  target_link_libraries(${name}_fuzzer PRIVATE profrun_gates profrun_progress profrun_report ZLIB::ZLIB
+                        nlohmann_json::nlohmann_json)
 endforeach()
 
 # The simulated device is written against the record types of CUDA 12.8 and later.

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "launch/live_bar.hpp"
+#include "sys/clock.hpp"
 #include "sys/fd.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
@@ -68,9 +69,37 @@ void Console::write(int stream, std::string text, Writer writer) {
     // Progress lines must not fill memory behind a reader that never returns.
     if (shared_->backlog > 8 * max_backlog) return;
     secrets_.mask(text);
-    if (auto inserted = above_live_bar(text, stream, live_bar_))
-      return post(stream, std::move(*inserted), false);
+    if (LiveBar::may_be_on(stream, live_bar_)) {
+      if (waiting_for_bar_.empty()) waiting_since_ = sys::monotonic_now();
+      waiting_for_bar_.emplace_back(stream, std::move(text));
+      return;
+    }
   }
+  write_in_turn(stream, std::move(text), writer);
+}
+
+void Console::tick(const std::function<void()>& show_job_output) {
+  // The job may have been stopped in the middle of drawing.
+  constexpr std::chrono::milliseconds longest_wait{500};
+  if (waiting_for_bar_.empty()) return;
+  const auto bar = std::make_shared<LiveBar>(live_bar_);
+  if (!bar->is_at_rest() && sys::monotonic_now() - waiting_since_ < longest_wait) return;
+  show_job_output();
+  for (auto& [stream, text] : std::exchange(waiting_for_bar_, {})) {
+    std::optional<std::string> insertion = bar->insertion_of(text, stream);
+    insertion ? post(stream, std::move(*insertion), false)
+              : write_in_turn(stream, std::move(text), launcher);
+  }
+  // The bar is held until the text is on the screen.
+  worker_.post([bar] {});
+}
+
+void Console::forget_live_bar() {
+  live_bar_.clear();
+  tick([] {});
+}
+
+void Console::write_in_turn(int stream, std::string text, Writer writer) {
   Writer& unfinished = mid_line_.at(same_file_ ? STDOUT_FILENO : stream);
   if (unfinished != launcher && unfinished != writer) text.insert(0, "\n");
   if (text.empty()) return;

@@ -6,9 +6,11 @@
 #include <atomic>
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "stats/observer.hpp"
 #include "store/secrets.hpp"
@@ -43,8 +45,11 @@ class Console : public stats::Observer {
   void on_warning(const std::string& text) override { say(text); }
   /// Ends any unfinished line on stderr, for a process that is about to write there.
   void end_line() { write(STDERR_FILENO, ""); }
+  /// Writes the launcher's text that has waited for a bar to be at rest. `show_job_output` must
+  /// write all that the job has printed so far.
+  void tick(const std::function<void()>& show_job_output);
   /// The job has ended, perhaps without taking its bar away.
-  void forget_live_bar() { live_bar_.clear(); }
+  void forget_live_bar();
 
   /// Whether the stream's reader has gone, as `head` does.
   [[nodiscard]] bool is_closed(int stream) const { return shared_->closed.at(stream); }
@@ -59,10 +64,13 @@ class Console : public stats::Observer {
     std::array<std::atomic<bool>, 3> closed{};  ///< By stream.
   };
 
+  void write_in_turn(int stream, std::string text, Writer writer);
   void post(int stream, std::string text, bool needs_fresh_line);
 
   const store::Secrets& secrets_;
   std::filesystem::path live_bar_;
+  std::vector<std::pair<int, std::string>> waiting_for_bar_;  ///< With their streams.
+  std::chrono::nanoseconds waiting_since_{};
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   bool job_shares_streams_;
   bool same_file_;

@@ -1,12 +1,14 @@
 #include "launch/live_bar.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "protocol/rank_set.hpp"
-#include "sys/files.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
 
@@ -22,14 +24,24 @@ size_t rows_of(std::string_view line, size_t columns) {
 
 }  // namespace
 
-std::optional<std::string> above_live_bar(std::string_view lines, int stream,
-                                          const std::filesystem::path& bar) {
+bool LiveBar::may_be_on(int stream, const std::filesystem::path& file) {
+  return ::isatty(stream) != 0 && ::access(file.c_str(), F_OK) == 0 &&
+         sys::environment("TERM").value_or("dumb") != "dumb";
+}
+
+LiveBar::LiveBar(const std::filesystem::path& file)
+    : file_(sys::try_open_fd(file, O_RDONLY)),
+      is_at_rest_(::flock(file_.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {}
+
+// A fork of the launcher may hold the descriptor too.
+LiveBar::~LiveBar() { ::flock(file_.get(), LOCK_UN); }
+
+std::optional<std::string> LiveBar::insertion_of(std::string_view lines, int stream) const {
   winsize screen{};
-  if (!lines.ends_with('\n') || ::ioctl(stream, TIOCGWINSZ, &screen) != 0 || screen.ws_col == 0 ||
-      sys::environment("TERM").value_or("dumb") == "dumb")
+  const auto rows_above = protocol::parse_whole(sys::read_at(file_.get(), 0, 16));
+  if (!rows_above || !lines.ends_with('\n') || ::ioctl(stream, TIOCGWINSZ, &screen) != 0 ||
+      screen.ws_col == 0)
     return std::nullopt;
-  const auto rows_above = protocol::parse_whole(sys::read_file(bar).value_or(""));
-  if (!rows_above) return std::nullopt;
   std::string text;
   for (size_t end = 0; (end = lines.find('\n')) != std::string_view::npos;
        lines.remove_prefix(end + 1)) {

@@ -135,6 +135,7 @@ void Relay::add_to_log(const std::shared_ptr<Log>& log, std::string text) {
 }
 
 void Relay::tick() {
+  console_.tick([this] { show_all(); });
   const auto now = sys::monotonic_now();
   for (Channel& channel : channels_) {
     // The rank then gets the SIGPIPE that it would have got without us.
@@ -154,13 +155,17 @@ void Relay::tick() {
   }
 }
 
-void Relay::finish() {
+void Relay::show_all() {
   for (Channel& channel : channels_) {
     constexpr int reads_to_empty_a_pipe = 32;
     for (int reads = 0; reads < reads_to_empty_a_pipe && read(channel);) ++reads;
     show(channel, channel.partial.size());
-    add_to_log(channel.log, channel.masked.finish());
   }
+}
+
+void Relay::finish() {
+  show_all();
+  for (Channel& channel : channels_) add_to_log(channel.log, channel.masked.finish());
   spare_.reset();
   log_writer_.drain(5s);
 }

@@ -53,6 +53,7 @@ class Relay {
   };
 
   sys::Fd add_channel(int stream, const std::shared_ptr<Log>& log);
+  void show_all();
   bool read(Channel& channel);
   void show(Channel& channel, size_t size);
   void add_to_log(const std::shared_ptr<Log>& log, std::string text);

@@ -269,14 +269,15 @@ class Supervisor {
     while (drain() && sys::monotonic_now() < limit) {
     }
     guard_.run("reading events", [&] { context_.intake.finish(); });
+    relay_.tick();
     relay_.finish();
+    console_.forget_live_bar();
     hang_guard_.finish();
     monitor_.stop();
     take_readings();
 
     const store::Ending ending = decide_ending();
     context_.intake.add(ending);
-    console_.forget_live_bar();
     print_progress(true);
     console_.end_line();
     context_.signals.unblock_stop_signals();

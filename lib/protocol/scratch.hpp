@@ -25,8 +25,7 @@ struct Scratch {
   /// Holds a FIFO for each process that can open a window without a step. A byte there makes it
   /// read the control page.
   [[nodiscard]] std::filesystem::path listeners() const { return root / "listeners"; }
-  /// Exists while the job shows a progress bar at a terminal. It holds the number of the bar's rows
-  /// above the cursor.
+  /// Exists once the job has shown a progress bar at a terminal: see launch::LiveBar.
   [[nodiscard]] std::filesystem::path live_bar() const { return root / "bar"; }
   /// Holds a file for each agent that has found its pipe full.
   [[nodiscard]] std::filesystem::path spills() const { return root / "spills"; }

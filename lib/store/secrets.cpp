@@ -44,6 +44,18 @@ std::set<std::string> spellings_of(const std::string& value) {
   return spellings;
 }
 
+constexpr size_t shortest_cut_secret = 12;
+
+/// How much of `text` is the secret: all of the secret, or as much as was left when a message was
+/// cut to its limit. Otherwise 0.
+size_t length_of_secret(std::string_view text, std::string_view secret) {
+  const auto size = static_cast<size_t>(std::ranges::mismatch(text, secret).in1 - text.begin());
+  if (size == secret.size()) return size;
+  const std::string_view rest = text.substr(size);
+  const bool is_cut = text[size - 1] != '\\' && (rest.starts_with('"') || rest.starts_with("..."));
+  return is_cut ? size : 0;
+}
+
 /// Whether the word at `at` is a part of a longer name or of a path, or lies in a key or a "name"
 /// of JSON.
 bool is_within_a_name(std::string_view text, size_t at, size_t size) {
@@ -110,10 +122,11 @@ void Secrets::remember(const std::string& value) {
 bool Secrets::mask(std::string& text) const {
   std::vector<SecretSpan> spans = secrets_in_text(text);
   for (const auto& [spelling, is_ordinary_word] : known_) {
-    for (size_t at = 0; (at = text.find(spelling, at)) != std::string::npos;
-         at += spelling.size()) {
-      if (!is_ordinary_word || !is_within_a_name(text, at, spelling.size()))
-        spans.push_back({at, at + spelling.size()});
+    const std::string_view beginning = std::string_view(spelling).substr(0, shortest_cut_secret);
+    for (size_t at = 0; (at = text.find(beginning, at)) != std::string::npos; ++at) {
+      const size_t size = length_of_secret(std::string_view(text).substr(at), spelling);
+      if (size > 0 && !(is_ordinary_word && is_within_a_name(text, at, size)))
+        spans.push_back({at, at + size});
     }
   }
   for (const auto [begin, end] : spans) text.replace(begin, end - begin, end - begin, '*');

@@ -21,6 +21,8 @@ struct Worker::Queue {
   bool closed = false;
 
   void serve() {
+    // profrun/_core/own_threads.py knows our threads by this name.
+    ::pthread_setname_np(::pthread_self(), "profrun-worker");
     std::unique_lock lock(mutex);
     for (;;) {
       changed.wait_for(lock, longest_idle, [&] { return closed || !jobs.empty(); });

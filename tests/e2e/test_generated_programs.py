@@ -1,6 +1,7 @@
 """Programs of random parts print the same, and end the same way, with profrun as without."""
 
 import random
+import re
 import subprocess
 
 import pytest
@@ -12,6 +13,14 @@ JAX = [
     pytest.param(FRAMEWORKS_PYTHON, "generated_jax.py", seed, marks=needs_frameworks)
     for seed in (1, 3, 5)
 ]
+
+
+def own_lines(errors):
+    """Kineto complains if it is first started on another thread than the main one."""
+    lines = re.sub(r"pid=\d+", "", errors).splitlines()
+    return [
+        line for line in lines if not line.startswith(("profrun:", "ERROR: External init callback"))
+    ]
 
 
 def status_of(space, process):
@@ -41,9 +50,7 @@ def test_a_generated_program_is_unchanged_by_windows(space, python, program, see
         out, err = plain.communicate()
     job = space.start(*map(str, window), "--log-interval", "0", "--", *command)
     assert (status_of(space, job.process), job.out) == (status, out), job.err
-    assert [
-        line for line in job.err.splitlines() if not line.startswith("profrun:")
-    ] == err.splitlines()
+    assert own_lines(job.err) == own_lines(err)
     # A process that a signal kills cannot close its last step.
     assert job.fit()["steps"] in ((11, 12) if status == 143 else (12,))
     assert "adapter failed" not in job.err

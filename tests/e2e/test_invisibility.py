@@ -16,28 +16,24 @@ def assert_same_output(space, options, code, python=PYTHON, env=None):
 
 def test_a_job_with_one_thread_keeps_one_and_its_builtins(space):
     code = """
-        import ctypes, gc, os, sys, time, warnings, torch
-        def look():
+        import ctypes, gc, os, sys, threading, time, warnings, torch
+        def look(is_before_window):
             with warnings.catch_warnings(record=True) as seen:
                 warnings.simplefilter("always")
                 if os.fork() == 0: os._exit(0)
                 os.wait()
             CLONE_THREAD = 0x10000  # Unsharing it fails where there are threads, as a user namespace's does.
-            print(len(os.listdir("/proc/self/task")), len(seen), ctypes.CDLL(None).unshare(CLONE_THREAD))
-        look()
+            print(len(seen), is_before_window and (len(os.listdir("/proc/self/task")), ctypes.CDLL(None).unshare(CLONE_THREAD)))
+        look(True)
         weight = torch.ones(1, requires_grad=True); optimizer = torch.optim.SGD([weight], 0.1)
         for step in range(8):
-            weight.sum().backward(); optimizer.step()
-            if step == 1: look()
-        # The window is saved on a thread.
-        for _ in range(2000):
-            if len(os.listdir("/proc/self/task")) > 1: time.sleep(0.01)
-        look()
+            weight.sum().backward(); optimizer.step(); look(step < 3)
+        threading.Thread(target=time.sleep, args=(100,), daemon=True).start(); look(False)
         class Cleaner: collect = gc.collect
         print(type(gc.collect), Cleaner().collect() >= 0, sys.excepthook is sys.__excepthook__)
     """
     job = assert_same_output(space, "--start 4 --end 6", code, env=ONE_THREAD)
-    assert (job.out.splitlines()[:3], job.windows()) == (["1 0 0"] * 3, [(4, 6, "torch")])
+    assert (job.out.splitlines()[:3], job.windows()) == (["0 (1, 0)"] * 3, [(4, 6, "torch")])
 
 
 def test_the_traceback_of_a_frameworks_failed_import_has_no_frame_of_ours(space):

@@ -44,16 +44,23 @@ def test_a_job_outlives_a_crash_of_the_supervisor_with_all_its_steps(space, opti
     wait_until(lambda: len(job.out.splitlines()) == 3000)
 
 
-def test_ranks_print_on_when_both_halves_are_killed(space):
-    job = space.start("-n 1 --log-interval 0", code=AROUND_A_GATE)
-    halves = (job.process.pid, space.pid_in("supervisor"))
+def test_ranks_print_on_while_they_end_after_both_halves_are_killed(space):
+    code = """
+        import gates, os, signal, sys, time
+        signal.signal(signal.SIGTERM, lambda *_: (print("saved\\n" * 3000, end="last words"), sys.exit()))
+        gates.announce("supervisor", os.getppid()); time.sleep(100)
+    """
+    job = space.start("-n 1", code=code)
+    supervisor = space.pid_in("supervisor")
+    # The supervisor answers once it has set everything up.
+    space.run("ctl status")
     for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in halves:
+        for pid in (job.process.pid, supervisor):
             os.kill(pid, number)
-    space.touch("go")
-    space.wait_for("done")
-    wait_until(lambda: len(job.out.splitlines()) == 3000)
-    assert (job.directory / "logs/rank-0.output.log").read_text() == job.out
+    log = job.directory / "logs/rank-0.output.log"
+    wait_until(
+        lambda: log.exists() and log.read_text() == job.out == "saved\n" * 3000 + "last words"
+    )
 
 
 def test_a_rank_still_gets_its_sigpipe(space):

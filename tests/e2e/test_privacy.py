@@ -46,13 +46,13 @@ def test_no_secret_of_the_environment_or_of_a_known_shape_is_in_any_file(space):
     code = f"""
         import os, profrun, subprocess, sys, time
         secret = os.environ["SERVICE_TOKEN"]
-        for _ in range(3):
-            with profrun.range("fetch " + secret): profrun.step(val_loss_epoch=1, **{{"of " + secret: 2}})
         note = '{{"event":"metric","name":"url","value":"%s"}}\\n' % secret
         with open(os.environ["PROFRUN_PIPE"], "w") as pipe:
             for file, text in ((pipe, note), (sys.stdout, secret + "\\n")):
                 file.write(text[:-10]); file.flush(); time.sleep(0.6); file.write(text[-10:]); file.flush()
         print(os.environ["DATABASE_URL"].split(":")[2][:12], repr(os.environ["DB_PASSWORD"]))
+        for _ in range(3):
+            with profrun.range("fetch " + secret): profrun.step(val_loss_epoch=1, **{{"of " + secret: 2}})
         profrun.step(); subprocess.run(["sh", "-c", "sleep 100", "{shaped}"])
     """
     env = {

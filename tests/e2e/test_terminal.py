@@ -116,9 +116,9 @@ def test_a_job_can_ask_for_a_password_be_suspended_and_give_the_terminal_back(sh
 
 
 COUNTS_PRESSES = """
-    import gates, profrun, signal, sys, time
+    import gates, os, profrun, signal, time
     presses = []
-    signal.signal(signal.SIGINT, lambda *_: (presses.append(1), print("press", len(presses), flush=True)))
+    signal.signal(signal.SIGINT, lambda *_: (presses.append(1), os.write(1, b"press %d\\n" % len(presses))))
     print("ready", flush=True)
     while not presses: time.sleep(0.01); profrun.step()
     for _ in range(60): time.sleep(0.01); profrun.step()  # Outlasts --shutdown-timeout.

@@ -1,15 +1,28 @@
 """NeMo 2's GPT, held against its own ProgressPrinter, with its NsysCallback beside our window."""
 
+import re
+
 import pytest
 
-from stack import JOBS, MAIN_COMMAND, assert_captured, environment_of, fields_of, run, within
+from stack import (
+    JOBS,
+    MAIN_COMMAND,
+    assert_captured,
+    environment_of,
+    fields_of,
+    run,
+    seconds_saving,
+    within,
+)
 
 TOKENS = 4 * 2048
 TIME = "train_step_timing in s"
 
 
 @pytest.mark.parametrize(
-    ("options", "arguments"), [(MAIN_COMMAND, ""), ("", "--pipeline 2")], ids=["data", "pipeline"]
+    ("options", "arguments"),
+    [(MAIN_COMMAND, ""), ("", "--pipeline 2 --save")],
+    ids=["data", "pipeline"],
 )
 def test_the_figures_are_nemos(gpu, options, arguments):
     env = {**environment_of("nemo", slowdown=100), "CUDA_DEVICE_MAX_CONNECTIONS": 1}
@@ -33,3 +46,6 @@ def test_the_figures_are_nemos(gpu, options, arguments):
     assert job.summary["warnings"] == []
     if options:
         assert_captured(job)
+    else:
+        [saving] = re.findall(r"Save duration: ([\d.]+) ?s", own_output)
+        assert seconds_saving(job) == within(10, float(saving))

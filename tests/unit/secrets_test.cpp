@@ -105,6 +105,12 @@ TEST(Secrets, LeaveProseCodeAndNumbersAlone) {
   EXPECT_EQ(masked(secrets, "wrong password pytorch."), "wrong password *******.");
 }
 
+TEST(Secrets, AreMaskedWhereAMessageWasCutWithinThem) {
+  const Secrets secrets({}, {"HOOK_SECRET=https://hooks.example/T0a1b2c3d4"});
+  EXPECT_EQ(masked(secrets, R"("https://hooks.example/T0a" https://hooks.example/docs)"),
+            R"("*************************" https://hooks.example/docs)");
+}
+
 TEST(Secrets, AreMaskedWhereverAStreamIsCut) {
   const Secrets secrets({}, {"API_SECRET=two w0rds"});
   const std::string line = "a two w0rds, ghp_A1b2C3d4E5f6G7h8I9j0K1 token=a1b2c3d4 ";

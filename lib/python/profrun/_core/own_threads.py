@@ -1,17 +1,20 @@
 """Starts threads of ours so that the program does not notice, and has them rest before Python ends.
 
-A process that has no threads of its own gets none that lasts: unshare() would fail in it, and
-os.fork() would warn.
+A process that has no threads of its own gets none that lasts, since unshare() would fail in it.
 """
 
 from __future__ import annotations
 
 import _thread
+import contextlib
 import os
+import re
 import signal
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType
+from typing import Any
 
 
 class _State:
@@ -20,7 +23,15 @@ class _State:
 
 #: The threads that are at work, and for how many seconds each is awaited at exit.
 _working: dict[int, float] = {}
-os.register_at_fork(after_in_child=_working.clear)
+#: The kernel's ids of the threads that we have started.
+_own: set[str] = set()
+_NO_WARNING_OF_THREADS = (
+    "ignore",
+    re.compile(".*multi-threaded, use of fork"),
+    DeprecationWarning,
+    None,
+    0,
+)
 
 
 def are_real() -> bool:
@@ -32,9 +43,43 @@ def start(function: Callable[..., object], *arguments: object) -> None:
     """The thread takes none of the program's signals."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        _thread.start_new_thread(function, arguments)
+        with starting_threads():
+            _thread.start_new_thread(function, arguments)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _all_threads() -> set[str]:
+    return set(os.listdir("/proc/self/task"))
+
+
+@contextlib.contextmanager
+def starting_threads() -> Iterator[None]:
+    """The threads that begin in here are ours. torch's profiler starts one that stays."""
+    earlier = _all_threads()
+    try:
+        yield
+    finally:
+        _own.update(_all_threads() - earlier)
+
+
+def _is_own(thread: str) -> bool:
+    try:
+        with open(f"/proc/self/task/{thread}/comm", "rb") as name:
+            return thread in _own or name.read() == b"profrun-worker\n"
+    except OSError:
+        return True
+
+
+def _before_fork() -> None:
+    """Python would warn the program of our threads, which hold no lock that a child could need."""
+    if not _own:
+        return
+    filters: Any = warnings.filters
+    if _NO_WARNING_OF_THREADS in filters:
+        filters.remove(_NO_WARNING_OF_THREADS)
+    if all(map(_is_own, _all_threads() - {str(_thread.get_native_id())})):
+        filters.insert(0, _NO_WARNING_OF_THREADS)
 
 
 def work(function: Callable[[], object], awaited_at_exit: float) -> bool:
@@ -57,3 +102,6 @@ def close() -> None:
     began = time.monotonic()
     while time.monotonic() - began < max([0, *_working.values()]):
         time.sleep(0.001)
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_working.clear)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _thread
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -52,6 +53,18 @@ def may_act_here() -> bool:
 
 
 @contextmanager
+def _warnings_ignored() -> Iterator[None]:
+    """Not catch_warnings(), after which Python would repeat the warnings that it has shown."""
+    filters: Any = warnings.filters
+    ignore_all = ("ignore", re.compile(""), Warning, None, 0)
+    filters.insert(0, ignore_all)
+    try:
+        yield
+    finally:
+        filters[:] = [each for each in filters if each is not ignore_all]
+
+
+@contextmanager
 def own_call() -> Iterator[Any]:
     """Surrounds our starting or stopping of a profiler. Gives torch."""
     global is_own_call
@@ -59,11 +72,10 @@ def own_call() -> Iterator[Any]:
     try:
         # torch's profilers synchronize the current device.
         with (
-            warnings.catch_warnings(),
+            _warnings_ignored(),
             job_device.made_current(),
             device_wait.no_synchronizing_if_blocked(torch),
         ):
-            warnings.simplefilter("ignore")
             yield torch
     finally:
         is_own_call = False

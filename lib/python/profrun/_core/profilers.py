@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from profrun import _native
-from profrun._core import job_device, open_scopes, profiler_thread, source_lines
+from profrun._core import job_device, open_scopes, own_threads, profiler_thread, source_lines
 from profrun._core.adapter import Adapter
 from profrun._core.patching import RAISED
 from profrun._core.warnings import warn_of
@@ -103,8 +103,9 @@ def start_torch(options: list[str]) -> None:
                 **dict.fromkeys(options, True),
             )
             # Not start(): that would also set the step count that the program's profilers share.
-            profiler.prepare_trace()
-            profiler.start_trace()
+            with own_threads.starting_threads():
+                profiler.prepare_trace()
+                profiler.start_trace()
             profiler_thread.hold(profiler)
     finally:
         if quiet:
