@@ -16,6 +16,13 @@ for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "whole_exit: its jobs shut Python down in full")
+    config.addinivalue_line(
+        "markers", "timed: it holds times against the job's own, and needs a core"
+    )
+
+
 def pytest_addoption(parser):
     parser.addoption("--without-torch", action="store_true", help="skip the tests that need torch")
     parser.addoption("--deadline", type=float, default=600, help="seconds after which a test fails")
@@ -59,7 +66,7 @@ def pytest_runtest_call():
 
 
 @pytest.fixture
-def space(tmp_path):
-    made = Space(tmp_path)
+def space(tmp_path, request):
+    made = Space(tmp_path, has_quick_exits=not request.node.get_closest_marker("whole_exit"))
     yield made
     made.close()

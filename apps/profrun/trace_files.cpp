@@ -9,6 +9,7 @@
 #include "launch/console.hpp"
 #include "protocol/rank_set.hpp"
 #include "report/numbers.hpp"
+#include "sys/files.hpp"
 #include "trace/formats.hpp"
 
 namespace profrun::app {
@@ -52,6 +53,15 @@ std::optional<int> rank_in_name(const std::string& name) {
   return rank && *rank <= INT32_MAX ? std::optional(static_cast<int>(*rank)) : std::nullopt;
 }
 
+/// A rank that was killed while it wrote leaves one.
+std::string empty_file_text(const fs::path& folder) {
+  for (const fs::path& entry : sys::list_directory(folder)) {
+    if (fs::is_regular_file(entry) && fs::is_empty(entry))
+      return "; " + entry.string() + " is empty";
+  }
+  return "";
+}
+
 std::vector<report::TraceFile> analyse_file(const fs::path& file,
                                             const trace::ReadProgress& progress) try {
   const std::vector<trace::Trace> traces = trace::read_any(file, progress);
@@ -76,8 +86,8 @@ std::vector<fs::path> trace_files(const Words& paths, const std::string& nothing
     const std::vector<fs::path> own =
         fs::is_directory(path) ? trace::traces_in(path) : std::vector<fs::path>{path};
     if (own.empty())
-      throw std::runtime_error(
-          fmt::format("{} holds {} (.json, .json.gz, .sqlite or .nsys-rep)", path, nothing));
+      throw std::runtime_error(fmt::format("{} holds {} (.json, .json.gz, .sqlite or .nsys-rep){}",
+                                           path, nothing, empty_file_text(path)));
     files.insert(files.end(), own.begin(), own.end());
   }
   return files;

@@ -59,6 +59,10 @@ class Supervisor {
 
  private:
   void start() {
+    // A signal that was sent to every process before now has not reached the job.
+    while (const auto notice = context_.signal_notices.take<SignalNotice>()) {
+      if (notice->receiver != SignalNotice::Receiver::sentinel) on_notice(*notice);
+    }
     std::vector<std::pair<pid_t, int>> started;
     own_ending_ = start_children(context_, relay_, [&](pid_t pid, int rank, bool has_terminal) {
       started.emplace_back(pid, rank);

@@ -289,9 +289,22 @@ bool is_distinctive(std::string_view value) {
 }
 
 bool holds_a_secret(std::string_view name, std::string_view value) {
+  if (!could_be_a_secret(value)) return false;
   const NameKind kind = kind_of_name(name);
-  return could_be_a_secret(value) &&
-         (kind == NameKind::secret || (kind == NameKind::ambiguous && !reads_like_words(value)));
+  if (kind == NameKind::secret) return true;
+  const std::vector<std::string> words = words_in(name);
+  const auto mentions = [&](std::initializer_list<std::string_view> wanted) {
+    return std::ranges::any_of(words, [&](const auto& word) { return is_among(word, wanted); });
+  };
+  // HF_TOKEN_2 holds a secret, and TOKEN_DIR and TOKEN_URL say where one is.
+  const bool is_place = value.starts_with('/') || value.find("://") != npos;
+  // As EOS_TOKEN=<|endoftext|> is.
+  const bool is_of_text = value.starts_with('<') || value.starts_with('[');
+  const bool may_hold = kind == NameKind::ambiguous || mentions({"dsn", "webhook"}) ||
+                        (!is_place && !is_of_text &&
+                         mentions({"apikey", "key", "passwd", "password", "secret", "token"}));
+  constexpr size_t shortest_guessed = 8;
+  return may_hold && value.size() >= shortest_guessed && !reads_like_words(value);
 }
 
 std::vector<Span> secrets_in_argument(std::string_view word, std::span<const std::string> before) {

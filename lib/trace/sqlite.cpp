@@ -17,6 +17,7 @@ struct Functions {
           "reading it needs SQLite's library: install libsqlite3-0, or sqlite-libs");
     library->require("sqlite3_open_v2", open);
     library->require("sqlite3_close", close);
+    library->require("sqlite3_limit", limit);
     library->require("sqlite3_errmsg", error);
     library->require("sqlite3_prepare_v2", prepare);
     library->require("sqlite3_step", step);
@@ -28,6 +29,7 @@ struct Functions {
 
   decltype(&sqlite3_open_v2) open = nullptr;
   decltype(&sqlite3_close) close = nullptr;
+  decltype(&sqlite3_limit) limit = nullptr;
   decltype(&sqlite3_errmsg) error = nullptr;
   decltype(&sqlite3_prepare_v2) prepare = nullptr;
   decltype(&sqlite3_step) step = nullptr;
@@ -62,6 +64,7 @@ Database::Database(const std::filesystem::path& path) : connection_(nullptr, sql
                                    SQLITE_OPEN_READONLY, nullptr);
   connection_.reset(opened);
   if (result != SQLITE_OK) fail();
+  sqlite().limit(opened, SQLITE_LIMIT_LENGTH, 16 << 20);
 }
 
 void Database::fail() const {

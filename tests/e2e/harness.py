@@ -23,6 +23,7 @@ BUILD = Path(os.environ.get("PROFRUN_BUILD", ROOT / "build"))
 PROFRUN = BUILD / "bin/profrun"
 SIM = BUILD / "tests/sim"
 PROGRAMS = Path(__file__).with_name("programs")
+QUICK_EXIT = Path(__file__).with_name("quick_exit")
 SHARED = ROOT.parent / "shared"
 COMPARE_SCHEMA = json.loads((ROOT / "share/profrun/schema/compare.schema.json").read_text())
 SCHEMA = json.loads((ROOT / "share/profrun/schema/summary.schema.json").read_text())
@@ -219,15 +220,16 @@ class Job:
 class Space:
     """A directory to work in."""
 
-    def __init__(self, path):
+    def __init__(self, path, has_quick_exits=False):
         self.path = path
+        self._python_path = f"{PROGRAMS}:{QUICK_EXIT}" if has_quick_exits else PROGRAMS
         self.jobs = []
         (path / "tmp").mkdir()
 
     def environment(self, extra=None):
         paths = {
             "PATH": f"{Path(PYTHON).parent}:{os.environ['PATH']}",
-            "PYTHONPATH": PROGRAMS,
+            "PYTHONPATH": self._python_path,
             "TMPDIR": self.path / "tmp",
             "GLOO_SOCKET_IFNAME": "lo",
             "HF_HUB_OFFLINE": 1,

@@ -7,6 +7,8 @@ import pytest
 
 from harness import PROGRAMS, PYTHON, TORCHRUN
 
+pytestmark = pytest.mark.whole_exit
+
 JOB = PROGRAMS / "faulty_job.py"
 LAUNCHERS = {
     "-n": ["-n", "2", "--", PYTHON],

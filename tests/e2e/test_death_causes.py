@@ -8,6 +8,8 @@ import pytest
 from causes import assert_cause
 from harness import PYTHON, TORCHRUN
 
+pytestmark = pytest.mark.whole_exit
+
 NO_CORE = "import ctypes, os, resource, signal\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
 
 

@@ -65,6 +65,11 @@ def test_a_dump_that_only_its_name_shows_to_be_one_is_named(space, paths, conten
     assert ("trace_1: " in error, cause in error) == (True, True)
 
 
+def test_a_folder_of_empty_dumps_has_one_named(space):
+    space.touch("tmp/trace_0")
+    assert "tmp/trace_0 is empty" in space.run("report tmp", status=2).err
+
+
 @pytest.mark.parametrize("odd", [{"name": "broadcast"}, {"name": "all_reduce", "size": 5}])
 def test_each_side_of_a_mismatch_has_its_call_and_line(space, odd):
     other = [*USUAL, entry(number=4, state="scheduled", line=12, **odd)]

@@ -8,6 +8,8 @@ import pytest
 
 from harness import FRAMEWORKS_PYTHON, PROGRAMS, PYTHON, TIMEOUT, needs_frameworks, wait_until
 
+pytestmark = pytest.mark.whole_exit
+
 TORCH = [(PYTHON, "generated.py", seed) for seed in range(8)]
 JAX = [
     pytest.param(FRAMEWORKS_PYTHON, "generated_jax.py", seed, marks=needs_frameworks)

@@ -3,7 +3,11 @@
 import json
 import shutil
 
+import pytest
+
 from harness import FRAMEWORKS_PYTHON, PROFRUN, PYTHON, needs_frameworks
+
+pytestmark = pytest.mark.whole_exit
 
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": 1, "MKL_NUM_THREADS": 1}
 

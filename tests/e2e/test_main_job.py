@@ -8,6 +8,8 @@ import pytest
 
 from harness import BUILD, PYTHON, ROOT, SHARED, TORCHRUN, needs_shared, spans, steps_in
 
+pytestmark = pytest.mark.whole_exit
+
 WINDOW = ["--start", "10", "--end", "20", "--ranks", "0,1"]
 EXAMPLE = ROOT / "share/profrun/examples/train.py"
 

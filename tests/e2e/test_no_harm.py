@@ -8,6 +8,8 @@ import pytest
 from harness import PROGRAMS, PYTHON, ROOT
 from loops import run_loop, worked_steps
 
+pytestmark = pytest.mark.whole_exit
+
 
 def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space):
     loop = """

@@ -10,6 +10,8 @@ import pytest
 
 from harness import PROGRAMS, PYTHON, descendants, is_alive, process_stat, wait_until
 
+pytestmark = pytest.mark.whole_exit
+
 JOB = PROGRAMS / "signal_counter.py"
 
 

@@ -9,6 +9,8 @@ import pytest
 
 from harness import PROFRUN, PYTHON, SHARED, TORCHRUN, is_alive, needs_shared, wait_until
 
+pytestmark = pytest.mark.whole_exit
+
 PRINT_ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"
 WAITS = """
     import gates, os, signal, sys, time

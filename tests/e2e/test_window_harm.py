@@ -5,6 +5,8 @@ import pytest
 from harness import spans, steps_in
 from loops import run_loop, worked_steps
 
+pytestmark = pytest.mark.whole_exit
+
 STEPS = """
         import threading
         def steps(numbers):

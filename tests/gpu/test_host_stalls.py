@@ -4,6 +4,8 @@ import pytest
 
 from truth import assert_healthy, assert_only_cause, assert_true_median, idle_percent
 
+pytestmark = pytest.mark.timed
+
 
 def phase_ms(job, name):
     return job.fit()["gpu_phases"].get(name, {"total_ms": 0})["total_ms"]

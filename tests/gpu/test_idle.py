@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.timed
+
 
 @pytest.mark.parametrize("backend", ["torch", "cupti"])
 @pytest.mark.parametrize("cause", ["data", "sync", "transfer", "launch", "host"])

@@ -6,6 +6,8 @@ import pytest
 
 from truth import assert_only_cause, assert_true_median, near, steady_ms
 
+pytestmark = pytest.mark.timed
+
 ONE_CHANNEL = {"CUDA_DEVICE_MAX_CONNECTIONS": 1}
 STEPS = 12
 

@@ -4,6 +4,8 @@ import pytest
 
 from truth import assert_true_median
 
+pytestmark = pytest.mark.timed
+
 WINDOW = "--start 10 --end 20"
 
 

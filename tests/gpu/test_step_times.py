@@ -8,6 +8,8 @@ import pytest
 from harness import strict_json
 from truth import assert_healthy, assert_true_median, near, steady_ms
 
+pytestmark = pytest.mark.timed
+
 
 def test_lines_phases_gates_and_comparisons_have_the_devices_times(gpu):
     gates = "--fail-if step_time_ms.p50>20 --fail-if step_time_ms.p50>45"

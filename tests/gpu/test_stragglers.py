@@ -4,6 +4,8 @@ import pytest
 
 from truth import assert_healthy, assert_only_cause, assert_true_median
 
+pytestmark = pytest.mark.timed
+
 LONG_STEPS = "steps=30 forward=30 backward=60"
 # Steps of 60 ms, which an even split of the slow rank's further 30 ms would make 45.
 STRAGGLER_PERCENT = 25

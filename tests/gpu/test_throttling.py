@@ -4,6 +4,8 @@ import pytest
 
 from truth import assert_healthy, assert_only_cause
 
+pytestmark = pytest.mark.timed
+
 # NVML's reasons for a lower clock.
 POWER_CAP, SOFTWARE_THERMAL, POWER_BRAKE = 0x4, 0x20, 0x80
 # It lasts for a few of NVML's readings, which come once a second.

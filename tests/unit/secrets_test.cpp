@@ -105,6 +105,14 @@ TEST(Secrets, LeaveProseCodeAndNumbersAlone) {
   EXPECT_EQ(masked(secrets, "wrong password pytorch."), "wrong password *******.");
 }
 
+TEST(Secrets, AreTheValuesOfVariablesWithSuchAWordAnywhereInTheirNames) {
+  const Secrets secrets(
+      {}, {"HF_TOKEN_2=a1b2c3d4", "SECRET_KEY_BASE=e5f6g7h8", "SLACK_WEBHOOK_URL=https://h/i9j0",
+           "TOKEN_DIR=/k1l2m3n4", "PAD_TOKEN=<|endoftext|>"});
+  EXPECT_EQ(masked(secrets, "a1b2c3d4 e5f6g7h8 https://h/i9j0 /k1l2m3n4 <|endoftext|>"),
+            "******** ******** ************** /k1l2m3n4 <|endoftext|>");
+}
+
 TEST(Secrets, AreMaskedWhereAMessageWasCutWithinThem) {
   const Secrets secrets({}, {"HOOK_SECRET=https://hooks.example/T0a1b2c3d4"});
   EXPECT_EQ(masked(secrets, R"("https://hooks.example/T0a" https://hooks.example/docs)"),

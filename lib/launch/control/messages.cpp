@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "sys/text.hpp"
+
 namespace profrun::analysis {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StackFrame, file, line, function)
@@ -58,6 +60,11 @@ RankStatus read_rank(const Json& json) {
           .capturing_since = json.value("capturing_since", int64_t{0})};
 }
 
+Json parse_message(const std::string& line) {
+  if (sys::nesting_depth(line) > 64) throw std::runtime_error("it is nested more than 64 deep");
+  return Json::parse(line);
+}
+
 }  // namespace
 
 std::string to_line(const Request& request) {
@@ -71,7 +78,7 @@ std::string to_line(const Request& request) {
 }
 
 Request request_from(const std::string& line) {
-  const Json json = Json::parse(line);
+  const Json json = parse_message(line);
   return {.action = json.at("action"),
           .ranks = get<std::string>(json, "ranks"),
           .delay_iterations = get<int64_t>(json, "delay_iterations"),
@@ -96,7 +103,7 @@ std::string to_line(const LauncherState& state) {
 }
 
 LauncherState state_from(const std::string& line) {
-  const Json json = Json::parse(line);
+  const Json json = parse_message(line);
   LauncherState state{.node = json.at("node"),
                       .start_up = json.at("start_up"),
                       .pending = json.at("pending"),
@@ -114,7 +121,7 @@ std::string to_line(const analysis::HangDiagnosis& diagnosis) {
 }
 
 analysis::HangDiagnosis diagnosis_from(const std::string& line) {
-  const Json json = Json::parse(line);
+  const Json json = parse_message(line);
   analysis::HangDiagnosis diagnosis;
   json.at("groups").get_to(diagnosis.groups);
   json.at("waits").get_to(diagnosis.waits);
