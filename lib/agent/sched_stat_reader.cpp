@@ -54,8 +54,9 @@ void SchedStatReader::begin_wait() {
 
 void SchedStatReader::end_wait() {
   const std::optional<Totals> before = std::exchange(before_wait_, std::nullopt);
-  if (!before || !counted_) return;
+  if (!before) return;
   const Totals after = read().value_or(*before);
+  if (!counted_) return;
   counted_->running += after.running - before->running;
   counted_->queued += after.queued - before->queued;
 }

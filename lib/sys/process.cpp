@@ -21,8 +21,6 @@
 namespace profrun::sys {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// The fields of /proc/<pid>/stat from the third, the state, on. None if the process is gone.
 std::vector<std::string> stat_fields(const std::string& pid) {
   const std::string stat = read_file("/proc/" + pid + "/stat").value_or("");
@@ -69,16 +67,18 @@ std::string host_name() {
   return name.data();
 }
 
-std::optional<fs::path> find_program(const std::string& command) {
+std::optional<std::filesystem::path> find_program(const std::string& command) {
   std::error_code ignored;
   if (command.find('/') != std::string::npos) {
-    return fs::exists(command, ignored) ? std::optional<fs::path>(command) : std::nullopt;
+    return std::filesystem::exists(command, ignored) ? std::optional<std::filesystem::path>(command)
+                                                     : std::nullopt;
   }
-  std::optional<fs::path> existing;
+  std::optional<std::filesystem::path> existing;
   std::istringstream folders(environment("PATH").value_or("/usr/local/bin:/usr/bin:/bin") + ":");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    fs::path candidate = fs::path(folder.empty() ? "." : folder) / command;
-    if (!fs::is_regular_file(candidate, ignored)) continue;
+    std::filesystem::path candidate =
+        std::filesystem::path(folder.empty() ? "." : folder) / command;
+    if (!std::filesystem::is_regular_file(candidate, ignored)) continue;
     if (::access(candidate.c_str(), X_OK) == 0) return candidate;
     if (!existing) existing = candidate;
   }

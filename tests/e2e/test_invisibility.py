@@ -27,7 +27,8 @@ def test_a_job_with_one_thread_keeps_one_and_its_builtins(space):
                 if os.fork() == 0: os._exit(0)
                 os.wait()
             CLONE_THREAD = 0x10000  # Unsharing it fails where there are threads, as a user namespace's does.
-            print(len(seen), is_before_window and (len(os.listdir("/proc/self/task")), ctypes.CDLL(None).unshare(CLONE_THREAD)))
+            threads = len(os.listdir("/proc/self/task")), ctypes.CDLL(None).unshare(CLONE_THREAD)
+            print(len(seen), is_before_window and threads)
         look(True)
         weight = torch.ones(1, requires_grad=True); optimizer = torch.optim.SGD([weight], 0.1)
         for step in range(8):

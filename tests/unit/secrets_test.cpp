@@ -125,7 +125,8 @@ TEST(Secrets, AreMaskedWhereverAStreamIsCut) {
   std::string endless;
   while (endless.size() < 600'000) endless += line;
   std::mt19937 random(1);
-  for (const std::string& text : {line + "\n" + line + "\r" + line, endless}) {
+  const std::string three_lines = line + "\n" + line + "\r" + line;
+  for (const std::string& text : {three_lines, endless}) {
     for (int attempt = 0; attempt < (text.size() < 1000 ? 100 : 3); ++attempt) {
       MaskedStream stream(secrets);
       std::string result;

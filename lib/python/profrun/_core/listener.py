@@ -1,9 +1,11 @@
 """Opens and closes windows in a process that has no steps: see lib/launch/timed_windows.hpp.
 
 While the launcher has an order that waits for no step, it calls on a FIFO. The first call raises a
-signal, whose handler starts a thread that lasts as long as the calls do. Torch's profiler sees only the thread that starts it, and only that one can stop it. So the order goes to the
-next thread that calls a module, or else to the main thread if that is busy. An idle process, such as
-torchrun, thus opens no window.
+signal, whose handler starts a thread that lasts as long as the calls do.
+
+Torch's profiler sees only the thread that starts it, and only that one can stop it. So the order goes
+to the next thread that calls a module, or else to the main thread if that is busy. An idle process,
+such as torchrun, thus opens no window.
 """
 
 from __future__ import annotations
