@@ -29,7 +29,7 @@ class Agent {
   Ranges& ranges() { return ranges_; }
   NvtxRanges& nvtx() { return nvtx_; }
   /// Held by the methods that move steps or windows, also while they call into Python.
-  std::recursive_timed_mutex& steps_lock() { return steps_; }
+  std::recursive_mutex& steps_lock() { return steps_; }
   [[nodiscard]] bool has_started() const { return started_.load(std::memory_order_relaxed); }
   [[nodiscard]] bool is_rank() const { return announced_; }
   [[nodiscard]] bool is_capturing() const { return timeline_.is_open(); }
@@ -103,7 +103,7 @@ class Agent {
                    {[this] { begin_step(); }, [this] { end_step(Ending::own_range); }}};
 
   std::chrono::microseconds created_ = recorder_.journal_time();
-  std::recursive_timed_mutex steps_;
+  std::recursive_mutex steps_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> announced_ = false;
   PythonBridge::Identity identity_;

@@ -23,7 +23,9 @@ void at_exit() {
   if (calls_under_way > 0 || current == nullptr) return;
   with_agent([](Agent& agent) {
     // A thread that Python has ended, or that the program has stopped, may hold the lock for good.
-    const std::unique_lock lock(agent.steps_lock(), std::chrono::seconds(10));
+    std::unique_lock lock(agent.steps_lock(), std::try_to_lock);
+    for (int waited_ms = 0; !lock && !lock.try_lock() && waited_ms < 10'000; ++waited_ms)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
     if (lock) agent.shutdown();
   });
 }

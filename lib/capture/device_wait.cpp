@@ -14,7 +14,12 @@ std::function<void()> synchronizer(Framework& framework) {
   if (!framework.sees_graph_captures() || framework.is_capturing_graph()) return {};
   const std::optional<int> device = framework.cuda_device();
   if (!device) return synchronizer_of_contexts();
-  return [runtime = TorchRuntime(), device] { runtime.synchronize(*device); };
+  try {
+    return [runtime = TorchRuntime(), device] { runtime.synchronize(*device); };
+  } catch (const std::runtime_error&) {
+    // This torch has its runtime linked statically.
+    return synchronizer_of_contexts();
+  }
 }
 
 }  // namespace

@@ -42,7 +42,8 @@ class DeviceWait {
   bool was_blocked_ = false;
 };
 
-/// What synchronizes every context of a program without torch, on any thread. Empty if it has none.
+/// What synchronizes all of the process's contexts through the driver, on any thread. Empty if it
+/// has none.
 std::function<void()> synchronizer_of_contexts();
 
 }  // namespace profrun::capture

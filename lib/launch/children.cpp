@@ -97,6 +97,7 @@ void Children::stop(std::optional<Duration> sooner) {
   is_clean_ = false;
   set_deadline(sooner);
   for (const auto& [pid, rank] : running_) terminate_group(pid);
+  for (const pid_t heir : heirs_) ::kill(heir, SIGTERM);
 }
 
 void Children::end_leftovers() const {

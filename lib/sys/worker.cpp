@@ -21,8 +21,6 @@ struct Worker::Queue {
   bool closed = false;
 
   void serve() {
-    // profrun/_core/own_threads.py knows our threads by this name.
-    ::pthread_setname_np(::pthread_self(), "profrun-worker");
     std::unique_lock lock(mutex);
     for (;;) {
       changed.wait_for(lock, longest_idle, [&] { return closed || !jobs.empty(); });
@@ -74,7 +72,10 @@ void Worker::post(std::function<void()> job) {
   const std::lock_guard lock(queue_->mutex);
   if (!queue_->started) {
     const AllSignalsBlocked blocked;
-    std::thread([queue = queue_] { queue->serve(); }).detach();
+    std::thread thread([queue = queue_] { queue->serve(); });
+    // profrun/_core/own_threads.py knows our threads by this name.
+    ::pthread_setname_np(thread.native_handle(), "profrun-worker");
+    thread.detach();
     queue_->started = true;
   }
   queue_->jobs.push_back(std::move(job));

@@ -50,6 +50,15 @@ def test_stacks_are_shown_of_a_rank_that_holds_the_gil_in_c_without_disturbing_i
     assert job.wait().err.count("no step for") == 1
 
 
+def test_a_rank_whose_memory_cannot_be_read_gives_its_stacks_on_a_signal(space):
+    refusal = "#include <errno.h>\nlong process_vm_readv(void) { errno = EPERM; return -1; }"
+    space.plain("cc", "-shared", "-fPIC", space.script(refusal, "refuse.c"), "-o", "refuse.so")
+    code = "import profrun, time\nprofrun.step()\ntime.sleep(100)"
+    env = {"LD_PRELOAD": space.path / "refuse.so"}
+    job = space.run("--hang-timeout 0.2", code=code, env=env, status=124)
+    assert "cause: stuck, on rank 0, at script.py:3: time.sleep(100)" in job.err
+
+
 def test_the_watchdogs_clock_starts_at_the_first_step(space):
     step = """echo '{"event":"step"}' > $PROFRUN_PIPE"""
     job = space.run(

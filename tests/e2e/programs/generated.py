@@ -5,6 +5,7 @@ import dataclasses
 import os
 import random
 import sys
+import warnings
 
 import generated_life
 import torch
@@ -13,6 +14,8 @@ from torch.utils.data import DataLoader
 
 draw = random.Random(int(sys.argv[1]))
 torch.manual_seed(0)
+# Whether a thread that has just been joined still counts is a matter of chance.
+warnings.filterwarnings("ignore", ".*multi-threaded, use of fork")
 
 
 class Growing(dict):
