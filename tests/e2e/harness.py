@@ -222,14 +222,17 @@ class Space:
 
     def __init__(self, path, has_quick_exits=False):
         self.path = path
-        self._python_path = f"{PROGRAMS}:{QUICK_EXIT}" if has_quick_exits else PROGRAMS
+        self._has_quick_exits = has_quick_exits
         self.jobs = []
         (path / "tmp").mkdir()
+
+    def python_path(self, folders):
+        return f"{folders}:{QUICK_EXIT}" if self._has_quick_exits else str(folders)
 
     def environment(self, extra=None):
         paths = {
             "PATH": f"{Path(PYTHON).parent}:{os.environ['PATH']}",
-            "PYTHONPATH": self._python_path,
+            "PYTHONPATH": self.python_path(PROGRAMS),
             "TMPDIR": self.path / "tmp",
             "GLOO_SOCKET_IFNAME": "lo",
             "HF_HUB_OFFLINE": 1,

@@ -1,6 +1,7 @@
 """Keras 3, on its torch and JAX backends."""
 
 import json
+import re
 
 import pytest
 
@@ -149,7 +150,8 @@ print(float(loss))
 """
     job = run_keras(space, backend, "", code)
     assert iterations(job) == ["9/9", "19"]
-    printed = next(line for line in job.out.splitlines() if line[0].isdigit())
+    # A progress line may come between the number and its newline.
+    printed = re.search(r"^[\d.e-]+", job.out, re.MULTILINE)[0]
     assert job.fit()["metrics"]["loss"]["last"] == pytest.approx(float(printed))
 
 

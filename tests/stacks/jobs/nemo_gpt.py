@@ -1,10 +1,10 @@
 """A GPT under NeMo 2, on its mock data, with NeMo's own progress lines and its NsysCallback."""
 
 import argparse
-from pathlib import Path
 
 import numpy
 import torch
+from lightning.pytorch import Callback
 from megatron.core.optimizer import OptimizerConfig
 from nemo import lightning as nl
 from nemo.collections import llm
@@ -13,7 +13,6 @@ from nemo.collections.llm.gpt.model.base import local_layer_spec
 from nemo.lightning.pytorch.callbacks import NsysCallback
 from nemo.lightning.pytorch.callbacks.flops_callback import FLOPsMeasurementCallback
 from nemo.lightning.pytorch.optim import CosineAnnealingScheduler
-from nemo.utils.app_state import AppState
 from nemo.utils.exp_manager import TimingCallback
 
 LENGTH = 2048
@@ -28,21 +27,13 @@ class MockData(llm.MockDataModule):
             dataset.attention_mask = torch.ones(1, LENGTH, LENGTH).tril() < 0.5
 
 
-def saving_at_the_end():
-    # This version of Megatron's checkpoints calls a function that NumPy 2 has dropped.
-    vars(numpy)["product"] = numpy.prod
-    AppState().log_dir = Path.cwd()
-    return nl.ModelCheckpoint(
-        dirpath="checkpoints",
-        filename="{step}",
-        save_weights_only=True,
-        every_n_train_steps=30,
-        save_last=False,
-        save_top_k=-1,
-        monitor=None,
-        always_save_context=False,
-        save_context_on_train_end=False,
-    )
+class SavingAtTheEnd(Callback):
+    def on_train_end(self, trainer, module):
+        # This version of Megatron's checkpoints calls a function that NumPy 2 has dropped.
+        vars(numpy)["product"] = numpy.prod
+        # Saving spawns a helper, which would spend 20 s on this script's imports.
+        del globals()["__file__"]
+        trainer.save_checkpoint("checkpoint", weights_only=True)
 
 
 def main():
@@ -89,7 +80,7 @@ def main():
         num_sanity_val_steps=0,
         logger=False,
         log_every_n_steps=10,
-        enable_checkpointing=options.save,
+        enable_checkpointing=False,
         strategy=nl.MegatronStrategy(
             tensor_model_parallel_size=options.tensor,
             pipeline_model_parallel_size=options.pipeline,
@@ -102,7 +93,7 @@ def main():
             TimingCallback(),
             FLOPsMeasurementCallback(config, data, "gpt3"),
             NsysCallback(*options.nsys, ranks=[0, 1]),
-            *([saving_at_the_end()] if options.save else []),
+            *([SavingAtTheEnd()] if options.save else []),
         ],
     )
     optimizer.connect(model)
