@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -103,16 +104,36 @@ NameKind kind_of_name(std::string_view name) {
 
 bool names_a_secret(std::string_view name) { return kind_of_name(name) != NameKind::other; }
 
-/// A quick test of the name's last letters, since every name in a trace comes here.
+/// The last three letters, in lower case, as one number.
+constexpr uint32_t ending_of(std::string_view name) {
+  uint32_t ending = 0;
+  for (const char letter : name.substr(name.size() - 3))
+    ending = ending << 8U | static_cast<unsigned char>(letter);
+  return ending | 0x202020U;
+}
+
+/// A quick test, since every name in every event comes here.
 bool may_introduce_a_secret(std::string_view name) {
-  if (name.size() < 3) return false;
-  const auto lower = [&](size_t from_end) {
-    return static_cast<char>(name[name.size() - from_end] | 0x20);
-  };
-  const std::array ending = {lower(3), lower(2), lower(1)};
-  return is_among({ending.data(), ending.size()},
-                  {"als", "ase", "ass", "gin", "ial", "ken", "key", "ord", "pat", "pwd", "rer",
-                   "ret", "sic", "sig", "swd", "ure", "uth"});
+  switch (name.size() < 3 ? 0 : ending_of(name)) {
+    case ending_of("auth"):
+    case ending_of("Basic"):
+    case ending_of("Bearer"):
+    case ending_of("credential"):
+    case ending_of("credentials"):
+    case ending_of("key"):
+    case ending_of("login"):
+    case ending_of("pass"):
+    case ending_of("passphrase"):
+    case ending_of("passwd"):
+    case ending_of("password"):
+    case ending_of("pat"):
+    case ending_of("pwd"):
+    case ending_of("secret"):
+    case ending_of("sig"):
+    case ending_of("Signature"):
+    case ending_of("token"): return true;
+    default: return false;
+  }
 }
 
 /// Services give their tokens a prefix, so that they can be found.
@@ -245,10 +266,14 @@ std::vector<Span> find_secrets(std::string_view text, const ValueAfter& value_af
   std::vector<Span> found;
   for (size_t at = 0; at < text.size();) {
     const Span name = next_name(text, at);
+    at = name.end;
+    const bool may_matter = name.end - name.begin >= shortest_token ||
+                            text.substr(name.end).starts_with(':') ||
+                            may_introduce_a_secret(text_in(text, name));
+    if (!may_matter) continue;
     std::optional<Span> value = token_in(text, name);
     if (!value) value = password_in_url(text, name.end);
     if (!value) value = value_after_name(name);
-    at = name.end;
     if (!value || !could_be_a_secret(text_in(text, *value))) continue;
     found.push_back(*value);
     at = value->end;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 namespace profrun::sys {
 namespace {
@@ -9,9 +10,10 @@ namespace {
 constexpr int lowest_guest_number = 900;
 
 std::pair<dev_t, ino_t> identity_of(int fd) {
-  struct stat status{};
-  ::fstat(fd, &status);
-  return {status.st_dev, status.st_ino};
+  // Not fstat(): once a file's times have been asked for, Linux stores them anew at the next write.
+  struct statx status{};
+  ::statx(fd, "", AT_EMPTY_PATH, STATX_INO, &status);
+  return {makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
 }
 
 }  // namespace
