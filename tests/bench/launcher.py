@@ -81,6 +81,7 @@ def long_run():
 def start_up():
     code = """
 import subprocess, sys, time, os
+os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=os.path.abspath("bytecode"))
 def least(env):
     times = []
     for _ in range(60):
