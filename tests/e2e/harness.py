@@ -222,17 +222,14 @@ class Space:
 
     def __init__(self, path, has_quick_exits=False):
         self.path = path
-        self._has_quick_exits = has_quick_exits
+        self._python_path = f"{PROGRAMS}:{QUICK_EXIT}" if has_quick_exits else PROGRAMS
         self.jobs = []
         (path / "tmp").mkdir()
-
-    def python_path(self, folders):
-        return f"{folders}:{QUICK_EXIT}" if self._has_quick_exits else str(folders)
 
     def environment(self, extra=None):
         paths = {
             "PATH": f"{Path(PYTHON).parent}:{os.environ['PATH']}",
-            "PYTHONPATH": self.python_path(PROGRAMS),
+            "PYTHONPATH": self._python_path,
             "TMPDIR": self.path / "tmp",
             "GLOO_SOCKET_IFNAME": "lo",
             "HF_HUB_OFFLINE": 1,

@@ -79,7 +79,7 @@ class Gpu:
         if not self._may_share:
             self.need_devices(ranks)
         self._runs += 1
-        variables = {
+        return {
             "SHARED_GPUS": self.machine.devices if ranks > self.machine.devices else None,
             "PYTHONPATH": f"{JOBS}:{PROGRAMS}",
             "NCCL_SOCKET_IFNAME": "lo",
@@ -88,7 +88,6 @@ class Gpu:
             "SIM_GPUS": max(ranks, 2),
             **(extra or {}),
         }
-        return {**variables, "PYTHONPATH": self.space.python_path(variables["PYTHONPATH"])}
 
     def start(self, options="", job="", *, code=None, ranks=1, env=None, **more):
         """Options are a list, or a string to split at spaces. Several ranks are started by -n."""

@@ -4,8 +4,6 @@ import pytest
 
 from harness import spans, steps_in
 
-pytestmark = pytest.mark.whole_exit
-
 EDGES_IN_GRAPHS = """
     import profrun, torch
     from gpu_work import Stopwatch, occupy, save_truth

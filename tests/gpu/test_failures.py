@@ -6,8 +6,6 @@ import pytest
 
 from causes import assert_cause
 
-pytestmark = pytest.mark.whole_exit
-
 HANG = "--hang-timeout 5 --shutdown-timeout 2"
 
 JOB = """

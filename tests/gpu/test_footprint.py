@@ -8,8 +8,6 @@ import pytest
 
 from truth import assert_true_median
 
-pytestmark = pytest.mark.whole_exit
-
 CHANGED_LOSSES = """
     import torch
     from torch.utils.data import DataLoader

@@ -7,8 +7,6 @@ import pytest
 
 from harness import spans
 
-pytestmark = pytest.mark.whole_exit
-
 ON_ANOTHER_DEVICE = """
     import torch
     from gpu_work import contexts, save_truth
