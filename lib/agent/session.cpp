@@ -82,6 +82,7 @@ void Session::adopt(StartedBackend started, window::Step step) {
   update_.backend = started_.kind;
   update_.reason = started_.reason;
   update_.is_cupti_taken = started_.is_cupti_taken;
+  update_.was_device_blocked |= started_.is_device_blocked;
   update_.start = step;
   last_step_.reset();
   if (started_.kind == protocol::Backend::torch) {
@@ -107,6 +108,7 @@ bool Session::before_step(window::Step step) {
     started_.retry = again.retry && blocked_starts_ < most_steps_to_put_an_edge_off;
     update_.reason = again.reason;
     update_.is_cupti_taken = again.is_cupti_taken;
+    update_.was_device_blocked |= again.is_device_blocked;
     return again.is_device_blocked;
   }
   if (step > update_.start) {

@@ -165,6 +165,7 @@ struct Encoder {
     line.whole_if("end", window.end);
     line.flag_if("partial", window.partial);
     line.flag_if("cupti_taken", window.is_cupti_taken);
+    line.flag_if("device_blocked", window.was_device_blocked);
     line.key("overhead").number(window.overhead.count());
     line.count_if("dropped", window.dropped);
     if (window.duration) line.key("duration").number(window.duration->count());

@@ -160,6 +160,8 @@ struct WindowUpdate {
   /// not be a rank.
   std::optional<Seconds> duration;
   bool is_cupti_taken = false;  ///< It has the host backend because another tool held CUPTI.
+  /// Its start has waited for a blocked GPU, and so has held other ranks up whatever its backend.
+  bool was_device_blocked = false;
   bool operator==(const WindowUpdate&) const = default;
 };
 

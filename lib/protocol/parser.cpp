@@ -273,7 +273,8 @@ Payload read_window(const Fields& fields) {
                       .overhead = fields.seconds("overhead").value_or(Seconds{}),
                       .dropped = fields.whole("dropped").value_or(0),
                       .duration = fields.seconds("duration"),
-                      .is_cupti_taken = fields.flag("cupti_taken")};
+                      .is_cupti_taken = fields.flag("cupti_taken"),
+                      .was_device_blocked = fields.flag("device_blocked")};
   // The id becomes part of a file name.
   if (window.id.find_first_not_of("0123456789-") != std::string::npos) {
     refuse("id", "digits and dashes");

@@ -167,6 +167,7 @@ def test_the_hf_trainer_has_steps_metrics_and_evaluation(space):
 
 
 @needs_megatron
+@pytest.mark.whole_exit
 def test_megatron_counts_global_batches_and_lends_its_timers(space):
     script = PROGRAMS / "megatron_job.py"
     options = ["-n", "2", "--start", "2", "--end", "4", "--nvtx-ranges", "--log-interval", "6"]
@@ -187,6 +188,7 @@ def test_megatron_counts_global_batches_and_lends_its_timers(space):
 
 
 @needs_megatron
+@pytest.mark.whole_exit
 def test_under_nemos_way_of_driving_lightning_steps_are_global_batches(space):
     code = """
         import lightning as L, toy

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from harness import PROGRAMS, PYTHON
 from loops import run_loop, worked_steps
 
 
+@pytest.mark.whole_exit
 def test_every_patch_looks_like_the_function_that_it_replaces(space):
     job = space.run("--", PYTHON, PROGRAMS / "patches.py")
     patched = json.loads(job.out.splitlines()[-1])

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import spans
+from harness import PROFRUN, spans
 
 ON_ANOTHER_DEVICE = """
     import torch
@@ -144,3 +144,33 @@ def test_an_edge_is_put_off_while_a_receive_is_posted(gpu, backend):
     )
     assert f"the window ended at step 15, not 12, because until then {blockage}" in job.report()
     assert "the last records may be missing" in job.report()
+
+
+ONE_POSTED_RECEIVE = """
+    import os, subprocess, sys, time, torch, torch.distributed as dist, profrun
+    origin, answered = sys.argv[1], int(sys.argv[2])
+    rank = int(os.environ["RANK"]); torch.cuda.set_device(rank)
+    dist.init_process_group("nccl"); hosts = dist.new_group(backend="gloo")
+    box = torch.zeros(4, device="cuda")
+    dist.send(box, 0) if rank else dist.recv(box, 1)
+    for step in range(100):
+        if rank == 0 and step == 58: work = dist.irecv(box, 1)
+        if rank == 0 and step == 59 and origin != "slow":
+            subprocess.run([origin, "ctl", "start", "--max-iterations", "10"], check=True)
+        if step == answered:
+            dist.barrier(hosts)
+            dist.send(box, 0) if rank else work.wait()
+        dist.barrier(hosts)
+        time.sleep(0.3 if origin == "slow" and 60 <= step < 64 else 0.01)
+        profrun.step()
+    dist.destroy_process_group()
+"""
+
+
+@pytest.mark.parametrize(("origin", "answered"), [("ctl", 66), ("slow", 90)])
+def test_the_wait_at_a_blocked_edge_is_in_no_ranks_step_time(gpu, origin, answered):
+    options, argument = ("--capture-slow 10", "slow") if origin == "slow" else ("", PROFRUN)
+    job = gpu.run(options, f"{argument} {answered}", code=ONE_POSTED_RECEIVE, ranks=2)
+    assert "such as a posted receive" in job.report()
+    # The wait lasts five seconds.
+    assert all(job.fit(rank)["step_time_ms"]["max"] < 2500 for rank in (0, 1))

@@ -34,7 +34,7 @@ struct SnapshotAccess {};
 PROFRUN_MEMBERS(sampler::Frame, file, function, line)
 PROFRUN_MEMBERS(protocol::Compilation, duration, function, file, line, reason)
 PROFRUN_MEMBERS(protocol::WindowUpdate, state, id, backend, reason, start, end, partial, overhead,
-                dropped, notes, duration, is_cupti_taken)
+                dropped, notes, duration, is_cupti_taken, was_device_blocked)
 PROFRUN_MEMBERS(Distribution, tally, min, max, exact, bins, percentiles)
 PROFRUN_MEMBERS(StepTimes::Split, steady, others, first, capturing, later)
 PROFRUN_MEMBERS(SteadySteps, count, time, phases, fully_timed_count, fully_timed_phases,

@@ -2,6 +2,9 @@
 
 import atexit
 import gc
+import sys
 
 if hasattr(gc, "freeze"):
     atexit.register(gc.freeze)
+    # torch imports Triton if it can, which would then list the uncollected objects on stderr.
+    sys.modules["triton"] = None
