@@ -26,7 +26,7 @@ profrun_library(window)
 
 profrun_library(sampler PUBLIC profrun_sys)
 
-profrun_library(protocol PRIVATE profrun_sys profrun_rapidjson ${json})
+profrun_library(protocol PUBLIC profrun_sys PRIVATE profrun_rapidjson ${json})
 
 profrun_library(steps PUBLIC profrun_protocol)
 
@@ -64,7 +64,7 @@ profrun_library(stats
 
 # A snapshot is valid only for the code that folded it, so its version is a hash of that code.
 file(GLOB_RECURSE fold_sources protocol/*pp stats/*pp store/*pp window/*pp
-     sampler/call_tree.*pp sampler/frames.*pp steps/step_precedence.hpp)
+     sampler/call_tree.*pp sampler/frames.*pp steps/step_precedence.hpp sys/fields.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${fold_sources})
 set(snapshot_version ${CMAKE_SYSTEM_PROCESSOR})
 foreach(source IN LISTS fold_sources)
@@ -80,7 +80,7 @@ profrun_library(analysis
 
 profrun_library(report
   PUBLIC profrun_analysis
-  PRIVATE ${json} ${PROFRUN_FMT})
+  PRIVATE profrun_cereal ${json} ${PROFRUN_FMT} Boost::headers)
 
 profrun_library(gates
   PUBLIC profrun_report

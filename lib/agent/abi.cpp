@@ -254,8 +254,8 @@ void profrun_private_report_facts(std::span<const Fact> facts) {
   with_agent([&](Agent& agent) {
     protocol::Facts event;
     for (const Fact& fact : facts) {
-      event.values.push_back(fact.text != nullptr ? Metric{fact.name, fact.text}
-                                                  : Metric{fact.name, fact.value});
+      event.metrics.push_back(fact.text != nullptr ? Metric{fact.name, fact.text}
+                                                   : Metric{fact.name, fact.value});
     }
     agent.send_as_rank(std::move(event));
   });
@@ -264,8 +264,8 @@ void profrun_private_report_facts(std::span<const Fact> facts) {
 void profrun_private_report_compilation(double seconds, const char* function, const char* file,
                                         int64_t line, const char* reason) {
   with_agent([&](Agent& agent) {
-    agent.send_as_rank(
-        protocol::Compilation{protocol::Seconds(seconds), function, file, line, reason});
+    agent.send_as_rank(protocol::Compilation{protocol::Seconds(seconds), function, file,
+                                             static_cast<int>(line), reason});
   });
 }
 

@@ -8,6 +8,7 @@
 #include "sys/clock.hpp"
 #include "sys/pid_namespace.hpp"
 #include "sys/process.hpp"
+#include "sys/text.hpp"
 
 namespace profrun::agent {
 
@@ -87,7 +88,7 @@ bool Agent::become_rank() {
   const auto activity = reinterpret_cast<intptr_t>(&accumulator_.activity());
   const bool is_main_thread = ::syscall(SYS_gettid) == ::getpid();
   outbox_.announce(rank, {::getpid(), identity_.local_ranks, identity_.world_size, restarts,
-                          created_.count(), sys::own_pid_namespace(), rank != own_rank,
+                          created_, sys::own_pid_namespace(), rank != own_rank,
                           is_main_thread ? std::optional(activity) : std::nullopt});
   if (rank != own_rank) {
     note({"two processes train at once as rank " + std::to_string(own_rank) +
@@ -284,7 +285,7 @@ void Agent::cut_window(CutCause cause) {
 
 void Agent::set_stalling(bool is_stalling) {
   outbox_.send_anyway(identity_.rank.value_or(0),
-                      protocol::Stall{is_stalling, recorder_.journal_time().count()});
+                      protocol::Stall{is_stalling, recorder_.journal_time()});
 }
 
 void Agent::shutdown() {
@@ -304,13 +305,17 @@ void Agent::shutdown() {
 }
 
 void Agent::report_exit(const std::string& error, const std::string& traceback) {
-  const int64_t now = recorder_.journal_time().count();
+  const protocol::Time now = recorder_.journal_time();
   const PythonBridge::Identity identity = announced_ ? identity_ : PythonBridge::identity();
   // A loader worker's exception is raised again in its rank.
   if (!identity.rank) return;
   outbox_.send_anyway(*identity.rank,
-                      protocol::Exit{::getpid(), now, error, traceback, sys::own_pid_namespace(),
-                                     identity.local_ranks});
+                      protocol::Exit{.pid = ::getpid(),
+                                     .at = now,
+                                     .error = sys::shortened(error, protocol::max_name_bytes),
+                                     .traceback = traceback,
+                                     .pid_namespace = sys::own_pid_namespace(),
+                                     .local_ranks = identity.local_ranks});
 }
 
 }  // namespace profrun::agent

@@ -197,7 +197,7 @@ void DeviceClock::run(const End& end) {
             .evaluation = reading.evaluation,
             .host_bound = std::min(current_.host_bound, reading.duration),
             .ago = std::max(resolved_at_ - (time_ - offset_), Nanos{}),
-            .has_untimed_waits = current_.has_untimed_waits || is_sparse_,
+            .untimed_waits = current_.has_untimed_waits || is_sparse_,
             .phases = std::move(reading.phases)};
   }
   if (end.includes_previous) prepend(time, previous_);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "protocol/json_fields.hpp"
 #include "sys/clock.hpp"
 
 namespace profrun::agent {
@@ -16,7 +17,7 @@ using Moment = Session::Moment;
 
 /// A bare FIFO in $PROFRUN_PIPE has nothing beside it. It still gets steps and metrics.
 protocol::Settings read_settings(const protocol::Scratch& scratch) {
-  return protocol::settings_from_json_text(sys::read_file(scratch.settings()).value_or("{}"));
+  return protocol::from_json<protocol::Settings>(sys::read_file(scratch.settings()).value_or("{}"));
 }
 
 std::unique_ptr<sys::SharedMemory> map_control_page(const protocol::Scratch& scratch) {

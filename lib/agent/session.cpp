@@ -81,8 +81,8 @@ void Session::adopt(StartedBackend started, window::Step step) {
   started_ = std::move(started);
   update_.backend = started_.kind;
   update_.reason = started_.reason;
-  update_.is_cupti_taken = started_.is_cupti_taken;
-  update_.was_device_blocked |= started_.is_device_blocked;
+  update_.cupti_taken = started_.is_cupti_taken;
+  update_.device_blocked |= started_.is_device_blocked;
   update_.start = step;
   last_step_.reset();
   if (started_.kind == protocol::Backend::torch) {
@@ -107,8 +107,8 @@ bool Session::before_step(window::Step step) {
     blocked_starts_ += again.is_device_blocked ? 1 : 0;
     started_.retry = again.retry && blocked_starts_ < most_steps_to_put_an_edge_off;
     update_.reason = again.reason;
-    update_.is_cupti_taken = again.is_cupti_taken;
-    update_.was_device_blocked |= again.is_device_blocked;
+    update_.cupti_taken = again.is_cupti_taken;
+    update_.device_blocked |= again.is_device_blocked;
     return again.is_device_blocked;
   }
   if (step > update_.start) {

@@ -76,13 +76,8 @@ void StepAccumulator::deliver(Ticket issued, std::optional<protocol::Metric> met
     std::ranges::move(metrics, std::back_inserter(training_->values.metrics));
     return;
   }
-  // A ticket with no entry is of a step whose stage was left before the step ended.
-  const auto unsent = unsent_metrics_.find(issued);
-  outbox_.send(protocol::Late{static_cast<Stage>(issued % stage_count),
-                              unsent != unsent_metrics_.end() ? unsent->second.step : 0,
-                              std::move(metrics), issued});
-  if (unsent != unsent_metrics_.end() && --unsent->second.metrics == 0)
-    unsent_metrics_.erase(unsent);
+  outbox_.send(
+      protocol::Late{static_cast<Stage>(issued % stage_count), std::move(metrics), issued});
 }
 
 DeviceClock& StepAccumulator::device_clock() {
@@ -343,7 +338,6 @@ std::pair<protocol::Step, Nanos> StepAccumulator::take(DeviceClock::End end) {
     device.end_step(end);
     step_is_unsent_ = true;
   }
-  if (extra.late > 0) unsent_metrics_[ticket()] = {current_.position.step, extra.late};
   extra.ticket = std::exchange(current_.ticket, std::nullopt);
   has_steps_ = true;
   lap_has_steps_ = lap_has_steps_ || current_.position.stage == Stage::fit;

@@ -95,11 +95,6 @@ class StepAccumulator {
     int64_t deferred = 0;
     std::optional<Ticket> ticket;  ///< Issued when the step first promises a late value.
   };
-  /// A step that has been sent without some of its metrics.
-  struct UnsentMetrics {
-    int64_t step;
-    int64_t metrics;
-  };
   struct PausedTraining {
     StageState state;
     protocol::Part values;
@@ -132,7 +127,6 @@ class StepAccumulator {
   std::optional<DeviceClock> device_;
   DispatchQueue dispatches_;
   WaitBudget wait_budget_;
-  std::map<Ticket, UnsentMetrics> unsent_metrics_;
   int64_t tickets_ = 0;
   int64_t lap_ = 0;
   bool has_steps_ = false;

@@ -13,7 +13,7 @@ RankProfile profile_of(int rank, const stats::StageStats& stats, const stats::St
                       .time = steady.time / count,
                       .contended = steady.contended / count,
                       .slowest = steady.slowest};
-  for (const protocol::PhaseTraits& row : protocol::phases) {
+  for (const protocol::PhaseTraits& row : protocol::phase_table) {
     // On a step with untimed waits, the compute phases hold some of the waiting.
     const bool needs_timed_waits = row.kind != PhaseKind::stall && steady.fully_timed_count > 0;
     profile.phases[row.phase] =

@@ -117,7 +117,7 @@ struct Rescaled {
       stretches += 1 / scale;
       transfer = std::min(transfer, record.phases.waiting());
       record.time = Seconds(record.busy() * scale);
-      for (const protocol::PhaseTraits& row : protocol::phases)
+      for (const protocol::PhaseTraits& row : protocol::phase_table)
         record.phases[row.phase] *= row.kind == PhaseKind::wait ? 0 : scale;
     }
     const Seconds time(step.time() + transfer);

@@ -34,8 +34,7 @@ std::optional<std::string> capture_problem(const stats::Run& run, const stats::R
     if (asked != Backend::automatic && window.update.backend != asked) {
       return fmt::format("captured nothing with the {} backend", name_of(asked));
     }
-    if (outcome.lacks_kernels || window.update.is_cupti_taken)
-      return "recorded no kernel in a window";
+    if (outcome.lacks_kernels || window.update.cupti_taken) return "recorded no kernel in a window";
     if (window.update.dropped > 0) return "lost records of a trace";
   }
   return std::nullopt;

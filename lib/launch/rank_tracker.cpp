@@ -52,7 +52,7 @@ void RankTracker::on_exit(int rank, const protocol::Exit& exit) {
   if (!exit.error.empty() && children_.has(pid)) {
     children_.spare(rank);
   } else if (!exit.error.empty() && !watch(pid) && !process_tree::includes(pid)) {
-    blame_.on_death(pid, std::nullopt, store::Time(exit.at));
+    blame_.on_death(pid, std::nullopt, exit.at);
   }
   const bool is_unwatched = std::ranges::any_of(attempts_, [&](const auto& each) {
     return each.second.pid == pid && !each.second.is_watched;

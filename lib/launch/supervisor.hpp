@@ -6,6 +6,7 @@
 #include "launch/sentinel.hpp"
 #include "launch/signals.hpp"
 #include "launch/terminal.hpp"
+#include "protocol/json_fields.hpp"
 
 namespace profrun::launch {
 
@@ -16,7 +17,7 @@ struct SupervisorContext {
   Reporter& reporter;
   const Signals& signals;
   const protocol::Scratch& scratch;
-  ScratchKeeper scratch_keeper{scratch, protocol::to_json_text(job.header.settings)};
+  ScratchKeeper scratch_keeper{scratch, protocol::to_json(job.header.settings)};
   Intake intake{scratch, job.header.pipe_ranks.size(), job.secrets};
   Terminal terminal{signals};
   sys::Pipe guardian_pipe = sys::make_pipe();       ///< Becomes readable when the guardian dies.

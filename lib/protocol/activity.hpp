@@ -21,10 +21,10 @@ struct Activity {
 
   static Activity unpack(uint64_t word) {
     const uint64_t slot = word >> 1U & 0x7FU;
-    return {
-        static_cast<int64_t>(word >> 8U) % step_limit,
-        slot > 0 && slot <= phases.size() ? std::optional(phases[slot - 1].phase) : std::nullopt,
-        (word & 1U) != 0};
+    return {static_cast<int64_t>(word >> 8U) % step_limit,
+            slot > 0 && slot <= phase_table.size() ? std::optional(phase_table[slot - 1].phase)
+                                                   : std::nullopt,
+            (word & 1U) != 0};
   }
 };
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "protocol/rank_set.hpp"
+#include "sys/fields.hpp"
 
 namespace profrun::protocol {
 
@@ -26,6 +27,8 @@ struct Order {
   std::optional<int64_t> end;
   RankSet ranks;
   AtOnce at_once = AtOnce::none;
+  static constexpr std::string_view tag = "order";
+  PROFRUN_FIELDS(start, end, ranks, at_once)
 };
 
 /// A rank, and the process that holds it now. The pid is 0 for a rank without an agent.

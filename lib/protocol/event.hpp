@@ -8,14 +8,21 @@
 #include <vector>
 
 #include "protocol/phases.hpp"
+#include "sys/fields.hpp"
 
 /// The events of profrun-protocol(7).
 namespace profrun::protocol {
 
 using Seconds = std::chrono::duration<double>;
+/// A moment, counted from the Unix epoch.
+using Time = std::chrono::microseconds;
 
 inline constexpr size_t max_line_bytes = size_t{1} << 20U;
 inline constexpr size_t atomic_line_bytes = 4096;
+/// The most bytes that the agent spends on the name of a metric, and on its text. Longer ones are
+/// cut.
+inline constexpr size_t max_name_bytes = 512;
+inline constexpr size_t max_string_bytes = 3000;
 inline constexpr size_t max_nesting = 32;
 inline constexpr size_t max_names_per_rank = 10'000;
 inline constexpr int rank_limit = 1 << 20;
@@ -34,7 +41,7 @@ enum class TimerKind {
   own,     ///< The program's timer or range.
   quiet,   ///< A framework's fine-grained range: in reports, but not in the timers block.
   phase,   ///< An automatic phase.
-  device,  ///< A GPU phase of an earlier step. Only older agents send it; see DeviceTime.
+  device,  ///< A GPU phase of an earlier step. Only stored runs have it; see DeviceTime.
 };
 
 /// The name of the JSON object in which the agent sends each kind of timer.
@@ -59,6 +66,8 @@ struct Cpu {
   std::chrono::nanoseconds queued{};  ///< Runnable, and waiting for a CPU.
   std::chrono::nanoseconds probe{};   ///< What a fixed piece of work took.
   bool operator==(const Cpu&) const = default;
+  static constexpr bool is_row = true;
+  PROFRUN_FIELDS(running, queued, probe)
 };
 
 /// What the agent adds to a step.
@@ -76,6 +85,11 @@ struct AgentFields {
   bool on_device = false;  ///< The step's duration is the host's; a DeviceTime is to follow.
   Seconds ago{};  ///< How long before this event the step ended, if that showed only later.
   bool operator==(const AgentFields&) const = default;
+  static constexpr std::string_view key_of(std::string_view name) {
+    return name == "automatic" ? "auto" : name;
+  }
+  PROFRUN_FIELDS(automatic, late, dropped, samples, tokens, evaluation, cpu, lap, ticket, on_device,
+                 ago)
 };
 
 struct Step {
@@ -89,6 +103,7 @@ struct Step {
   std::optional<Seconds> duration;
   std::optional<AgentFields> agent;
   bool operator==(const Step&) const = default;
+  static constexpr std::string_view tag = "step";
 };
 
 /// Values that join the rank's next step: a `metric` event, or what the agent sends ahead.
@@ -98,15 +113,18 @@ struct Part {
   int64_t dropped = 0;
   std::optional<Stage> stage;  ///< If set, the values came after that stage's last step.
   bool operator==(const Part&) const = default;
+  static constexpr std::string_view tag = "agent.part";
 };
 
 /// A metric of a step that has already been sent. Without a value, it could not be read.
 struct Late {
   Stage stage = Stage::fit;
-  int64_t step = 0;  ///< Read only where there is no ticket.
   std::vector<Metric> metrics;
   std::optional<int64_t> ticket;
+  int64_t step = 0;  ///< Stands for the ticket in stored runs that have none.
   bool operator==(const Late&) const = default;
+  static constexpr std::string_view tag = "agent.late";
+  PROFRUN_FIELDS(stage, metrics, ticket, step)
 };
 
 /// A step that has already been sent, as the GPU's own events timed it.
@@ -117,31 +135,40 @@ struct DeviceTime {
   Seconds host_bound{};  ///< The part of the step in which the GPU had caught up with the host.
   Seconds ago{};         ///< How long before this event the GPU finished the step.
   /// Some waits for other ranks were not timed, and lie in the other phases.
-  bool has_untimed_waits = false;
+  bool untimed_waits = false;
   std::vector<Timer> phases;
   bool operator==(const DeviceTime&) const = default;
+  static constexpr std::string_view tag = "agent.device_time";
+  PROFRUN_FIELDS(ticket, duration, evaluation, host_bound, ago, untimed_waits, phases)
 };
 
 /// The program asks to open or close a window.
 struct Profile {
-  bool start = true;
+  enum class Action { start, stop };
+
+  Action action = Action::start;
   bool operator==(const Profile&) const = default;
+  static constexpr std::string_view tag = "profile";
+  PROFRUN_FIELDS(action)
 };
+template <>
+inline constexpr std::array<std::string_view, 2> names_of<Profile::Action> = {"start", "stop"};
 
 /// A process has become a rank.
 struct Hello {
   int64_t pid = 0;
   std::optional<int64_t> local_ranks;  ///< How many ranks it expects on this node.
   std::optional<int64_t> world_size;
-  int64_t restarts = 0;  ///< How often torchrun has started its workers again.
-  /// When the process's agent started, in microseconds since the Unix epoch.
-  std::optional<int64_t> since;
+  int64_t restarts = 0;       ///< How often torchrun has started its workers again.
+  std::optional<Time> since;  ///< When the process's agent started.
   int64_t pid_namespace = 0;  ///< The PID namespace of `pid`. Zero stands for the launcher's.
   /// The process trains apart from the others, and took this rank because its own was in use.
-  bool is_separate = false;
+  bool separate = false;
   /// The address of the process's packed Activity. None unless its main thread is the one to train.
   std::optional<int64_t> activity;
   bool operator==(const Hello&) const = default;
+  static constexpr std::string_view tag = "agent.hello";
+  PROFRUN_FIELDS(pid, local_ranks, world_size, restarts, since, pid_namespace, separate, activity)
 };
 
 /// The state of a capture window. Each event repeats all that is known, and replaces the last.
@@ -159,10 +186,13 @@ struct WindowUpdate {
   /// How long it has been open. Only for a window that opened before any step, whose process need
   /// not be a rank.
   std::optional<Seconds> duration;
-  bool is_cupti_taken = false;  ///< It has the host backend because another tool held CUPTI.
+  bool cupti_taken = false;  ///< It has the host backend because another tool held CUPTI.
   /// Its start has waited for a blocked GPU, and so has held other ranks up whatever its backend.
-  bool was_device_blocked = false;
+  bool device_blocked = false;
   bool operator==(const WindowUpdate&) const = default;
+  static constexpr std::string_view tag = "agent.window";
+  PROFRUN_FIELDS(state, id, backend, reason, start, end, partial, overhead, dropped, notes,
+                 duration, cupti_taken, device_blocked)
 };
 
 /// A warning for the user. An `idle` one says why a process saw no step, and matters only if no
@@ -171,6 +201,8 @@ struct Note {
   std::string text;
   bool idle = false;
   bool operator==(const Note&) const = default;
+  static constexpr std::string_view tag = "agent.note";
+  PROFRUN_FIELDS(text, idle)
 };
 
 /// One reading of the rank's GPU through NVML, or why there will be none.
@@ -187,25 +219,32 @@ struct Device {
   std::optional<int64_t> ecc_errors;  ///< Uncorrected ones, since the driver was loaded.
   std::optional<int64_t> xid;         ///< An event with this has nothing else, and is no reading.
   bool operator==(const Device&) const = default;
+  static constexpr std::string_view tag = "agent.device";
+  PROFRUN_FIELDS(memory_used, memory_total, milliwatts, clock_events, megahertz, max_megahertz,
+                 problem, limit_milliwatts, default_limit_milliwatts, ecc_errors, xid)
 };
 
 /// A process is about to end, normally or with an exception. It need not be a rank.
 struct Exit {
   int64_t pid = 0;
-  int64_t at = 0;  ///< Microseconds since the Unix epoch.
+  Time at{};
   std::string error;
   std::string traceback;
   int64_t pid_namespace = 0;
   /// The number of ranks on this node, if a launcher started the process as one of them.
   std::optional<int64_t> local_ranks;
   bool operator==(const Exit&) const = default;
+  static constexpr std::string_view tag = "agent.exit";
+  PROFRUN_FIELDS(pid, at, error, traceback, pid_namespace, local_ranks)
 };
 
 /// The agent has begun or ceased to hold up its rank, while it opens or closes a window.
 struct Stall {
   bool on = false;
-  int64_t at = 0;  ///< Microseconds since the Unix epoch.
+  Time at{};
   bool operator==(const Stall&) const = default;
+  static constexpr std::string_view tag = "agent.stall";
+  PROFRUN_FIELDS(on, at)
 };
 
 /// torch.compile or JAX has compiled a function.
@@ -213,16 +252,20 @@ struct Compilation {
   Seconds duration{};
   std::string function;  ///< Empty for a backward pass or for tuning, which follow an earlier one.
   std::string file;
-  int64_t line = 0;
+  int line = 0;
   std::string reason;  ///< The guard that failed, if the function had been compiled before.
   bool operator==(const Compilation&) const = default;
+  static constexpr std::string_view tag = "agent.compilation";
+  PROFRUN_FIELDS(duration, function, file, line, reason)
 };
 
 /// Settings and counters of the rank's process, each of which replaces its earlier value.
 /// stats/facts.hpp has their names.
 struct Facts {
-  std::vector<Metric> values;
+  std::vector<Metric> metrics;
   bool operator==(const Facts&) const = default;
+  static constexpr std::string_view tag = "agent.facts";
+  PROFRUN_FIELDS(metrics)
 };
 
 using Payload = std::variant<Step, Part, Late, DeviceTime, Profile, Hello, WindowUpdate, Note,

@@ -49,7 +49,7 @@ class NodeBuilder : public rapidjson::BaseReaderHandler<StrictUtf8, NodeBuilder>
     int64_t whole = 0;
     if (const auto [stop, error] = std::from_chars(text, end, whole);
         stop == end && error == std::errc()) {
-      return add(Type::number, static_cast<double>(whole));
+      return add(Type::number, static_cast<double>(whole), {text, size});
     }
     double number = 0;
     const auto [stop, error] = std::from_chars(text, end, number);

@@ -20,8 +20,8 @@ struct JsonNode {
   Type type = Type::null;
   std::string_view key;  ///< Meaningful only in a member of an object.
   double number = 0;
-  std::string_view text;
-  size_t extent = 1;  ///< The number of nodes that this value takes, with all its members.
+  std::string_view text;  ///< Of a string; or the digits of a whole number, which are exact.
+  size_t extent = 1;      ///< The number of nodes that this value takes, with all its members.
 
   template <typename Visit>
   void for_each(const Visit& visit) const {

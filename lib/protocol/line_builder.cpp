@@ -14,6 +14,12 @@ std::string quote(std::string_view value) {
 
 }  // namespace
 
+void LineBuilder::grow(size_t bytes) {
+  if (long_text_.empty()) long_text_.assign(short_text_.data(), size_);
+  long_text_.resize(2 * (size_ + bytes));
+  text_ = long_text_;
+}
+
 void LineBuilder::string(std::string_view value, size_t limit) {
   separate();
   const bool plain = std::ranges::all_of(
@@ -47,7 +53,7 @@ void LineBuilder::seconds(Seconds time) {
 
 void LineBuilder::number(double value) {
   if (std::isfinite(value)) return digits(value);
-  put(std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
+  begin(std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
 }
 
 }  // namespace profrun::protocol

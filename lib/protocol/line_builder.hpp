@@ -3,24 +3,24 @@
 #include <array>
 #include <charconv>
 #include <cstring>
-#include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 
-#include "protocol/encoder.hpp"
+#include "protocol/event.hpp"
 
 namespace profrun::protocol {
 
-/// Builds one line of JSON. A step is written on the training thread, so this allocates nothing.
+/// Builds a JSON object on a line of its own. The line also begins with a newline, so that another
+/// writer's unfinished line cannot spoil it. A step is written on the training thread, so a line
+/// that fits a pipe takes no allocation.
 class LineBuilder {
  public:
-  LineBuilder(std::string_view event, int rank) {
-    put("\n{\"event\":\"");
-    put(event);
-    put("\",\"rank\":");
-    whole(rank);
-  }
+  LineBuilder() { put("\n{"); }
+  LineBuilder(const LineBuilder&) = delete;
+  LineBuilder& operator=(const LineBuilder&) = delete;
 
-  /// A key of the protocol, which needs no escapes.
+  /// A key of ours, which needs no escapes.
   LineBuilder& key(std::string_view name) {
     separate();
     put("\"");
@@ -36,35 +36,36 @@ class LineBuilder {
   }
 
   /// The string is cut short if it would take over `limit` bytes.
-  void string(std::string_view value, size_t limit = max_string_bytes);
+  void string(std::string_view value, size_t limit);
+  void string(std::string_view value) { string(value, longest_string); }
   void number(double value);
   void seconds(Seconds time);
   void whole(int64_t value) { digits(value); }
-  void punctuation(char mark) { put({&mark, 1}); }
-
-  void whole_if(std::string_view name, std::optional<int64_t> value) {
-    if (value) key(name).whole(*value);
+  /// A word such as `true`, or an opening bracket.
+  void begin(std::string_view token) {
+    separate();
+    put(token);
   }
-  void count_if(std::string_view name, int64_t value) {
-    if (value > 0) key(name).whole(value);
-  }
-  void flag_if(std::string_view name, bool value) {
-    if (value) key(name).put("true");
-  }
-
-  /// Ends the line. None if it is too long for one atomic write to the pipe.
-  std::optional<std::string_view> finish() {
-    put("}\n");
-    return fits_ ? std::optional(std::string_view(text_.data(), size_)) : std::nullopt;
-  }
-
- private:
   void put(std::string_view bytes) {
-    fits_ = fits_ && bytes.size() <= text_.size() - size_;
-    if (!fits_) return;
-    std::memcpy(text_.data() + size_, bytes.data(), bytes.size());
+    std::memcpy(room_for(bytes.size()), bytes.data(), bytes.size());
     size_ += bytes.size();
   }
+
+  std::string_view finish() {
+    put("}\n");
+    return {text_.data(), size_};
+  }
+
+  size_t longest_string = SIZE_MAX / 2;
+  /// Whether to leave out the members that are false, zero or empty.
+  bool omits_zeros = false;
+
+ private:
+  char* room_for(size_t bytes) {
+    if (bytes > text_.size() - size_) grow(bytes);
+    return text_.data() + size_;
+  }
+  void grow(size_t bytes);
 
   void separate() {
     const char last = text_[size_ - 1];
@@ -73,16 +74,16 @@ class LineBuilder {
 
   template <typename Number>
   void digits(Number value) {
+    constexpr size_t most = 32;
     separate();
-    const auto [end, error] =
-        std::to_chars(text_.data() + size_, text_.data() + text_.size(), value);
-    fits_ = fits_ && error == std::errc();
-    if (fits_) size_ = static_cast<size_t>(end - text_.data());
+    char* const first = room_for(most);
+    size_ += static_cast<size_t>(std::to_chars(first, first + most, value).ptr - first);
   }
 
-  std::array<char, atomic_line_bytes> text_;
+  std::array<char, atomic_line_bytes> short_text_;
+  std::string long_text_;
+  std::span<char> text_ = short_text_;
   size_t size_ = 0;
-  bool fits_ = true;
 };
 
 }  // namespace profrun::protocol

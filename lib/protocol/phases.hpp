@@ -25,7 +25,7 @@ struct PhaseTraits {
   std::string_view color;  ///< In charts.
 };
 
-inline constexpr std::array phases = {
+inline constexpr std::array phase_table = {
     PhaseTraits{Phase::data, "data", PhaseKind::stall, "#e69f00"},
     PhaseTraits{Phase::forward, "forward", PhaseKind::compute, "#56b4e9"},
     PhaseTraits{Phase::backward, "backward", PhaseKind::compute, "#0072b2"},
@@ -35,9 +35,11 @@ inline constexpr std::array phases = {
     PhaseTraits{Phase::checkpoint, "checkpoint", PhaseKind::stall, "#d55e00"},
 };
 
-constexpr const PhaseTraits& traits_of(Phase phase) { return phases[static_cast<size_t>(phase)]; }
+constexpr const PhaseTraits& traits_of(Phase phase) {
+  return phase_table[static_cast<size_t>(phase)];
+}
 
-static_assert(std::ranges::all_of(phases,
+static_assert(std::ranges::all_of(phase_table,
                                   [](const PhaseTraits& row) {
                                     return &traits_of(row.phase) == &row;
                                   }),
@@ -45,8 +47,8 @@ static_assert(std::ranges::all_of(phases,
 
 template <>
 inline constexpr auto names_of<Phase> = [] {
-  std::array<std::string_view, phases.size()> names;
-  std::ranges::transform(phases, names.begin(), &PhaseTraits::name);
+  std::array<std::string_view, phase_table.size()> names;
+  std::ranges::transform(phase_table, names.begin(), &PhaseTraits::name);
   return names;
 }();
 

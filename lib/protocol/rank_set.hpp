@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "sys/fields.hpp"
+
 namespace profrun::protocol {
 
 /// A decimal whole number and nothing else: "010" is ten, and "0x10" or "1e1" is none.
@@ -32,6 +34,7 @@ class RankSet {
 
   bool all_ = false;
   std::vector<std::pair<int, int>> runs_;  ///< First and last ranks; sorted and disjoint.
+  PROFRUN_FIELDS(all_, runs_)
 };
 
 /// The global rank that a launcher gave this process through the environment.

@@ -1,11 +1,9 @@
 #include "protocol/settings.hpp"
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
 namespace profrun::protocol {
 namespace {
-
-using Json = nlohmann::json;
 
 struct Flag {
   const char* option;
@@ -22,53 +20,12 @@ constexpr std::array<Flag, 5> flags = {{
     {"profile-memory", &Settings::profile_memory, true, false},
 }};
 
-constexpr std::array<std::pair<const char*, std::optional<int64_t> Settings::*>, 4> bounds = {{
-    {"start", &Settings::start},
-    {"end", &Settings::end},
-    {"max-iterations", &Settings::max_iterations},
-    {"first-step", &Settings::first_step},
-}};
-
-constexpr std::array<std::pair<const char*, std::optional<double> Settings::*>, 3> reals = {{
-    {"start-time", &Settings::start_time},
-    {"end-time", &Settings::end_time},
-    {"peak-tflops", &Settings::peak_tflops},
-}};
-
 }  // namespace
 
-std::string to_json_text(const Settings& settings) {
-  Json json = {{"ranks", settings.ranks.text()},
-               {"backend", name_of(settings.backend)},
-               {"delay-iterations", settings.delay_iterations},
-               {"step-range", settings.step_range}};
-  for (const Flag& flag : flags) json[flag.option] = settings.*flag.value;
-  for (const auto& [name, member] : bounds) {
-    if (const auto& bound = settings.*member) json[name] = *bound;
-  }
-  for (const auto& [name, member] : reals) {
-    if (const auto& real = settings.*member) json[name] = *real;
-  }
-  if (settings.resumes_numbering) json["resumes-numbering"] = true;
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-Settings settings_from_json_text(std::string_view text) {
-  const Json json = Json::parse(text);
-  Settings settings;
-  settings.ranks = RankSet::parse(json.value("ranks", "0"));
-  settings.backend = from_name<Backend>(json.value("backend", "")).value_or(Backend::automatic);
-  settings.step_range = json.value("step-range", "");
-  settings.delay_iterations = json.value("delay-iterations", int64_t{0});
-  for (const Flag& flag : flags) settings.*flag.value = json.value(flag.option, false);
-  for (const auto& [name, member] : bounds) {
-    if (json.contains(name)) settings.*member = json[name].get<int64_t>();
-  }
-  for (const auto& [name, member] : reals) {
-    if (json.contains(name)) settings.*member = json[name].get<double>();
-  }
-  settings.resumes_numbering = json.value("resumes-numbering", false);
-  return settings;
+std::string Settings::key_of(std::string_view name) {
+  std::string key(name);
+  std::ranges::replace(key, '_', '-');
+  return key;
 }
 
 std::vector<std::string> unsupported_options(const Settings& settings, Backend backend) {

@@ -8,6 +8,7 @@
 
 #include "protocol/names.hpp"
 #include "protocol/rank_set.hpp"
+#include "sys/fields.hpp"
 
 namespace profrun::protocol {
 
@@ -32,11 +33,13 @@ struct Settings {
   std::optional<int64_t> first_step;
   bool resumes_numbering = false;  ///< The first step's number is a restored optimizer's count.
   std::optional<double> peak_tflops;
-};
 
-std::string to_json_text(const Settings& settings);
-/// Members that are absent keep their defaults, and unknown ones are ignored.
-Settings settings_from_json_text(std::string_view text);
+  /// As the options are spelled.
+  static std::string key_of(std::string_view name);
+  PROFRUN_FIELDS(start, end, start_time, end_time, ranks, backend, record_shapes, nvtx_ranges,
+                 with_stack, with_flops, profile_memory, delay_iterations, max_iterations,
+                 step_range, first_step, resumes_numbering, peak_tflops)
+};
 
 /// A warning for each option that was given, and that `backend` does not support.
 std::vector<std::string> unsupported_options(const Settings& settings, Backend backend);

@@ -1,6 +1,7 @@
 #include "report/window_traces.hpp"
 
 #include "analysis/wording.hpp"
+#include "stats/snapshot/codec.hpp"
 #include "store/trace_files.hpp"
 #include "sys/files.hpp"
 #include "sys/process.hpp"
@@ -31,8 +32,8 @@ trace::Trace trace_of_pipe_steps(const stats::Window& window, int rank) {
 std::string encoded_analysis(const stats::Window& window, const fs::path& path) {
   const fs::path cache = fs::path(window.scratch) / ("window-" + window.update.id + ".analysis");
   if (auto cached = window.scratch.empty() ? std::nullopt : sys::read_file(cache)) return *cached;
-  std::string bytes =
-      sys::run_isolated([&] { return analysis::encode(analysis::analyse(trace::read(path))); });
+  std::string bytes = sys::run_isolated(
+      [&] { return stats::codec::to_bytes(analysis::analyse(trace::read(path))); });
   try {
     if (fs::is_directory(window.scratch)) sys::replace_file(cache, bytes);
   } catch (const std::system_error&) {
@@ -56,7 +57,8 @@ TraceOutcome gather(const stats::Window& window, int rank, const store::Director
     if (window.update.backend == protocol::Backend::torch ||
         window.update.backend == protocol::Backend::jax ||
         window.update.backend == protocol::Backend::cupti) {
-      outcome.analysis = analysis::decode_analysis(encoded_analysis(window, path));
+      outcome.analysis =
+          stats::codec::from_bytes<analysis::TraceAnalysis>(encoded_analysis(window, path));
     }
   } catch (const std::exception& error) {
     outcome.problem =

@@ -17,6 +17,8 @@ class CallTree {
   struct Node {
     NodeId parent = 0;
     FrameId frame = 0;
+    static constexpr bool is_row = true;
+    PROFRUN_FIELDS(parent, frame)
   };
 
   /// Gives the root once the tree is full.

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "sys/fields.hpp"
+
 namespace profrun::sampler {
 
 using FrameId = uint32_t;
@@ -19,6 +21,8 @@ struct Frame {
   int line = 0;
 
   auto operator<=>(const Frame&) const = default;
+  static constexpr bool is_row = true;
+  PROFRUN_FIELDS(line, file, function)
 };
 
 /// Numbers frames densely from 0. An id never changes.

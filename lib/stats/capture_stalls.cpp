@@ -13,7 +13,7 @@ constexpr size_t max_stalls = 4096;
 }  // namespace
 
 void CaptureStalls::add(int rank, const protocol::Stall& stall) {
-  const store::Time now(stall.at);
+  const store::Time now = stall.at;
   const auto open = std::ranges::find_if(
       stalls_, [&](const Stall& each) { return each.rank == rank && !each.ended; });
   if (open != stalls_.end()) {

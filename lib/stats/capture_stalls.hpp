@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "protocol/event.hpp"
-#include "stats/snapshot_access.hpp"
 #include "store/entries.hpp"
 
 namespace profrun::stats {
@@ -16,6 +15,7 @@ class CaptureStalls {
     int rank = 0;
     store::Time began{};
     std::optional<store::Time> ended;  ///< None if it goes on, or the rank was killed in it.
+    PROFRUN_FIELDS(rank, began, ended)
   };
 
   void add(int rank, const protocol::Stall& stall);
@@ -27,9 +27,8 @@ class CaptureStalls {
   [[nodiscard]] bool covers(store::Failure failure) const;
 
  private:
-  friend struct SnapshotAccess<CaptureStalls>;
-
   std::vector<Stall> stalls_;
+  PROFRUN_FIELDS(stalls_)
 };
 
 }  // namespace profrun::stats

@@ -11,6 +11,7 @@ struct Compilations {
   struct Function {
     protocol::Compilation latest;  ///< Its duration is that of all of them.
     int64_t count = 0;
+    PROFRUN_FIELDS(latest, count)
   };
 
   void add(const protocol::Compilation& compilation) {
@@ -32,6 +33,7 @@ struct Compilations {
 
   std::vector<Function> functions;
   int64_t count = 0;
+  PROFRUN_FIELDS(functions, count)
 };
 
 }  // namespace profrun::stats

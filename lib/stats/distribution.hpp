@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "protocol/event.hpp"
-#include "stats/snapshot_access.hpp"
 
 namespace profrun::stats {
 
@@ -25,6 +24,7 @@ struct Tally {
     total += other.total;
   }
   [[nodiscard]] Seconds mean() const { return total / static_cast<double>(count); }
+  PROFRUN_FIELDS(count, total)
 };
 
 /// Durations in bounded memory. Percentiles are exact for the first 1,024, then within 0.2%.
@@ -40,8 +40,6 @@ class Distribution {
   [[nodiscard]] Seconds percentile(int percent) const;
 
  private:
-  friend struct SnapshotAccess<Distribution>;
-
   void add_to_bin(double seconds);
   /// How many durations are at or below that percentile.
   [[nodiscard]] int64_t rank_of(int percent) const;
@@ -53,6 +51,7 @@ class Distribution {
   std::vector<double> exact_;
   std::vector<std::pair<int, int64_t>> bins_;  ///< The index and count of each that is not empty.
   std::vector<Seconds> percentiles_;
+  PROFRUN_FIELDS(tally_, min_, max_, exact_, bins_, percentiles_)
 };
 
 }  // namespace profrun::stats

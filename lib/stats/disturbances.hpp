@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "stats/snapshot_access.hpp"
 #include "stats/step_record.hpp"
 
 namespace profrun::stats {
@@ -22,6 +21,7 @@ struct Horizon {
   [[nodiscard]] bool reaches_evaluation(uint64_t evaluation_key) const {
     return key && evaluation_key <= *key + 1;
   }
+  PROFRUN_FIELDS(id, key)
 };
 
 /// What one rank does to the training steps of all ranks: it captures, or evaluates alone.
@@ -51,13 +51,12 @@ class Disturbances {
   [[nodiscard]] StepRecord without_evaluation(StepRecord record) const;
 
  private:
-  friend struct SnapshotAccess<Disturbances>;
-
   void merge();
 
   std::map<uint64_t, float> evaluations_;  ///< Seconds by step key, for recent steps only.
   std::map<std::string, std::pair<StepId, int64_t>> windows_;
   std::map<StepId, StepId> merged_;  ///< The last step of each disturbed stretch, by its first.
+  PROFRUN_FIELDS(evaluations_, windows_, merged_)
 };
 
 }  // namespace profrun::stats

@@ -40,6 +40,12 @@ struct Facts {
   std::string latest_metrics;  ///< Those that the framework prints without averaging, with commas.
 
   void add(const protocol::Facts& event);
+  PROFRUN_FIELDS(threads, cores, loader_workers, persistent_workers, explicit_collections,
+                 anomaly_detection, launch_blocking, distributed_debug, gpu_allocated_bytes,
+                 gpu_peak_allocated_bytes, gpu_peak_reserved_bytes, collectives_per_second,
+                 collective_bytes_per_second, restored_steps, data_replicas, flops_per_token,
+                 pace_omits_saving, has_one_channel, runs_on_jax, device_is_cpu, gpu_name,
+                 precision, tokens_counted_by, flops_counted_by, latest_metrics)
 };
 
 }  // namespace profrun::stats

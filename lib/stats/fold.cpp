@@ -77,7 +77,7 @@ void Fold::add_peer_news(const store::Entry& entry) {
     if (run_.horizon().id < first) run_.disturbances.add_peers_window(first, window->last);
   } else if (const auto* evaluation = std::get_if<store::PeerEvaluation>(&entry)) {
     if (!run_.horizon().reaches_evaluation(evaluation->key))
-      run_.disturbances.add_evaluation(evaluation->key, evaluation->time);
+      run_.disturbances.add_evaluation(evaluation->key, evaluation->seconds);
   }
 }
 
@@ -102,9 +102,9 @@ void Fold::add_memory(const store::Memory& memory) {
     Rank& rank = run_.ranks.at(reading.rank);
     rank.clock.latest = elapsed();
     rank.memory.add(reading, now_, fold->second.steps.training_position());
-    if (!memory.left) continue;
-    rank.memory.left = memory.left;
-    rank.memory.is_left_in_cgroup = memory.is_left_in_cgroup;
+    if (!memory.left && !memory.left_in_cgroup) continue;
+    rank.memory.left = memory.left ? memory.left : memory.left_in_cgroup;
+    rank.memory.is_left_in_cgroup = !memory.left;
   }
 }
 
@@ -116,7 +116,7 @@ void Fold::add_hello(int rank, RankFold& fold, const protocol::Hello& hello) {
   if (std::exchange(fold.torchrun_restarts, hello.restarts) < hello.restarts)
     run_.ranks[rank].clock.on_restart();
   fold.windows.on_agent();
-  run_.has_separate_trainings = run_.has_separate_trainings || hello.is_separate;
+  run_.has_separate_trainings = run_.has_separate_trainings || hello.separate;
   run_.world_size = std::max(run_.world_size, hello.world_size.value_or(0));
   observer_.on_activity();
   observer_.on_hello(rank, hello);
@@ -206,7 +206,8 @@ void Fold::add_event(const store::Header& header, int rank, store::Time time,
     add_device_time(fold, *device_time);
   } else if (const auto* profile = std::get_if<protocol::Profile>(&event.payload)) {
     const bool for_one = event.rank || header.spawned_ranks;
-    add_profile(header, for_one ? std::optional(rank) : std::nullopt, profile->start);
+    add_profile(header, for_one ? std::optional(rank) : std::nullopt,
+                profile->action == protocol::Profile::Action::start);
   } else if (const auto* hello = std::get_if<protocol::Hello>(&event.payload)) {
     add_hello(rank, fold, *hello);
   } else if (const auto* window = std::get_if<protocol::WindowUpdate>(&event.payload)) {

@@ -14,6 +14,7 @@ struct JournalEnds {
   std::vector<int> ranks;
   bool is_damaged = false;
   std::string problem;  ///< Why the file is no journal that can be read.
+  PROFRUN_FIELDS(path, header, ending, ranks, is_damaged, problem)
 };
 
 /// Makes `run`, which has the journals' statistics, that of the whole job: chooses its header and

@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include "stats/snapshot_access.hpp"
 #include "store/readings.hpp"
 #include "store/record.hpp"
 
@@ -25,10 +24,9 @@ class Trend {
   [[nodiscard]] const std::vector<Point>& points() const { return points_; }
 
  private:
-  friend struct SnapshotAccess<Trend>;
-
   std::vector<Point> points_;
   store::Time least_gap_{};
+  PROFRUN_FIELDS(points_, least_gap_)
 };
 
 struct MemoryStats {
@@ -46,6 +44,8 @@ struct MemoryStats {
   void add(const store::RankMemory& reading, store::Time time, int64_t position);
   /// A new process starts low again, and its predecessor's growth says nothing of it.
   void forget_trends() { resident = workers = descriptors = gpu_allocated = {}; }
+  PROFRUN_FIELDS(resident, workers, descriptors, gpu_allocated, peak_resident, peak_workers,
+                 peak_descriptors, descriptor_limit, left, is_left_in_cgroup)
 };
 
 }  // namespace profrun::stats

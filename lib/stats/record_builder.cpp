@@ -71,7 +71,7 @@ StepRecord with_device_times(StepRecord record, const protocol::DeviceTime& time
   }
   record.time = time.duration.value_or(Seconds{});
   record.has_evaluated = time.evaluation > Seconds{};
-  record.has_untimed_waits = time.has_untimed_waits;
+  record.has_untimed_waits = time.untimed_waits;
   record.phases = {};
   for (const protocol::Timer& timer : time.phases) {
     if (const auto phase = protocol::from_name<Phase>(timer.name))

@@ -14,6 +14,7 @@ Run replay(const std::vector<std::filesystem::path>& files);
 struct LauncherRun {
   JournalEnds ends;
   Run run;
+  PROFRUN_FIELDS(ends, run)
 };
 
 /// Folds one journal as its launcher did, or else knowing all the job's disturbances beforehand.

@@ -30,6 +30,7 @@ struct Moment {
   Stage stage = Stage::fit;
   int64_t step = 0;
   auto operator<=>(const Moment&) const = default;
+  PROFRUN_FIELDS(position, stage, step)
 };
 
 /// `mean`, `min` and `max` are of the finite numbers, and mean nothing while there is none.
@@ -44,6 +45,7 @@ struct MetricStats {
 
   void add(const protocol::Value& value, const Moment& when = {});
   [[nodiscard]] double mean() const { return static_cast<double>(sum / finite); }
+  PROFRUN_FIELDS(last, finite, non_finite, sum, min, max, first_non_finite)
 };
 
 struct RangeStats {
@@ -52,6 +54,7 @@ struct RangeStats {
   bool is_phase = true;  ///< False once the program itself times something under this name.
   /// The total over the steps that were steady, as far as was known when they arrived.
   Seconds steady{};
+  PROFRUN_FIELDS(calls, total, is_phase, steady)
 };
 
 struct StageStats {
@@ -89,6 +92,10 @@ struct StageStats {
   [[nodiscard]] const char* device_name() const { return device_is_cpu ? "device" : "GPU"; }
   /// Known if every step since step 0 had a known batch.
   [[nodiscard]] std::optional<int64_t> consumed_samples() const;
+  PROFRUN_FIELDS(steps, first_step, last_step, skipped, epoch, total, automatic, times, host_times,
+                 device_is_cpu, device_timed_steps, untimed_steps, steps_with_untimed_waits,
+                 steady_steps, host_bound, time_series, busy_series, evaluation, samples,
+                 sampled_steps, tokens, metrics, ranges, device_phases)
 };
 
 struct Window {
@@ -97,6 +104,7 @@ struct Window {
     int64_t step;
     store::Time start;
     store::Time duration;
+    PROFRUN_FIELDS(step, start, duration)
   };
 
   /// Its `end` is never the planned one: while the window is open, it follows the steps.
@@ -121,11 +129,13 @@ struct Window {
   }
   [[nodiscard]] bool is_lost() const { return abandoned && trace.empty(); }
   [[nodiscard]] bool is_open() const { return update.state == protocol::WindowState::open; }
+  PROFRUN_FIELDS(update, abandoned, trace, scratch, pipe_steps, first, has_step, opened_at)
 };
 
 struct Rejections {
   int64_t count = 0;
   std::string first;  ///< The first such line, cut short.
+  PROFRUN_FIELDS(count, first)
 };
 
 /// NVML's readings of a rank's GPU.
@@ -149,6 +159,9 @@ struct DeviceStats {
   std::string problem;
 
   void add(const protocol::Device& reading);
+  PROFRUN_FIELDS(readings, peak_memory, total_memory, watts, clock_readings, throttled, faults,
+                 clock_lost, timed_readings, busy_megahertz, max_megahertz, xids, first_ecc_errors,
+                 new_ecc_errors, problem)
 };
 
 struct Rank {
@@ -173,6 +186,8 @@ struct Rank {
   }
   /// Null if the stage has no step.
   [[nodiscard]] const StageStats* stage(Stage stage) const;
+  PROFRUN_FIELDS(host, node, stages, windows, device, memory, clock, compilations, facts,
+                 rejections, dropped_events, attempts, has_whole_journal)
 };
 
 struct Run {
@@ -215,6 +230,10 @@ struct Run {
   [[nodiscard]] Horizon horizon() const;
   /// Windows disturb training steps only.
   [[nodiscard]] const Disturbances& disturbances_of(Stage stage) const;
+  PROFRUN_FIELDS(header, ending, ranks, disturbances, slow_spells, automatic_series, own_series,
+                 validation_series, samples, notes, idle_cause, unknown_events, unknown_names,
+                 capture_stalls, has_orders_at_once, has_separate_trainings, is_whole_job,
+                 missing_launchers, damaged_journals, world_size)
 };
 
 }  // namespace profrun::stats

@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "stats/snapshot_access.hpp"
+#include "sys/fields.hpp"
 
 namespace profrun::stats {
 
@@ -37,14 +37,13 @@ class Series {
   [[nodiscard]] int64_t width() const { return int64_t{1} << shift_; }
 
  private:
-  friend struct SnapshotAccess<Series>;
-
   Bin& at(int64_t position);
   void widen();
 
   std::vector<Bin> bins_;
   int64_t first_ = 0;  ///< The start of the first bin, in bin widths.
   unsigned shift_ = 0;
+  PROFRUN_FIELDS(bins_, first_, shift_)
 };
 
 }  // namespace profrun::stats

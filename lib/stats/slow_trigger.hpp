@@ -16,6 +16,7 @@ struct SlowSpell {
   protocol::Seconds time{};  ///< The fastest of the steps from `first` through `last`.
   protocol::Seconds median{};
   int64_t window_steps = 0;
+  PROFRUN_FIELDS(rank, first, last, time, median, window_steps)
 };
 
 /// The rule behind --capture-slow, for the ranks of one launcher.

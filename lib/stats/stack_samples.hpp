@@ -5,7 +5,6 @@
 #include <set>
 #include <vector>
 
-#include "stats/snapshot_access.hpp"
 #include "store/readings.hpp"
 
 /// The stack samples of a run, in bounded memory.
@@ -31,6 +30,7 @@ struct SampleKey {
   Gil gil = Gil::held;
   std::optional<protocol::Phase> phase;
   auto operator<=>(const SampleKey&) const = default;
+  PROFRUN_FIELDS(stack, role, part, gil, phase)
 };
 
 struct SampleWeight {
@@ -54,9 +54,8 @@ class SampleTable {
   [[nodiscard]] auto end() const { return weights_.end(); }
 
  private:
-  friend struct SnapshotAccess<SampleTable>;
-
   std::map<SampleKey, SampleWeight> weights_;
+  PROFRUN_FIELDS(weights_)
 };
 
 /// The main threads' steady seconds by stack and step, over all ranks. Bins double in width as the
@@ -73,8 +72,6 @@ class SamplesByStep {
   [[nodiscard]] std::vector<NodeId> stacks() const;
 
  private:
-  friend struct SnapshotAccess<SamplesByStep>;
-
   static constexpr int64_t bin_count = 32;
   using Bins = std::array<float, bin_count>;
 
@@ -84,6 +81,7 @@ class SamplesByStep {
   std::map<NodeId, Bins> stacks_;
   std::optional<int64_t> first_step_;
   unsigned shift_ = 0;
+  PROFRUN_FIELDS(stacks_, first_step_, shift_)
 };
 
 struct StackSamples {
@@ -96,6 +94,7 @@ struct StackSamples {
 
   /// Of the other's tree, this takes only the stacks that have samples.
   void add(const StackSamples& other);
+  PROFRUN_FIELDS(tree, ranks, by_step, problems)
 };
 
 }  // namespace profrun::stats

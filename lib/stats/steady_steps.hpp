@@ -28,6 +28,8 @@ struct SteadySteps {
   /// Lowers the limit until the sample has about `kept` steps.
   void thin(size_t kept);
   [[nodiscard]] double mean(Gauge gauge) const;
+  PROFRUN_FIELDS(count, time, phases, fully_timed_count, fully_timed_phases, gauge_totals,
+                 contended, sample, hash_limit, slowest)
 };
 
 }  // namespace profrun::stats

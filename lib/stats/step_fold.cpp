@@ -57,7 +57,7 @@ StepFold::StepFold(Run& run, int rank, store::Time launched, Observer& observer)
 bool StepFold::on_hello(const protocol::Hello& hello) {
   // The first agent may announce itself only after its program has sent steps down the pipe.
   const bool steps_came_first =
-      has_steps_ && last_time_ != store::Time{} && hello.since > last_time_.count();
+      has_steps_ && last_time_ != store::Time{} && hello.since > last_time_;
   const bool is_new = rank_.attempts++ > 0 || steps_came_first;
   // A rank may have died before it sent any event.
   attempt_ = std::max(attempt_ + (is_new ? 1 : 0), static_cast<uint32_t>(hello.restarts));
@@ -240,7 +240,7 @@ std::optional<DeviceTimedStep> StepFold::add(const protocol::DeviceTime& time) {
   if (!time.duration && !record.is_first) ++stats.untimed_steps;
   if (time.duration) {
     ++stats.device_timed_steps;
-    stats.steps_with_untimed_waits += time.has_untimed_waits ? 1 : 0;
+    stats.steps_with_untimed_waits += time.untimed_waits ? 1 : 0;
     count_evaluation(stats, record, time.evaluation);
     for (const Timer& phase : time.phases) count_device_phase(stats, phase);
     if (!record.is_first && !run_.disturbances.cover(pending->id))

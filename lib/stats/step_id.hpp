@@ -18,6 +18,7 @@ struct StepId {
 
   /// Another step of the same lap.
   [[nodiscard]] StepId with_step(int64_t number) const { return {attempt, lap, stage, number}; }
+  PROFRUN_FIELDS(attempt, lap, stage, step)
 };
 
 }  // namespace profrun::stats

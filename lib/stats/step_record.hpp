@@ -16,9 +16,10 @@ using protocol::Seconds;
 
 template <PhaseKind kind>
 inline constexpr auto phases_of = [] {
-  std::array<Phase, std::ranges::count(protocol::phases, kind, &protocol::PhaseTraits::kind)> all{};
+  std::array<Phase, std::ranges::count(protocol::phase_table, kind, &protocol::PhaseTraits::kind)>
+      all{};
   size_t count = 0;
-  for (const protocol::PhaseTraits& row : protocol::phases) {
+  for (const protocol::PhaseTraits& row : protocol::phase_table) {
     if (row.kind == kind) all[count++] = row.phase;
   }
   return all;
@@ -26,8 +27,8 @@ inline constexpr auto phases_of = [] {
 
 /// A value for each phase: seconds, unless it says otherwise.
 template <typename Number>
-struct ByPhase : std::array<Number, protocol::phases.size()> {
-  using std::array<Number, protocol::phases.size()>::operator[];
+struct ByPhase : std::array<Number, protocol::phase_table.size()> {
+  using std::array<Number, protocol::phase_table.size()>::operator[];
   Number& operator[](Phase phase) { return (*this)[static_cast<size_t>(phase)]; }
   const Number& operator[](Phase phase) const { return (*this)[static_cast<size_t>(phase)]; }
 

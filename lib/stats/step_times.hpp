@@ -4,7 +4,6 @@
 
 #include "stats/distribution.hpp"
 #include "stats/disturbances.hpp"
-#include "stats/snapshot_access.hpp"
 #include "stats/steady_steps.hpp"
 
 namespace profrun::stats {
@@ -24,6 +23,7 @@ class StepTimes {
       return steady.tally().count > 0 ? steady : others;
     }
     [[nodiscard]] Seconds total() const { return steady.tally().total + others.tally().total; }
+    PROFRUN_FIELDS(steady, others, first, capturing, later)
   };
 
   void add(const StepRecord& record, const Disturbances& disturbances);
@@ -37,8 +37,6 @@ class StepTimes {
   [[nodiscard]] const Horizon& horizon() const { return horizon_; }
 
  private:
-  friend struct SnapshotAccess<StepTimes>;
-
   void settle_all_but(size_t steps, const Disturbances& disturbances);
 
   /// Not yet classified, because the events of another rank's window may still be on their way.
@@ -46,6 +44,7 @@ class StepTimes {
   Split settled_;
   SteadySteps settled_steady_;
   Horizon horizon_;
+  PROFRUN_FIELDS(recent_, settled_, settled_steady_, horizon_)
 };
 
 }  // namespace profrun::stats

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "protocol/event.hpp"
-#include "stats/snapshot_access.hpp"
 
 namespace profrun::stats {
 
@@ -14,6 +13,7 @@ class TokenCounts {
   struct Reading {
     int64_t step = 0;
     double total = 0;
+    PROFRUN_FIELDS(step, total)
   };
 
   /// The tokens that the agent has seen enter the embedding in one step.
@@ -30,14 +30,13 @@ class TokenCounts {
   [[nodiscard]] std::optional<double> logged(int64_t first_step) const;
 
  private:
-  friend struct SnapshotAccess<TokenCounts>;
-
   double seen_ = 0;
   int64_t seen_steps_ = 0;
   std::string name_;  ///< The running total's.
   Reading first_;
   Reading last_;
   bool has_failed_to_rise_ = false;
+  PROFRUN_FIELDS(seen_, seen_steps_, name_, first_, last_, has_failed_to_rise_)
 };
 
 }  // namespace profrun::stats

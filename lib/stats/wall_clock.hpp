@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "protocol/event.hpp"
-#include "stats/snapshot_access.hpp"
 #include "store/record.hpp"
 
 namespace profrun::stats {
@@ -32,6 +31,7 @@ struct WallClock {
     TimeUse use;
     Seconds start;
     Seconds end;
+    PROFRUN_FIELDS(use, start, end)
   };
   /// A step of any stage, as the host timed it.
   struct Step {
@@ -71,8 +71,6 @@ struct WallClock {
   std::vector<Span> spans;  ///< In order of their ends; in a long run, the longest only.
 
  private:
-  friend struct SnapshotAccess<WallClock>;
-
   void count_restart(const protocol::Step& step, Seconds begin);
   void count_compilation(const protocol::Step& step, bool is_first);
   void add_span(const Span& span);
@@ -82,6 +80,11 @@ struct WallClock {
   Seconds stages_since_training_{};
   std::optional<int64_t> last_training_step_;
   std::optional<int64_t> steps_since_checkpoint_;
+  PROFRUN_FIELDS(first_begin, last_end, latest, other_stages, restart_gaps, restarts, lost_steps,
+                 evaluations, compile_before_steps, compile_in_first_steps, compile_in_steps,
+                 compile_in_evaluation, compile_after_steps, final_evaluation, final_checkpoint,
+                 spans, is_restarting_, awaits_resumed_step_, stages_since_training_,
+                 last_training_step_, steps_since_checkpoint_)
 };
 
 }  // namespace profrun::stats

@@ -178,9 +178,9 @@ std::string WindowFold::key_of(const std::string& id) const {
 }
 
 void WindowFold::mark_disturbed(const Window& window, int64_t last) {
-  if (window.update.backend == Backend::host && !window.update.was_device_blocked) return;
+  if (window.update.backend == Backend::host && !window.update.device_blocked) return;
   // A start that was put off has held the ranks up since its first try.
-  const int64_t first = window.update.was_device_blocked && window.has_step
+  const int64_t first = window.update.device_blocked && window.has_step
                             ? std::min(window.first.step, window.start())
                             : window.start();
   run_.disturbances.set(key_of(window.update.id), window.first.with_step(first), last);

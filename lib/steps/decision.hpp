@@ -13,8 +13,8 @@ enum class Id : uintptr_t { none };
 
 /// Where a step's time can go: to a phase, or to one of the two slots that follow the phases.
 using Slot = protocol::Phase;
-inline constexpr Slot rest_slot{protocol::phases.size()};
-inline constexpr Slot evaluation_slot{protocol::phases.size() + 1};
+inline constexpr Slot rest_slot{protocol::phase_table.size()};
+inline constexpr Slot evaluation_slot{protocol::phase_table.size() + 1};
 
 /// A stamp is a CUDA event on the training stream. It gives the actions that follow it a time on
 /// the GPU's clock.
@@ -79,7 +79,7 @@ class Decision {
  private:
   size_t size_ = 0;
   /// No event needs more than one action for each slot, or else nine.
-  std::array<Action, protocol::phases.size() + 9> actions_;
+  std::array<Action, protocol::phase_table.size() + 9> actions_;
 };
 
 }  // namespace profrun::steps

@@ -205,7 +205,7 @@ void Detector::unwind(Decision& out) {
   in_update_with_closure_ = false;
   update_depth_ = joint_saves_ = 0;
   // The collector's callbacks always come in pairs.
-  for (const protocol::PhaseTraits& traits : protocol::phases) {
+  for (const protocol::PhaseTraits& traits : protocol::phase_table) {
     if (traits.phase != Slot::gc) out.pop(traits.phase);
   }
   out.pop(rest_slot);

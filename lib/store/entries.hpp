@@ -34,6 +34,10 @@ struct Header {
   bool exit_after_window = false;
   bool strict = false;
   std::vector<std::string> fail_if;
+  static constexpr std::string_view tag = "header";
+  PROFRUN_FIELDS(run_id, command, host, node, scratch, started, filename, gzip, adapters, settings,
+                 pipe_ranks, spawned_ranks, launchers, launcher, capture_slow, exit_after_window,
+                 strict, fail_if)
 };
 
 /// The last entry.
@@ -42,11 +46,15 @@ struct Ending {
   std::optional<Failure> failure;
   bool complete = true;  ///< False if the guardian or the supervisor was killed.
   bool stopped_after_window = false;
+  static constexpr std::string_view tag = "ending";
+  PROFRUN_FIELDS(exit_code, failure, complete, stopped_after_window)
 };
 
 /// The launcher has begun or ceased to write reports while the job runs.
 struct Reporting {
   bool on = false;
+  static constexpr std::string_view tag = "reporting";
+  PROFRUN_FIELDS(on)
 };
 
 /// A window on some node of the job has disturbed the training steps from `first` through `last`.
@@ -55,21 +63,24 @@ struct PeerWindow {
   uint32_t lap = 0;
   int64_t first = 0;
   int64_t last = 0;
+  static constexpr std::string_view tag = "peer_window";
+  PROFRUN_FIELDS(attempt, lap, first, last)
 };
 
 /// A rank on some node of the job has evaluated, just before the training step with this key.
 struct PeerEvaluation {
   uint64_t key = 0;
-  protocol::Seconds time{};
+  protocol::Seconds seconds{};
+  static constexpr std::string_view tag = "peer_evaluation";
+  PROFRUN_FIELDS(key, seconds)
 };
 
 using Entry = std::variant<Header, protocol::Order, Reporting, Ending, Samples, Memory, PeerWindow,
                            PeerEvaluation>;
 
-/// One line of JSON, with a newline before it and after it.
 inline constexpr size_t longest_entry = size_t{64} << 20U;
-inline constexpr size_t deepest_entry = 64;
 
+/// One line of JSON, with a newline before it and after it.
 std::string to_line(const Entry& entry);
 /// None if the line is damaged, or of a kind that this version does not know.
 std::optional<Entry> entry_from_line(std::string_view line);

@@ -29,6 +29,7 @@ struct FailurePlace {
   sampler::Frame frame;
   std::vector<sampler::Frame> callers;  ///< The user's, innermost first.
   std::string source;                   ///< The text of the line, if it could be read.
+  PROFRUN_FIELDS(frame, callers, source)
 };
 
 /// Why a job failed, as far as the evidence shows.
@@ -38,6 +39,7 @@ struct Cause {
   std::vector<FailurePlace> where;
   std::optional<bool> retry_could_help;
   std::vector<std::string> explanation;  ///< The evidence, what it does not prove, and what to do.
+  PROFRUN_FIELDS(kind, ranks, where, retry_could_help, explanation)
 };
 
 struct Failure {
@@ -49,6 +51,7 @@ struct Failure {
   std::string place;                 ///< For a hang: the rank's file and line.
   std::optional<Time> gave_up_at{};  ///< When the rank ended, if a timeout may be why.
   Cause cause{};
+  PROFRUN_FIELDS(rank, reason, message, details, is_consequence, place, gave_up_at, cause)
 };
 
 }  // namespace profrun::store

@@ -44,6 +44,8 @@ struct Samples {
   std::vector<sampler::CallTree::Node> nodes;
   std::vector<Sample> samples;
   std::vector<std::string> problems;  ///< Why a process could not be sampled. Each is said once.
+  static constexpr std::string_view tag = "samples";
+  PROFRUN_FIELDS(first_frame, frames, first_node, nodes, samples, problems)
 };
 
 struct RankMemory {
@@ -53,13 +55,18 @@ struct RankMemory {
   int64_t workers = 0;  ///< The sum of the resident memory of the processes below it.
   int64_t descriptors = 0;
   int64_t descriptor_limit = 0;
+  static constexpr bool is_row = true;
+  PROFRUN_FIELDS(rank, resident, peak_resident, workers, descriptors, descriptor_limit)
 };
 
 /// The memory of this node's ranks at one moment.
 struct Memory {
   std::vector<RankMemory> ranks;
-  std::optional<int64_t> left;  ///< The bytes that the job can still get on this node.
-  bool is_left_in_cgroup = false;
+  /// The bytes that the job can still get: on this node, or else in its cgroup if that is less.
+  std::optional<int64_t> left;
+  std::optional<int64_t> left_in_cgroup;
+  static constexpr std::string_view tag = "memory";
+  PROFRUN_FIELDS(ranks, left, left_in_cgroup)
 };
 
 }  // namespace profrun::store

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string_view>
 
+#include "protocol/event.hpp"
+
 namespace profrun::store {
 
-/// A moment, counted from the Unix epoch.
-using Time = std::chrono::microseconds;
+using protocol::Time;
 
 /// Source 0 is the launcher. The pipes follow in order, and then the spill files.
 using SourceId = uint32_t;

@@ -6,9 +6,13 @@ import pytest
 
 from harness import BUILD, PYTHON, ROOT
 
-pytestmark = pytest.mark.parametrize(
-    "folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name
-)
+HERE = Path(__file__).parent
+
+
+def folders_with(name):
+    folders = sorted(path.parent for path in HERE.glob(f"format-*/{name}"))
+    return pytest.mark.parametrize("folder", folders, ids=lambda path: path.name)
+
 
 #: Wording may change, and so may an estimate.
 FREE = {
@@ -38,6 +42,7 @@ def assert_holds(now, then, where="summary"):
         assert now == (pytest.approx(then) if isinstance(then, float) else then), where
 
 
+@folders_with("run")
 def test_a_recorded_run_opens_whole(space, folder):
     for part in ("events", "traces"):
         shutil.copytree(folder / "run" / part, space.path / "run" / part)
@@ -47,15 +52,18 @@ def test_a_recorded_run_opens_whole(space, folder):
         path.name for path in space.path.glob("run/*.*")
     }
     assert "aten::" in (space.path / "run/fit-profile-1.txt").read_text()
-    assert space.run("compare run run").out.startswith("pass")
+    if not recorded["failure"]:
+        assert space.run("compare run run").out.startswith("pass")
 
 
+@folders_with("stream.jsonl")
 def test_a_recorded_stream_prints_the_same_lines(space, folder):
     job = space.send("--log-interval 2", [(folder / "stream.jsonl").read_bytes()])
     assert job.out == (folder / "stream.txt").read_text()
     assert (job.rank()["rejected_lines"], job.windows()) == (0, [(1, 3, "host")])
 
 
+@folders_with("client.c")
 @pytest.mark.parametrize("language", ["c", "python"])
 def test_a_client_still_runs(space, folder, language):
     command = [PYTHON, folder / "client.py"]

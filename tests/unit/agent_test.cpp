@@ -7,6 +7,7 @@
 
 #include <sstream>
 
+#include "protocol/json_fields.hpp"
 #include "protocol/parser.hpp"
 #include "support.hpp"
 
@@ -23,7 +24,7 @@ class AgentTest : public testing::Test {
   void start(const protocol::Settings& settings = {}) {
     ASSERT_EQ(::mkfifo(scratch_.pipe(0).c_str(), 0600), 0);
     std::filesystem::create_directory(scratch_.spills());
-    sys::replace_file(scratch_.settings(), protocol::to_json_text(settings));
+    sys::replace_file(scratch_.settings(), protocol::to_json(settings));
     pipe_ = sys::open_fd(scratch_.pipe(0), O_RDWR | O_NONBLOCK);
     agent_ = std::make_unique<Agent>(scratch_.pipe(0));
   }

@@ -37,7 +37,7 @@ class BlameTest : public testing::Test {
   }
 
   void raise(pid_t pid, int rank, store::Time at, const std::string& error) {
-    blame.on_exit_report(pid, rank, {.at = at.count(), .error = error});
+    blame.on_exit_report(pid, rank, {.at = at, .error = error});
   }
 
   [[nodiscard]] int status() const { return blame.verdict(run).exit_code; }
@@ -59,7 +59,7 @@ TEST_F(BlameTest, AJobWhoseChildrenSucceedHasNoFailureWhateverWasRaised) {
 
 TEST_F(BlameTest, TheFirstToRaiseKeepsTheBlameAndItsStatusThoughItExitsLast) {
   start_two_ranks();
-  blame.on_exit_report(11, 1, {.at = 1, .error = "KeyError: 'x'", .traceback = "one\ntwo\n"});
+  blame.on_exit_report(11, 1, {.at = 1us, .error = "KeyError: 'x'", .traceback = "one\ntwo\n"});
   blame.on_death(10, exited(3), 2s);
   blame.on_death(11, exited(1), 3s);
   EXPECT_EQ(status(), 1);
@@ -170,7 +170,7 @@ TEST(Blame, AProbeIsTheCauseOnlyIfItsShellEndsAtOnceWithPythonsStatus) {
   const auto reason = [](int shell_status, store::Time shell_died) {
     Blame blame;
     blame.on_child(1, 0);
-    blame.on_exit_report(2, 0, {.at = store::Time(1s).count(), .error = "ImportError"});
+    blame.on_exit_report(2, 0, {.at = 1s, .error = "ImportError"});
     blame.on_death(2, exited(1), 2s);
     blame.on_death(1, exited(shell_status), shell_died);
     return blame.verdict({}).failure.value_or(store::Failure{}).reason;

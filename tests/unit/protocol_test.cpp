@@ -6,6 +6,7 @@
 
 #include "protocol/control_page.hpp"
 #include "protocol/encoder.hpp"
+#include "protocol/json_fields.hpp"
 #include "protocol/line_splitter.hpp"
 #include "protocol/parser.hpp"
 #include "protocol/settings.hpp"
@@ -168,7 +169,7 @@ TEST(Encoder, WritesWhatTheParserReadsBack) {
            Seconds(1.5),
            AgentFields{true, 1, 2, 64, 4096, Seconds(3), std::nullopt, 4, 5, true}},
       Part{{{"a", 1.0}}, {}, 4, Stage::fit},
-      Late{Stage::fit, 5, {{"loss", 2.0}}},
+      Late{.metrics = {{"loss", 2.0}}, .step = 5},
       Late{.ticket = 7},
       DeviceTime{5,
                  Seconds(0.5),
@@ -178,9 +179,15 @@ TEST(Encoder, WritesWhatTheParserReadsBack) {
                  true,
                  {{"wait", Seconds(0.125), 2, TimerKind::phase}}},
       DeviceTime{6},
-      Hello{42, 8, 16, 2, 1'800'000'000'000'000},
+      Hello{42, 8, 16, 2, Time(1'800'000'000'000'000)},
       WindowUpdate{
           WindowState::closed, "1-2", Backend::cupti, "why", 10, 20, true, Seconds(0.5), 3, {"n"}},
+      Profile{Profile::Action::stop},
+      Device{.memory_used = 0, .problem = "none", .xid = 79},
+      Exit{.pid = 7, .at = Time(9), .error = "KeyError", .traceback = std::string(3500, 't')},
+      Stall{true, Time(3)},
+      Compilation{Seconds(2), "f", "a.py", 4, "guard"},
+      Facts{{{"cores", 2.0}}},
       Note{"text", true}};
   for (const Payload& payload : payloads)
     EXPECT_EQ(round_trip(payload), (std::vector<Event>{{3, payload}}));
@@ -223,7 +230,7 @@ TEST(RankSet, ReadsListsRangesAndAll) {
 
 TEST(Settings, WarnOfOptionsThatTheBackendDoesNotSupport) {
   const Settings settings =
-      settings_from_json_text(to_json_text({.record_shapes = true, .with_stack = true}));
+      from_json<Settings>(to_json(Settings{.record_shapes = true, .with_stack = true}));
   EXPECT_TRUE(unsupported_options(settings, Backend::torch).empty());
   EXPECT_EQ(unsupported_options(settings, Backend::cuda),
             std::vector<std::string>{

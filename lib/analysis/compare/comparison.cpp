@@ -83,7 +83,7 @@ OfStep mean_over_ranks(Value value) {
 
 std::vector<Change> phase_changes(const Sides& sides) {
   std::vector<Change> phases;
-  for (const protocol::PhaseTraits& row : protocol::phases) {
+  for (const protocol::PhaseTraits& row : protocol::phase_table) {
     Change phase = sides.mean_of(
         std::string(row.name),
         mean_over_ranks([&](const StepRecord& each) { return each.phases[row.phase]; }),

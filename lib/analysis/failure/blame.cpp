@@ -31,7 +31,7 @@ bool Blame::Process::has_failed() const {
 }
 
 std::optional<store::Time> Blame::Process::failed_at() const {
-  return exception ? store::Time(exception->at) : died;
+  return exception ? exception->at : died;
 }
 
 bool Blame::Process::raised(std::span<const char* const> signature) const {
@@ -68,12 +68,12 @@ void Blame::on_exit_report(pid_t pid, int rank, const protocol::Exit& report,
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return;
   if (report.error.empty()) {
-    process->second.reported_clean_exit = store::Time(report.at);
+    process->second.reported_clean_exit = report.at;
     return;
   }
   // An exception that follows another at once comes from cleaning up after the first.
   auto& exception = process->second.exception;
-  if (exception && store::Time(report.at - exception->at) < 5s) return;
+  if (exception && report.at - exception->at < 5s) return;
   exception = report;
   process->second.traceback = parse_traceback(traceback.empty() ? report.traceback : traceback);
   // It is lost if only the end of a long traceback came.
@@ -267,8 +267,7 @@ store::Failure Blame::describe(const Process& culprit, const stats::Run& run,
   } else if (raised && culprit.exception) {
     failure.reason = "exception";
     failure.message = fmt::format("{} failed{}: {}", who, where, culprit.exception->error);
-    if (culprit.raised(signatures::timeout))
-      failure.gave_up_at = store::Time(culprit.exception->at);
+    if (culprit.raised(signatures::timeout)) failure.gave_up_at = culprit.exception->at;
     std::istringstream traceback(culprit.exception->traceback);
     for (std::string line; std::getline(traceback, line);) failure.details.push_back("  " + line);
   } else if (WIFSIGNALED(status)) {

@@ -99,7 +99,7 @@ std::string largest_parts(const rules::Input& input) {
     for (const Place& place : places_of(input.stacks, samples, 1))
       parts.emplace_back(place_text(place.frame), place.share);
   } else {
-    for (const protocol::PhaseTraits& row : protocol::phases) {
+    for (const protocol::PhaseTraits& row : protocol::phase_table) {
       if (sums.phases[row.phase] >= rules::min_cost)
         parts.emplace_back(row.name, sums.phases[row.phase]);
     }

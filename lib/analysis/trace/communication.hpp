@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/trace/host_timeline.hpp"
+#include "sys/fields.hpp"
 
 /// Which kernels communicate, and what a trace says of each.
 namespace profrun::analysis {
@@ -16,6 +17,7 @@ struct CollectiveKernel {
   Nanos end{};         ///< Since the Unix epoch, by the rank's own clock.
   Nanos duration{};
   Nanos exposed{};  ///< With no compute beside it.
+  PROFRUN_FIELDS(kind, group, members, group_size, bytes, step, end, duration, exposed)
 };
 
 /// By name id: the kernels of a known library of collectives, and those that only collectives'

@@ -19,11 +19,13 @@ struct GpuTotals {
   Nanos exposed_communication{};  ///< Communication while no compute kernel ran.
 
   [[nodiscard]] Nanos idle() const { return span - busy; }
+  PROFRUN_FIELDS(events, span, busy, compute, communication, exposed_communication)
 };
 
 struct DeviceTotals {
   int device = 0;
   GpuTotals totals;
+  PROFRUN_FIELDS(device, totals)
 };
 
 /// The device work of one name. Durations are summed, so overlap counts twice.
@@ -32,6 +34,7 @@ struct WorkRow {
   int64_t calls = 0;
   Nanos total{};
   int64_t bytes = -1;  ///< Negative unless every call's size is known.
+  PROFRUN_FIELDS(name, calls, total, bytes)
 };
 
 /// A time in which a device had no work.
@@ -40,6 +43,7 @@ struct Gap {
   Nanos start{};  ///< Since the trace's first device event.
   Nanos duration{};
   std::string host;  ///< What the host was doing; empty if the trace does not say.
+  PROFRUN_FIELDS(device, start, duration, host)
 };
 
 /// The part of a trace after its first step's device work. The first step misleads: the ranks'
@@ -51,6 +55,7 @@ struct LaterSteps {
   IdleTime idle;
   std::vector<WorkRow> kernels;
   std::vector<Nanos> step_times;  ///< From the end of one step's work to the end of the next's.
+  PROFRUN_FIELDS(steps, totals, gaps, idle, kernels, step_times)
 };
 
 /// How the program launches its kernels, so that no advice repeats what it does already.
@@ -60,6 +65,7 @@ struct LaunchHabits {
   bool is_compiled = false;
   bool has_fused_optimizer = false;
   bool is_jax = false;
+  PROFRUN_FIELDS(median_kernel, uses_graphs, is_compiled, has_fused_optimizer, is_jax)
 };
 
 /// `steps` is in order of step number, and the other tables are sorted by total time.
@@ -77,6 +83,8 @@ struct GpuBreakdown {
   /// Those of the later steps, if there are such steps.
   std::vector<CollectiveKernel> collectives;
   LaunchHabits launches;
+  PROFRUN_FIELDS(totals, devices, kernels, copies, steps, ranges, overhead, gaps, idle, later,
+                 collectives, launches)
 };
 
 /// None if the trace has no device work.

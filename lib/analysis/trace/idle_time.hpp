@@ -22,6 +22,7 @@ struct ByIdleCause {
 
   Value& operator[](IdleCause cause) { return values[static_cast<size_t>(cause)]; }
   const Value& operator[](IdleCause cause) const { return values[static_cast<size_t>(cause)]; }
+  PROFRUN_FIELDS(values)
 };
 
 inline constexpr std::array idle_causes = {IdleCause::data,   IdleCause::sync, IdleCause::transfer,
@@ -68,11 +69,13 @@ struct IdleSource {
   std::string activity;  ///< Such as "cudaStreamSynchronize in aten::item"; may be empty.
   sampler::Frame place;  ///< Its file is empty if it is not known.
   trace::Nanos time{};
+  PROFRUN_FIELDS(reason, activity, place, time)
 };
 
 struct IdleTime {
   ByIdleCause<trace::Nanos> by_cause;
   std::vector<IdleSource> sources;  ///< The longest few of each cause, the longest first.
+  PROFRUN_FIELDS(by_cause, sources)
 };
 
 }  // namespace profrun::analysis

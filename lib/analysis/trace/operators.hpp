@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/trace/nesting.hpp"
+#include "sys/fields.hpp"
 
 namespace profrun::analysis {
 
@@ -19,6 +20,8 @@ struct OperatorRow {
   double flops = 0;
   int64_t host_bytes = 0;  ///< Allocations only: releases are not subtracted.
   int64_t device_bytes = 0;
+  PROFRUN_FIELDS(name, detail, calls, self_cpu, total_cpu, self_device, flops, host_bytes,
+                 device_bytes)
 };
 
 /// Each table is sorted by self CPU time, and is empty if the trace lacks what it needs.
@@ -29,6 +32,7 @@ struct OperatorTables {
   bool has_flops = false;
   /// Of all matrix products, convolutions and attention. Zero if the trace has no shapes.
   double model_flops = 0;
+  PROFRUN_FIELDS(by_name, by_shapes, by_source, has_flops, model_flops)
 };
 
 OperatorTables operator_tables(const trace::Trace& trace, const Launches& launches);

@@ -16,6 +16,7 @@ struct TraceAnalysis {
   std::vector<Nanos> host_steps;  ///< Each step's time on the host.
   int64_t unknown_device_events = 0;
   bool has_kernel_launches = false;
+  PROFRUN_FIELDS(rank, operators, gpu, host_steps, unknown_device_events, has_kernel_launches)
 };
 
 inline TraceAnalysis analyse(const trace::Trace& trace) {
@@ -33,10 +34,5 @@ inline TraceAnalysis analyse(const trace::Trace& trace) {
   }
   return analysis;
 }
-
-/// These carry an analysis from the process that made it to the one that writes the reports. The
-/// bytes are for this build alone, and never reach the run directory.
-std::string encode(const TraceAnalysis& analysis);
-TraceAnalysis decode_analysis(const std::string& bytes);
 
 }  // namespace profrun::analysis

@@ -175,8 +175,8 @@ class Monitor::Reader {
     }
     if (limit_schedule_.is_due(now)) {
       const sys::SharedLimit limit = sys::shared_memory_limit();
-      if (limit.left < INT64_MAX / 2) memory.left = std::max<int64_t>(limit.left, 0);
-      memory.is_left_in_cgroup = limit.is_cgroups;
+      if (limit.left < protocol::step_limit)
+        (limit.is_cgroups ? memory.left_in_cgroup : memory.left) = std::max<int64_t>(limit.left, 0);
     }
     const std::lock_guard lock(shared_.mutex);
     shared_.entries.emplace_back(std::move(memory));

@@ -120,7 +120,7 @@ Table ranges_table(const StageView& view) {
 /// "data, gc and checkpoint".
 std::string stall_phases() {
   std::vector<std::string> names;
-  for (const protocol::PhaseTraits& phase : protocol::phases) {
+  for (const protocol::PhaseTraits& phase : protocol::phase_table) {
     if (phase.kind == protocol::PhaseKind::stall) names.emplace_back(phase.name);
   }
   return sys::joined({names.begin(), names.end() - 1}, ", ") + " and " + names.back();

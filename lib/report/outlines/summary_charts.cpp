@@ -30,7 +30,7 @@ void add_phase_chart(Sections& sections, const std::vector<RankProfile>& ranks) 
   if (std::ranges::all_of(ranks, [](const RankProfile& rank) { return rank.rest() >= rank.time; }))
     return;
   BarChart chart{.label = "Phases by rank"};
-  for (const protocol::PhaseTraits& phase : protocol::phases)
+  for (const protocol::PhaseTraits& phase : protocol::phase_table)
     chart.parts.push_back({phase.name, phase.color});
   chart.parts.push_back({"rest", "#6b7280"});
 

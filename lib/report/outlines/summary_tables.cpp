@@ -20,7 +20,7 @@ Cells phases_row(int rank, const StageView& view) {
   const auto per_step = [&](Seconds total) {
     return milliseconds(total / static_cast<double>(std::max<int64_t>(steps, 1)));
   };
-  Cells cells(protocol::phases.size() + 2, "-");
+  Cells cells(protocol::phase_table.size() + 2, "-");
   Seconds in_phases{};
   const auto add_all = [&](const auto& totals) {
     for (const auto& [name, each] : totals) {
@@ -44,7 +44,7 @@ Cells phases_row(int rank, const StageView& view) {
 void add_stage(Sections& sections, const stats::Run& run, Stage stage) {
   Table times{{"Rank", "Steps", "Mean (ms)", "p50", "p95", "p99", "Max"}};
   Table phases{{"Rank"}};
-  for (const protocol::PhaseTraits& phase : protocol::phases)
+  for (const protocol::PhaseTraits& phase : protocol::phase_table)
     phases.headings.emplace_back(phase.name);
   phases.headings.emplace_back("rest");
   bool all_steady = true;
@@ -104,14 +104,14 @@ void add_slowest_steps(Sections& sections, const std::vector<analysis::SlowStep>
       std::ranges::any_of(steps, [](const auto& step) { return step.sample.range_time > 0; });
   Cells headings = {has_range ? "Step (its longest range)" : "Step", "Rank", "Time"};
   std::vector<size_t> shown;
-  for (size_t phase = 0; phase < protocol::phases.size(); ++phase) {
+  for (size_t phase = 0; phase < protocol::phase_table.size(); ++phase) {
     // A phase gets a column if some step would show more than 0.00 there.
     const auto has_phase = [&](const analysis::SlowStep& step) {
       return step.sample.phases[phase] >= 5e-6;
     };
     if (std::ranges::none_of(steps, has_phase)) continue;
     shown.push_back(phase);
-    headings.emplace_back(protocol::phases[phase].name);
+    headings.emplace_back(protocol::phase_table[phase].name);
   }
   const bool has_rest = !shown.empty();
   const bool has_queue =

@@ -56,9 +56,7 @@ std::optional<Part> decode_section(std::string_view bytes, int index) {
     bytes.remove_prefix(section.size());
   }
   try {
-    std::optional<Part> part(std::in_place);
-    codec::from_bytes(section, *part);
-    return part;
+    return codec::from_bytes<Part>(section);
   } catch (const std::exception&) {
     return std::nullopt;
   }

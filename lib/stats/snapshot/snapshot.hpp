@@ -15,6 +15,7 @@ struct Fingerprint {
   /// Reads the whole file. Throws std::system_error if it cannot be opened.
   static Fingerprint of(const std::filesystem::path& journal);
   bool operator==(const Fingerprint&) const = default;
+  PROFRUN_FIELDS(size, checksum)
 };
 
 /// The front of a snapshot: what a merge must know of all launchers before it takes the first.
@@ -22,6 +23,7 @@ struct SnapshotHead {
   Fingerprint journal;
   std::vector<int> ranks;
   Disturbances disturbances;
+  PROFRUN_FIELDS(journal, ranks, disturbances)
 };
 
 /// The size of the job, as far as one launcher knows it.
