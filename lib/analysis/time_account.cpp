@@ -155,9 +155,6 @@ TimeAccount::TimeAccount(const stats::Run& run, const StackTraits& traits)
   parts = rank ? parts_of(run, run.ranks.at(*rank), wall) : parts_without_steps(run, traits);
   const double known = std::accumulate(parts.begin(), parts.end(), 0.0);
   is_real_time = known < 1.5 * wall;
-  if (known > wall) {
-    for (double& part : parts) part *= wall / known;
-  }
   parts[TimeUse::other] = std::max(wall - known, 0.0);
   start_up[StartUpPart::unsampled] = parts[TimeUse::startup];
   if (!rank) return;

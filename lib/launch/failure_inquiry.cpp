@@ -58,14 +58,14 @@ void FailureInquiry::on_timeout(bool is_of_other_node) {
 }
 
 void FailureInquiry::on_stop_request() {
-  const std::optional<HangGuard::Silence> silence = hang_guard_.silence();
+  const std::optional<store::Silence> silence = hang_guard_.silence();
   if (std::exchange(has_stop_request_, true) || !silence || has_timeout_) return;
-  take_stacks(
-      patience_before_stop, [this, silence = *silence](const analysis::HangDiagnosis& diagnosis) {
-        if (!diagnosis.has_stacks) return;
-        hang_guard_.print("SIGTERM came with " + silence.text, diagnosis);
-        at_stop_ = {diagnosis, silence.is_stall ? std::optional(silence.text) : std::nullopt};
-      });
+  take_stacks(patience_before_stop, [this, silence = *silence, is_stall = hang_guard_.is_stalled()](
+                                        const analysis::HangDiagnosis& diagnosis) {
+    if (!diagnosis.has_stacks) return;
+    hang_guard_.print("SIGTERM came with " + analysis::silence_text(silence), diagnosis);
+    at_stop_ = {diagnosis, is_stall ? std::optional(silence) : std::nullopt};
+  });
 }
 
 void FailureInquiry::take_stacks(
@@ -113,18 +113,18 @@ std::string FailureInquiry::abort_text(int rank) const {
   return at == std::string::npos ? "" : tail.substr(at + opening.size());
 }
 
-analysis::Surroundings FailureInquiry::surroundings() const {
-  analysis::Surroundings around{.abort_text = [this](int rank) { return abort_text(rank); }};
+analysis::NodeEvidence FailureInquiry::node_evidence() const {
+  analysis::NodeEvidence node{.abort_text = [this](int rank) { return abort_text(rank); }};
   if (const auto kills = sys::count_oom_kills(); kills && oom_kills_at_start_)
-    around.oom_kills = *kills - *oom_kills_at_start_;
+    node.oom_kills = *kills - *oom_kills_at_start_;
   for (const CrashFile& file : read_crashes(stacks_folder_)) {
-    if (file.is_worker) around.worker_crashes.push_back({file.rank, file.pid, file.crash});
+    if (file.is_worker) node.worker_crashes.push_back({file.rank, file.pid, file.crash});
   }
   analysis::DumpReader reader;
   for (const auto& [rank, answer] : read_last_answers(stacks_folder_, reader)) {
-    if (answer.loader) around.loaders[rank] = *answer.loader;
+    if (answer.loader) node.loaders[rank] = *answer.loader;
   }
-  return around;
+  return node;
 }
 
 void FailureInquiry::add_diagnoses(store::Failure& failure) const {
@@ -135,7 +135,7 @@ void FailureInquiry::add_diagnoses(store::Failure& failure) const {
       (aborted_with.empty() || signatures::is_collective_timeout(aborted_with));
   failure.is_consequence = failure.is_consequence || (has_timed_out && has_timeout_);
   const bool is_timeouts_doing = is_timeout_of_other_node_ ? failure.is_consequence : has_timed_out;
-  if (at_timeout_ && is_timeouts_doing && !run_.capture_stalls.covers(failure))
+  if (at_timeout_ && is_timeouts_doing && !run_.capture_stalls.behind(failure))
     return analysis::blame_for_timeout(*at_timeout_, failure);
   if (at_stop_ && failure.cause.kind == FailureKind::preempted)
     return analysis::blame_for_stop(at_stop_->diagnosis, at_stop_->stall, failure);
@@ -147,7 +147,7 @@ void FailureInquiry::add_diagnoses(store::Failure& failure) const {
 }
 
 store::Ending FailureInquiry::ending(const std::optional<store::Ending>& own_ending) const {
-  store::Ending ending = own_ending ? *own_ending : blame_.verdict(run_, surroundings());
+  store::Ending ending = own_ending ? *own_ending : blame_.verdict(run_, node_evidence());
   if (std::optional<store::Failure>& failure = ending.failure) {
     if (!own_ending) add_diagnoses(*failure);
     analysis::add_gpu_faults(*failure, run_);

@@ -32,13 +32,13 @@ class FailureInquiry : public stats::Observer {
  private:
   struct StopDiagnosis {
     analysis::HangDiagnosis diagnosis;
-    std::optional<std::string> stall;
+    std::optional<store::Silence> stall;
   };
 
   void take_stacks(std::chrono::nanoseconds patience,
                    const std::function<void(const analysis::HangDiagnosis&)>& handler);
   void on_timeout(bool is_of_other_node);
-  [[nodiscard]] analysis::Surroundings surroundings() const;
+  [[nodiscard]] analysis::NodeEvidence node_evidence() const;
   [[nodiscard]] std::string abort_text(int rank) const;
   void add_diagnoses(store::Failure& failure) const;
 

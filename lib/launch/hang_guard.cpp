@@ -75,21 +75,22 @@ std::optional<store::Ending> HangGuard::tick(bool job_is_stopping, Watchdog::Dur
   return std::nullopt;
 }
 
-std::string HangGuard::silence_text(Watchdog::Duration now) const {
-  return start_watchdog_.is_over()
-             ? fmt::format("no step for {:.1f} s", watchdog_.silence(now).count())
-             : fmt::format("no first step after {:.1f} s", start_watchdog_.silence(now).count());
+store::Silence HangGuard::silence_at(Watchdog::Duration now) const {
+  return {start_watchdog_.is_over() ? watchdog_.silence(now) : start_watchdog_.silence(now),
+          !start_watchdog_.is_over()};
 }
 
-std::optional<HangGuard::Silence> HangGuard::silence() const {
+std::optional<store::Silence> HangGuard::silence() const {
   const auto now = sys::monotonic_now();
-  if (start_watchdog_.is_over())
-    return watchdog_.is_silent(now)
-               ? std::optional(Silence{silence_text(now), watchdog_.is_stalled(now)})
-               : std::nullopt;
-  return start_watchdog_.silence(now) > std::chrono::seconds(1)
-             ? std::optional(Silence{silence_text(now), start_watchdog_.is_stalled()})
-             : std::nullopt;
+  const store::Silence silence = silence_at(now);
+  const bool is_unusual =
+      silence.is_since_launch ? silence.length > std::chrono::seconds(1) : watchdog_.is_silent(now);
+  return is_unusual ? std::optional(silence) : std::nullopt;
+}
+
+bool HangGuard::is_stalled() const {
+  return start_watchdog_.is_over() ? watchdog_.is_stalled(sys::monotonic_now())
+                                   : start_watchdog_.is_stalled();
 }
 
 std::optional<store::Ending> HangGuard::raise(const UnconfirmedAlarm& alarm) {
@@ -97,11 +98,12 @@ std::optional<store::Ending> HangGuard::raise(const UnconfirmedAlarm& alarm) {
   const analysis::HangDiagnosis diagnosis = analysis::diagnose_hang(alarm.evidence, run_);
   // A command that runs no Python may never be meant to take a step.
   if (!is_hang && alarm.is_of_start && !diagnosis.has_stacks) return std::nullopt;
-  const std::string silence = silence_text(alarm.when);
+  const store::Silence silence = silence_at(alarm.when);
   log(diagnosis);
-  print(silence + (is_hang ? "; stopping the job"
-                           : fmt::format("; if this is a hang, --{}-timeout would end it",
-                                         alarm.is_of_start ? "start" : "hang")),
+  print(analysis::silence_text(silence) +
+            (is_hang ? "; stopping the job"
+                     : fmt::format("; if this is a hang, --{}-timeout would end it",
+                                   alarm.is_of_start ? "start" : "hang")),
         diagnosis);
   if (!is_hang) return std::nullopt;
   return store::Ending{exit_hang,

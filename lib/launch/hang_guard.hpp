@@ -30,12 +30,10 @@ class HangGuard : public stats::Observer {
   /// each call. `standstill` is as in Monitor.
   std::optional<store::Ending> tick(bool job_is_stopping, Watchdog::Duration standstill);
 
-  struct Silence {
-    std::string text;  ///< As in "no step for 5.0 s".
-    bool is_stall;     ///< Whether it is long enough for a warning.
-  };
   /// None while steps come as usual.
-  [[nodiscard]] std::optional<Silence> silence() const;
+  [[nodiscard]] std::optional<store::Silence> silence() const;
+  /// Whether the silence is long enough for a warning.
+  [[nodiscard]] bool is_stalled() const;
 
   /// Calls back once the ranks have answered. The stacks also go to the log.
   void diagnose(const std::function<void(const analysis::HangDiagnosis&)>& handler);
@@ -55,7 +53,7 @@ class HangGuard : public stats::Observer {
 
   /// Prints the stacks. Gives the job's ending if the alarm is for a hang.
   std::optional<store::Ending> raise(const UnconfirmedAlarm& alarm);
-  [[nodiscard]] std::string silence_text(Watchdog::Duration now) const;
+  [[nodiscard]] store::Silence silence_at(Watchdog::Duration now) const;
   void log(const analysis::HangDiagnosis& diagnosis);
 
   std::shared_ptr<BoundedLog> log_;

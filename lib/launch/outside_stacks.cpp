@@ -27,8 +27,7 @@ std::optional<RankStacks> read_process(pid_t pid) {
     analysis::Stack stack;
     for (const sampler::FrameId id : thread.frames | std::views::reverse) {
       const sampler::Frame& frame = frames[id];
-      if (frame.file.find("/profrun/_") == std::string::npos)
-        stack.push_back({frame.file, frame.line, frame.function});
+      if (frame.file.find("/profrun/_") == std::string::npos) stack.push_back(frame);
     }
     if (thread.is_main) {
       stacks.main = std::move(stack);

@@ -9,7 +9,7 @@
 namespace profrun::launch {
 namespace {
 
-std::string read_source_line(const analysis::StackFrame& frame) {
+std::string read_source_line(const sampler::Frame& frame) {
   std::error_code ignored;
   if (frame.line < 1 || !std::filesystem::is_regular_file(frame.file, ignored)) return "";
   std::ifstream file(frame.file);
@@ -22,7 +22,7 @@ std::string read_source_line(const analysis::StackFrame& frame) {
 
 }  // namespace
 
-std::string SourceLines::text_at(const analysis::StackFrame& frame) {
+std::string SourceLines::text_at(const sampler::Frame& frame) {
   using namespace std::chrono_literals;
   if (is_stalled_ && !reader_.drain(0ms)) return "";
   const auto line = std::make_shared<std::string>();
@@ -41,7 +41,7 @@ void SourceLines::add_to(store::Cause& cause) {
     if (here.size() > 2 && file.starts_with(here)) file.erase(0, here.size());
   };
   for (store::FailurePlace& place : cause.where) {
-    place.source = text_at({place.frame.file, place.frame.line, place.frame.function});
+    place.source = text_at(place.frame);
     shorten(place.frame.file);
     for (sampler::Frame& caller : place.callers) shorten(caller.file);
   }

@@ -13,7 +13,7 @@ class SourceLines {
   explicit SourceLines(const store::Secrets& secrets) : secrets_(secrets) {}
 
   /// The masked text of a frame's line, without its indentation. Empty if it cannot be read.
-  std::string text_at(const analysis::StackFrame& frame);
+  std::string text_at(const sampler::Frame& frame);
   /// Gives each place its line's text, and makes the paths below the working directory relative.
   void add_to(store::Cause& cause);
 

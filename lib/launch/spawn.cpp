@@ -88,7 +88,8 @@ store::Ending failure_to_start(const Job& job, int rank, std::error_code error) 
   return {ours              ? exit_cannot_set_up
           : cause == ENOENT ? exit_not_found
                             : exit_cannot_run,
-          store::Failure{rank, "exit", "cannot run " + job.header.command.front() + ": " + why}};
+          store::Failure{.rank = rank,
+                         .conclusion = "cannot run " + job.header.command.front() + ": " + why}};
 }
 
 }  // namespace

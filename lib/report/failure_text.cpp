@@ -1,12 +1,44 @@
 #include "report/failure_text.hpp"
 
 #include <fmt/format.h>
+#include <sys/wait.h>
 
+#include <sstream>
+
+#include "analysis/failure/hang.hpp"
 #include "analysis/hosts.hpp"
 #include "analysis/wording.hpp"
+#include "sys/process.hpp"
 
 namespace profrun::report {
 namespace {
+
+std::string end_text(const store::ProcessEnd& end, store::FailureKind kind) {
+  const std::string who = end.rank ? fmt::format("rank {}", *end.rank) : "the command";
+  const std::string when = end.step               ? fmt::format(" at step {}", *end.step)
+                           : end.lacks_first_step ? " before its first step ended"
+                                                  : "";
+  if (end.stop_signal) return who + " was stopped by " + sys::signal_name(*end.stop_signal) + when;
+  if (!end.error.empty()) return who + " failed" + when + ": " + end.error;
+  if (!end.wait_status) return who + " ended abruptly" + when;
+  const int status = *end.wait_status;
+  if (!WIFSIGNALED(status))
+    return fmt::format("{} exited with status {}{}", who, WEXITSTATUS(status), when);
+  const bool lacked_memory = kind == store::FailureKind::memory && WTERMSIG(status) == SIGKILL;
+  return who + " was killed by " + sys::signal_name(WTERMSIG(status)) + when +
+         (lacked_memory ? "; it ran out of memory" : "");
+}
+
+std::string event_text(const store::Failure& failure) {
+  if (!failure.absent_ranks.empty())
+    return "a collective timed out because " + analysis::ranks_text(failure.absent_ranks) +
+           " did not come to it";
+  if (failure.end) return end_text(*failure.end, failure.cause.kind);
+  if (failure.silence)
+    return "the job hung, with " + analysis::silence_text(*failure.silence) + ": " +
+           failure.conclusion;
+  return failure.message.empty() ? failure.conclusion : failure.message;
+}
 
 std::string heading_of(const store::Cause& cause) {
   std::string text = fmt::format("cause: {}", protocol::name_of(cause.kind));
@@ -29,9 +61,39 @@ std::vector<std::string> vanished_hosts(const stats::Run& run, const store::Fail
 
 }  // namespace
 
+std::string message_of(const store::Failure& failure) {
+  const std::optional<store::WindowStall>& stall = failure.window_stall;
+  if (!stall || !failure.gave_up_at) return event_text(failure);
+  return fmt::format(
+      "{}; {}profrun itself caused this: it held rank {} up for {}{:.1f} s to open or close a "
+      "window. Capture fewer steps, or raise the timeout",
+      event_text(failure),
+      failure.reason == store::FailureReason::signal ? "if that was a collective's timeout, " : "",
+      stall->rank, stall->ended ? "" : "over ",
+      protocol::Seconds(stall->ended.value_or(*failure.gave_up_at) - stall->began).count());
+}
+
+std::vector<std::string> details_of(const store::Failure& failure) {
+  std::vector<std::string> lines = failure.details;
+  if (failure.end) {
+    if (!failure.absent_ranks.empty()) lines.push_back(end_text(*failure.end, failure.cause.kind));
+    std::istringstream traceback(failure.end->traceback);
+    for (std::string line; std::getline(traceback, line);) lines.push_back("  " + line);
+    if (failure.silence)
+      lines.push_back("it did not exit, and the job hung, with " +
+                      analysis::silence_text(*failure.silence));
+    if (!failure.later_ranks.empty())
+      lines.push_back(fmt::format("{} ended as a consequence of rank {}'s failure",
+                                  protocol::RankSet::of(failure.later_ranks).phrase(),
+                                  failure.end->rank.value_or(failure.rank)));
+  }
+  lines.insert(lines.end(), failure.waits.begin(), failure.waits.end());
+  return lines;
+}
+
 std::vector<std::string> failure_lines(const store::Failure& failure) {
-  std::vector<std::string> lines = {failure.message};
-  lines.insert(lines.end(), failure.details.begin(), failure.details.end());
+  std::vector<std::string> lines = details_of(failure);
+  lines.insert(lines.begin(), message_of(failure));
   const store::Cause& cause = failure.cause;
   if (cause.kind == store::FailureKind::unknown && cause.where.empty() && cause.explanation.empty())
     return lines;

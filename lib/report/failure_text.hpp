@@ -7,6 +7,11 @@
 
 namespace profrun::report {
 
+/// What happened, in one line.
+std::string message_of(const store::Failure& failure);
+/// The traceback, the other ranks that failed, and who waited for whom.
+std::vector<std::string> details_of(const store::Failure& failure);
+
 /// The message, the details, and last the cause, so that the end of a log is enough to act on.
 std::vector<std::string> failure_lines(const store::Failure& failure);
 

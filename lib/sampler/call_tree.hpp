@@ -21,8 +21,15 @@ class CallTree {
     PROFRUN_FIELDS(parent, frame)
   };
 
-  /// Gives the root once the tree is full.
-  NodeId child(NodeId parent, FrameId frame);
+  /// A node, which may stand for a stack that goes deeper.
+  struct Position {
+    NodeId node = 0;
+    bool is_cut = false;
+  };
+  static constexpr size_t capacity = 200'000;
+
+  /// Once the tree is full, a new stack is cut to its nearest known ancestor.
+  Position child(Position parent, FrameId frame);
 
   [[nodiscard]] size_t size() const { return nodes_.size(); }
   [[nodiscard]] const Node& operator[](NodeId id) const { return nodes_[id]; }

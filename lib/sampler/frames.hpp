@@ -20,6 +20,13 @@ struct Frame {
   /// The line being run; 0 if unknown.
   int line = 0;
 
+  [[nodiscard]] bool is_in(std::string_view path) const {
+    return file.find(path) != std::string::npos;
+  }
+  /// Without its class, as in a traceback.
+  [[nodiscard]] std::string_view short_function() const {
+    return std::string_view(function).substr(function.rfind('.') + 1);
+  }
   auto operator<=>(const Frame&) const = default;
   static constexpr bool is_row = true;
   PROFRUN_FIELDS(line, file, function)

@@ -1,7 +1,5 @@
 #include "stats/capture_stalls.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 namespace profrun::stats {
@@ -15,7 +13,7 @@ constexpr size_t max_stalls = 4096;
 void CaptureStalls::add(int rank, const protocol::Stall& stall) {
   const store::Time now = stall.at;
   const auto open = std::ranges::find_if(
-      stalls_, [&](const Stall& each) { return each.rank == rank && !each.ended; });
+      stalls_, [&](const store::WindowStall& each) { return each.rank == rank && !each.ended; });
   if (open != stalls_.end()) {
     open->ended = now;
     // A stall that is still open when the next begins belongs to an earlier attempt.
@@ -30,32 +28,27 @@ void CaptureStalls::add(const CaptureStalls& other) {
   stalls_.insert(stalls_.end(), other.stalls_.begin(), other.stalls_.end());
 }
 
-bool CaptureStalls::covers(store::Failure failure) const {
-  const size_t before = failure.message.size();
-  explain(failure);
-  return failure.message.size() > before;
-}
-
-void CaptureStalls::explain(store::Failure& failure) const {
-  if (!failure.gave_up_at) return;
+std::optional<store::WindowStall> CaptureStalls::behind(const store::Failure& failure) const {
+  if (!failure.gave_up_at) return std::nullopt;
   const store::Time gave_up = *failure.gave_up_at;
-  for (const Stall& stall : stalls_) {
+  for (const store::WindowStall& stall : stalls_) {
     const store::Time length = stall.ended.value_or(gave_up) - stall.began;
     // An exception takes a moment to reach the top, and the rank's step goes on after the stall.
     const bool covers =
         gave_up - stall.began >= min_stall && gave_up <= stall.began + length + length / 2;
-    if (!covers || (stall.rank == failure.rank && failure.reason != "hang")) continue;
-    failure.message += fmt::format(
-        "; {}profrun itself caused this: it held rank {} up for {}{:.1f} s to open or close a "
-        "window. Capture fewer steps, or raise the timeout",
-        failure.reason == "signal" ? "if that was a collective's timeout, " : "", stall.rank,
-        stall.ended ? "" : "over ", protocol::Seconds(length).count());
-    failure.cause = {.kind = store::FailureKind::stuck,
-                     .ranks = {stall.rank},
-                     .explanation = {"profrun held it up, to open or close a window. Capture fewer "
-                                     "steps, or raise the timeout."}};
-    return;
+    if (covers && (stall.rank != failure.rank || failure.reason == store::FailureReason::hang))
+      return stall;
   }
+  return std::nullopt;
+}
+
+void CaptureStalls::explain(store::Failure& failure) const {
+  failure.window_stall = behind(failure);
+  if (!failure.window_stall) return;
+  failure.cause = {.kind = store::FailureKind::stuck,
+                   .ranks = {failure.window_stall->rank},
+                   .explanation = {"profrun held it up, to open or close a window. Capture fewer "
+                                   "steps, or raise the timeout."}};
 }
 
 }  // namespace profrun::stats

@@ -11,23 +11,16 @@ namespace profrun::stats {
 /// The recent long stalls in which an agent held its rank up, to open or close a window.
 class CaptureStalls {
  public:
-  struct Stall {
-    int rank = 0;
-    store::Time began{};
-    std::optional<store::Time> ended;  ///< None if it goes on, or the rank was killed in it.
-    PROFRUN_FIELDS(rank, began, ended)
-  };
-
   void add(int rank, const protocol::Stall& stall);
   void add(const CaptureStalls& other);
 
-  /// If a rank timed out during such a stall, adds to the failure's message that profrun caused it.
+  /// The stall during which the failure's rank timed out, if any.
+  [[nodiscard]] std::optional<store::WindowStall> behind(const store::Failure& failure) const;
+  /// Moves the blame to that stall.
   void explain(store::Failure& failure) const;
-  /// Whether explain() would add anything.
-  [[nodiscard]] bool covers(store::Failure failure) const;
 
  private:
-  std::vector<Stall> stalls_;
+  std::vector<store::WindowStall> stalls_;
   PROFRUN_FIELDS(stalls_)
 };
 

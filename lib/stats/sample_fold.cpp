@@ -6,26 +6,28 @@ namespace profrun::stats {
 
 void SampleFold::add(const store::Samples& entry) {
   constexpr size_t max_ids = 1'000'000;
+  constexpr sampler::CallTree::Position unknown{0, true};
   StackSamples& all = run_.samples;
   for (const std::string& problem : entry.problems) {
     if (all.problems.size() < StackSamples::max_problems) all.problems.insert(problem);
   }
-  if (entry.samples.empty() || entry.first_frame > max_ids || entry.first_node > max_ids) return;
+  // The entry in which the monitor reports its own failure continues no tree.
+  const bool has_tree = !entry.samples.empty() || !entry.frames.empty() || !entry.nodes.empty();
+  if (!has_tree || entry.first_frame > max_ids || entry.first_node > max_ids) return;
   // The ids of an entry that was lost stand for an unknown stack.
   frames_.resize(std::max<size_t>(entry.first_frame, 1));
-  nodes_.resize(std::max<size_t>(entry.first_node, 1));
+  nodes_.resize(std::max<size_t>(entry.first_node, 1), unknown);
   for (const sampler::Frame& frame : entry.frames) frames_.push_back(all.tree.frames.intern(frame));
   for (const auto& [parent, frame] : entry.nodes) {
-    const bool is_known =
-        parent < nodes_.size() && frame < frames_.size() && (parent == 0 || nodes_[parent] != 0);
-    nodes_.push_back(is_known ? all.tree.child(nodes_[parent], frames_[frame]) : 0);
+    const bool is_known = parent < nodes_.size() && frame < frames_.size();
+    nodes_.push_back(is_known ? all.tree.child(nodes_[parent], frames_[frame]) : unknown);
   }
   for (const store::Sample& sample : entry.samples) add(sample);
 }
 
 void SampleFold::add(const store::Sample& sample) {
   Progress& progress = ranks_[sample.rank];
-  SampleKey key{sample.stack < nodes_.size() ? nodes_[sample.stack] : 0, sample.role,
+  SampleKey key{sample.stack < nodes_.size() ? nodes_[sample.stack].node : 0, sample.role,
                 sample.activity.is_evaluating ? RunPart::evaluation : RunPart::steady, sample.gil,
                 sample.activity.phase};
   const SampleWeight weight{static_cast<double>(sample.count), sample.time.count()};

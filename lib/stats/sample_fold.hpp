@@ -35,7 +35,7 @@ class SampleFold {
   Run& run_;
   /// From this launcher's ids to the run's.
   std::vector<sampler::FrameId> frames_ = {0};
-  std::vector<NodeId> nodes_ = {0};
+  std::vector<sampler::CallTree::Position> nodes_{1};
   std::map<int, Progress> ranks_;
 };
 

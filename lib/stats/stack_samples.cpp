@@ -131,14 +131,15 @@ void StackSamples::add(const StackSamples& other) {
   for (auto node = static_cast<NodeId>(other.tree.size() - 1); node > 0; --node) {
     if (is_used[node]) is_used[other.tree[node].parent] = true;
   }
+  std::vector<sampler::CallTree::Position> positions(other.tree.size());
   std::vector<NodeId> ids(other.tree.size());
   std::vector<sampler::FrameId> frames(other.tree.frames.size());
   for (NodeId node = 1; node < other.tree.size(); ++node) {
     const auto [parent, frame] = other.tree[node];
-    // Once the tree is full, a caller may be unknown.
-    if (!is_used[node] || (parent != 0 && ids[parent] == 0)) continue;
+    if (!is_used[node]) continue;
     if (frames[frame] == 0) frames[frame] = tree.frames.intern(other.tree.frames[frame]);
-    ids[node] = tree.child(ids[parent], frames[frame]);
+    positions[node] = tree.child(positions[parent], frames[frame]);
+    ids[node] = positions[node].node;
   }
   for (const auto& [rank, table] : other.ranks) {
     SampleTable& own = ranks[rank];

@@ -35,7 +35,9 @@ void upgrade(Ending& ending, const protocol::JsonNode& json) {
   const protocol::JsonNode* failure = json.find("failure");
   if (!ending.failure || failure == nullptr) return;
   if (failure->find("cause") == nullptr) ending.failure->cause.ranks = {ending.failure->rank};
-  std::erase_if(ending.failure->cause.ranks, [](int rank) { return rank < 0; });
+  for (std::vector<int>* ranks :
+       {&ending.failure->cause.ranks, &ending.failure->absent_ranks, &ending.failure->later_ranks})
+    std::erase_if(*ranks, [](int rank) { return rank < 0 || rank >= protocol::rank_limit; });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ seen it there, or spends nearly all of its time in it.
 import json
 import os
 import signal
+import time
 
 import pytest
 
@@ -53,11 +54,27 @@ def test_the_hottest_line_is_named_live_and_from_the_journal(space, python):
     assert [rebuilt[key] for key in ("hot_spots", "time_s")] == [live["hot_spots"], live["time_s"]]
 
 
-def test_the_parts_of_the_wall_time_add_up_and_close_the_run(space):
-    job = space.run("", code="import time; time.sleep(0.5)\n" + SLEEPS)
+def test_the_parts_of_the_wall_time_agree_with_the_jobs_own_clock(space):
+    code = """
+        import time, profrun
+        time.sleep(0.5)
+        profrun.step()
+        began = time.time()
+        for _ in range(20): time.sleep(0.05); profrun.step()
+        print(began, time.time(), file=open("clock", "w"))
+        time.sleep(0.4)
+    """
+    launched = time.time()
+    job = space.run("", code=code)
+    exited = time.time()
+    began, ended = map(float, (space.path / "clock").read_text().split())
     times = job.summary["time_s"]
-    assert times.pop("wall") == pytest.approx(sum(times.values()), abs=1e-5)
-    assert (times["startup"] >= 0.45, times["steps"] >= 0.9) == (True, True)
+    wall = times.pop("wall")
+    assert 0.5 + (ended - began) + 0.4 <= wall <= exited - launched
+    assert sum(times.values()) == pytest.approx(wall, abs=0.02)
+    assert times["steps"] == pytest.approx(ended - began, abs=0.1)
+    assert 0.45 <= times["startup"] <= began - launched + 0.1
+    assert 0.35 <= times["shutdown"] <= exited - ended + 0.1
     assert "profrun: wall time " in job.err
 
 

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "analysis/failure/hang.hpp"
+#include "report/failure_text.hpp"
 
 namespace profrun::analysis {
 namespace {
@@ -63,9 +64,9 @@ TEST_F(BlameTest, TheFirstToRaiseKeepsTheBlameAndItsStatusThoughItExitsLast) {
   blame.on_death(10, exited(3), 2s);
   blame.on_death(11, exited(1), 3s);
   EXPECT_EQ(status(), 1);
-  EXPECT_EQ(failure().reason, "exception");
-  EXPECT_EQ(failure().message, "rank 1 failed: KeyError: 'x'");
-  EXPECT_EQ(failure().details,
+  EXPECT_EQ(failure().reason, store::FailureReason::exception);
+  EXPECT_EQ(report::message_of(failure()), "rank 1 failed: KeyError: 'x'");
+  EXPECT_EQ(report::details_of(failure()),
             (Lines{"  one", "  two", "rank 0 ended as a consequence of rank 1's failure"}));
 }
 
@@ -76,7 +77,7 @@ TEST_F(BlameTest, ALostPeerYieldsToADeathWithinFiveSeconds) {
   blame.on_death(11, killed(SIGKILL), 5900ms);
   EXPECT_EQ(failure().rank, 1);
   EXPECT_EQ(status(), 137);
-  EXPECT_EQ(failure().message, "rank 1 was killed by SIGKILL");
+  EXPECT_EQ(report::message_of(failure()), "rank 1 was killed by SIGKILL");
   EXPECT_TRUE(failure().cause.explanation.at(0).ends_with("look for the OOM killer in dmesg."));
 }
 
@@ -103,8 +104,8 @@ TEST_F(BlameTest, TheUsersSignalIsNamedAndNoRankIsAnothersConsequence) {
   blame.on_stop(1s, SIGINT);
   for (const pid_t pid : {10, 11}) blame.on_death(pid, killed(SIGINT), 2s);
   EXPECT_EQ(status(), 130);
-  EXPECT_EQ(failure().message, "rank 0 was stopped by SIGINT");
-  EXPECT_EQ(failure().details, Lines{});
+  EXPECT_EQ(report::message_of(failure()), "rank 0 was stopped by SIGINT");
+  EXPECT_EQ(report::details_of(failure()), Lines{});
 }
 
 TEST_F(BlameTest, ARankThatRaisedAndHadToBeStoppedHasPythonsStatus) {
@@ -121,7 +122,7 @@ TEST_F(BlameTest, AnExceptionDuringCleanUpDoesNotReplaceTheFirst) {
   raise(10, 0, 1s, "ValueError");
   raise(10, 0, 2s, "OSError");
   blame.on_death(10, exited(1), 3s);
-  EXPECT_EQ(failure().message, "rank 0 failed: ValueError");
+  EXPECT_EQ(report::message_of(failure()), "rank 0 failed: ValueError");
 }
 
 TEST_F(BlameTest, AnExceptionIsForgottenAfterTwoMoreStepsOfItsRank) {
@@ -145,7 +146,7 @@ TEST_F(BlameTest, BelowALauncherTheRankIsBlamedAndTheStatusIsTheLaunchers) {
   blame.on_death(11, killed(SIGSEGV), 3s);
   raise(1, 0, 2s, "ChildFailedError");
   blame.on_death(1, exited(1), 4s);
-  EXPECT_EQ(failure().message, "rank 1 was killed by SIGSEGV");
+  EXPECT_EQ(report::message_of(failure()), "rank 1 was killed by SIGSEGV");
   EXPECT_EQ(status(), 1);
 }
 
@@ -155,7 +156,7 @@ TEST_F(BlameTest, ARankWhoseStatusIsUnknownFailedUnlessItReportedACleanExit) {
   blame.on_death(10, std::nullopt, 1s);
   blame.on_death(11, std::nullopt, 2s);
   blame.on_death(1, exited(1), 3s);
-  EXPECT_EQ(failure().message, "rank 1 ended abruptly");
+  EXPECT_EQ(report::message_of(failure()), "rank 1 ended abruptly");
 }
 
 TEST_F(BlameTest, ARankThatWasStartedAgainIsNotBlamedForItsEarlierLife) {
@@ -163,7 +164,7 @@ TEST_F(BlameTest, ARankThatWasStartedAgainIsNotBlamedForItsEarlierLife) {
   blame.on_death(11, killed(SIGKILL), 1s);
   blame.on_hello(21, 1);
   blame.on_death(1, exited(4), 2s);
-  EXPECT_EQ(failure().message, "the command exited with status 4");
+  EXPECT_EQ(report::message_of(failure()), "the command exited with status 4");
 }
 
 TEST(Blame, AProbeIsTheCauseOnlyIfItsShellEndsAtOnceWithPythonsStatus) {
@@ -173,7 +174,7 @@ TEST(Blame, AProbeIsTheCauseOnlyIfItsShellEndsAtOnceWithPythonsStatus) {
     blame.on_exit_report(2, 0, {.at = 1s, .error = "ImportError"});
     blame.on_death(2, exited(1), 2s);
     blame.on_death(1, exited(shell_status), shell_died);
-    return blame.verdict({}).failure.value_or(store::Failure{}).reason;
+    return protocol::name_of(blame.verdict({}).failure.value_or(store::Failure{}).reason);
   };
   EXPECT_EQ(reason(1, 2900ms), "exception");
   EXPECT_EQ(reason(1, 3s), "exit");
@@ -194,10 +195,11 @@ TEST_F(BlameTest, ConditionsSayWhyRanksCannotGoOn) {
 TEST_F(BlameTest, InAHangTheOddRanksExceptionIsTheFailure) {
   start_two_ranks();
   const HangDiagnosis diagnosis{.odd_rank = 1, .conclusion = "rank 1 is odd"};
-  EXPECT_EQ(hang_failure(diagnosis, "no step", blame, run, 9s).message,
-            "the job hung, with no step: rank 1 is odd");
+  EXPECT_EQ(report::message_of(hang_failure(diagnosis, {5s}, blame, run, 9s)),
+            "the job hung, with no step for 5.0 s: rank 1 is odd");
   raise(11, 1, 1s, "KeyError");
-  EXPECT_EQ(hang_failure(diagnosis, "no step", blame, run, 9s).message, "rank 1 failed: KeyError");
+  EXPECT_EQ(report::message_of(hang_failure(diagnosis, {5s}, blame, run, 9s)),
+            "rank 1 failed: KeyError");
 }
 
 }  // namespace

@@ -12,8 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 using enum store::FailureKind;
 
-store::Cause cause_of(const std::string& message, const Surroundings& around = {}) {
-  return cause_of_death({.exception = RaisedException{.message = message}}, around, {});
+store::Cause cause_of(const std::string& message, const NodeEvidence& node = {}) {
+  return cause_of_death({.exception = RaisedException{.message = message}}, node, {});
 }
 
 TEST(Signatures, MessagesAsTheirLibrariesWriteThemHaveTheirKinds) {
@@ -57,7 +57,7 @@ TEST(Death, OnlyTheLastExceptionsMessageCounts) {
       "handling:\n\n"
       "Traceback (most recent call last):\n  File \"t.py\", line 9, in <module>\n    f()\n"
       "  File \"t.py\", line 5, in f\n    log(\"CUDA out of memory\")\nKeyError: 1\n  more\n");
-  EXPECT_EQ(raised.stack, (Stack{{"t.py", 5, "f"}, {"t.py", 9, "<module>"}}));
+  EXPECT_EQ(raised.stack, (Stack{{"t.py", "f", 5}, {"t.py", "<module>", 9}}));
   EXPECT_EQ(raised.message, "KeyError: 1\n  more\n");
 }
 
@@ -88,7 +88,7 @@ TEST(Death, AGpusFaultExplainsAHangButNoOrdinaryException) {
   stats::Run run;
   run.ranks[3].device.add({.xid = 79});
   store::Failure hang{.cause = {.kind = stuck}};
-  store::Failure raised{.message = "KeyError", .cause = {.kind = code}};
+  store::Failure raised{.end = store::ProcessEnd{.error = "KeyError"}, .cause = {.kind = code}};
   add_gpu_faults(hang, run);
   add_gpu_faults(raised, run);
   EXPECT_EQ(std::pair(hang.cause.kind, hang.cause.ranks), std::pair(hardware, std::vector{3}));

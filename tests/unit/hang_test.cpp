@@ -14,13 +14,13 @@ TEST(Stacks, OnlyTheTrainingThreadCountsAndOurFramesDoNot) {
       "Thread 0x00000000000000bb [python] (most recent call first):\n"
       "  File \"/x/profrun/_adapter.py\", line 2 in hooked\n  File \"a in b.py\", line 7 in "
       "<module>\nend\n";
-  EXPECT_EQ(parse_stack(dump, 0xbb), (Stack{{"a in b.py", 7, "<module>"}}));
+  EXPECT_EQ(parse_stack(dump, 0xbb), (Stack{{"a in b.py", "<module>", 7}}));
 }
 
 TEST(Stacks, OfTwoRanksTheOddOneIsThatWhichWaitsForNoOne) {
   const std::map<int, Stack> stacks = {
-      {0, {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}, {"t.py", 5, "f"}}},
-      {1, {{"/lib/python3/queue.py", 2, "get"}, {"t.py", 4, "f"}}}};
+      {0, {{"/site-packages/torch/distributed/c10d.py", "all_reduce", 9}, {"t.py", "f", 5}}},
+      {1, {{"/lib/python3/queue.py", "get", 2}, {"t.py", "f", 4}}}};
   const HangDiagnosis diagnosis = diagnose_hang({stacks}, {});
   EXPECT_EQ(diagnosis.odd_rank, 1);
   EXPECT_EQ(diagnosis.conclusion, "rank 1 is the odd one out, at t.py:4 in f");
@@ -28,10 +28,10 @@ TEST(Stacks, OfTwoRanksTheOddOneIsThatWhichWaitsForNoOne) {
 }
 
 TEST(Stacks, TheRanksOfAllLaunchersAreGroupedAndTheListStaysShort) {
-  const Stack waiting = {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}};
+  const Stack waiting = {{"/site-packages/torch/distributed/c10d.py", "all_reduce", 9}};
   std::vector<HangDiagnosis> launchers;
   for (int rank = 0; rank < 200; rank += 2) {
-    const Stack other = rank == 78 ? Stack{{"t.py", 4, "f"}} : waiting;
+    const Stack other = rank == 78 ? Stack{{"t.py", "f", 4}} : waiting;
     launchers.push_back(diagnose_hang({.stacks = {{rank, waiting}, {rank + 1, other}}}, {}));
   }
   const HangDiagnosis joined = join_diagnoses(launchers, true);
@@ -39,7 +39,7 @@ TEST(Stacks, TheRanksOfAllLaunchersAreGroupedAndTheListStaysShort) {
   EXPECT_EQ(joined.lines.front(), "ranks 0-78,80-199, at step 0 (most recent call last):");
 
   for (int rank = 200; rank < 300; ++rank)
-    launchers.push_back(diagnose_hang({.stacks = {{rank, {{"t.py", rank, "g"}}}}}, {}));
+    launchers.push_back(diagnose_hang({.stacks = {{rank, {{"t.py", "g", rank}}}}}, {}));
   const std::vector<std::string> lines = join_diagnoses(launchers, true).lines;
   EXPECT_EQ(lines.size(), 1 + 12 * 2);
   EXPECT_EQ(lines[0], "90 other stacks are left out here, and are in logs/");
@@ -50,14 +50,14 @@ TEST(Stacks, ARankThatHasExitedIsTheOddOneIfTheOthersWaitForIt) {
   stats::Run run;
   run.ranks[1];
   const std::map<int, Stack> stacks = {
-      {0, {{"/lib/python3/torch/distributed/c10d.py", 9, "all_reduce"}}}};
+      {0, {{"/site-packages/torch/distributed/c10d.py", "all_reduce", 9}}}};
   EXPECT_EQ(diagnose_hang({stacks, {{1, has_exited}}}, run).conclusion,
             "rank 1 is the odd one out, as it has exited");
 }
 
 TEST(Stacks, ThePlaceIsTheUsersInnermostFrameWithItsSource) {
-  const Stack stack = {{"/env/site-packages/x.py", 1, "g"}, {"t.py", 4, "f"}, {"t.py", 9, "main"}};
-  const auto source = [](const StackFrame& frame) { return "line " + std::to_string(frame.line); };
+  const Stack stack = {{"/env/site-packages/x.py", "g", 1}, {"t.py", "f", 4}, {"t.py", "main", 9}};
+  const auto source = [](const Frame& frame) { return "line " + std::to_string(frame.line); };
   EXPECT_EQ(diagnose_hang({.stacks = {{0, stack}}, .source_line = source}, {}).conclusion,
             "rank 0 is at t.py:4 in f: line 4");
 }
@@ -129,7 +129,7 @@ TEST(RankAnswer, OneThatIsEmptyOrDamagedHasNoRecord) {
 }
 
 TEST(Stacks, TheFlightRecorderTellsRanksOnTheSameLineApart) {
-  const Stack item = {{"t.py", 5, "f"}};
+  const Stack item = {{"t.py", "f", 5}};
   const HangDiagnosis diagnosis = diagnose_hang(
       {.stacks = {{0, item}, {1, item}, {2, item}},
        .graph = graph_of({{0, {finished, next}}, {1, {finished}}, {2, {finished, next}}})},
@@ -143,7 +143,7 @@ TEST(Stacks, TheFlightRecorderTellsRanksOnTheSameLineApart) {
 
 TEST(Stacks, OfTwoAwaitedRanksInDifferentPlacesBothAreNamed) {
   const HangDiagnosis diagnosis = diagnose_hang(
-      {.stacks = {{0, {{"t.py", 5, "f"}}}, {1, {{"t.py", 6, "f"}}}, {2, {{"t.py", 7, "f"}}}},
+      {.stacks = {{0, {{"t.py", "f", 5}}}, {1, {{"t.py", "f", 6}}}, {2, {{"t.py", "f", 7}}}},
        .graph = graph_of({{0, {finished, next}}, {1, {finished}}, {2, {finished}}})},
       {});
   EXPECT_EQ(diagnosis.conclusion, "the others wait for ranks 1,2; rank 1 is at t.py:6 in f");

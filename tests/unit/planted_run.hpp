@@ -62,7 +62,7 @@ inline sampler::Frame call_of_module() {
 inline NodeId node_of(stats::Run& run, const Stack& stack) {
   NodeId node = 0;
   for (const sampler::Frame& frame : stack)
-    node = run.samples.tree.child(node, run.samples.tree.frames.intern(frame));
+    node = run.samples.tree.child({node}, run.samples.tree.frames.intern(frame)).node;
   return node;
 }
 

@@ -58,7 +58,7 @@ class JournalOfJob {
     }
     store::Ending ending;
     if (job.failing_rank && *job.failing_rank / 2 == index)
-      ending = {1, store::Failure{*job.failing_rank, "exit", "it failed"}};
+      ending = {1, store::Failure{.rank = *job.failing_rank, .conclusion = "it failed"}};
     entry(ending);
     writer_.finish();
   }

@@ -30,8 +30,10 @@ class TimedRun : public test::FedRun {
   Diagnosis finish() {
     end();
     Diagnosis diagnosis = diagnose(run, [](const stats::Window&) { return nullptr; });
-    const TimeAccount& account = diagnosis.time;
-    EXPECT_NEAR(std::reduce(account.parts.begin(), account.parts.end()), account.wall, 1e-6);
+    const Seconds clock = time - run.header.started;
+    EXPECT_NEAR(diagnosis.time.wall, clock.count(), 1e-6);
+    EXPECT_NEAR(std::reduce(diagnosis.time.parts.begin(), diagnosis.time.parts.end()),
+                clock.count(), 1e-6);
     return diagnosis;
   }
 
@@ -114,7 +116,7 @@ TEST(WallTime, TheProgramsOwnSetUpIsAFindingAndTheUsualImportsAreNot) {
 TEST(WallTime, AJobThatFailsEarlyGetsNoAdviceOnSpeed) {
   TimedRun job;
   for (int step = 0; step < 10; ++step) job.step(1, 10);
-  job.entry(store::Ending{.exit_code = 1, .failure = store::Failure{.reason = "exit"}});
+  job.entry(store::Ending{.exit_code = 1, .failure = store::Failure{}});
   EXPECT_TRUE(diagnose(job.run, [](const stats::Window&) { return nullptr; }).findings.empty());
 }
 

@@ -28,7 +28,7 @@ bool awaits_thread(const Stack& stack) {
          !calls_into(stack, {loader});
 }
 
-bool is_in_file_of_user(const StackFrame& frame) {
+bool is_in_file_of_user(const Frame& frame) {
   return is_users(frame) && !frame.file.starts_with('<');
 }
 
@@ -40,7 +40,7 @@ std::vector<Helper> helpers_at_work(const std::vector<Helper>& helpers, bool are
     // A forked process still has the frames of its parent above its own.
     Stack& stack = helper.stack;
     stack.erase(std::ranges::find_if(stack,
-                                     [](const StackFrame& frame) {
+                                     [](const Frame& frame) {
                                        return has_frame({frame}, "/multiprocessing/process.py",
                                                         "_bootstrap");
                                      }),
@@ -86,7 +86,7 @@ void add_stuck_places(const Stack& stack, const std::vector<Helper>& helpers, st
   }
   if (!is_users(stack.front()))
     cause.explanation.push_back(
-        fmt::format("That line has called {}.", short_place_text(place_of({stack.front()}).frame)));
+        fmt::format("That line has called {}.", short_place_text(stack.front())));
   // A line that takes a lock shows no call, so any thread may be the one that it waits for.
   for (const Helper& thread : helpers_at_work(helpers, false)) {
     if (cause.where.size() > max_helpers) break;

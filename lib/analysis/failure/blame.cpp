@@ -1,10 +1,8 @@
 #include "analysis/failure/blame.hpp"
 
-#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "analysis/failure/current_step.hpp"
 #include "analysis/failure/out_of_step.hpp"
@@ -16,12 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t max_processes = 100'000;
+using Reason = store::FailureReason;
 
-std::string step_phrase(const stats::Run& run, int rank) {
-  if (const auto step = current_step(run, rank)) return fmt::format(" at step {}", *step);
-  return run.has_steps() ? " before its first step ended" : "";
-}
+constexpr size_t max_processes = 100'000;
 
 }  // namespace
 
@@ -155,7 +150,7 @@ std::optional<store::Failure> Blame::exception_of(int rank, const stats::Run& ru
   for (const auto& [pid, process] : processes_) {
     if (!process.is_rank || process.rank != rank || process.died || !process.exception) continue;
     store::Failure failure = describe(process, run, {});
-    if (failure.reason == "exception") return failure;
+    if (failure.reason == Reason::exception) return failure;
   }
   return std::nullopt;
 }
@@ -236,57 +231,50 @@ Death Blame::death_of(const Process& process) const {
   return death;
 }
 
-void Blame::blame_finished_ranks(store::Failure& failure, const Surroundings& around,
+void Blame::blame_finished_ranks(store::Failure& failure, const NodeEvidence& node,
                                  bool is_whole_job) const {
   const std::vector<int> finished = finished_ranks();
   if (finished.empty() || failure.cause.kind != store::FailureKind::network) return;
   failure.rank = finished.front();
   // A failure on another node would explain the broken connection better.
   failure.is_consequence = !is_whole_job;
-  failure.cause = cause_of_early_finish(finished, failure.cause.where, around.loaders);
+  failure.cause = cause_of_early_finish(finished, failure.cause.where, node.loaders);
 }
 
 store::Failure Blame::describe(const Process& culprit, const stats::Run& run,
-                               const Surroundings& around) const {
+                               const NodeEvidence& node) const {
   const bool is_launcher = is_wrapper(culprit, run) && run.ranks.size() > 1;
-  const std::string who = is_launcher ? "the command" : fmt::format("rank {}", culprit.rank);
-  const std::string where = is_launcher ? "" : step_phrase(run, culprit.rank);
-  store::Failure failure{.rank = culprit.rank,
-                         .reason = "exit",
-                         .is_consequence = culprit.lost_a_peer() || culprit.timed_out(),
-                         .cause = cause_of_death(death_of(culprit), around, run)};
-  if (is_launcher) failure.cause.ranks.clear();
-  const int status = culprit.wait_status.value_or(0);
-  const bool raised = culprit.exception && !culprit.exception->error.starts_with("SystemExit");
-
-  if (users_signal_ && was_stopped(culprit)) {
-    failure.reason = WIFSIGNALED(status) ? "signal" : "exit";
-    failure.is_consequence = true;
-    failure.message =
-        fmt::format("{} was stopped by {}{}", who, sys::signal_name(*users_signal_), where);
-  } else if (raised && culprit.exception) {
-    failure.reason = "exception";
-    failure.message = fmt::format("{} failed{}: {}", who, where, culprit.exception->error);
-    if (culprit.raised(signatures::timeout)) failure.gave_up_at = culprit.exception->at;
-    std::istringstream traceback(culprit.exception->traceback);
-    for (std::string line; std::getline(traceback, line);) failure.details.push_back("  " + line);
-  } else if (WIFSIGNALED(status)) {
-    failure.reason = "signal";
-    failure.message =
-        fmt::format("{} was killed by {}{}", who, sys::signal_name(WTERMSIG(status)), where);
-    // NCCL's watchdog ends a rank that has timed out with SIGABRT.
-    if (WTERMSIG(status) == SIGABRT) failure.gave_up_at = culprit.died;
-    if (failure.cause.kind == store::FailureKind::memory && WTERMSIG(status) == SIGKILL)
-      failure.message += "; it ran out of memory";
-  } else if (culprit.wait_status) {
-    failure.message = fmt::format("{} exited with status {}{}", who, WEXITSTATUS(status), where);
+  const Death death = death_of(culprit);
+  store::Failure failure{
+      .rank = culprit.rank,
+      .is_consequence = culprit.lost_a_peer() || culprit.timed_out() || death.users_signal,
+      .cause = cause_of_death(death, node, run)};
+  store::ProcessEnd& end = failure.end.emplace();
+  end.wait_status = culprit.wait_status;
+  end.stop_signal = death.users_signal;
+  if (is_launcher) {
+    failure.cause.ranks.clear();
   } else {
-    failure.message = fmt::format("{} ended abruptly{}", who, where);
+    end.rank = culprit.rank;
+    end.step = current_step(run, culprit.rank);
+    end.lacks_first_step = !end.step && run.has_steps();
+  }
+  const int status = culprit.wait_status.value_or(0);
+  if (!end.stop_signal && culprit.exception &&
+      !culprit.exception->error.starts_with("SystemExit")) {
+    failure.reason = Reason::exception;
+    end.error = culprit.exception->error;
+    end.traceback = culprit.exception->traceback;
+    if (culprit.raised(signatures::timeout)) failure.gave_up_at = culprit.exception->at;
+  } else if (WIFSIGNALED(status)) {
+    failure.reason = Reason::signal;
+    // NCCL's watchdog ends a rank that has timed out with SIGABRT.
+    if (WTERMSIG(status) == SIGABRT && !end.stop_signal) failure.gave_up_at = culprit.died;
   }
   return failure;
 }
 
-store::Ending Blame::verdict(const stats::Run& run, const Surroundings& around) const {
+store::Ending Blame::verdict(const stats::Run& run, const NodeEvidence& node) const {
   if (failed_children_.empty()) return {};
   const Process& first_child = processes_.at(failed_children_.front());
   const Process* culprit = &first_child;
@@ -298,15 +286,11 @@ store::Ending Blame::verdict(const stats::Run& run, const Surroundings& around) 
     if (!is_wrapper(process, run)) failed_ranks.push_back(process.rank);
   }
 
-  store::Failure failure = describe(*culprit, run, around);
-  if (culprit->lost_a_peer()) blame_finished_ranks(failure, around, run.is_whole_job);
+  store::Failure failure = describe(*culprit, run, node);
+  if (culprit->lost_a_peer()) blame_finished_ranks(failure, node, run.is_whole_job);
   std::erase(failed_ranks, culprit->rank);
-  if (!failed_ranks.empty() && failure.rank == culprit->rank &&
-      !(users_signal_ && was_stopped(*culprit))) {
-    failure.details.push_back(fmt::format("{} ended as a consequence of rank {}'s failure",
-                                          protocol::RankSet::of(failed_ranks).phrase(),
-                                          culprit->rank));
-  }
+  if (failure.rank == culprit->rank && !(users_signal_ && was_stopped(*culprit)))
+    failure.later_ranks = std::move(failed_ranks);
   // The job's status is that of the child that has the culprit's rank, if that child failed.
   const Process* child = &first_child;
   for (const pid_t pid : failed_children_) {
@@ -315,7 +299,7 @@ store::Ending Blame::verdict(const stats::Run& run, const Surroundings& around) 
   // A rank that had raised, and that we then had to stop, still gets Python's status.
   const int status = child->wait_status.value_or(0);
   const bool cut_short =
-      failure.reason == "exception" && WIFSIGNALED(status) && child->died > stopped_;
+      failure.reason == Reason::exception && WIFSIGNALED(status) && child->died > stopped_;
   return {cut_short ? 1 : sys::shell_status(status), std::move(failure)};
 }
 

@@ -43,7 +43,7 @@ class Blame {
   /// The exception of a rank that has neither exited nor stepped on since it raised.
   [[nodiscard]] std::optional<store::Failure> exception_of(int rank, const stats::Run& run) const;
   /// The job has failed only if one of profrun's own children has.
-  [[nodiscard]] store::Ending verdict(const stats::Run& run, const Surroundings& around = {}) const;
+  [[nodiscard]] store::Ending verdict(const stats::Run& run, const NodeEvidence& node = {}) const;
 
  private:
   struct Process {
@@ -80,10 +80,10 @@ class Blame {
   /// The earliest onset gets the blame, so a failure that is likely a consequence counts as later.
   [[nodiscard]] store::Time onset(const Process& process, const stats::Run& run) const;
   [[nodiscard]] store::Failure describe(const Process& culprit, const stats::Run& run,
-                                        const Surroundings& around) const;
+                                        const NodeEvidence& node) const;
   [[nodiscard]] Death death_of(const Process& process) const;
   /// A lost connection is no fault of the network's if the peer had simply finished.
-  void blame_finished_ranks(store::Failure& failure, const Surroundings& around,
+  void blame_finished_ranks(store::Failure& failure, const NodeEvidence& node,
                             bool is_whole_job) const;
 
   std::map<pid_t, Process> processes_;

@@ -42,9 +42,9 @@ bool apply_signature(const std::string& message, const stats::Rank* rank, Cause&
 }
 
 /// `victim` is as in "it" or "its loader's worker".
-void explain_kill(const char* victim, int rank, const Surroundings& around, const stats::Run& run,
+void explain_kill(const char* victim, int rank, const NodeEvidence& node, const stats::Run& run,
                   Cause& cause) {
-  const bool is_confirmed = around.oom_kills > 0;
+  const bool is_confirmed = node.oom_kills > 0;
   cause.kind = is_confirmed ? Kind::memory : Kind::unknown;
   cause.retry_could_help = is_confirmed ? std::optional(false) : std::nullopt;
   if (is_confirmed) {
@@ -53,7 +53,7 @@ void explain_kill(const char* victim, int rank, const Surroundings& around, cons
         fmt::format(
             "The kernel killed {} for lack of memory: its count of such kills rose during the job.",
             victim));
-  } else if (around.oom_kills) {
+  } else if (node.oom_kills) {
     add_line(cause, fmt::format("The kernel counted no kill for lack of memory, so a person, a "
                                 "scheduler or a memory daemon killed {}.",
                                 victim));
@@ -82,8 +82,7 @@ void explain_crash(const char* victim, int signal, const std::optional<Crash>& c
   const bool has_stack = crash && !crash->stack.empty();
   if (has_stack) cause.where.insert(cause.where.begin(), place_of(crash->stack));
   const bool has_library = has_stack && !is_users(crash->stack.front());
-  const std::string below =
-      has_library ? ", below " + short_place_text(place_of({crash->stack.front()}).frame) : "";
+  const std::string below = has_library ? ", below " + short_place_text(crash->stack.front()) : "";
   cause.explanation = {
       fmt::format("Native code crashed {} with {}{}.", victim, sys::signal_name(signal), below)};
   if (signal == SIGBUS) add_line(cause, "A mapped file had shrunk, or /dev/shm was full.");
@@ -104,7 +103,7 @@ bool is_sharing_batch(const Stack& stack) {
 
 /// torch says "DataLoader worker (pid 7) is killed by signal: Killed." or "(pid(s) 7, 8) exited".
 /// If the worker died while it handed a batch over, the rank only loses its connection.
-bool explain_dead_worker(const RaisedException& raised, int rank, const Surroundings& around,
+bool explain_dead_worker(const RaisedException& raised, int rank, const NodeEvidence& node,
                          const stats::Run& run, Cause& cause) {
   const std::string& message = raised.message;
   const size_t at = message.find("DataLoader worker (pid");
@@ -113,16 +112,16 @@ bool explain_dead_worker(const RaisedException& raised, int rank, const Surround
   const int64_t pid = std::strtoll(
       message.c_str() + std::min(message.find_first_of("0123456789", at), message.size()), nullptr,
       10);
-  const auto worker = std::ranges::find_if(around.worker_crashes, [&](const WorkerCrash& each) {
+  const auto worker = std::ranges::find_if(node.worker_crashes, [&](const WorkerCrash& each) {
     return is_named ? each.pid == pid : each.rank == rank;
   });
-  if (worker != around.worker_crashes.end()) {
+  if (worker != node.worker_crashes.end()) {
     const Crash& crash = worker->crash;
     explain_crash("its loader's worker", crash.signal, crash, cause);
     if (crash.signal == SIGBUS && is_sharing_batch(crash.stack))
       apply_signature("shared memory (shm)", nullptr, cause);
-  } else if (contains(message, "signal: Killed") || around.oom_kills > 0) {
-    explain_kill("its loader's worker", rank, around, run, cause);
+  } else if (contains(message, "signal: Killed") || node.oom_kills > 0) {
+    explain_kill("its loader's worker", rank, node, run, cause);
   } else if (message.starts_with("Connection") || !apply_signature(message, nullptr, cause)) {
     add_line(cause,
              "A loader's worker ended without an exception. With num_workers=0, the same work runs "
@@ -131,10 +130,10 @@ bool explain_dead_worker(const RaisedException& raised, int rank, const Surround
   return true;
 }
 
-void explain_exception(const RaisedException& raised, int rank, const Surroundings& around,
+void explain_exception(const RaisedException& raised, int rank, const NodeEvidence& node,
                        const stats::Run& run, Cause& cause) {
   if (!raised.stack.empty()) cause.where = {place_of(raised.stack)};
-  if (explain_dead_worker(raised, rank, around, run, cause) ||
+  if (explain_dead_worker(raised, rank, node, run, cause) ||
       apply_signature(raised.message, stats_of(run, rank), cause) ||
       raised.message.starts_with("SystemExit") || raised.message.starts_with("KeyboardInterrupt")) {
     return;
@@ -143,10 +142,10 @@ void explain_exception(const RaisedException& raised, int rank, const Surroundin
   cause.retry_could_help = false;
 }
 
-void explain_abort(const Death& death, const Surroundings& around, const stats::Run& run,
+void explain_abort(const Death& death, const NodeEvidence& node, const stats::Run& run,
                    Cause& cause) {
   explain_crash("it", SIGABRT, death.crash, cause);
-  const std::string text = around.abort_text(death.rank);
+  const std::string text = node.abort_text(death.rank);
   if (apply_signature(text, stats_of(run, death.rank), cause)) {
     cause.explanation.insert(
         cause.explanation.begin(),
@@ -204,7 +203,7 @@ std::string fault_of(const stats::DeviceStats& device) {
 
 }  // namespace
 
-Cause cause_of_death(const Death& death, const Surroundings& around, const stats::Run& run) {
+Cause cause_of_death(const Death& death, const NodeEvidence& node, const stats::Run& run) {
   Cause cause{.ranks = {death.rank}};
   const int status = death.wait_status.value_or(0);
   // A shell gives its command's signal as a status above 128.
@@ -213,11 +212,11 @@ Cause cause_of_death(const Death& death, const Surroundings& around, const stats
   if (death.users_signal) {
     explain_stop(*death.users_signal, cause);
   } else if (death.exception) {
-    explain_exception(*death.exception, death.rank, around, run, cause);
-  } else if (signal == SIGKILL || (!death.wait_status && around.oom_kills > 0)) {
-    explain_kill("it", death.rank, around, run, cause);
+    explain_exception(*death.exception, death.rank, node, run, cause);
+  } else if (signal == SIGKILL || (!death.wait_status && node.oom_kills > 0)) {
+    explain_kill("it", death.rank, node, run, cause);
   } else if (signal == SIGABRT) {
-    explain_abort(death, around, run, cause);
+    explain_abort(death, node, run, cause);
   } else if (is_crash(signal)) {
     explain_crash("it", signal, death.crash, cause);
   } else if (signal == SIGXFSZ) {
@@ -230,10 +229,10 @@ Cause cause_of_death(const Death& death, const Surroundings& around, const stats
 
 void add_gpu_faults(store::Failure& failure, const stats::Run& run) {
   Cause& cause = failure.cause;
-  const bool may_be_gpu = cause.kind == Kind::unknown || cause.kind == Kind::stuck ||
-                          cause.kind == Kind::network || cause.kind == Kind::hardware ||
-                          cause.kind == Kind::crash ||
-                          (cause.kind == Kind::code && contains(failure.message, "CUDA"));
+  const bool may_be_gpu =
+      cause.kind == Kind::unknown || cause.kind == Kind::stuck || cause.kind == Kind::network ||
+      cause.kind == Kind::hardware || cause.kind == Kind::crash ||
+      (cause.kind == Kind::code && failure.end && contains(failure.end->error, "CUDA"));
   if (!may_be_gpu) return;
   Cause hardware{.kind = Kind::hardware, .where = cause.where, .retry_could_help = true};
   for (const auto& [rank, stats] : run.ranks) {

@@ -33,8 +33,8 @@ struct WorkerCrash {
   Crash crash;
 };
 
-/// What the launcher has found around the job.
-struct Surroundings {
+/// What the launcher has found on its node, besides the process that failed.
+struct NodeEvidence {
   std::optional<int64_t> oom_kills;  ///< In the job's cgroup, since its start.
   std::vector<WorkerCrash> worker_crashes;
   std::map<int, LoaderState> loaders;  ///< By rank, as each was at its end.
@@ -42,7 +42,7 @@ struct Surroundings {
   std::function<std::string(int rank)> abort_text = [](int) { return ""; };
 };
 
-store::Cause cause_of_death(const Death& death, const Surroundings& around, const stats::Run& run);
+store::Cause cause_of_death(const Death& death, const NodeEvidence& node, const stats::Run& run);
 
 /// Where NVML has reported a fault of a GPU, and the failure may come from that, it takes the
 /// blame.

@@ -21,13 +21,13 @@ std::string place_text_of(const DescribedGroup& described) {
   if (!group.condition.empty())
     return (group.ranks.size() == 1 ? "as it " : "as each ") + group.condition;
   if (group.stack.empty()) return "without a Python stack";
-  const StackFrame& frame = user_frame(group.stack);
+  const Frame& frame = user_frame(group.stack);
   return fmt::format("at {}:{} in {}{}", frame.file, frame.line, frame.function,
                      described.source.empty() ? "" : ": " + described.source);
 }
 
 void add_frames(const Stack& stack, std::vector<std::string>& lines) {
-  for (const StackFrame& frame : stack | std::views::reverse)
+  for (const Frame& frame : stack | std::views::reverse)
     lines.push_back(
         fmt::format("  File \"{}\", line {}, in {}", frame.file, frame.line, frame.function));
 }
@@ -167,6 +167,11 @@ HangDiagnosis join_diagnoses(const std::vector<HangDiagnosis>& launchers, bool i
   return joined;
 }
 
+std::string silence_text(const store::Silence& silence) {
+  return fmt::format("{} {:.1f} s", silence.is_since_launch ? "no first step after" : "no step for",
+                     silence.length.count());
+}
+
 std::string text_of(const HangDiagnosis& diagnosis, const std::string& prefix) {
   std::string text;
   for (const std::string& line : diagnosis.lines) text += prefix + sys::printable(line) + "\n";
@@ -174,19 +179,20 @@ std::string text_of(const HangDiagnosis& diagnosis, const std::string& prefix) {
   return text + prefix + sys::printable(diagnosis.conclusion) + "\n";
 }
 
-store::Failure hang_failure(const HangDiagnosis& diagnosis, const std::string& silence,
+store::Failure hang_failure(const HangDiagnosis& diagnosis, const store::Silence& silence,
                             const Blame& blame, const stats::Run& run, store::Time now) {
   const std::vector<int>& at_fault = diagnosis.cause.ranks;
   const int first = run.ranks.empty() ? run.header.pipe_ranks.front() : run.ranks.begin()->first;
   const int rank = diagnosis.odd_rank.value_or(at_fault.empty() ? first : at_fault.front());
   if (auto raised = blame.exception_of(rank, run)) {
-    raised->details.push_back("it did not exit, and the job hung, with " + silence);
+    raised->silence = silence;
     return *raised;
   }
   return {.rank = rank,
-          .reason = "hang",
-          .message = fmt::format("the job hung, with {}: {}", silence, diagnosis.conclusion),
-          .details = diagnosis.waits,
+          .reason = store::FailureReason::hang,
+          .silence = silence,
+          .conclusion = diagnosis.conclusion,
+          .waits = diagnosis.waits,
           .is_consequence = diagnosis.waits_for_others,
           .place = diagnosis.place,
           .gave_up_at = now,
@@ -198,25 +204,21 @@ void blame_for_timeout(const HangDiagnosis& diagnosis, store::Failure& failure) 
   const bool is_stuck = cause.kind == store::FailureKind::stuck && !diagnosis.waits_for_others &&
                         !cause.where.empty();
   if (!is_stuck && cause.kind != store::FailureKind::out_of_step) return;
-  std::erase_if(failure.details, [](const std::string& line) {
-    return line.find("ended as a consequence") != std::string::npos;
-  });
-  failure.details.insert(failure.details.end(), diagnosis.waits.begin(), diagnosis.waits.end());
+  failure.later_ranks.clear();
+  failure.waits = diagnosis.waits;
   failure.is_consequence = false;
   failure.place = diagnosis.place;
   failure.cause = cause;
   if (!cause.ranks.empty()) failure.rank = cause.ranks.front();
   if (!is_stuck) return;
-  failure.details.insert(failure.details.begin(), failure.message);
-  failure.message =
-      fmt::format("a collective timed out because {} did not come to it", ranks_text(cause.ranks));
+  failure.absent_ranks = cause.ranks;
   failure.cause.explanation.push_back(
       fmt::format("The others timed out waiting for {}. If that work is meant to take so long, do "
                   "it before the job, or raise the timeout of init_process_group().",
                   ranks_text(cause.ranks)));
 }
 
-void blame_for_stop(const HangDiagnosis& diagnosis, const std::optional<std::string>& stall,
+void blame_for_stop(const HangDiagnosis& diagnosis, const std::optional<store::Silence>& stall,
                     store::Failure& failure) {
   if (!stall || diagnosis.cause.kind == store::FailureKind::unknown) {
     failure.cause.where = diagnosis.cause.where;
@@ -227,7 +229,8 @@ void blame_for_stop(const HangDiagnosis& diagnosis, const std::optional<std::str
   failure.is_consequence = diagnosis.waits_for_others;
   failure.place = diagnosis.place;
   failure.cause = diagnosis.cause;
-  failure.cause.explanation.push_back("When the signal came, there had been " + *stall + ".");
+  failure.cause.explanation.push_back("When the signal came, there had been " +
+                                      silence_text(*stall) + ".");
 }
 
 }  // namespace profrun::analysis

@@ -33,19 +33,21 @@ HangDiagnosis diagnose_hang(const HangEvidence& evidence, const stats::Run& run)
 /// and shows a bounded number of stacks.
 HangDiagnosis join_diagnoses(const std::vector<HangDiagnosis>& launchers, bool is_whole_job);
 
+/// As in "no step for 5.0 s".
+std::string silence_text(const store::Silence& silence);
 /// The stacks, the waits and the conclusion, with `prefix` before each line.
 std::string text_of(const HangDiagnosis& diagnosis, const std::string& prefix = "");
 
-/// The failure of a job that was stopped as hung at `now`. `silence` is like "no step for 5.0 s".
-store::Failure hang_failure(const HangDiagnosis& diagnosis, const std::string& silence,
+/// The failure of a job that was stopped as hung at `now`.
+store::Failure hang_failure(const HangDiagnosis& diagnosis, const store::Silence& silence,
                             const Blame& blame, const stats::Run& run, store::Time now);
 
 /// Moves the blame from a rank that timed out to those that kept it waiting, if the diagnosis of
 /// that moment shows them.
 void blame_for_timeout(const HangDiagnosis& diagnosis, store::Failure& failure);
-/// For a job that got SIGTERM during a silence. `stall` is like `silence` above, if the silence was
-/// so long that it is the cause.
-void blame_for_stop(const HangDiagnosis& diagnosis, const std::optional<std::string>& stall,
+/// For a job that got SIGTERM during a silence. `stall` is that silence, if it was so long that it
+/// is the cause.
+void blame_for_stop(const HangDiagnosis& diagnosis, const std::optional<store::Silence>& stall,
                     store::Failure& failure);
 
 }  // namespace profrun::analysis

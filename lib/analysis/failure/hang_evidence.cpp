@@ -8,14 +8,14 @@ namespace profrun::analysis {
 namespace {
 
 /// In a collective, or in a backward pass, which ends in one.
-bool waits_for_others(const StackFrame& innermost) {
+bool waits_for_others(const Frame& innermost) {
   return innermost.is_in("torch/distributed/") || innermost.is_in("torch/nn/parallel/") ||
          innermost.is_in("torch/autograd/");
 }
 
 /// Where a rank may wait for others though its record shows nothing, as in gloo's recv(). A rank
 /// that makes a new process group in the middle of training is more likely to be the odd one.
-bool is_in_unrecorded_wait(const StackFrame& innermost) {
+bool is_in_unrecorded_wait(const Frame& innermost) {
   return innermost.is_in("torch/distributed/") && innermost.function != "_new_process_group_helper";
 }
 

@@ -15,7 +15,7 @@ struct HangEvidence {
   RankConditions conditions{};
   WaitGraph graph{};
   /// Gives the text of a frame's line, or nothing.
-  std::function<std::string(const StackFrame&)> source_line = [](const auto&) { return ""; };
+  std::function<std::string(const Frame&)> source_line = [](const auto&) { return ""; };
   std::map<int, std::vector<Helper>> helpers{};
   std::map<int, LoaderState> loaders{};
   std::map<int, DeviceState> devices{};

@@ -6,7 +6,6 @@
 #include <optional>
 #include <sstream>
 
-#include "analysis/places/frame_traits.hpp"
 #include "analysis/wording.hpp"
 #include "protocol/rank_set.hpp"
 
@@ -18,7 +17,7 @@ constexpr size_t max_message_bytes = 4096;
 
 /// As in: File "train.py", line 7 in main. A traceback has a comma after the number, and no
 /// function for a SyntaxError.
-std::optional<StackFrame> parse_frame(const std::string& line) {
+std::optional<Frame> parse_frame(const std::string& line) {
   constexpr std::string_view opening = "  File \"";
   const size_t file_end = line.rfind("\", line ");
   if (!line.starts_with(opening) || file_end == std::string::npos || file_end < opening.size())
@@ -27,9 +26,9 @@ std::optional<StackFrame> parse_frame(const std::string& line) {
   const size_t function = line.find(" in ", file_end);
   const auto number =
       protocol::parse_whole(line.substr(digits, line.find_first_of(", ", digits) - digits));
-  return StackFrame{line.substr(opening.size(), file_end - opening.size()),
-                    static_cast<int>(number.value_or(0)),
-                    function == std::string::npos ? "<module>" : line.substr(function + 4)};
+  return Frame{line.substr(opening.size(), file_end - opening.size()),
+               function == std::string::npos ? "<module>" : line.substr(function + 4),
+               static_cast<int>(number.value_or(0))};
 }
 
 /// The frames below the heading that begins at or before `from`.
@@ -41,13 +40,9 @@ Stack parse_thread(const std::string& dump, size_t from) {
   std::getline(lines, line);
   while (std::getline(lines, line) && line.starts_with("  ")) {
     const auto frame = parse_frame(line);
-    if (frame && !frame->is_in("/profrun/_")) stack.push_back(*frame);
+    if (frame && !is_profruns(*frame)) stack.push_back(*frame);
   }
   return stack;
-}
-
-sampler::Frame as_frame(const StackFrame& frame) {
-  return {frame.file, frame.function, frame.line};
 }
 
 }  // namespace
@@ -71,7 +66,7 @@ RaisedException parse_traceback(const std::string& text) {
   for (std::string line; std::getline(lines, line);) {
     if (!raised.message.empty() || (!line.starts_with(' ') && line != "...")) {
       if (raised.message.size() < max_message_bytes) raised.message += line + "\n";
-    } else if (const auto frame = parse_frame(line); frame && !frame->is_in("/profrun/_")) {
+    } else if (const auto frame = parse_frame(line); frame && !is_profruns(*frame)) {
       raised.stack.push_back(*frame);
     }
   }
@@ -79,37 +74,29 @@ RaisedException parse_traceback(const std::string& text) {
   return raised;
 }
 
-bool is_users(const StackFrame& frame) {
-  return !frame.is_in("/lib/python") && traits_of(as_frame(frame)).origin == Origin::user;
-}
-
-const StackFrame& user_frame(const Stack& stack) {
+const Frame& user_frame(const Stack& stack) {
   const auto own = std::ranges::find_if(stack, is_users);
   return own != stack.end() ? *own : stack.front();
 }
 
 store::FailurePlace place_of(const Stack& stack) {
-  const StackFrame& innermost = user_frame(stack);
-  store::FailurePlace place{as_frame(innermost)};
-  for (const StackFrame& frame : stack) {
+  const Frame& innermost = user_frame(stack);
+  store::FailurePlace place{innermost};
+  for (const Frame& frame : stack) {
     if (&frame > &innermost && is_users(frame) && place.callers.size() < max_callers)
-      place.callers.push_back(as_frame(frame));
+      place.callers.push_back(frame);
   }
   return place;
 }
 
 std::string short_place_text(sampler::Frame frame) {
-  if (is_users({frame.file, frame.line, frame.function}))
-    frame.file.erase(0, frame.file.rfind('/') + 1);
+  if (is_users(frame)) frame.file.erase(0, frame.file.rfind('/') + 1);
   return place_text(frame);
 }
 
 bool has_frame(const Stack& stack, std::string_view path, std::string_view function) {
-  return std::ranges::any_of(stack, [&](const StackFrame& frame) {
-    // The sampler puts a method's class before its name.
-    const std::string_view name =
-        std::string_view(frame.function).substr(frame.function.rfind('.') + 1);
-    return frame.is_in(path) && (function.empty() || name == function);
+  return std::ranges::any_of(stack, [&](const Frame& frame) {
+    return frame.is_in(path) && (function.empty() || frame.short_function() == function);
   });
 }
 

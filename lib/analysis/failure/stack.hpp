@@ -1,26 +1,17 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
+#include "analysis/places/frame_traits.hpp"
 #include "store/failure.hpp"
 
 namespace profrun::analysis {
 
-struct StackFrame {
-  std::string file;
-  int line = 0;
-  std::string function;
-  auto operator<=>(const StackFrame&) const = default;
-
-  [[nodiscard]] bool is_in(std::string_view path) const {
-    return file.find(path) != std::string::npos;
-  }
-};
+using sampler::Frame;
 
 /// The innermost frame comes first.
-using Stack = std::vector<StackFrame>;
+using Stack = std::vector<Frame>;
 
 /// One thread's frames from a dump of Python's faulthandler, without profrun's own.
 Stack parse_stack(const std::string& dump, uint64_t thread);
@@ -36,9 +27,8 @@ struct RaisedException {
 };
 RaisedException parse_traceback(const std::string& text);
 
-bool is_users(const StackFrame& frame);
 /// The innermost frame of the user's own code, or else the innermost. The stack must not be empty.
-const StackFrame& user_frame(const Stack& stack);
+const Frame& user_frame(const Stack& stack);
 /// The stack must not be empty.
 store::FailurePlace place_of(const Stack& stack);
 

@@ -138,9 +138,9 @@ Text below_standard_library(Text file) {
 
 FrameTraits traits_of(const sampler::Frame& frame) {
   const Text file = frame.file;
-  const Text function = Text(frame.function).substr(frame.function.rfind('.') + 1);
-  const auto has = [&](Text part) { return file.find(part) != Text::npos; };
-  if (has("profrun/python/") || has("profrun/_") || file.ends_with("_profrun_startup.py"))
+  const Text function = frame.short_function();
+  if (frame.is_in("profrun/python/") || frame.is_in("profrun/_") ||
+      file.ends_with("_profrun_startup.py"))
     return {Origin::profrun};
   for (const Text folder : {"site-packages/", "dist-packages/"}) {
     if (const size_t at = file.rfind(folder); at != Text::npos)
@@ -149,12 +149,23 @@ FrameTraits traits_of(const sampler::Frame& frame) {
   if (const Text path = below_standard_library(file); !path.empty())
     return {Origin::python, traits_of_library(path, function)};
   if (file.starts_with("<frozen ")) return {Origin::python, traits_of_library(file, function)};
-  if (has("torchinductor_") || file.starts_with("<eval_with_key>"))
+  if (frame.is_in("torchinductor_") || file.starts_with("<eval_with_key>"))
     return {Origin::python, framework};
   // The command of an installed package, such as torchrun.
-  if (has("bin/") && file.substr(file.rfind('/')).find('.') == Text::npos) return {Origin::package};
+  if (frame.is_in("bin/") && file.substr(file.rfind('/')).find('.') == Text::npos)
+    return {Origin::package};
   if (file.empty()) return {Origin::python};
   return {Origin::user, names_batch_making(function) ? unsigned{making_batches} : 0U};
+}
+
+sampler::Frame with_library_folder(sampler::Frame frame) {
+  const Text package = Text(frame.file).substr(0, frame.file.find_first_of("/."));
+  if (package.starts_with('<') ||
+      (traits_of_library(frame.file, "") & (framework | logging)) != 0 ||
+      is_among(package, {"torch", "numpy", "contextlib", "threading", "queue", "selectors", "runpy",
+                         "multiprocessing", "concurrent"}))
+    frame.file.insert(0, "site-packages/");
+  return frame;
 }
 
 }  // namespace profrun::analysis

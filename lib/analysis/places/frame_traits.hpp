@@ -40,5 +40,15 @@ struct FrameTraits {
 };
 
 FrameTraits traits_of(const sampler::Frame& frame);
+inline bool is_users(const sampler::Frame& frame) {
+  return traits_of(frame).origin == Origin::user;
+}
+inline bool is_profruns(const sampler::Frame& frame) {
+  return traits_of(frame).origin == Origin::profrun;
+}
+
+/// torch.profiler cuts the folders of sys.path off a frame's file. This puts one back in front of a
+/// library that it knows by its name, so that traits_of() can tell it from the user's code.
+sampler::Frame with_library_folder(sampler::Frame frame);
 
 }  // namespace profrun::analysis

@@ -23,17 +23,6 @@ sampler::Frame frame_of(std::string_view name) {
           static_cast<int>(std::strtol(&name[begin + 1], nullptr, 10))};
 }
 
-bool is_users(const sampler::Frame& frame) {
-  // torch.profiler cuts the folders of sys.path off, so a library is known only by its name.
-  constexpr std::array standard = {
-      "<",        "contextlib.py",    "threading.py", "queue.py", "selectors.py",
-      "runpy.py", "multiprocessing/", "concurrent/",  "numpy/"};
-  const auto starts = [&](const char* path) { return frame.file.starts_with(path); };
-  return traits_of(frame).origin == Origin::user && !starts("torch/") &&
-         std::ranges::none_of(standard, starts) &&
-         (traits_of({"site-packages/" + frame.file}).traits & (framework | logging)) == 0;
-}
-
 /// A span that fills half of `time` covers its middle.
 const Node* filling_half(const Nesting& nesting, Interval time, const Span* launch) {
   std::vector<int64_t> threads = nesting.threads();
@@ -66,7 +55,7 @@ HostTimeline::HostTimeline(const trace::Trace& of, const Launches& its_launches)
     const NameId name = node.span->name;
     if (is_known[name]) continue;
     is_known[name] = true;
-    is_users_[name] = is_users(frame_of(trace.names[name]));
+    is_users_[name] = is_users(with_library_folder(frame_of(trace.names[name])));
   }
 }
 
@@ -113,7 +102,8 @@ std::string HostTimeline::text_of(const HostActivity& activity) const {
 sampler::Frame HostTimeline::place_of(const HostActivity& activity) const {
   for (std::string_view rest = trace.names[activity.frames]; !rest.empty();) {
     const size_t end = std::min(rest.find(';'), rest.size());
-    if (sampler::Frame frame = frame_of(rest.substr(0, end)); is_users(frame)) return frame;
+    if (sampler::Frame frame = frame_of(rest.substr(0, end)); is_users(with_library_folder(frame)))
+      return frame;
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
   return {};

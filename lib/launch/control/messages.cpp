@@ -4,9 +4,12 @@
 
 #include "sys/text.hpp"
 
+namespace profrun::sampler {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, file, line, function)
+}
+
 namespace profrun::analysis {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StackFrame, file, line, function)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordedState, is_recorded, is_pending, is_root)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankGroup, stack, condition, state, has_given_up, ranks, step,
                                    is_done)

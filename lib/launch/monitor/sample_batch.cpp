@@ -32,13 +32,11 @@ sampler::NodeId SampleBatch::stack_of(std::span<const sampler::FrameId> frames) 
     is_hidden_.push_back(frame.file.find("importlib._bootstrap") != std::string::npos &&
                          frame.function != "_find_and_load");
   }
-  sampler::NodeId stack = 0;
+  sampler::CallTree::Position stack;
   for (const sampler::FrameId frame : frames) {
-    if (is_hidden_[frame]) continue;
-    stack = tree_.child(stack, frame);
-    if (stack == 0) break;
+    if (!is_hidden_[frame]) stack = tree_.child(stack, frame);
   }
-  return stack;
+  return stack.node;
 }
 
 void SampleBatch::add_problem(const std::string& problem) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "report/failure_text.hpp"
+
 namespace profrun::report {
 namespace {
 
@@ -73,9 +75,9 @@ Json failure_json(const std::optional<store::Failure>& failure) {
       json["callers"].push_back(frame_json(caller));
   }
   return {{"rank", failure->rank},
-          {"reason", failure->reason},
-          {"message", failure->message},
-          {"details", failure->details},
+          {"reason", protocol::name_of(failure->reason)},
+          {"message", message_of(*failure)},
+          {"details", details_of(*failure)},
           {"kind", protocol::name_of(cause.kind)},
           {"ranks", cause.ranks},
           {"where", std::move(where)},

@@ -74,7 +74,7 @@ inline void load(BinaryInputArchive& archive, profrun::sampler::CallTree& tree) 
     archive(node.parent, node.frame);
     if (node.parent >= tree.size() || node.frame >= tree.frames.size())
       throw Exception("a stack refers to one that is not there");
-    tree.child(node.parent, node.frame);
+    tree.child({node.parent}, node.frame);
   }
 }
 

@@ -46,10 +46,10 @@ std::optional<store::FailurePlace> place_of(Value entry) {
     // With TORCH_FR_CPP_STACK, C++ frames lie between.
     const Text file = frame["filename"].text().substr(0, 500);
     if (!file.ends_with(".py") && !file.starts_with('<')) continue;
-    stack.push_back({std::string(file), static_cast<int>(frame["line"].whole().value_or(0)),
-                     std::string(name_in(frame["name"]))});
+    stack.push_back({std::string(file), std::string(name_in(frame["name"])),
+                     static_cast<int>(frame["line"].whole().value_or(0))});
   }
-  return std::ranges::any_of(stack, is_users) ? std::optional(place_of(stack)) : std::nullopt;
+  return std::ranges::any_of(stack, is_users) ? std::optional(analysis::place_of(stack)) : std::nullopt;
 }
 
 /// Takes one group's entries, in the order in which the rank issued them.

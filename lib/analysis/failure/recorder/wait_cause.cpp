@@ -118,24 +118,24 @@ std::optional<store::Failure> failure_in_dumps(FlightRecords records) {
 
   const std::vector<int> roots(graph.roots.begin(), graph.roots.end());
   store::Failure failure{.rank = roots.empty() ? *graph.pending.begin() : roots.front(),
-                         .reason = "hang",
-                         .details = lines_of_waits(graph),
+                         .reason = store::FailureReason::hang,
+                         .waits = lines_of_waits(graph),
                          .cause = {.ranks = roots}};
   store::Cause& cause = failure.cause;
   if (!graph.deadlock.empty()) {
-    failure.message = "the ranks called different collectives, and wait for each other";
+    failure.conclusion = "the ranks called different collectives, and wait for each other";
     cause.kind = FailureKind::out_of_step;
     cause.retry_could_help = false;
     explain_deadlock(graph, {}, cause);
     cause.explanation.emplace_back(
         "Every rank must make the same calls in the same order, on inputs of the same size.");
   } else if (roots.empty()) {
-    failure.message = "every rank has issued the pending operations, and none stands out";
+    failure.conclusion = "every rank has issued the pending operations, and none stands out";
     cause.explanation.emplace_back(
         "The job was still running, or a GPU or the network held it up. Look for Xid errors in "
         "dmesg, and run with NCCL_DEBUG=WARN.");
   } else {
-    failure.message =
+    failure.conclusion =
         fmt::format("{} {} the job up", ranks_text(roots), roots.size() == 1 ? "holds" : "hold");
     cause.kind = FailureKind::stuck;
     explain_stalled_devices(graph, cause);
