@@ -90,13 +90,22 @@ profrun_library(progress
   PUBLIC profrun_analysis
   PRIVATE ${PROFRUN_FMT})
 
+profrun_library(publish
+  PUBLIC profrun_gates profrun_remote
+  PRIVATE ${PROFRUN_FMT})
+
+profrun_library(cluster
+  PUBLIC profrun_store
+  PRIVATE ${PROFRUN_FMT})
+
 profrun_library(launch
-  PUBLIC profrun_analysis
-  PRIVATE ${json} ${PROFRUN_FMT} Boost::headers Boost::filesystem)
+  PUBLIC profrun_cluster profrun_progress profrun_publish
+  PRIVATE profrun_cereal ${PROFRUN_FMT} Boost::headers Boost::filesystem)
 
 # These run once, or wait for other programs.
-target_compile_options(profrun_gates PRIVATE $<$<CONFIG:Release>:-O1>)
-target_compile_options(profrun_remote PRIVATE $<$<CONFIG:Release>:-O1>)
+foreach(name cluster gates publish remote)
+  target_compile_options(profrun_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 # libprofrun.so enters other people's processes: it brings its own C++ library, needs nothing but
 # libc, exports only its C functions, and is never unloaded.

@@ -1,9 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(profrun ${sources})
 profrun_compile_by_folder(profrun ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(profrun PRIVATE
-  profrun_launch profrun_gates profrun_progress profrun_report profrun_remote profrun_capture
-  CLI11::CLI11 ${PROFRUN_FMT})
+target_link_libraries(profrun PRIVATE profrun_launch profrun_capture CLI11::CLI11 ${PROFRUN_FMT})
 # Options and wiring run once.
 target_compile_options(profrun PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_options(profrun PRIVATE LINKER:--as-needed)

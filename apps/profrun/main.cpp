@@ -4,7 +4,7 @@
 #include <map>
 
 #include "commands.hpp"
-#include "launch/console.hpp"
+#include "publish/messages.hpp"
 
 namespace {
 
@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
     occupy_standard_descriptors();
     return dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    launch::print_message(error.what());
+    publish::print_message(error.what());
     return app::exit_usage;
   }
 }

@@ -3,9 +3,8 @@
 #include "capture/backend.hpp"
 #include "commands.hpp"
 #include "installation.hpp"
-#include "launch/console.hpp"
-#include "live_reporter.hpp"
-#include "remote_output.hpp"
+#include "publish/messages.hpp"
+#include "publish/remote_output.hpp"
 #include "run_options.hpp"
 #include "sys/process.hpp"
 
@@ -13,7 +12,7 @@ namespace profrun::app {
 namespace {
 
 int give_up(int status, const std::string& why) {
-  launch::print_message(why);
+  publish::print_message(why);
   return status;
 }
 
@@ -43,27 +42,26 @@ int run_command(const Words& words) {
   }
 
   if (!job.header.settings.step_range.empty() && capture::nsight_tool()) {
-    launch::print_message(
+    publish::print_message(
         "--step-range cannot work under Nsight, which takes the NVTX ranges itself");
   }
 
-  std::optional<RemoteOutput> remote;
+  std::optional<publish::RemoteOutput> remote;
   if (options->output && remote::is_url(*options->output)) {
     remote.emplace(*options->output, job.header);
-    options->output = RemoteOutput::local_directory(job.header);
-    job.publishes_on_stop = true;
+    options->output = publish::RemoteOutput::local_directory(job.header);
+    job.is_uploaded = true;
   }
   const store::Claim claim =
       store::claim_directory(options->output, job.header, remote.has_value());
   for (const auto& folder : {claim.directory.logs(), claim.directory.traces()}) {
     if (std::filesystem::is_symlink(folder))
-      launch::print_message(folder.string() +
-                            " is a symbolic link, so nothing will be written there");
+      publish::print_message(folder.string() +
+                             " is a symbolic link, so nothing will be written there");
   }
-  LiveReporter reporter(options->progress, job, claim, remote.has_value());
   try {
     if (remote) remote->begin(claim.directory);
-    const int status = launch::launch(job, claim, reporter);
+    const int status = launch::launch(job, claim);
     const int gate = remote ? remote->finish(claim.directory, status != 0) : 0;
     return status != 0 ? status : gate;
   } catch (const std::exception& error) {

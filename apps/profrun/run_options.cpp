@@ -7,12 +7,13 @@
 #include <sstream>
 
 #include "capture/backend.hpp"
+#include "capture/probe.hpp"
+#include "cluster/placement.hpp"
+#include "cluster/torchrun_options.hpp"
 #include "gates/condition.hpp"
-#include "launch/journal_clock.hpp"
-#include "placement.hpp"
+#include "launch/ingest/journal_clock.hpp"
 #include "sys/process.hpp"
 #include "sys/text.hpp"
-#include "torchrun_options.hpp"
 
 namespace profrun::app {
 namespace {
@@ -147,7 +148,19 @@ void add_progress_options(Arguments& arguments, progress::Options& progress,
   arguments.flag("--phases", progress.phases, "Show the automatic phases among the timers");
 }
 
-void add_launch_options(Arguments& arguments, launch::Job& job, PlacementOptions& place,
+/// For `--nproc-per-node gpu`.
+int gpus_to_use() {
+  try {
+    const auto count = static_cast<int>(capture::query_driver().gpus.size());
+    if (count == 0) throw std::runtime_error("the driver lists none");
+    return count;
+  } catch (const std::runtime_error& error) {
+    throw std::invalid_argument(
+        fmt::format("no GPU was found: {}; give a number instead", error.what()));
+  }
+}
+
+void add_launch_options(Arguments& arguments, launch::Job& job, cluster::PlacementOptions& place,
                         bool& no_auto) {
   const auto number = [](std::optional<int>& value, int least, int most) {
     return [&value, least, most](Text text) {
@@ -243,7 +256,7 @@ void normalize_window(protocol::Settings& settings) {
 std::optional<Words> parse_own_words(Arguments& arguments, const Words& words) try {
   return arguments.parse(words);
 } catch (const UnknownOption& unknown) {
-  if (!is_torchrun_option(unknown.word)) throw;
+  if (!cluster::is_torchrun_option(unknown.word)) throw;
   throw std::invalid_argument(
       fmt::format("{} is an option of torchrun's; {}", unknown.word, use_torchrun));
 }
@@ -253,7 +266,7 @@ std::optional<Words> parse_own_words(Arguments& arguments, const Words& words) t
 std::optional<RunOptions> parse_run_options(const Words& words) {
   RunOptions options;
   store::Header& header = options.job.header;
-  PlacementOptions place;
+  cluster::PlacementOptions place;
   bool no_gzip = false;
   bool no_auto = false;
   Arguments arguments(
@@ -261,7 +274,7 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
       examples);
   arguments.version("profrun " PROFRUN_VERSION);
   add_window_options(arguments, header, no_gzip);
-  add_progress_options(arguments, options.progress, header.settings);
+  add_progress_options(arguments, options.job.progress, header.settings);
   add_launch_options(arguments, options.job, place, no_auto);
   add_output_options(arguments, options);
   add_ci_options(arguments, header);
@@ -285,7 +298,7 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
   header.adapters = !no_auto;
   header.host = sys::host_name();
   header.started = launch::journal_time();
-  place_job(place, options.job);
+  options.job.placement = cluster::place_job(place, header);
   options.job.secrets = store::Secrets(header.command, sys::environment_entries());
   options.job.command = std::exchange(header.command, options.job.secrets.masked_command());
   return options;

@@ -4,13 +4,11 @@
 
 #include "arguments.hpp"
 #include "launch/job.hpp"
-#include "progress/interval.hpp"
 
 namespace profrun::app {
 
 struct RunOptions {
   launch::Job job;
-  progress::Options progress;
   std::optional<std::string> output;
 };
 

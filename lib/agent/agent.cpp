@@ -1,6 +1,6 @@
 #include "agent/agent.hpp"
 
-#include <sys/syscall.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -85,11 +85,16 @@ bool Agent::become_rank() {
     recorder_.set_rank(rank);
     return false;
   });
-  const auto activity = reinterpret_cast<intptr_t>(&accumulator_.activity());
-  const bool is_main_thread = ::syscall(SYS_gettid) == ::getpid();
-  outbox_.announce(rank, {::getpid(), identity_.local_ranks, identity_.world_size, restarts,
-                          created_, sys::own_pid_namespace(), rank != own_rank,
-                          is_main_thread ? std::optional(activity) : std::nullopt});
+  accumulator_.beacon().training_thread = ::pthread_self();
+  outbox_.announce(rank, {.pid = ::getpid(),
+                          .local_ranks = identity_.local_ranks,
+                          .world_size = identity_.world_size,
+                          .restarts = restarts,
+                          .since = created_,
+                          .pid_namespace = sys::own_pid_namespace(),
+                          .separate = rank != own_rank,
+                          .activity = reinterpret_cast<intptr_t>(&accumulator_.beacon()),
+                          .thread = ::pthread_self()});
   if (rank != own_rank) {
     note({"two processes train at once as rank " + std::to_string(own_rank) +
           ", so the later one is reported as rank " + std::to_string(rank) +
@@ -206,6 +211,7 @@ void Agent::end_step(Ending ending) {
   if (stage != Stage::fit) return send(std::move(step));
 
   has_ended_step_ = true;
+  accumulator_.beacon().training_thread.store(::pthread_self(), std::memory_order_relaxed);
   if (const auto restored = std::exchange(restored_steps_, std::nullopt);
       restored && step.step == 0 && !settings().first_step)
     note({resume_notice(*restored)});

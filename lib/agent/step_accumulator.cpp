@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "protocol/activity.hpp"
 #include "sys/clock.hpp"
 
 namespace profrun::agent {
@@ -213,7 +212,7 @@ void StepAccumulator::apply(const steps::Action& action) {
 void StepAccumulator::publish_activity() {
   const protocol::Activity activity{(training_ ? training_->state : current_).position.step,
                                     current_.clock.phase(), is_evaluating_ || training_};
-  activity_.store(activity.pack(), std::memory_order_relaxed);
+  beacon_.activity.store(activity.pack(), std::memory_order_relaxed);
 }
 
 /// Evaluation in a plain loop has no steps, and must not look like a hang.

@@ -14,6 +14,7 @@
 #include "agent/step_clock.hpp"
 #include "agent/timeline.hpp"
 #include "agent/wait_budget.hpp"
+#include "protocol/activity.hpp"
 
 namespace profrun::agent {
 
@@ -76,7 +77,7 @@ class StepAccumulator {
   void set_step(int64_t step);
 
   /// A packed protocol::Activity, for the launcher to read.
-  [[nodiscard]] const std::atomic<uint64_t>& activity() const { return activity_; }
+  [[nodiscard]] protocol::Beacon& beacon() { return beacon_; }
 
   /// Ends the step, and fills in the ticket. Gives its event and when it ended.
   std::pair<protocol::Step, Nanos> take(DeviceClock::End end);
@@ -133,7 +134,7 @@ class StepAccumulator {
   bool lap_has_steps_ = false;
   bool step_is_unsent_ = false;
   bool is_evaluating_ = false;  ///< In a plain loop, where evaluation has no stage of its own.
-  std::atomic<uint64_t> activity_ = 0;
+  protocol::Beacon beacon_{};
   Nanos last_heartbeat_{};
 };
 

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "sys/fields.hpp"
+
 namespace profrun::analysis {
 
 /// Where a rank of a running job is. Times are in seconds.
@@ -18,6 +20,8 @@ struct RankStatus {
   std::optional<double> time_left;
   bool is_capturing = false;
   int64_t capturing_since = 0;
+  PROFRUN_FIELDS(rank, steps, last_step, total, step_time, samples_per_second, consumed_samples,
+                 time_left, is_capturing, capturing_since)
 };
 
 }  // namespace profrun::analysis

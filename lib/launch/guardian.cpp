@@ -6,11 +6,11 @@
 
 #include <boost/scope_exit.hpp>
 
-#include "launch/console.hpp"
-#include "launch/environment.hpp"
-#include "launch/process_tree.hpp"
+#include "launch/output/console.hpp"
+#include "launch/process/environment.hpp"
+#include "launch/process/process_tree.hpp"
+#include "launch/process/spawn.hpp"
 #include "launch/recovery.hpp"
-#include "launch/spawn.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::launch {
@@ -36,18 +36,19 @@ int relay_signals(pid_t supervisor, const SupervisorContext& context, Supervisor
 
 }  // namespace
 
-int launch(Job job, const store::Claim& claim, Reporter& reporter) {
+int launch(Job job, const store::Claim& claim) {
   const Signals signals;
   raise_descriptor_limit(job.header.pipe_ranks.size());
   const protocol::Scratch scratch{sys::make_private_directory("profrun-")};
   if (const std::string wanted = sys::environment("TMPDIR").value_or("/tmp");
       !scratch.root.string().starts_with(wanted) && sys::is_full(wanted)) {
-    print_message(wanted + " is full, so profrun keeps its own files in " + scratch.root.string());
+    publish::print_message(wanted + " is full, so profrun keeps its own files in " +
+                           scratch.root.string());
   }
   BOOST_SCOPE_EXIT_ALL(&) { remove_scratch(scratch); };
   job.header.scratch = scratch.root;
   if (job.placement && !job.placement->master_port) job.placement->master_port = free_port();
-  SupervisorContext context{job, claim, reporter, signals, scratch};
+  SupervisorContext context{job, claim, signals, scratch};
 
   process_tree::adopt_orphans();
   const pid_t supervisor = sys::fork_with([&] {
@@ -55,7 +56,7 @@ int launch(Job job, const store::Claim& claim, Reporter& reporter) {
     try {
       return supervise(context);
     } catch (const std::exception& error) {
-      print_message(std::string("the launcher failed: ") + error.what());
+      publish::print_message(std::string("the launcher failed: ") + error.what());
       return exit_cannot_set_up;
     }
   });

@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include "analysis/failure/blame.hpp"
-#include "launch/children.hpp"
-#include "launch/console.hpp"
-#include "launch/journal_clock.hpp"
-#include "launch/journaler.hpp"
-#include "launch/process_tree.hpp"
+#include "launch/ingest/journal_clock.hpp"
+#include "launch/ingest/journaler.hpp"
+#include "launch/output/console.hpp"
+#include "launch/process/children.hpp"
+#include "launch/process/process_tree.hpp"
+#include "launch/report_process.hpp"
 #include "stats/replay.hpp"
 
 namespace profrun::launch {
@@ -17,16 +18,18 @@ namespace {
 /// Follows the job to its end in place of a supervisor that has crashed: passes signals on, and
 /// moves the events into the spools without interpreting them. Gives none if no child was left.
 std::optional<store::Ending> take_over(SupervisorContext& context, const SupervisorLog& log) {
-  Children children(context.job.shutdown_timeout);
+  System system;
+  SharedProcessTable table;
+  Children children(system, table, context.job.shutdown_timeout);
   analysis::Blame blame;
   for (const auto& [pid, rank] : log.children) {
     siginfo_t info{};
     if (::waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT) != 0) continue;
-    children.add(pid, rank);
+    table->add_child(pid, rank);
     blame.on_child(pid, rank);
   }
   if (children.all_exited()) return std::nullopt;
-  print_message(
+  publish::print_message(
       "profrun's supervisor has crashed; the job goes on and gets its reports, but no more "
       "progress lines, ctl or --hang-timeout");
   while (!children.all_exited()) {
@@ -95,12 +98,12 @@ int recover(int wait_status, SupervisorContext& context, const SupervisorLog& lo
       run = own_run();
     }
     run.is_whole_job = context.job.header.launchers == 1;
-    const int gate = context.reporter.conclude(run, true);
-    if (!run.ending) return status;
-    return run.ending->exit_code != 0 ? run.ending->exit_code : gate;
+    const std::optional<store::Ending> saved = run.ending;
+    const int gate = conclude(context.job, context.claim, std::move(run), true);
+    return !saved ? status : saved->exit_code != 0 ? saved->exit_code : gate;
   } catch (const std::exception& error) {
-    print_message(std::string("the launcher died, and its run could not be saved: ") +
-                  error.what());
+    publish::print_message(std::string("the launcher died, and its run could not be saved: ") +
+                           error.what());
     return status;
   }
 }

@@ -5,22 +5,23 @@
 #include <unistd.h>
 
 #include "launch/control/board_link.hpp"
-#include "launch/control/responder.hpp"
 #include "launch/control/socket.hpp"
-#include "launch/early_exit.hpp"
-#include "launch/failure_inquiry.hpp"
-#include "launch/job_signals.hpp"
-#include "launch/journal_clock.hpp"
-#include "launch/journaler.hpp"
-#include "launch/orders.hpp"
-#include "launch/process_tree.hpp"
+#include "launch/failure/failure_inquiry.hpp"
+#include "launch/ingest/journal_clock.hpp"
+#include "launch/ingest/journaler.hpp"
+#include "launch/ingest/snapshot_keeper.hpp"
+#include "launch/process/job_signals.hpp"
+#include "launch/process/process_tree.hpp"
+#include "launch/process/rank_tracker.hpp"
+#include "launch/process/spawn.hpp"
 #include "launch/publisher.hpp"
-#include "launch/rank_tracker.hpp"
 #include "launch/recovery.hpp"
 #include "launch/sinks.hpp"
-#include "launch/snapshot_keeper.hpp"
-#include "launch/spawn.hpp"
-#include "launch/timed_windows.hpp"
+#include "launch/windows/early_exit.hpp"
+#include "launch/windows/listeners.hpp"
+#include "launch/windows/scheduler.hpp"
+#include "progress/progress_lines.hpp"
+#include "report/status.hpp"
 #include "stats/fold.hpp"
 #include "sys/files.hpp"
 
@@ -33,7 +34,8 @@ using protocol::ControlPage;
 /// The event loop. It hands signals, exits, events and requests to the parts that deal with them.
 class Supervisor {
  public:
-  explicit Supervisor(SupervisorContext& context) : context_(context) {}
+  Supervisor(SupervisorContext& context, ReportProcess& reports)
+      : context_(context), reports_(reports) {}
 
   int run() {
     context_.intake.set_handler([this](const store::Record& record, int spool) {
@@ -63,21 +65,18 @@ class Supervisor {
     while (const auto notice = context_.signal_notices.take<SignalNotice>()) {
       if (notice->receiver != SignalNotice::Receiver::sentinel) on_notice(*notice);
     }
-    std::vector<std::pair<pid_t, int>> started;
     own_ending_ = start_children(context_, relay_, [&](pid_t pid, int rank, bool has_terminal) {
-      started.emplace_back(pid, rank);
       SupervisorLog::add(context_.log_pipe, {pid, rank});
       context_.sentinel.guard(pid);
-      children_.add(pid, rank);
+      table_->add_child(pid, rank);
       blame_.on_child(pid, rank);
-      hang_guard_.on_child(pid, rank);
       if (!has_terminal) return;
       context_.terminal.share_with(pid);
       terminal_watch_ = {loop_, context_.terminal.signals(), [this] { take_terminal_signals(); }};
     });
     if (own_ending_) return children_.stop();
     guard_.run("relaying output", [&] { relay_.start_spare(); });
-    guard_.run("sampling stacks", [&] { monitor_.start(started); });
+    guard_.run("sampling stacks", [&] { monitor_.start(); });
   }
 
   /// Gives the time until the next tick.
@@ -86,8 +85,9 @@ class Supervisor {
     guard_.run("keeping its files in $TMPDIR", [&] { keep_scratch(); });
     drain();
     take_readings();
-    guard_.run("ordering a window", [&] { follow_orders(); });
+    guard_.run("ordering a window", [&] { scheduler_.tick(); });
     guard_.run("reading the board", [&] { board_.tick(); });
+    journal_orders();
     guard_.run("relaying output", [&] { relay_.tick(); });
     guard_.run("looking into a failure", [&] { inquiry_.tick(); });
     guard_.run("passing signals on", [&] {
@@ -141,17 +141,13 @@ class Supervisor {
       own_ending_ = std::move(hang);
       children_.stop();
     }
+    collector_.tick();
   }
 
-  void follow_orders() {
-    orders_.watch_rate(sys::monotonic_now());
-    for (const Orders::Outcome& outcome : orders_.follow_job()) {
-      if (outcome.order) context_.intake.add(*outcome.order);
-      if (!outcome.message.empty()) console_.say(outcome.message);
-    }
-    for (const Orders::Outcome& outcome : timed_windows_.tick(sys::monotonic_now())) {
-      if (outcome.order) context_.intake.add(*outcome.order);
-    }
+  void journal_orders() {
+    guard_.run("ordering a window", [&] {
+      for (const protocol::Order& order : scheduler_.take_orders()) context_.intake.add(order);
+    });
   }
 
   /// Gives whether any event was waiting.
@@ -164,7 +160,7 @@ class Supervisor {
 
   void print_progress(bool at_end) {
     guard_.run("printing progress", [&] {
-      std::string lines = context_.reporter.take_progress(at_end);
+      std::string lines = progress_.take(at_end);
       if (!lines.empty()) console_.write(STDOUT_FILENO, std::move(lines));
     });
   }
@@ -205,7 +201,7 @@ class Supervisor {
   void on_stop_request() {
     // A scheduler sends SIGTERM to the ranks too, which must then not look as if they had failed.
     blame_.on_stop(journal_time(), SIGTERM);
-    if (context_.job.publishes_on_stop) publisher_.request();
+    if (context_.job.is_uploaded) publisher_.request();
     guard_.run("looking into a failure", [&] { inquiry_.on_stop_request(); });
   }
 
@@ -231,12 +227,12 @@ class Supervisor {
   void reap() {
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      publisher_.on_reaped(pid);
+      reports_.on_reaped(pid);
       // The ranks' exit reports decide which of them Children::on_exit() spares.
       drain();
       if (terminal_watch_) take_terminal_signals();
       guard_.run("following the ranks", [&] { ranks_.on_reaped(pid, status); });
-      if (children_.has(pid)) job_signals_.on_child_exit();
+      if (table_->has_child(pid)) job_signals_.on_child_exit();
       children_.hold(inquiry_.is_taking_stacks());
       if (children_.on_exit(pid, status)) blame_.on_stop(journal_time(), std::nullopt);
     }
@@ -257,9 +253,42 @@ class Supervisor {
     return std::filesystem::exists(context_.claim.journal_path, ignored);
   }
 
-  void serve(const Request& request, const Reply& reply) {
+  void serve(const Request& request, const Reply& reply) try {
+    using Action = Request::Action;
     drain();
-    responder_.serve(request, reply);
+    if (request.action == Action::status) return reply({.state = state(request.window)});
+    if (request.action == Action::stacks) {
+      return hang_guard_.diagnose([reply](const analysis::HangDiagnosis& diagnosis) {
+        reply({.groups = diagnosis.groups, .waits = diagnosis.waits});
+      });
+    }
+    const WindowRequest window = request.window.value_or(WindowRequest{});
+    const WindowOutcome outcome =
+        request.action == Action::start ? scheduler_.start(window) : scheduler_.stop(window);
+    journal_orders();
+    reply({.outcome = outcome});
+  } catch (const std::exception& error) {
+    reply({.refusal = error.what()});
+  }
+
+  [[nodiscard]] LauncherState state(const std::optional<WindowRequest>& window) const {
+    LauncherState state{.node = run_.header.node.empty() ? run_.header.host : run_.header.node,
+                        .ranks = report::rank_statuses(run_),
+                        .pending = scheduler_.pending(),
+                        .is_busy = window && scheduler_.is_busy(window->ranks),
+                        .has_steps = run_.has_training_steps(),
+                        .next_step = page_.next_step(),
+                        .peak_rate = scheduler_.rate().peak(),
+                        .usual_rate = scheduler_.rate().usual()};
+    for (const auto& [pid, activity] : monitor_.start_up_activities())
+      state.start_up.push_back(activity);
+    return state;
+  }
+
+  void on_attempt_end(const ProcessTable::Process& ended) {
+    // The control page has the pid by which the process knows itself.
+    if (ended.hello) scheduler_.on_attempt_end(ended.rank, static_cast<pid_t>(ended.hello->pid));
+    hang_guard_.on_attempt_end(ended.rank, !table_->has_attempts());
   }
 
   int finish() {
@@ -280,6 +309,7 @@ class Supervisor {
     monitor_.stop();
     take_readings();
 
+    journal_orders();
     const store::Ending ending = decide_ending();
     context_.intake.add(ending);
     print_progress(true);
@@ -313,58 +343,80 @@ class Supervisor {
   }
 
   SupervisorContext& context_;
+  ReportProcess& reports_;
   sys::SharedMemory page_memory_{context_.scratch.control_page(), sizeof(ControlPage),
                                  sys::SharedMemory::Mode::create};
   ControlPage& page_ = *static_cast<ControlPage*>(page_memory_.data());
   sys::Fd signal_fd_{::signalfd(-1, &context_.signals.handled(), SFD_CLOEXEC | SFD_NONBLOCK)};
 
-  FaultGuard guard_{[this](const std::string& text) { console_.say(text); }};
+  std::function<void(const std::string&)> say_ = [this](const std::string& text) {
+    console_.say(text);
+  };
+  FaultGuard guard_{say_};
   Loop loop_{[this](const std::exception& error) { guard_.report("following the job", error); }};
   Console console_{!context_.job.placement, context_.job.secrets, context_.scratch.live_bar()};
   Relay relay_{loop_, console_, context_.job.secrets, [this] { drain(); }};
-  Children children_{context_.job.shutdown_timeout};
+  System system_;
+  std::shared_ptr<SharedProcessTable> shared_table_ = std::make_shared<SharedProcessTable>();
+  SharedProcessTable& table_ = *shared_table_;
+  Children children_{system_, table_, context_.job.shutdown_timeout};
   Journaler journaler_{context_.claim, console_};
   stats::Run run_;
-  Publisher publisher_{context_, run_, console_};
-  Orders orders_{run_, page_, [this](const std::string& text) { console_.say(text); },
-                 [this](const auto& spell) { return context_.reporter.describe(spell); }};
-  TimedWindows timed_windows_{run_, orders_, context_.scratch, sys::monotonic_now()};
+  progress::ProgressLines progress_{context_.job.progress, context_.job.header};
+  Publisher publisher_{context_, reports_, run_, console_};
+  Scheduler scheduler_{system_,
+                       run_,
+                       page_,
+                       {.say = say_,
+                        .propose = [this](const JobOrder& order) { board_.propose(order); },
+                        .wake_listeners = [this] { return wake_listeners(context_.scratch); }}};
   EarlyExit early_exit_{run_};
   analysis::Blame blame_;
   JobSignals job_signals_{children_, blame_, context_.terminal, console_};
   SourceLines source_lines_{context_.job.secrets};
-  HangGuard hang_guard_{context_.job, context_.claim.directory, run_, blame_, console_,
-                        source_lines_};
-  FailureInquiry inquiry_{context_.job, context_.claim.directory, run_, blame_, hang_guard_,
-                          source_lines_};
-  Monitor monitor_{context_.job.sample_rate};
-  RankTracker ranks_{loop_,
-                     children_,
-                     context_.sentinel,
+  Monitor monitor_{shared_table_, context_.job.sample_rate};
+  StackCollector collector_{context_.scratch.stacks(), monitor_, blame_, source_lines_};
+  HangGuard hang_guard_{
+      system_,
+      context_.job,
+      context_.claim.directory,
+      run_,
+      blame_,
+      {.collect = std::bind_front(&StackCollector::request, &collector_),
+       .print = [this](std::string text) { console_.write(STDERR_FILENO, std::move(text)); }}};
+  FailureInquiry inquiry_{context_.job,  context_.claim.directory,
+                          run_,          blame_,
+                          hang_guard_,   collector_,
+                          source_lines_, [this] { board_.tell_of_timeout(); }};
+  RankTracker ranks_{system_,
+                     table_,
+                     loop_,
                      blame_,
-                     orders_,
-                     hang_guard_,
-                     inquiry_,
-                     monitor_,
                      context_.scratch.stacks(),
-                     [this] { drain(); }};
-  Responder responder_{context_, run_, page_, orders_, timed_windows_, hang_guard_, monitor_};
+                     {.drain = [this] { drain(); },
+                      .on_rank = [this](pid_t pid) { context_.sentinel.guard(pid); },
+                      .on_child_raised = [this](int rank) { children_.spare(rank); },
+                      .on_attempt_end = std::bind_front(&Supervisor::on_attempt_end, this),
+                      .on_watchdog_abort = [this] { inquiry_.on_watchdog_abort(); }}};
   BoardLink board_{context_.claim,
                    context_.job.header,
-                   {std::bind_front(&Supervisor::serve, this),
-                    [this](const store::Entry& news) { context_.intake.add(news); },
-                    [this](const std::string& problem) { console_.say(problem); }}};
+                   {.on_request = std::bind_front(&Supervisor::serve, this),
+                    .on_order = [this](const JobOrder& order) { scheduler_.on_job_order(order); },
+                    .on_timeout = [this] { inquiry_.on_peers_timeout(); },
+                    .on_news = [this](const store::Entry& news) { context_.intake.add(news); },
+                    .on_problem = say_}};
 
   SinkList sinks_{guard_,
-                  {{"ordering a window", orders_},
+                  {{"ordering a window", scheduler_},
                    {"watching for hangs", hang_guard_},
                    {"following the ranks", ranks_},
+                   {"sampling stacks", monitor_},
                    {"looking into a failure", inquiry_},
                    {"passing signals on", job_signals_},
                    {"ending the job", early_exit_},
                    {"writing reports", publisher_},
                    {"reading the board", board_},
-                   {"printing progress", context_.reporter.progress_lines()},
+                   {"printing progress", progress_},
                    {"printing warnings", console_}}};
   stats::Fold fold_{run_, sinks_};
   SnapshotKeeper snapshots_{context_.claim, run_, fold_};
@@ -388,7 +440,8 @@ int supervise(SupervisorContext& context) {
   // Leave the terminal's foreground group, so that its signals come only through the guardian.
   context.terminal.exists() ? ::setpgid(0, 0) : ::setsid();
   process_tree::adopt_orphans();
-  return Supervisor(context).run();
+  ReportProcess reports(context.job, context.claim);
+  return Supervisor(context, reports).run();
 }
 
 }  // namespace profrun::launch

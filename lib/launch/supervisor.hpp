@@ -1,11 +1,11 @@
 #pragma once
 
-#include "launch/intake.hpp"
+#include "launch/ingest/intake.hpp"
+#include "launch/ingest/scratch_keeper.hpp"
 #include "launch/job.hpp"
-#include "launch/scratch_keeper.hpp"
-#include "launch/sentinel.hpp"
-#include "launch/signals.hpp"
-#include "launch/terminal.hpp"
+#include "launch/process/sentinel.hpp"
+#include "launch/process/signals.hpp"
+#include "launch/process/terminal.hpp"
 #include "protocol/json_fields.hpp"
 
 namespace profrun::launch {
@@ -14,7 +14,6 @@ namespace profrun::launch {
 struct SupervisorContext {
   const Job& job;
   const store::Claim& claim;
-  Reporter& reporter;
   const Signals& signals;
   const protocol::Scratch& scratch;
   ScratchKeeper scratch_keeper{scratch, protocol::to_json(job.header.settings)};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -7,8 +8,8 @@
 
 namespace profrun::protocol {
 
-/// What a rank is doing at this moment. The agent keeps it in one word of its own memory, which the
-/// launcher reads along with each stack.
+/// What a rank is doing at this moment. The agent keeps it in one word, which the launcher reads
+/// along with each stack.
 struct Activity {
   int64_t step = 0;  ///< The training step under way.
   std::optional<Phase> phase;
@@ -26,6 +27,12 @@ struct Activity {
                                                    : std::nullopt,
             (word & 1U) != 0};
   }
+};
+
+/// The two words of the agent's memory that the launcher reads.
+struct Beacon {
+  std::atomic<uint64_t> activity;
+  std::atomic<uint64_t> training_thread;  ///< The pthread_t of the last thread to end a step.
 };
 
 }  // namespace profrun::protocol

@@ -27,8 +27,11 @@ struct Order {
   std::optional<int64_t> end;
   RankSet ranks;
   AtOnce at_once = AtOnce::none;
+  /// These two are for the journal alone.
+  int64_t id = 0;
+  bool is_for_agents = false;  ///< The fold has acted on its cause for the ranks without one.
   static constexpr std::string_view tag = "order";
-  PROFRUN_FIELDS(start, end, ranks, at_once)
+  PROFRUN_FIELDS(start, end, ranks, at_once, id, is_for_agents)
 };
 
 /// A rank, and the process that holds it now. The pid is 0 for a rank without an agent.

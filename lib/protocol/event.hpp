@@ -164,11 +164,12 @@ struct Hello {
   int64_t pid_namespace = 0;  ///< The PID namespace of `pid`. Zero stands for the launcher's.
   /// The process trains apart from the others, and took this rank because its own was in use.
   bool separate = false;
-  /// The address of the process's packed Activity. None unless its main thread is the one to train.
-  std::optional<int64_t> activity;
+  std::optional<int64_t> activity;  ///< The address of its Beacon.
+  std::optional<uint64_t> thread;   ///< The pthread_t of its training thread.
   bool operator==(const Hello&) const = default;
   static constexpr std::string_view tag = "agent.hello";
-  PROFRUN_FIELDS(pid, local_ranks, world_size, restarts, since, pid_namespace, separate, activity)
+  PROFRUN_FIELDS(pid, local_ranks, world_size, restarts, since, pid_namespace, separate, activity,
+                 thread)
 };
 
 /// The state of a capture window. Each event repeats all that is known, and replaces the last.

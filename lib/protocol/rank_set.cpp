@@ -15,7 +15,7 @@ std::string_view stripped(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-int parse_rank(std::string_view text) {
+int required_rank(std::string_view text) {
   const auto rank = parse_whole(stripped(text));
   if (!rank || *rank < 0) throw std::invalid_argument("write ranks as 0,1 or 0-3,8 or all");
   if (*rank >= rank_limit) throw std::invalid_argument("a rank must be below 1048576");
@@ -40,8 +40,8 @@ RankSet RankSet::parse(std::string_view text) {
     const std::string_view item = text.substr(from, text.find(',', from) - from);
     from += item.size() + 1;
     const size_t dash = item.find('-');
-    const int first = parse_rank(item.substr(0, dash));
-    const int last = dash == std::string_view::npos ? first : parse_rank(item.substr(dash + 1));
+    const int first = required_rank(item.substr(0, dash));
+    const int last = dash == std::string_view::npos ? first : required_rank(item.substr(dash + 1));
     if (last < first) throw std::invalid_argument(std::string(item) + " runs backwards");
     set.runs_.emplace_back(first, last);
   }
@@ -99,13 +99,15 @@ std::string RankSet::phrase() const {
   return (single ? "rank " : "ranks ") + text();
 }
 
+std::optional<int> parse_rank(std::string_view text) {
+  const std::optional<int64_t> rank = parse_whole(text);
+  return rank && *rank >= 0 && *rank < rank_limit ? std::optional<int>(*rank) : std::nullopt;
+}
+
 std::optional<int> rank_from_environment() {
-  // Innermost launcher first: torchrun under srun leaves Slurm's variables as they were.
-  for (const char* name :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK"}) {
+  for (const char* name : rank_variables) {
     const char* text = std::getenv(name);
-    const auto rank = text != nullptr ? parse_whole(text) : std::nullopt;
-    if (rank && *rank >= 0 && *rank < rank_limit) return static_cast<int>(*rank);
+    if (const auto rank = parse_rank(text != nullptr ? text : "")) return rank;
   }
   return std::nullopt;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -37,6 +38,11 @@ class RankSet {
   PROFRUN_FIELDS(all_, runs_)
 };
 
+/// The variables in which launchers give a process its rank. The innermost launcher comes first:
+/// torchrun under srun leaves Slurm's as they were. The last one counts within a node.
+inline constexpr std::array rank_variables = {"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+                                              "PMI_RANK", "SLURM_PROCID",         "LOCAL_RANK"};
+std::optional<int> parse_rank(std::string_view text);
 /// The global rank that a launcher gave this process through the environment.
 std::optional<int> rank_from_environment();
 

@@ -24,7 +24,7 @@ constexpr size_t max_busiest = 3;
 
 RankStatus status_of(const stats::Run& run, int number, const stats::Rank& rank) {
   RankStatus status{.rank = number};
-  if (!rank.windows.empty() && rank.windows.back().is_open() && !rank.windows.back().abandoned) {
+  if (!rank.windows.empty() && rank.windows.back().is_capturing()) {
     status.is_capturing = true;
     status.capturing_since = rank.windows.back().start();
   }

@@ -10,7 +10,7 @@ std::vector<analysis::RankStatus> rank_statuses(const stats::Run& run);
 
 /// The first line, which names the run.
 std::string running_text(const store::Header& header);
-/// The size and the pace of a job of several launchers.
+/// The size and the pace of the job.
 std::string job_text(const std::vector<analysis::RankStatus>& ranks, size_t hosts);
 /// A line for each rank of a small job. For a large one: all ranks together, and those that differ.
 std::string ranks_status_text(const std::vector<analysis::RankStatus>& ranks);

@@ -34,15 +34,16 @@ std::span<const ThreadStack> Interpreter::read(Threads threads) {
   return std::span(stacks_).first(stack_count_);
 }
 
-std::optional<uint64_t> Interpreter::word() const {
-  return word_.empty() ? std::nullopt : std::optional(field<uint64_t>(word_, 0));
+std::optional<std::array<uint64_t, 2>> Interpreter::words() const {
+  if (word_.empty()) return std::nullopt;
+  return std::array{field<uint64_t>(word_, 0), field<uint64_t>(word_, 8)};
 }
 
 /// False if the interpreter is gone.
 bool Interpreter::take_snapshot(Threads threads) {
   memory_.queue(runtime_.exec_mark, exec_mark_);
   memory_.queue(runtime_.status(), status_);
-  if (watched_) memory_.queue({*watched_, 8}, word_);
+  if (watched_) memory_.queue({*watched_, 16}, word_);
   if (threads == Threads::main && main_ != nullptr) {
     first_thread_.clear();
     main_->queue();
@@ -59,7 +60,8 @@ void Interpreter::choose_walkers(Threads threads) {
   pending_.clear();
   if (main_ != nullptr) {
     const auto state = main_->state();
-    if (!state || state->id != runtime_.main_thread(status_)) main_ = nullptr;
+    if (!state || (state->id != preferred_ && state->id != runtime_.main_thread(status_)))
+      main_ = nullptr;
   }
   if (first_thread_.empty() && main_ == nullptr) {
     // A fork has made another thread the main one, and the snapshot has only the former.
@@ -73,6 +75,7 @@ void Interpreter::choose_walkers(Threads threads) {
 void Interpreter::list_threads() {
   std::map<uintptr_t, StackWalker> listed;
   StackWalker* main = nullptr;
+  StackWalker* preferred = nullptr;
   uintptr_t address = field(first_thread_, 0);
   while (address != 0 && !listed.contains(address) && listed.size() < most_threads) {
     walkers_.try_emplace(address, memory_, runtime_, address);
@@ -81,10 +84,12 @@ void Interpreter::list_threads() {
     if (!state) break;
     // The oldest state comes last. Until a new thread starts, its state has its creator's id.
     if (state->id == runtime_.main_thread(status_)) main = &walker;
+    if (state->id == preferred_) preferred = &walker;
     pending_.push_back(&walker);
     address = state->next;
   }
-  if (main_ == nullptr && address == 0) main_ = main;
+  if (address == 0 && (main_ == nullptr || preferred != nullptr))
+    main_ = preferred != nullptr ? preferred : main;
   // A thread that ends cuts the list short, which must not lose the main thread behind it.
   for (auto each = walkers_.begin(); each != walkers_.end(); ++each) {
     if (&each->second != main_) continue;

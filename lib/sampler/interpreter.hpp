@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sampler/frames.hpp"
@@ -15,7 +17,8 @@ namespace profrun::sampler {
 struct ThreadStack {
   /// Stable for the thread's life. A later thread may get the same id.
   uint64_t thread = 0;
-  /// The thread that Python considers main: in a forked child, the one that forked.
+  /// The thread given to prefer(). Without it, Python's main one: in a forked child, the one that
+  /// forked.
   bool is_main = false;
   Gil gil = Gil::released;
   /// Outermost first, and at most 128: of a deeper stack, the outermost 32 and the innermost 96.
@@ -46,10 +49,14 @@ class Interpreter {
   /// The same in a process and its forks, and new after each exec.
   [[nodiscard]] std::string_view program_id() const { return runtime_.exec_mark_bytes; }
 
-  /// From now on, read() also reads this word of the process, within its first system call.
+  /// From now on, read() also reads two words of the process, within its first system call.
   void watch(uintptr_t address) { watched_ = address; }
-  /// The watched word at the last read(). None if it was unreadable.
-  [[nodiscard]] std::optional<uint64_t> word() const;
+  /// The watched words at the last read(). None if they were unreadable.
+  [[nodiscard]] std::optional<std::array<uint64_t, 2>> words() const;
+  /// Takes this thread for the main one, while it runs Python.
+  void prefer(uint64_t thread) {
+    main_ = std::exchange(preferred_, thread) == thread ? main_ : nullptr;
+  }
 
  private:
   Interpreter(pid_t pid, Runtime runtime, Frames& frames);
@@ -65,6 +72,7 @@ class Interpreter {
   /// By the address of the thread's state.
   std::map<uintptr_t, StackWalker> walkers_;
   StackWalker* main_ = nullptr;
+  uint64_t preferred_ = 0;
   /// The walkers that have yet to give a stack in this read().
   std::vector<StackWalker*> pending_;
   /// The first `stack_count_` are the result. The others keep their memory for later.

@@ -127,6 +127,7 @@ struct Window {
     return settings.start && std::max(end(), start() + 1) > settings.start &&
            start() < settings.end.value_or(INT64_MAX);
   }
+  [[nodiscard]] bool is_capturing() const { return is_open() && !abandoned; }
   [[nodiscard]] bool is_lost() const { return abandoned && trace.empty(); }
   [[nodiscard]] bool is_open() const { return update.state == protocol::WindowState::open; }
   PROFRUN_FIELDS(update, abandoned, trace, scratch, pipe_steps, first, has_step, opened_at)

@@ -13,8 +13,6 @@ constexpr size_t max_history = 64;
 /// A checkpoint makes two slow steps: one that saves, and one that waits for it.
 constexpr int steps_in_a_spell = 3;
 constexpr int64_t default_window_steps = 5;
-constexpr int64_t cool_down_steps = 50;
-constexpr int max_windows = 3;
 
 Seconds median_of(const std::deque<Seconds>& recent) {
   std::vector<Seconds> times(recent.begin(), recent.end());

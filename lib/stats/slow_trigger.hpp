@@ -22,6 +22,9 @@ struct SlowSpell {
 /// The rule behind --capture-slow, for the ranks of one launcher.
 class SlowTrigger {
  public:
+  static constexpr int64_t cool_down_steps = 50;
+  static constexpr int max_windows = 3;
+
   SlowTrigger(double factor, std::optional<int64_t> window_steps);
 
   /// Takes the steps of the steady state only. `position` is as in FoldedStep.

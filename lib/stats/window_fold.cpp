@@ -95,7 +95,7 @@ void WindowFold::add_pipe_step(const FoldedStep& step, store::Time time) {
 }
 
 void WindowFold::on_order(const protocol::Order& order) {
-  if (has_agent_ || !order.ranks.contains(rank_number_)) return;
+  if (has_agent_ || order.is_for_agents || !order.ranks.contains(rank_number_)) return;
   if (order.start) return machine_.request({*order.start, order.end});
   machine_.stop_at(order.end.value_or(0));
   // If the window already has all its steps, no further step need come to close it.
@@ -105,7 +105,8 @@ void WindowFold::on_order(const protocol::Order& order) {
 }
 
 void WindowFold::on_slow(const window::Plan& plan) {
-  if (!has_agent_ && selected_ && !machine_.busy()) machine_.request(plan);
+  if (!has_agent_ && selected_ && !header_.agrees_on_windows && !machine_.busy())
+    machine_.request(plan);
 }
 
 std::optional<std::string> WindowFold::on_profile(bool start, int64_t next_step) {

@@ -75,10 +75,7 @@ void Board::append(
   std::string text;
   // A line that another writer left unfinished ends at the first newline.
   for (const std::string& line : choose(read_from(file.get()))) text += "\n" + line + "\n";
-  const bool is_written = sys::write_all(file.get(), text);
-  // Closing is not enough: a child that writes reports may hold a copy of the descriptor.
-  ::flock(file.get(), LOCK_UN);
-  if (!is_written) sys::throw_errno(directory_.board().string());
+  if (!sys::write_all(file.get(), text)) sys::throw_errno(directory_.board().string());
 }
 
 }  // namespace profrun::store

@@ -31,8 +31,6 @@ struct Directory {
   [[nodiscard]] std::filesystem::path stacks_log(int rank) const {
     return logs() / ("rank-" + std::to_string(rank) + ".stacks.log");
   }
-  /// A launcher writes it when a collective has timed out, for the job's other launchers.
-  [[nodiscard]] std::filesystem::path timeout_notice() const { return events() / "timeout"; }
   [[nodiscard]] std::filesystem::path summary_text() const { return root / "summary.txt"; }
   [[nodiscard]] std::filesystem::path summary_json() const { return root / "summary.json"; }
   [[nodiscard]] std::filesystem::path html() const { return root / "report.html"; }

@@ -30,14 +30,16 @@ struct Header {
   bool spawned_ranks = false;         ///< Whether --nproc-per-node started the ranks.
   int launchers = 1;                  ///< The number of launchers in the whole job.
   std::optional<int> launcher;        ///< This launcher's index, if it is known.
+  /// The launchers choose one step for a window that --capture-slow or a time asks for.
+  bool agrees_on_windows = false;
   std::optional<double> capture_slow;
   bool exit_after_window = false;
   bool strict = false;
   std::vector<std::string> fail_if;
   static constexpr std::string_view tag = "header";
   PROFRUN_FIELDS(run_id, command, host, node, scratch, started, filename, gzip, adapters, settings,
-                 pipe_ranks, spawned_ranks, launchers, launcher, capture_slow, exit_after_window,
-                 strict, fail_if)
+                 pipe_ranks, spawned_ranks, launchers, launcher, agrees_on_windows, capture_slow,
+                 exit_after_window, strict, fail_if)
 };
 
 /// The last entry.

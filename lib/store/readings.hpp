@@ -13,15 +13,16 @@ namespace profrun::store {
 
 /// Whose stack a sample is.
 enum class Role : uint8_t {
-  main,        ///< The rank's main thread.
+  main,        ///< The rank's training thread.
   thread,      ///< Another thread of its process.
-  gil_holder,  ///< The thread that held the GIL while the main thread waited for it.
+  gil_holder,  ///< The thread that held the GIL while the training thread waited for it.
   worker,      ///< The main thread of a process below the rank.
 };
 
 /// The samples of one stack in one state.
 struct Sample {
-  /// Stands for the step where the rank has no agent to say it, or trains on another thread.
+  /// Stands for the step where the rank has no agent to say it, or trains on a thread without
+  /// Python.
   static constexpr int64_t unknown_step = -2;
   /// Stands for the step until the rank's first has ended.
   static constexpr int64_t start_up = -1;

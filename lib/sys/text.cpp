@@ -66,21 +66,6 @@ std::string shortened(std::string_view text, size_t limit) {
   return std::string(text.substr(0, end)) + "...";
 }
 
-size_t nesting_depth(std::string_view json) {
-  size_t depth = 0;
-  size_t deepest = 0;
-  bool is_in_string = false;
-  for (size_t at = 0; at < json.size(); ++at) {
-    const char next = json[at];
-    if (next == '"') is_in_string = !is_in_string;
-    if (next == '\\') ++at;
-    if (is_in_string) continue;
-    if (next == '[' || next == '{') deepest = std::max(deepest, ++depth);
-    if ((next == ']' || next == '}') && depth > 0) --depth;
-  }
-  return deepest;
-}
-
 std::string counted(int64_t count, std::string_view noun) {
   const char* plural = noun.ends_with("s") ? "es" : "s";
   return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : plural);

@@ -16,9 +16,6 @@ size_t width(std::string_view text);
 /// Valid UTF-8 cut to `limit` characters, ending in "..." if anything was cut.
 std::string shortened(std::string_view text, size_t limit);
 
-/// How deep the brackets of a JSON text nest.
-size_t nesting_depth(std::string_view json);
-
 /// "1 step", "2 steps".
 std::string counted(int64_t count, std::string_view noun);
 std::string joined(const std::vector<std::string>& parts, std::string_view separator);

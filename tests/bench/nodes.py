@@ -51,11 +51,9 @@ def answer_for(journals, steps, board):
         state = {
             "node": f"gpu{index:04}",
             "ranks": [{"rank": index * LOCAL_RANKS + rank, **pace} for rank in range(LOCAL_RANKS)],
-            **dict.fromkeys(("start_up", "pending"), ""),
-            **{"is_busy": False, "has_steps": True, "next_step": steps},
-            **{"peak_rate": 7, "mean_rate": 7},
+            **{"has_steps": True, "next_step": steps, "peak_rate": 7, "usual_rate": 7},
         }
-        (folder / "draft").write_text("+" + json.dumps(state))
+        (folder / "draft").write_text(json.dumps({"state": state}))
         (folder / "draft").rename(folder / journal.name)
 
 

@@ -78,6 +78,21 @@ def test_the_parts_of_the_wall_time_agree_with_the_jobs_own_clock(space):
     assert "profrun: wall time " in job.err
 
 
+def test_the_thread_that_steps_is_the_one_that_is_sampled(space):
+    code = """
+        import threading, time, profrun
+        def dawdle(): time.sleep(0.02)
+        def train():
+            for _ in range(40): dawdle(); profrun.step()
+        train()
+        for _ in range(2):
+            thread = threading.Thread(target=train); thread.start(); thread.join()
+    """
+    spots = space.run("", code=code).summary["hot_spots"]
+    assert place_of(spots[0]) == ("script.py", 3, "dawdle")
+    assert not [spot for spot in spots if spot["line"] == 8 and spot["share_percent"] > 5]
+
+
 def test_a_rate_of_zero_takes_no_sample_and_still_reads_memory(space):
     job = space.run("--sample-rate 0", code="kept = b'x' * 200_000_000\n" + SLEEPS)
     assert job.summary["hot_spots"] == []

@@ -135,7 +135,7 @@ def test_report_gives_what_lies_before_any_cut_in_the_journal(space):
     job = space.send("", [{"event": "step", "metrics": {"x": step**3}} for step in range(400)])
     [journal] = job.directory.glob("events/*.gz")
     whole, counts = journal.read_bytes(), []
-    for size in range(0, len(whole) - 40, 37):
+    for size in (*range(0, len(whole) - 40, 37), len(whole) - 40):
         journal.write_bytes(whole[:size])
         summary = json.loads(space.run("report --json").out)
         assert not summary["complete"] or counts[-1] == 400

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -225,3 +226,40 @@ def test_without_a_usable_board_ctl_still_reaches_this_nodes_launchers(space):
     wait_until(lambda: len(list(space.path.glob("out/traces/rank-*"))) == 2)
     job = end(space, jobs)
     assert [steps_in(job.trace(rank)) for rank in (0, 3)] == [steps, steps]
+
+
+IN_STEP = """
+    import os, profrun, time
+    first = float(os.environ["FIRST_STEP_AT"])
+    for step in range(100):
+        time.sleep(max(first + 0.08 * (step + 1) - time.time(), 0))
+        profrun.step()
+"""
+
+
+def test_a_scheduled_time_is_the_same_step_on_nodes_that_were_launched_apart(space):
+    command = f"--start 4s --end 5s --ranks all -- {PYTHON} {space.script(IN_STEP)}"
+    env = {"FIRST_STEP_AT": time.time() + 1}
+    jobs = [space.start(f"{node(0, ranks=1)} {command}", env=env)]
+    wait_until(lambda: time.time() > env["FIRST_STEP_AT"])
+    jobs.append(space.start(f"{node(1, ranks=1)} {command}", env=env))
+    job = end(space, jobs)
+    assert len(job.windows(0)) == 1
+    assert job.windows(1) == job.windows(0)
+
+
+def test_a_slow_spell_on_one_node_is_captured_on_all_at_the_same_steps(space):
+    code = """
+        import json, os, time
+        first = float(os.environ["FIRST_STEP_AT"])
+        with open(os.environ["PROFRUN_PIPE"], "w", buffering=1) as pipe:
+            for step in range(90):
+                time.sleep(max(first + 0.08 * step - time.time(), 0))
+                seconds = 9 if os.environ["RANK"] == "1" and 30 <= step < 34 else 1
+                print(json.dumps({"event": "step", "duration": seconds}), file=pipe)
+    """
+    command = f"--capture-slow 2 --ranks all -- {PYTHON} {space.script(code)}"
+    env = {"FIRST_STEP_AT": time.time() + 1}
+    job = end(space, [space.start(f"{node(at, ranks=1)} {command}", env=env) for at in (0, 1)])
+    ((first, last, _),) = job.windows(0)
+    assert (last - first, job.windows(1)) == (5, job.windows(0))

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "analysis/failure/signatures.hpp"
-#include "launch/start_watchdog.hpp"
+#include "launch/failure/start_watchdog.hpp"
 
 namespace profrun::analysis {
 namespace {

@@ -1,4 +1,4 @@
-#include "launch/early_exit.hpp"
+#include "launch/windows/early_exit.hpp"
 
 #include <gtest/gtest.h>
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "child_process.hpp"
+#include "launch/monitor/process_census.hpp"
 
 namespace profrun::launch {
 namespace {
@@ -30,14 +31,16 @@ class JobSamplerTest : public testing::Test {
   bool sample_until_pythons_are(size_t count) {
     return test::eventually([&] {
       const auto now = sys::monotonic_now();
-      sampler.follow(census.update(), now);
+      table.set_parents(census.update());
+      sampler.follow(table, now);
       sampler.sample(now, 10ms);
       return sampler.starting_stacks().size() == count;
     });
   }
 
   ProcessCensus census;
-  JobSampler sampler{census};
+  ProcessTable table;
+  JobSampler sampler;
 };
 
 TEST_F(JobSamplerTest, EachPythonProgramMayBeARankButNeitherItsForkNorAShell) {
@@ -56,7 +59,8 @@ TEST_F(JobSamplerTest, OnceThereIsARankOtherProgramsDoNotCount) {
   for (Child* child : {&rank, &other}) ASSERT_EQ(child->line(), "ready");
   ASSERT_TRUE(sample_until_pythons_are(2));
 
-  sampler.set_rank(rank.pid, 0, std::nullopt);
+  table.set_rank(rank.pid, 0);
+  sampler.follow(table, {});
   EXPECT_EQ(sampler.count_possible_ranks(), 1);
 }
 

@@ -307,25 +307,25 @@ park()
 TEST_P(Sampler, WatchesAWord) {
   start(R"(
 import ctypes
-word = ctypes.c_uint64(7)
+word = (ctypes.c_uint64 * 2)(7, 9)
 say(ctypes.addressof(word))
 park()
-word.value = 2**63
+word[0] = 2**63
 park()
 )");
   const uintptr_t address = std::stoull(child->line());
   parked();
   python->watch(address);
-  EXPECT_EQ(python->word(), std::nullopt);
+  EXPECT_EQ(python->words(), std::nullopt);
   main_stack();
-  EXPECT_EQ(python->word(), 7U);
+  EXPECT_EQ(python->words(), (std::array<uint64_t, 2>{7, 9}));
   child->resume();
   const Lines expected = parked();
   main_stack();
-  EXPECT_EQ(python->word(), uint64_t{1} << 63U);
+  EXPECT_EQ(python->words(), (std::array<uint64_t, 2>{uint64_t{1} << 63U, 9}));
   python->watch(8);
   EXPECT_EQ(main_stack(), expected);
-  EXPECT_EQ(python->word(), std::nullopt);
+  EXPECT_EQ(python->words(), std::nullopt);
 }
 
 TEST_P(Sampler, IsGoneAfterAnExecAndAfterTheEnd) {

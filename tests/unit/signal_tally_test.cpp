@@ -1,4 +1,4 @@
-#include "launch/signal_tally.hpp"
+#include "launch/process/signal_tally.hpp"
 
 #include <gtest/gtest.h>
 

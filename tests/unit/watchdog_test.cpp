@@ -1,4 +1,4 @@
-#include "launch/watchdog.hpp"
+#include "launch/failure/watchdog.hpp"
 
 #include <gtest/gtest.h>
 

@@ -64,6 +64,7 @@ std::vector<DescribedGroup> alike_groups(const std::vector<HangDiagnosis>& launc
   for (const HangDiagnosis& launcher : launchers) {
     for (const DescribedGroup& described : launcher.groups) {
       const RankGroup& own = described.group;
+      if (own.ranks.empty()) continue;
       const auto [known, is_new] = by_key.try_emplace(
           {own.stack, own.condition, own.state.is_blocked(), own.waits()}, described);
       if (is_new) continue;

@@ -9,6 +9,7 @@ struct DescribedGroup {
   RankGroup group;
   std::string source;                     ///< The text of the user's line, if it could be read.
   std::vector<std::string> helper_lines;  ///< The stacks of the workers and threads that it awaits.
+  PROFRUN_FIELDS(group, source, helper_lines)
 };
 
 struct HangDiagnosis {

@@ -43,6 +43,7 @@ struct RankGroup {
     return std::tuple(is_done, condition.empty(), state.is_blocked(), waits(), !state.is_root,
                       ranks.size(), step);
   }
+  PROFRUN_FIELDS(stack, condition, state, has_given_up, ranks, step, is_done)
 };
 
 /// The odd group comes first.

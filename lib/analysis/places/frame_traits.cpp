@@ -126,7 +126,7 @@ bool names_batch_making(Text function) {
 
 /// The rest of `file` below a folder such as "lib/python3.12/"; empty if it is not in one.
 Text below_standard_library(Text file) {
-  for (const Text folder : {"lib/python3.", "lib64/python3."}) {
+  for (const Text folder : {"lib/python3", "lib64/python3", "lib/python2."}) {
     const size_t at = file.rfind(folder);
     const size_t end = at == Text::npos ? at : file.find('/', at + folder.size());
     if (end != Text::npos) return file.substr(end + 1);

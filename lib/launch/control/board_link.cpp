@@ -6,7 +6,10 @@
 #include <algorithm>
 #include <deque>
 #include <mutex>
+#include <thread>
 
+#include "launch/ingest/journal_clock.hpp"
+#include "protocol/json_fields.hpp"
 #include "store/board.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
@@ -22,10 +25,15 @@ uid_t owner_of(const store::Claim& claim) {
   return ::fstat(claim.journal.get(), &journal) == 0 ? journal.st_uid : ::geteuid();
 }
 
-/// Equal for two launchers' news of the same thing, though their evaluations differ in length.
-std::string subject_of(const store::Entry& news) {
-  const auto* evaluation = std::get_if<store::PeerEvaluation>(&news);
-  return evaluation != nullptr ? std::to_string(evaluation->key) : store::to_line(news);
+std::string board_text(const BoardLine& line) {
+  return std::visit([](const auto& each) { return protocol::to_json(each); }, line);
+}
+
+/// Equal for two launchers' news of the same thing, though its details differ.
+std::string subject_of(const BoardLine& line) {
+  if (const auto* order = std::get_if<JobOrder>(&line)) return order->subject;
+  const auto* evaluation = std::get_if<store::PeerEvaluation>(&line);
+  return evaluation != nullptr ? std::to_string(evaluation->key) : board_text(line);
 }
 
 }  // namespace
@@ -49,8 +57,7 @@ class Recent {
 };
 
 struct Inbox {
-  std::vector<Request> requests;
-  std::vector<store::Entry> news;
+  std::vector<BoardLine> lines;
   std::string problem;
 };
 
@@ -60,7 +67,7 @@ struct BoardLink::Shared {
         answer_name(claim.journal_path.filename()),
         board(directory, owner_of(claim)) {}
 
-  void exchange(const std::vector<store::Entry>& news) try {
+  void exchange(const std::vector<BoardLine>& news) try {
     take(board.read());
     if (unposted(news).empty()) return;
     board.append([&](const std::vector<std::string>& lines) {
@@ -74,38 +81,31 @@ struct BoardLink::Shared {
     if (!std::exchange(has_warned, true)) inbox.problem = error.what();
   }
 
-  [[nodiscard]] std::vector<std::string> unposted(const std::vector<store::Entry>& news) const {
+  [[nodiscard]] std::vector<std::string> unposted(const std::vector<BoardLine>& news) const {
     std::vector<std::string> lines;
-    for (const store::Entry& each : news) {
-      if (!posted.has(subject_of(each))) lines.push_back(store::to_line(each));
+    for (const BoardLine& each : news) {
+      if (!posted.has(subject_of(each))) lines.push_back(board_text(each));
     }
     return lines;
   }
 
   void take(const std::vector<std::string>& lines) {
-    for (const std::string& line : lines) {
-      const std::optional<store::Entry> entry = store::entry_from_line(line);
-      if (!entry) {
-        take_request(line);
-      } else if ((std::holds_alternative<store::PeerWindow>(*entry) ||
-                  std::holds_alternative<store::PeerEvaluation>(*entry)) &&
-                 posted.add(subject_of(*entry))) {
-        const std::lock_guard lock(mutex);
-        inbox.news.push_back(*entry);
-      }
-    }
+    for (const std::string& line : lines) take_line(line);
   }
 
-  void take_request(const std::string& line) try {
-    Request request = request_from(line);
-    // Without its folder, it is old, or the user has seen it fail: it must not take effect now.
-    if (request.id.find('/') != std::string::npos ||
-        !board.is_trusted(directory.answers(request.id)) || !served.add(request.id))
+  void take_line(const std::string& text) try {
+    auto line = protocol::from_json<BoardLine>(text);
+    // Without its folder, a request is old, or the user has seen it fail: it must not take effect
+    // now.
+    const auto* request = std::get_if<Request>(&line);
+    if (request != nullptr && (request->id.find('/') != std::string::npos ||
+                               !board.is_trusted(directory.answers(request->id))))
       return;
+    if (!posted.add(subject_of(line))) return;
     const std::lock_guard lock(mutex);
-    inbox.requests.push_back(std::move(request));
-  } catch (const std::exception&) {
-    return;  // A torn line, or one of a later version.
+    inbox.lines.push_back(std::move(line));
+  } catch (const std::invalid_argument&) {
+    return;  // A torn line.
   }
 
   void answer(const std::string& request_id, const std::string& text) const try {
@@ -119,7 +119,6 @@ struct BoardLink::Shared {
   const std::string answer_name;
   store::Board board;
   Recent posted;
-  Recent served;
   bool has_warned = false;
 
   std::mutex mutex;
@@ -130,16 +129,22 @@ BoardLink::BoardLink(const store::Claim& claim, const store::Header& header, Han
     : shared_(std::make_shared<Shared>(claim)),
       handlers_(std::move(handlers)),
       has_peers_(header.launchers > 1),
-      patience_(header.launcher == 0 || header.launchers <= 16 ? 0s : 2s),
+      posting_delay_(header.launcher == 0 || header.launchers <= 16 ? 0s : 2s),
       next_look_(sys::monotonic_now() + 250ms) {}
 
-void BoardLink::tell(const store::Entry& news) {
-  constexpr size_t max_untold = 256;
-  const auto is_same = [&](const auto& each) {
-    return subject_of(each.second) == subject_of(news);
-  };
-  if (has_peers_ && untold_.size() < max_untold && (untold_.empty() || !is_same(untold_.back())))
-    untold_.emplace_back(sys::monotonic_now() + patience_, news);
+void BoardLink::tell(const BoardLine& news, bool is_urgent) {
+  constexpr size_t max_unposted = 256;
+  if (!has_peers_ || (!is_urgent && unposted_.size() >= max_unposted) ||
+      (!unposted_.empty() && subject_of(unposted_.back().second) == subject_of(news)))
+    return;
+  unposted_.emplace_back(sys::monotonic_now() + (is_urgent ? 0s : posting_delay_), news);
+  if (is_urgent) next_look_ = {};
+}
+
+void BoardLink::tell_of_timeout() {
+  if (!has_peers_) return;
+  own_timeout_ = journal_time();
+  tell(Timeout{*own_timeout_}, true);
 }
 
 void BoardLink::tick() {
@@ -150,33 +155,35 @@ void BoardLink::tick() {
   }
   const Time now = sys::monotonic_now();
   if (!inbox.problem.empty()) handlers_.on_problem(inbox.problem);
-  for (const store::Entry& news : inbox.news) handlers_.on_news(news);
-  for (const Request& request : inbox.requests) {
-    serve(request);
-    // A request that names ranks asks how far the job is, and the order follows at once.
-    if (request.action != "state" || !request.ranks) continue;
-    alert_until_ = now + 4s;
-    next_look_ = now;
+  for (const BoardLine& line : inbox.lines) {
+    if (const auto* window = std::get_if<store::PeerWindow>(&line)) handlers_.on_news(*window);
+    if (const auto* evaluation = std::get_if<store::PeerEvaluation>(&line))
+      handlers_.on_news(*evaluation);
+    if (const auto* order = std::get_if<JobOrder>(&line)) handlers_.on_order(*order);
+    if (const auto* timeout = std::get_if<Timeout>(&line);
+        timeout != nullptr && timeout->at != own_timeout_)
+      handlers_.on_timeout();
+    if (const auto* request = std::get_if<Request>(&line)) serve(*request);
   }
-  if (now < next_look_ || !worker_.drain(0ms)) return;
+  if (sys::monotonic_now() < next_look_ || !worker_.drain(0ms)) return;
   next_look_ = now + (now < alert_until_ ? 200ms : 1000ms);
   look(now);
 }
 
 void BoardLink::serve(const Request& request) {
-  const auto send = [this, id = request.id](const std::string& text) {
-    worker_.post([shared = shared_, id, text] { shared->answer(id, text); });
-  };
-  try {
-    handlers_.on_request(request, [send](const std::string& text) { send(accepted + text); });
-  } catch (const std::exception& error) {
-    send(refused + std::string(error.what()));
-  }
+  handlers_.on_request(request, [this, id = request.id](const Answer& answer) {
+    worker_.post(
+        [shared = shared_, id, text = protocol::to_json(answer)] { shared->answer(id, text); });
+  });
+  // After such a question, the order follows at once.
+  if (request.action != Request::Action::status || !request.window) return;
+  next_look_ = sys::monotonic_now();
+  alert_until_ = next_look_ + 4s;
 }
 
 void BoardLink::look(Time due) {
-  std::vector<store::Entry> news;
-  std::erase_if(untold_, [&](const auto& each) {
+  std::vector<BoardLine> news;
+  std::erase_if(unposted_, [&](const auto& each) {
     if (each.first <= due) news.push_back(each.second);
     return each.first <= due;
   });
@@ -184,8 +191,9 @@ void BoardLink::look(Time due) {
 }
 
 void BoardLink::finish() {
-  if (!untold_.empty()) look(Time::max());
+  if (!unposted_.empty()) look(Time::max());
   worker_.drain(1s);
+  if (own_timeout_) std::this_thread::sleep_for(*own_timeout_ + 2s - journal_time());
 }
 
 }  // namespace profrun::launch

@@ -7,11 +7,13 @@
 #include <algorithm>
 #include <csignal>
 #include <random>
+#include <ranges>
 #include <thread>
 
 #include <boost/scope_exit.hpp>
 
 #include "launch/control/socket.hpp"
+#include "protocol/json_fields.hpp"
 #include "store/board.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
@@ -40,7 +42,7 @@ bool may_be_running(const fs::path& journal, bool has_board) {
 }
 
 /// A live launcher may be about to listen, or to put back a socket that was deleted.
-std::optional<std::string> ask_by_socket(const fs::path& journal, const Request& request) {
+std::optional<Answer> ask_by_socket(const fs::path& journal, const Request& request) {
   const std::optional<store::Header> header = store::read_header(journal);
   for (int tries = 1; header; ++tries) {
     auto reply = send_request({header->scratch}, request);
@@ -50,9 +52,9 @@ std::optional<std::string> ask_by_socket(const fs::path& journal, const Request&
   return std::nullopt;
 }
 
-void add_answer(const fs::path& journal, const std::string& text, Answers& answers) {
-  answers.given.push_back({store::JournalName(journal).host, text});
-  answers.journals.insert(journal);
+void add_answer(const fs::path& journal, Answer answer, Answers& answers) {
+  if (answer.refusal) throw std::runtime_error(*answer.refusal);
+  answers.given[journal] = std::move(answer);
 }
 
 struct BoardFailure : std::runtime_error {
@@ -75,7 +77,7 @@ void post(const Request& request, const store::Directory& directory) try {
                             "the request cannot be left in " + directory.live().string());
   }
   store::Board(directory, own.st_uid).append([&](const auto& /*earlier*/) {
-    return std::vector{to_line(request)};
+    return std::vector{protocol::to_json(request)};
   });
 } catch (const std::runtime_error& error) {
   throw BoardFailure(error.what());
@@ -110,11 +112,10 @@ class DeferredSignals {
 }  // namespace
 
 JobContact::JobContact(store::Directory directory)
-    : directory_(std::move(directory)),
-      journals_(directory_.journals()),
-      has_board_(is_there(directory_.board())) {
+    : directory_(std::move(directory)), journals_(directory_.journals()) {
+  const bool has_board = is_there(directory_.board());
   std::ranges::copy_if(journals_, std::back_inserter(running_),
-                       [&](const fs::path& each) { return may_be_running(each, has_board_); });
+                       [&](const fs::path& each) { return may_be_running(each, has_board); });
   for (const fs::path& journal : running_) {
     if (std::optional<store::Header> header = store::read_header(journal)) {
       header_ = std::move(*header);
@@ -132,7 +133,7 @@ void JobContact::throw_no_job() const {
 Answers JobContact::ask(const Request& request, const std::function<void()>& meanwhile) {
   Answers answers;
   // A container may share the host's name and not its $TMPDIR, and then has only the board.
-  if (!asks_whole_job() || has_board_failed_) answers = ask_by_sockets(request);
+  if (header_.launchers == 1 || has_board_failed_) answers = ask_by_sockets(request);
   std::string problem;
   if (!answers.given.empty()) {
     meanwhile();
@@ -143,15 +144,15 @@ Answers JobContact::ask(const Request& request, const std::function<void()>& mea
       problem = failure.what();
     }
     has_board_failed_ = answers.given.empty();
-    if (has_board_failed_ && asks_whole_job()) answers = ask_by_sockets(request);
+    if (has_board_failed_ && header_.launchers > 1) answers = ask_by_sockets(request);
   }
   if (answers.given.empty()) throw_no_answer(problem);
   for (const fs::path& journal : journals_) {
-    if (!answers.journals.contains(journal) && !is_there(store::Directory::final_snapshot(journal)))
+    if (!answers.given.contains(journal) && !is_there(store::Directory::final_snapshot(journal)))
       answers.silent.push_back(journal);
   }
   // A second request does not wait for those who have let the first go by.
-  running_.assign(answers.journals.begin(), answers.journals.end());
+  std::erase_if(running_, [&](const fs::path& each) { return !answers.given.contains(each); });
   return answers;
 }
 
@@ -159,10 +160,7 @@ void JobContact::throw_no_answer(const std::string& problem) const {
   if (!problem.empty()) throw std::runtime_error(problem);
   const auto live = std::ranges::find_if(running_, store::is_live);
   if (live == running_.end()) throw_no_job();
-  const std::string host = store::JournalName(*live).host;
-  if (!has_board_ && !is_here(*live))
-    throw std::runtime_error("no running job on this node; run profrun ctl on " + host);
-  throw std::runtime_error("the launcher on " + host +
+  throw std::runtime_error("the launcher on " + store::JournalName(*live).host +
                            " does not answer; it may have been stopped, or lost the run directory");
 }
 
@@ -186,8 +184,9 @@ Answers JobContact::ask_by_board(Request request, const std::function<void()>& m
     fs::remove_all(folder, ignored);
   };
   post(request, directory_);
-  // For stacks, the launchers themselves wait for their ranks.
-  const auto deadline = sys::monotonic_now() + (request.action.starts_with("stack") ? 12s : 2400ms);
+  const auto deadline =
+      sys::monotonic_now() +
+      (request.action == Request::Action::stacks ? longest_wait_for_stacks : 2400ms);
   meanwhile();
 
   Answers answers;
@@ -195,13 +194,12 @@ Answers JobContact::ask_by_board(Request request, const std::function<void()>& m
     is_over = sys::monotonic_now() >= deadline || !is_there(folder) || signals.has_any();
     for (const fs::path& file : sys::list_directory(folder)) {
       const fs::path journal = directory_.events() / file.filename();
-      if (!file.string().ends_with(store::journal_suffix) || answers.journals.contains(journal))
+      if (!file.string().ends_with(store::journal_suffix) || answers.given.contains(journal))
         continue;
-      const std::string text = sys::read_file(file).value_or("");
-      if (text.starts_with(refused)) throw std::runtime_error(text.substr(1));
-      if (text.starts_with(accepted)) add_answer(journal, text.substr(1), answers);
+      if (const auto text = sys::read_file(file))
+        add_answer(journal, protocol::from_json<Answer>(*text), answers);
     }
-    is_over = is_over || std::ranges::includes(answers.journals, running_);
+    is_over = is_over || std::ranges::includes(answers.given | std::views::keys, running_);
     if (!is_over) std::this_thread::sleep_for(50ms);
   }
   return answers;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "launch/control/messages.hpp"
 #include "store/directory.hpp"
@@ -9,14 +9,8 @@ namespace profrun::launch {
 
 /// What the launchers have said to one request.
 struct Answers {
-  struct Answer {
-    std::string host;
-    std::string text;
-  };
-
-  std::vector<Answer> given;
-  std::set<std::filesystem::path> journals;   ///< Of the launchers that gave them.
-  std::vector<std::filesystem::path> silent;  ///< Of launchers that neither answered nor ended.
+  std::map<std::filesystem::path, Answer> given;  ///< By the journal of the launcher.
+  std::vector<std::filesystem::path> silent;      ///< Of launchers that neither answered nor ended.
 };
 
 /// `profrun ctl`'s way to the launchers of a job: through the board in its run directory, or
@@ -28,10 +22,7 @@ class JobContact {
 
   /// That of one of the running launchers.
   [[nodiscard]] const store::Header& header() const { return header_; }
-  [[nodiscard]] const store::Directory& directory() const { return directory_; }
   [[nodiscard]] const std::vector<std::filesystem::path>& journals() const { return journals_; }
-  /// Whether several launchers get each request, and so must be made to agree.
-  [[nodiscard]] bool asks_whole_job() const { return has_board_ && header_.launchers > 1; }
 
   /// Calls `meanwhile` before it waits. Throws std::runtime_error if a launcher refuses, or none
   /// answers.
@@ -47,7 +38,6 @@ class JobContact {
   std::vector<std::filesystem::path> journals_;
   std::vector<std::filesystem::path> running_;
   store::Header header_;
-  bool has_board_;
   bool has_board_failed_ = false;
 };
 

@@ -4,52 +4,56 @@
 
 #include "analysis/failure/hang.hpp"
 #include "analysis/rank_status.hpp"
+#include "launch/windows/request.hpp"
 
-/// What `profrun ctl` and a launcher say to each other. Each is one line of JSON, and the readers
-/// throw std::exception for any other text.
+/// What `profrun ctl` and the launchers say to each other. Each is one line of JSON.
 namespace profrun::launch {
 
 struct Request {
-  /// Those of `profrun ctl`, which are answered with text; or "state" for a LauncherState, or
-  /// "stack-groups" for a HangDiagnosis.
-  std::string action;
-  std::optional<std::string> ranks;
-  std::optional<int64_t> delay_iterations;
-  std::optional<int64_t> max_iterations;
-  std::optional<double> duration;  ///< In seconds.
-  /// Where a window opens or closes, as `profrun ctl` has chosen for all launchers.
-  std::optional<int64_t> at_step;
+  enum class Action { status, stacks, start, stop };
+
+  Action action = Action::status;
+  /// With `status`, the window that is about to be ordered, if any.
+  std::optional<WindowRequest> window;
   std::string id;  ///< On the board: names the folder for the answers.
+  static constexpr std::string_view tag = "request";
+  PROFRUN_FIELDS(action, window, id)
 };
 
-/// What `profrun ctl` needs of each launcher to speak for the whole job.
 struct LauncherState {
   std::string node;
   std::vector<analysis::RankStatus> ranks;
-  std::string start_up;  ///< These two are whole lines.
-  std::string pending;
+  std::vector<std::string> start_up;  ///< Where the processes are that have yet to end a step.
+  std::vector<protocol::Order> pending;
   bool is_busy = false;  ///< The request's ranks have a window open or pending.
   bool has_steps = false;
   int64_t next_step = 0;
-  double peak_rate = 0;  ///< These two are steps a second, of late.
-  double mean_rate = 0;
+  double peak_rate = 0;  ///< These two are StepRate's.
+  double usual_rate = 0;
+  PROFRUN_FIELDS(node, ranks, start_up, pending, is_busy, has_steps, next_step, peak_rate,
+                 usual_rate)
 };
 
-/// A handler replies once, now or later. What it throws goes back as a refusal.
-using Reply = std::function<void(std::string)>;
+/// It has the members that the request's action asks for, or else a refusal.
+struct Answer {
+  std::optional<std::string> refusal;
+  LauncherState state;
+  WindowOutcome outcome;
+  std::vector<analysis::DescribedGroup> groups;
+  std::vector<std::string> waits;
+  PROFRUN_FIELDS(refusal, state, outcome, groups, waits)
+};
+
+/// A handler replies once, now or later, and does not throw.
+using Reply = std::function<void(const Answer&)>;
 using RequestHandler = std::function<void(const Request&, const Reply&)>;
 
-/// The first character of an answer. The text, or the cause of the refusal, follows it.
-inline constexpr char accepted = '+';
-inline constexpr char refused = '-';
-
-std::string to_line(const Request& request);
-std::string to_line(const LauncherState& state);
-/// Only its groups and its waits.
-std::string to_line(const analysis::HangDiagnosis& diagnosis);
-
-Request request_from(const std::string& line);
-LauncherState state_from(const std::string& line);
-analysis::HangDiagnosis diagnosis_from(const std::string& line);
+/// For stacks, the launchers themselves wait for their ranks.
+inline constexpr std::chrono::seconds longest_wait_for_stacks{12};
 
 }  // namespace profrun::launch
+
+template <>
+inline constexpr std::array<std::string_view, 4>
+    profrun::protocol::names_of<profrun::launch::Request::Action> = {"status", "stacks", "start",
+                                                                     "stop"};

@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "protocol/json_fields.hpp"
 #include "sys/socket.hpp"
 
 namespace profrun::launch {
@@ -14,17 +15,16 @@ namespace {
 constexpr size_t longest_request = 65536;
 
 /// Sends once, without waiting: a client that does not read must not hold the launcher up.
-void reply(const sys::Fd& socket, const std::string& text) {
+void reply(const sys::Fd& socket, const Answer& answer) {
+  const std::string text = protocol::to_json(answer);
   const int room = static_cast<int>(text.size());
   if (room > 100'000) ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
   ::send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
-  // A child that writes reports may hold a copy of the descriptor.
-  ::shutdown(socket.get(), SHUT_RDWR);
 }
 
 }  // namespace
 
-std::optional<std::string> send_request(const protocol::Scratch& scratch, const Request& request) {
+std::optional<Answer> send_request(const protocol::Scratch& scratch, const Request& request) {
   constexpr const char* no_answer =
       "the launcher does not answer; it may have been stopped, by a signal or a debugger";
   sys::Fd socket;
@@ -35,17 +35,17 @@ std::optional<std::string> send_request(const protocol::Scratch& scratch, const 
     if (error.code().value() == EAGAIN) throw std::runtime_error(no_answer);
     return std::nullopt;
   }
-  // For stacks, the launcher itself waits for the ranks.
-  const timeval timeout{.tv_sec = request.action.starts_with("stack") ? 12 : 5, .tv_usec = 0};
+  const timeval timeout{
+      .tv_sec = request.action == Request::Action::stacks ? longest_wait_for_stacks.count() : 5,
+      .tv_usec = 0};
   ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-  const std::string line = to_line(request) + "\n";
+  const std::string line = protocol::to_json(request);
   if (::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) return std::nullopt;
   errno = 0;
   const std::string reply = sys::read_to_end(socket.get());
   if (reply.empty() && errno == EAGAIN) throw std::runtime_error(no_answer);
   if (reply.empty()) return std::nullopt;
-  if (reply.front() != accepted) throw std::runtime_error(reply.substr(1));
-  return reply.substr(1);
+  return protocol::from_json<Answer>(reply);
 }
 
 ControlServer::ControlServer(Loop& loop, protocol::Scratch scratch, RequestHandler handler)
@@ -65,7 +65,7 @@ void ControlServer::listen_again_if_deleted() {
   listen();
 }
 
-// Closing is not enough: a child that writes reports may hold a copy of the listener.
+// Closing is not enough: the spare relay may hold a copy of the listener.
 ControlServer::~ControlServer() {
   ::unlink(scratch_.socket().c_str());
   ::shutdown(listener_.get(), SHUT_RDWR);
@@ -94,10 +94,10 @@ bool ControlServer::serve(Client& client) {
 
   const auto socket = std::make_shared<sys::Fd>(std::move(client.socket));
   try {
-    handler_(request_from(client.received),
-             [socket](const std::string& text) { reply(*socket, accepted + text); });
-  } catch (const std::exception& error) {
-    reply(*socket, refused + std::string(error.what()));
+    handler_(protocol::from_json<Request>(client.received),
+             [socket](const Answer& answer) { reply(*socket, answer); });
+  } catch (const std::invalid_argument& error) {
+    reply(*socket, {.refusal = error.what()});
   }
   return true;
 }

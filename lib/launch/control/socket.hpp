@@ -12,8 +12,8 @@
 /// How `profrun ctl` talks to a launcher on its own host.
 namespace profrun::launch {
 
-/// None if no launcher listens there. Throws std::runtime_error if it refuses, or does not answer.
-std::optional<std::string> send_request(const protocol::Scratch& scratch, const Request& request);
+/// None if no launcher listens there. Throws std::runtime_error if it does not answer.
+std::optional<Answer> send_request(const protocol::Scratch& scratch, const Request& request);
 
 class ControlServer {
  public:

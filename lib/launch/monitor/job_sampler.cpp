@@ -1,11 +1,10 @@
 #include "launch/monitor/job_sampler.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <ranges>
 #include <set>
 
-#include "launch/process_tree.hpp"
+#include "launch/process/process_tree.hpp"
 
 namespace profrun::launch {
 namespace {
@@ -20,54 +19,110 @@ using Threads = sampler::Interpreter::Threads;
 /// A rank's other threads are many and mostly idle, so they are read on one round in this many.
 constexpr int64_t rounds_per_threads = 8;
 
-}  // namespace
+using TableRole = ProcessTable::Role;
 
-void JobSampler::follow(const ProcessCensus::Changes& changes, Nanos now) {
-  for (const auto& [pid, parent] : changes.ended) {
-    SampleSums start_up = std::move(processes_.extract(pid).mapped().start_up);
-    ranks_.erase(pid);
-    const auto above = processes_.find(parent);
-    if (parent == ::getpid() && !has_had_rank_) {
-      if (start_up.time() > 0s) ended_children_[pid] = std::move(start_up);
-    } else if (above != processes_.end() && !above->second.interpreter &&
-               start_up.time() > above->second.start_up.time()) {
-      above->second.start_up = std::move(start_up);
+void watch_beacon(sampler::Interpreter* interpreter, const std::optional<protocol::Hello>& hello) {
+  if (interpreter == nullptr || !hello || !hello->activity) return;
+  interpreter->watch(static_cast<uintptr_t>(*hello->activity));
+  interpreter->prefer(hello->thread.value_or(0));
+}
+
+RankStacks stacks_of(std::span<const ThreadStack> threads, const sampler::Frames& frames) {
+  RankStacks stacks;
+  for (const ThreadStack& thread : threads) {
+    analysis::Stack& stack = thread.is_main ? stacks.training : stacks.helpers.emplace_back().stack;
+    for (const sampler::FrameId id : thread.frames | std::views::reverse) {
+      if (!analysis::is_profruns(frames[id])) stack.push_back(frames[id]);
     }
   }
-  for (const pid_t pid : changes.begun) {
-    Process& process = processes_[pid] = {.found_at = now, .sampled_at = now};
+  return stacks;
+}
+
+}  // namespace
+
+void JobSampler::follow(ProcessTable table, Nanos now) {
+  const std::vector<pid_t> earlier = table_.listed();
+  for (const pid_t pid : earlier | std::views::reverse) {
+    if (table.find(pid) == nullptr) end(pid);
+  }
+  const ProcessTable before = std::exchange(table_, std::move(table));
+  const std::vector<pid_t> listed = table_.listed();
+  for (const pid_t pid : listed) {
+    const ProcessTable::Process& row = table_.rows().at(pid);
+    const auto [entry, is_new] =
+        processes_.try_emplace(pid, Process{.found_at = now, .sampled_at = now});
+    Process& process = entry->second;
+    if (row.started_as) process.started_as = row.started_as;
+    const auto parent = processes_.find(row.parent);
+    if (!is_new || parent == processes_.end()) continue;
+    process.started_as = parent->second.started_as;
     // What came before an earlier rank is no part of a restart.
-    const auto parent = processes_.find(census_.parents().at(pid));
-    if (parent != processes_.end() && !parent->second.is_above_rank)
+    const ProcessTable::Process* above = before.find(row.parent);
+    if (above == nullptr || above->role != TableRole::wrapper)
       process.start_up = parent->second.start_up;
   }
-  if (!changes.begun.empty() || !changes.ended.empty()) assign_workers();
+  workers_.clear();
+  std::map<int, pid_t> rank_pids;
+  for (const pid_t pid : listed) {
+    const ProcessTable::Process& row = table_.rows().at(pid);
+    if (row.role == TableRole::worker) workers_[rank_pids.at(row.rank)].push_back(pid);
+    if (row.role != TableRole::rank) continue;
+    workers_[rank_pids[row.rank] = pid];
+    const ProcessTable::Process* was = before.find(pid);
+    if (was == nullptr || was->role != TableRole::rank || was->hello != row.hello)
+      begin_rank(processes_.at(pid), row);
+  }
 }
 
-void JobSampler::set_rank(pid_t pid, int rank, std::optional<uintptr_t> activity) {
-  const auto found = processes_.find(pid);
-  if (found == processes_.end()) return;
-  Process& process = found->second;
+void JobSampler::end(pid_t pid) {
+  Process ended = std::move(processes_.extract(pid).mapped());
+  const auto above = processes_.find(table_.rows().at(pid).parent);
+  if (above == processes_.end()) {
+    if (!has_had_rank_ && ended.started_as &&
+        ended.start_up.time() > ended_children_[*ended.started_as].time())
+      ended_children_[*ended.started_as] = std::move(ended.start_up);
+  } else if (!above->second.interpreter && ended.start_up.time() > above->second.start_up.time()) {
+    above->second.start_up = std::move(ended.start_up);
+  }
+}
+
+void JobSampler::begin_rank(Process& process, const ProcessTable::Process& row) {
   has_had_rank_ = true;
   ended_children_.clear();
-  std::erase_if(ranks_, [&](const auto& each) { return each.second.rank == rank; });
-  ranks_[pid] = {rank};
-  process.activity = activity;
-  if (process.interpreter && activity) process.interpreter->watch(*activity);
+  process.hello = row.hello;
+  watch_beacon(process.interpreter.get(), process.hello);
   if (process.look_at != Nanos::max()) process.look_at = {};
-  hand_over(std::exchange(process.start_up, {}), rank, Sample::start_up);
-  for (const pid_t above : census_.ancestors_of(pid)) processes_.at(above).is_above_rank = true;
-  assign_workers();
+  hand_over(std::exchange(process.start_up, {}), row.rank, Sample::start_up);
 }
 
-void JobSampler::adopt_unranked(pid_t child, int rank) {
+void JobSampler::adopt_unranked() {
   if (has_had_rank_) return;
-  const SampleSums* longest = &ended_children_[child];
   for (const auto& [pid, process] : processes_) {
-    const bool is_below = pid == child || std::ranges::count(census_.ancestors_of(pid), child) > 0;
-    if (is_below && process.start_up.time() > longest->time()) longest = &process.start_up;
+    if (process.started_as && process.start_up.time() > ended_children_[*process.started_as].time())
+      ended_children_[*process.started_as] = process.start_up;
   }
-  hand_over(*longest, rank, Sample::unknown_step);
+  for (const auto& [rank, longest] : ended_children_)
+    hand_over(longest, rank, Sample::unknown_step);
+}
+
+std::map<int, RankStacks> JobSampler::all_stacks(ProcessTable table, Nanos now) {
+  std::map<pid_t, RankStacks> by_process;
+  std::vector<pid_t> pythons;
+  for (const pid_t pid : table_.listed()) {
+    Process& process = processes_.at(pid);
+    if (process.look_at != Nanos::max()) process.look_at = {};
+    by_process[pid] = stacks_of(read(pid, process, now, Threads::all), batch_.frames());
+    if (process.interpreter) pythons.push_back(pid);
+  }
+  table.guess_ranks(pythons, process_tree::rank_in_environment);
+  std::map<int, RankStacks> by_rank;
+  for (const pid_t pid : pythons) {
+    const ProcessTable::Process& row = table.rows().at(pid);
+    if (row.role == TableRole::rank) by_rank[row.rank] = std::move(by_process[pid]);
+    if (row.role == TableRole::worker)
+      by_rank[row.rank].helpers.push_back({true, std::move(by_process[pid].training)});
+  }
+  return by_rank;
 }
 
 void JobSampler::hand_over(const SampleSums& start_up, int rank, int64_t step) {
@@ -78,22 +133,11 @@ void JobSampler::hand_over(const SampleSums& start_up, int rank, int64_t step) {
   }
 }
 
-void JobSampler::assign_workers() {
-  for (auto& [pid, rank] : ranks_) rank.workers.clear();
-  for (auto& [pid, process] : processes_) {
-    const std::vector<pid_t> ancestors = census_.ancestors_of(pid);
-    const auto owner =
-        std::ranges::find_if(ancestors, [&](pid_t above) { return ranks_.contains(above); });
-    process.is_worker = !ranks_.contains(pid) && owner != ancestors.end();
-    if (process.is_worker) ranks_.at(*owner).workers.push_back(pid);
-  }
-}
-
 std::span<const ThreadStack> JobSampler::read(pid_t pid, Process& process, Nanos now,
                                               Threads threads) {
   if (process.interpreter && process.interpreter->is_gone()) {
     process.interpreter.reset();
-    process.activity.reset();
+    process.hello.reset();
     process.found_at = now;
   }
   if (!process.interpreter && now >= process.look_at) {
@@ -103,10 +147,10 @@ std::span<const ThreadStack> JobSampler::read(pid_t pid, Process& process, Nanos
       // Its number may have gone to another user's process since the census.
       if (process_tree::includes(pid))
         process.interpreter = sampler::Interpreter::find(pid, batch_.frames());
-      if (process.interpreter && process.activity) process.interpreter->watch(*process.activity);
+      watch_beacon(process.interpreter.get(), process.hello);
     } catch (const sampler::Unreadable& why) {
       process.look_at = Nanos::max();
-      if (!process.is_worker) batch_.add_problem(why.what());
+      if (table_.rows().at(pid).role != TableRole::worker) batch_.add_problem(why.what());
     }
   }
   return process.interpreter ? process.interpreter->read(threads) : std::span<const ThreadStack>();
@@ -114,9 +158,9 @@ std::span<const ThreadStack> JobSampler::read(pid_t pid, Process& process, Nanos
 
 void JobSampler::sample(Nanos now, Nanos interval) {
   ++rounds_;
-  for (const auto& [pid, rank] : ranks_) sample_rank(pid, rank, now, interval);
+  for (const auto& [pid, workers] : workers_) sample_rank(pid, now, interval);
   for (auto& [pid, process] : processes_) {
-    if (process.is_worker || process.is_above_rank || ranks_.contains(pid)) continue;
+    if (table_.rows().at(pid).role != TableRole::undecided) continue;
     for (const ThreadStack& main : read(pid, process, now, Threads::main)) {
       process.latest_stack = batch_.stack_of(main.frames);
       process.start_up.add(
@@ -125,17 +169,21 @@ void JobSampler::sample(Nanos now, Nanos interval) {
   }
 }
 
-void JobSampler::sample_rank(pid_t pid, const RankProcesses& rank, Nanos now, Nanos interval) {
+void JobSampler::sample_rank(pid_t pid, Nanos now, Nanos interval) {
   Process& process = processes_.at(pid);
   const bool has_all = rounds_ % rounds_per_threads == 0;
   const auto stacks = read(pid, process, now, has_all ? Threads::all : Threads::main);
-  const auto word =
-      process.interpreter && process.activity ? process.interpreter->word() : std::nullopt;
-  const Sample state{.rank = rank.rank,
-                     .activity = word ? protocol::Activity::unpack(*word)
-                                      : protocol::Activity{Sample::unknown_step},
-                     .count = 1,
-                     .time = interval};
+  Sample state{.rank = table_.rows().at(pid).rank,
+               .activity = {Sample::unknown_step},
+               .count = 1,
+               .time = interval};
+  if (const auto beacon = process.interpreter ? process.interpreter->words() : std::nullopt) {
+    const auto [activity, training_thread] = *beacon;
+    const auto main = std::ranges::find_if(stacks, &ThreadStack::is_main);
+    if (main == stacks.end() || main->thread == training_thread)
+      state.activity = protocol::Activity::unpack(activity);
+    process.interpreter->prefer(training_thread);
+  }
   const auto add = [&](const ThreadStack& thread, Role role, int64_t rounds) {
     Sample sample = state;
     sample.role = role;
@@ -154,18 +202,18 @@ void JobSampler::sample_rank(pid_t pid, const RankProcesses& rank, Nanos now, Na
       if (!thread.is_main && thread.gil == Gil::held) add(thread, Role::gil_holder, 1);
     }
   }
-  sample_worker(rank, state, now);
+  sample_worker(workers_.at(pid), state, now);
 }
 
 /// The workers take turns, so that their number does not add to the cost.
-void JobSampler::sample_worker(const RankProcesses& rank, Sample sample, Nanos now) {
-  if (rank.workers.empty()) return;
-  const pid_t pid = std::ranges::min(rank.workers, {},
-                                     [&](pid_t each) { return processes_.at(each).sampled_at; });
+void JobSampler::sample_worker(const std::vector<pid_t>& workers, Sample sample, Nanos now) {
+  if (workers.empty()) return;
+  const pid_t pid =
+      std::ranges::min(workers, {}, [&](pid_t each) { return processes_.at(each).sampled_at; });
   Process& worker = processes_.at(pid);
   worker.sampled_at = now;
   sample.role = Role::worker;
-  sample.time *= static_cast<double>(rank.workers.size());
+  sample.time *= static_cast<double>(workers.size());
   // A worker's phase is not its rank's.
   sample.activity.phase.reset();
   for (const ThreadStack& main : read(pid, worker, now, Threads::main)) {
@@ -176,7 +224,7 @@ void JobSampler::sample_worker(const RankProcesses& rank, Sample sample, Nanos n
 }
 
 size_t JobSampler::count_possible_ranks() const {
-  if (!ranks_.empty()) return ranks_.size();
+  if (!workers_.empty()) return workers_.size();
   std::set<std::string_view> programs;
   for (const auto& [pid, process] : processes_) {
     if (process.interpreter) programs.insert(process.interpreter->program_id());
@@ -187,8 +235,8 @@ size_t JobSampler::count_possible_ranks() const {
 std::map<pid_t, sampler::NodeId> JobSampler::starting_stacks() const {
   std::map<pid_t, sampler::NodeId> stacks;
   for (const auto& [pid, process] : processes_) {
-    const bool is_settled = process.is_worker || process.is_above_rank || ranks_.contains(pid);
-    if (!is_settled && process.latest_stack != 0) stacks[pid] = process.latest_stack;
+    if (table_.rows().at(pid).role == TableRole::undecided && process.latest_stack != 0)
+      stacks[pid] = process.latest_stack;
   }
   return stacks;
 }

@@ -4,10 +4,16 @@
 #include <map>
 #include <memory>
 
-#include "launch/monitor/process_census.hpp"
+#include "analysis/failure/awaited_helpers.hpp"
 #include "launch/monitor/sample_batch.hpp"
+#include "launch/process/process_table.hpp"
 
 namespace profrun::launch {
+
+struct RankStacks {
+  analysis::Stack training;
+  std::vector<analysis::Helper> helpers;
+};
 
 /// Samples the stacks of all the job's Python processes, and gives each sample to a rank.
 ///
@@ -18,29 +24,25 @@ class JobSampler {
  public:
   using Nanos = std::chrono::nanoseconds;
 
-  explicit JobSampler(const ProcessCensus& census) : census_(census) {}
-
-  void follow(const ProcessCensus::Changes& changes, Nanos now);
-  /// `activity` is the address of the process's protocol::Activity, if it has one to read.
-  void set_rank(pid_t pid, int rank, std::optional<uintptr_t> activity);
+  /// Takes over the processes and ranks of a new version of the table.
+  void follow(ProcessTable table, Nanos now);
   /// Takes one round of samples, which stand for `interval`.
   void sample(Nanos now, Nanos interval);
-  /// At the end of a job in which no process became a rank: one that the launcher started stands
+  /// Every thread's stack now, by the ranks that `table` has or can guess.
+  std::map<int, RankStacks> all_stacks(ProcessTable table, Nanos now);
+  /// At the end of a job in which no process became a rank: those that the launcher started stand
   /// in.
-  void adopt_unranked(pid_t child, int rank);
+  void adopt_unranked();
 
+  [[nodiscard]] const ProcessTable& table() const { return table_; }
   [[nodiscard]] bool has_had_rank() const { return has_had_rank_; }
   /// The ranks. While there is none, the Python programs, without forks such as loader workers.
   [[nodiscard]] size_t count_possible_ranks() const;
   SampleBatch& batch() { return batch_; }
   /// The latest stack of each process that is still starting up.
   [[nodiscard]] std::map<pid_t, sampler::NodeId> starting_stacks() const;
-  /// The rank of each process that is one, and the processes below each that are none.
-  struct RankProcesses {
-    int rank = 0;
-    std::vector<pid_t> workers;
-  };
-  [[nodiscard]] const std::map<pid_t, RankProcesses>& ranks() const { return ranks_; }
+  /// The workers of each process that is a rank.
+  [[nodiscard]] const std::map<pid_t, std::vector<pid_t>>& workers() const { return workers_; }
 
  private:
   struct Process {
@@ -48,9 +50,8 @@ class JobSampler {
     Nanos look_at{};  ///< When to look for an interpreter again.
     Nanos sampled_at{};
     std::unique_ptr<sampler::Interpreter> interpreter;
-    bool is_above_rank = false;
-    bool is_worker = false;
-    std::optional<uintptr_t> activity;
+    std::optional<int> started_as;  ///< The rank of the launcher's child that it is, or is below.
+    std::optional<protocol::Hello> hello;  ///< Until it runs another program.
     SampleSums start_up;
     sampler::NodeId latest_stack = 0;
   };
@@ -58,16 +59,18 @@ class JobSampler {
   /// Empty if the process runs no Python that can be read.
   std::span<const sampler::ThreadStack> read(pid_t pid, Process& process, Nanos now,
                                              sampler::Interpreter::Threads threads);
-  void sample_rank(pid_t pid, const RankProcesses& rank, Nanos now, Nanos interval);
-  void sample_worker(const RankProcesses& rank, store::Sample sample, Nanos now);
-  void assign_workers();
+  void sample_rank(pid_t pid, Nanos now, Nanos interval);
+  void sample_worker(const std::vector<pid_t>& workers, store::Sample sample, Nanos now);
+  void end(pid_t pid);
+  void begin_rank(Process& process, const ProcessTable::Process& row);
   void hand_over(const SampleSums& start_up, int rank, int64_t step);
 
-  const ProcessCensus& census_;
+  ProcessTable table_;
   SampleBatch batch_;
   std::map<pid_t, Process> processes_;
-  std::map<pid_t, RankProcesses> ranks_;
-  std::map<pid_t, SampleSums> ended_children_;  ///< Only while no process has been a rank.
+  std::map<pid_t, std::vector<pid_t>> workers_;
+  std::map<int, SampleSums>
+      ended_children_;  ///< By rank, and only while no process has been a rank.
   bool has_had_rank_ = false;
   int64_t rounds_ = 0;
 };

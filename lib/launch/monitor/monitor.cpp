@@ -11,7 +11,7 @@
 
 #include "analysis/time_account.hpp"
 #include "analysis/wording.hpp"
-#include "launch/monitor/job_sampler.hpp"
+#include "launch/monitor/process_census.hpp"
 #include "launch/monitor/sampling_pace.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
@@ -29,28 +29,27 @@ Nanos thread_time() {
   return std::chrono::seconds(time.tv_sec) + Nanos(time.tv_nsec);
 }
 
-std::optional<store::RankMemory> memory_of(pid_t pid, const JobSampler::RankProcesses& rank) {
+std::optional<store::RankMemory> memory_of(pid_t pid, int rank, const std::vector<pid_t>& workers) {
   const std::optional<sys::ResidentMemory> own = sys::resident_memory_of(pid);
   if (!own) return std::nullopt;
   rlimit limit{};
   ::prlimit(pid, RLIMIT_NOFILE, nullptr, &limit);
   store::RankMemory memory{
-      .rank = rank.rank,
+      .rank = rank,
       .resident = own->now,
       .peak_resident = own->peak,
       .descriptors = std::ssize(sys::list_numbers(fmt::format("/proc/{}/fd", pid))),
       .descriptor_limit = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX))};
-  for (const pid_t worker : rank.workers)
+  for (const pid_t worker : workers)
     memory.workers += sys::resident_memory_of(worker).value_or(sys::ResidentMemory{}).now;
   return memory;
 }
 
 }  // namespace
 
-struct RankClaim {
-  std::optional<pid_t> pid;  ///< None for a rank without an agent.
-  int rank = 0;
-  std::optional<int64_t> activity;
+struct StacksRequest {
+  std::map<pid_t, int> announced;
+  std::promise<std::map<int, RankStacks>> answer;
 };
 
 /// A task that is done ever more rarely: after a share of the time since it was first done.
@@ -75,44 +74,44 @@ class Schedule {
 };
 
 struct Monitor::Shared {
-  explicit Shared(std::optional<double> rate) : sample_rate(rate) {}
-
+  const std::shared_ptr<SharedProcessTable> table;
   const std::optional<double> sample_rate;
   std::mutex mutex;
-  std::condition_variable stopped;
+  std::condition_variable wake_up;
   bool is_stopped = false;
-  std::vector<RankClaim> claims;
+  std::vector<int> new_pipe_ranks;
+  std::vector<StacksRequest> stacks_requests;
   std::vector<store::Entry> entries;
-  std::string start_up_text;
+  std::map<pid_t, std::string> start_up_activities;
   std::optional<Nanos> stands_still_since;
 };
 
 /// The monitor's thread.
 class Monitor::Reader {
  public:
-  Reader(Shared& shared, std::vector<std::pair<pid_t, int>> children)
-      : shared_(shared), children_(std::move(children)) {}
+  explicit Reader(Shared& shared) : shared_(shared), table_(*shared.table) {}
 
   void run() {
     Nanos spent = thread_time();
     for (Nanos before = began_; wait();) {
       const Nanos now = sys::monotonic_now();
-      const bool is_first_step = !claims_.empty() && !std::exchange(is_training_, true);
-      if (!claims_.empty() || now >= census_due_) take_census(now);
+      const bool was_training = sampler_.has_had_rank();
+      take_census(now);
+      answer_requests(now);
       // A longer gap means that the launcher was suspended, and the job with it.
       const Nanos elapsed = std::min(now - std::exchange(before, now), 4 * pause() + 200ms);
       if (shared_.sample_rate != 0) sampler_.sample(now, elapsed);
-      if (!sampler_.ranks().empty() && memory_schedule_.is_due(now)) read_memory(now);
-      if (!is_training_ && unranked_memory_schedule_.is_due(now)) read_unranked_memory();
+      if (!sampler_.workers().empty() && memory_schedule_.is_due(now)) read_memory(now);
+      if (!sampler_.has_had_rank() && unranked_memory_schedule_.is_due(now)) read_unranked_memory();
       if (journal_schedule_.is_due(now)) hand_over_samples();
       if (status_schedule_.is_due(now)) describe_start_up(now);
       // With the wake-up, which on a virtual machine costs more than the reading.
       const Nanos spent_before = std::exchange(spent, thread_time());
       pace_.count_round(elapsed, spent - spent_before, sampler_.count_possible_ranks());
-      if (is_first_step) pace_.begin_training();
+      if (sampler_.has_had_rank() && !was_training) pace_.begin_training();
     }
-    apply_claims();
-    for (const auto& [pid, rank] : children_) sampler_.adopt_unranked(pid, rank);
+    follow_table(sys::monotonic_now());
+    sampler_.adopt_unranked();
     hand_over_samples();
     if (sampler_.has_had_rank() || unranked_memory_.empty()) return;
     store::Memory memory;
@@ -129,49 +128,69 @@ class Monitor::Reader {
   bool wait() {
     const auto varied = std::chrono::round<Nanos>(pause() * (0.5 + jitter_(random_)));
     std::unique_lock lock(shared_.mutex);
-    shared_.stopped.wait_for(lock, varied, [&] { return shared_.is_stopped; });
-    claims_ = std::exchange(shared_.claims, {});
+    shared_.wake_up.wait_for(
+        lock, varied, [&] { return shared_.is_stopped || !shared_.stacks_requests.empty(); });
+    pipe_ranks_ = std::exchange(shared_.new_pipe_ranks, {});
+    requests_ = std::exchange(shared_.stacks_requests, {});
     return !shared_.is_stopped;
   }
 
   void take_census(Nanos now) {
+    const bool is_urgent = !pipe_ranks_.empty() || !requests_.empty() ||
+                           table_->version() != sampler_.table().version();
+    if (!is_urgent && now < census_due_) return;
     // A process that has ended costs only some empty samples until it is noticed.
-    if (!census_.may_have_grown() && claims_.empty() && now < listed_at_ + 1s) {
+    if (!census_.may_have_grown() && !is_urgent && now < listed_at_ + 1s) {
       census_due_ = now + std::min<Nanos>((now - began_) / 16, 100ms);
       return;
     }
     listed_at_ = now;
     const Nanos cost_before = thread_time();
-    sampler_.follow(census_.update(), now);
+    const std::map<pid_t, pid_t>& parents = census_.update();
+    table_->set_parents(parents);
+    follow_table(now);
     // Listing a large host's processes takes milliseconds. Ranks start early, and workers later.
     census_due_ = now + std::clamp<Nanos>(1000 * (thread_time() - cost_before), 0ns,
                                           std::min<Nanos>((now - began_) / 16, 5s));
-    apply_claims();
   }
 
-  void apply_claims() {
-    for (const RankClaim& claim : std::exchange(claims_, {})) {
-      if (const std::optional<pid_t> pid = claim.pid ? claim.pid : process_started_as(claim.rank))
-        sampler_.set_rank(*pid, claim.rank, claim.activity);
+  void follow_table(Nanos now) {
+    for (const int rank : std::exchange(pipe_ranks_, {})) take_pipe_rank(rank);
+    if (table_->version() != sampler_.table().version()) sampler_.follow(table_.copy(), now);
+  }
+
+  /// It is the launcher's child, or the Python that a shell runs there.
+  void take_pipe_rank(int rank) {
+    const std::map<pid_t, sampler::NodeId> pythons = sampler_.starting_stacks();
+    const auto table = table_.operator->();
+    if (std::ranges::any_of(table->rows(), [&](const auto& row) {
+          return row.second.hello && row.second.rank == rank;
+        }))
+      return;
+    for (const auto& [pid, row] : sampler_.table().rows()) {
+      if (row.started_as != rank) continue;
+      const auto python = std::ranges::find_if(pythons, [&, child = pid](const auto& each) {
+        return table->is_within(each.first, child);
+      });
+      return table->set_rank(python != pythons.end() ? python->first : pid, rank);
     }
   }
 
-  /// The launcher's child, or the Python that a shell runs there.
-  std::optional<pid_t> process_started_as(int rank) {
-    const auto child = std::ranges::find(children_, rank, &std::pair<pid_t, int>::second);
-    if (child == children_.end()) return std::nullopt;
-    const auto pythons = sampler_.starting_stacks();
-    for (const auto& [pid, stack] : pythons) {
-      if (pid == child->first || std::ranges::count(census_.ancestors_of(pid), child->first) > 0)
-        return pid;
+  void answer_requests(Nanos now) {
+    for (StacksRequest& request : std::exchange(requests_, {})) {
+      ProcessTable table = sampler_.table();
+      for (const auto& [pid, rank] : request.announced) {
+        if (table.find(pid) != nullptr) table.set_rank(pid, rank);
+      }
+      request.answer.set_value(sampler_.all_stacks(std::move(table), now));
     }
-    return child->first;
   }
 
   void read_memory(Nanos now) {
     store::Memory memory;
-    for (const auto& [pid, rank] : sampler_.ranks()) {
-      if (const auto reading = memory_of(pid, rank)) memory.ranks.push_back(*reading);
+    for (const auto& [pid, workers] : sampler_.workers()) {
+      if (const auto reading = memory_of(pid, sampler_.table().rows().at(pid).rank, workers))
+        memory.ranks.push_back(*reading);
     }
     if (limit_schedule_.is_due(now)) {
       const sys::SharedLimit limit = sys::shared_memory_limit();
@@ -185,12 +204,13 @@ class Monitor::Reader {
   /// In case no process ever becomes a rank: keeps the peaks of the largest process below each of
   /// the launcher's children, for which all the others count as workers.
   void read_unranked_memory() {
-    for (const auto& [child, rank] : children_) {
+    const ProcessTable& table = sampler_.table();
+    for (const auto& [child, rank] : table.children()) {
       std::optional<store::RankMemory> largest;
       int64_t all = 0;
-      for (const auto& [pid, parent] : census_.parents()) {
-        if (pid != child && std::ranges::count(census_.ancestors_of(pid), child) == 0) continue;
-        const auto reading = memory_of(pid, {rank});
+      for (const auto& [pid, row] : table.rows()) {
+        if (!table.is_within(pid, child)) continue;
+        const auto reading = memory_of(pid, rank, {});
         all += reading ? reading->resident : 0;
         if (reading && (!largest || reading->resident > largest->resident)) largest = reading;
       }
@@ -205,27 +225,26 @@ class Monitor::Reader {
   void hand_over_samples() {
     std::optional<store::Samples> samples = sampler_.batch().take();
     const std::lock_guard lock(shared_.mutex);
-    if (samples) shared_.entries.emplace_back(std::move(*samples));
+    if (samples && shared_.sample_rate != 0) shared_.entries.emplace_back(std::move(*samples));
   }
 
   void describe_start_up(Nanos now) {
     constexpr size_t max_lines = 8;
     traits_.extend();
-    std::string text;
+    std::map<pid_t, std::string> activities;
     bool is_at_work = false;
-    for (size_t lines = 0; const auto& [pid, stack] : sampler_.starting_stacks()) {
+    for (const auto& [pid, stack] : sampler_.starting_stacks()) {
       // These stay below one line of the user's, however well they go.
       is_at_work =
           is_at_work ||
           (traits_[stack].has(analysis::compiling | analysis::importing | analysis::restoring) &&
            std::exchange(latest_stacks_[pid], stack) != stack);
-      if (lines++ >= max_lines) continue;
-      text += fmt::format("process {} is starting up: {}\n", pid, activity_text(stack));
+      if (activities.size() < max_lines) activities[pid] = activity_text(stack);
     }
     const std::lock_guard lock(shared_.mutex);
-    if (is_at_work || text != shared_.start_up_text)
-      shared_.stands_still_since = text.empty() ? std::nullopt : std::optional(now);
-    shared_.start_up_text = std::move(text);
+    if (is_at_work || activities != shared_.start_up_activities)
+      shared_.stands_still_since = activities.empty() ? std::nullopt : std::optional(now);
+    shared_.start_up_activities = std::move(activities);
   }
 
   [[nodiscard]] std::string activity_text(sampler::NodeId stack) {
@@ -239,16 +258,16 @@ class Monitor::Reader {
   }
 
   Shared& shared_;
-  std::vector<std::pair<pid_t, int>> children_;
+  SharedProcessTable& table_;
   ProcessCensus census_;
-  JobSampler sampler_{census_};
+  JobSampler sampler_;
   analysis::StackTraits traits_{sampler_.batch().tree()};
-  std::vector<RankClaim> claims_;
+  std::vector<int> pipe_ranks_;
+  std::vector<StacksRequest> requests_;
   std::map<pid_t, sampler::NodeId> latest_stacks_;
   std::map<int, store::RankMemory> unranked_memory_;
 
   Nanos began_ = sys::monotonic_now();
-  bool is_training_ = false;
   SamplingPace pace_{shared_.sample_rate};
   Nanos census_due_{};
   Nanos listed_at_{};
@@ -261,20 +280,22 @@ class Monitor::Reader {
   std::uniform_real_distribution<double> jitter_;
 };
 
-Monitor::Monitor(std::optional<double> sample_rate)
-    : shared_(std::make_shared<Shared>(sample_rate)) {}
+Monitor::Monitor(std::shared_ptr<SharedProcessTable> table, std::optional<double> sample_rate)
+    : shared_(new Shared{std::move(table), sample_rate}) {}
 
-Monitor::~Monitor() {
+Monitor::~Monitor() { signal_stop(); }
+
+void Monitor::signal_stop() {
   const std::lock_guard lock(shared_->mutex);
   shared_->is_stopped = true;
-  shared_->stopped.notify_all();
+  shared_->wake_up.notify_all();
 }
 
-void Monitor::start(std::vector<std::pair<pid_t, int>> children) {
-  worker_.post([shared = shared_, children = std::move(children)] {
+void Monitor::start() {
+  worker_.post([shared = shared_] {
     ::prctl(PR_SET_NAME, "sampler");
     try {
-      Reader(*shared, children).run();
+      Reader(*shared).run();
     } catch (const std::exception& error) {
       const std::lock_guard lock(shared->mutex);
       shared->entries.emplace_back(
@@ -283,21 +304,22 @@ void Monitor::start(std::vector<std::pair<pid_t, int>> children) {
   });
 }
 
-void Monitor::on_rank(pid_t pid, int rank, std::optional<int64_t> activity) {
+void Monitor::on_step(const stats::FoldedStep& step) {
+  if (!step.is_first || step.event.agent || step.rank_was_named ||
+      !pipe_ranks_.insert(step.rank).second)
+    return;
   const std::lock_guard lock(shared_->mutex);
-  shared_->claims.push_back({pid, rank, activity});
+  shared_->new_pipe_ranks.push_back(step.rank);
 }
 
-void Monitor::on_pipe_rank(int rank) {
+std::future<std::map<int, RankStacks>> Monitor::all_stacks(std::map<pid_t, int> announced) {
   const std::lock_guard lock(shared_->mutex);
-  shared_->claims.push_back({.rank = rank});
+  shared_->wake_up.notify_all();
+  return shared_->stacks_requests.emplace_back(std::move(announced)).answer.get_future();
 }
 
 void Monitor::stop() {
-  std::unique_lock lock(shared_->mutex);
-  shared_->is_stopped = true;
-  shared_->stopped.notify_all();
-  lock.unlock();
+  signal_stop();
   worker_.drain(1s);
 }
 
@@ -312,9 +334,9 @@ Nanos Monitor::standstill() const {
   return now - shared_->stands_still_since.value_or(now);
 }
 
-std::string Monitor::start_up_text() const {
+std::map<pid_t, std::string> Monitor::start_up_activities() const {
   const std::lock_guard lock(shared_->mutex);
-  return shared_->start_up_text;
+  return shared_->start_up_activities;
 }
 
 }  // namespace profrun::launch

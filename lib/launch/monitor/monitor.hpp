@@ -1,41 +1,38 @@
 #pragma once
 
-#include <sys/types.h>
+#include <future>
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "store/entries.hpp"
+#include "launch/monitor/job_sampler.hpp"
+#include "stats/observer.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::launch {
 
 /// Samples the job's stacks, and reads its memory, from outside. It has a thread of its own, since
 /// reading a process blocks while that is stuck in the kernel, as in a hang.
-class Monitor {
+class Monitor : public stats::Observer {
  public:
   /// With a rate of 0 it reads only memory. Without one, it samples often at first, and then less.
-  explicit Monitor(std::optional<double> sample_rate);
+  Monitor(std::shared_ptr<SharedProcessTable> table, std::optional<double> sample_rate);
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
-  ~Monitor();
+  ~Monitor() override;
 
-  /// Once the launcher has started the job, with the rank of each process that it started.
-  void start(std::vector<std::pair<pid_t, int>> children);
-  /// `activity` is as in protocol::Hello.
-  void on_rank(pid_t pid, int rank, std::optional<int64_t> activity);
-  /// The rank has sent a step without having an agent. If the launcher started a process for it,
-  /// that is taken for the rank.
-  void on_pipe_rank(int rank);
+  /// Call once the launcher has started the job.
+  void start();
+  /// A rank that sends steps without an agent is taken to be the process that was started for it.
+  void on_step(const stats::FoldedStep& step) override;
+  /// The stacks of all the job's Python processes now. That needs no help from them, so it works
+  /// before the first step, at exit, and in workers. `announced` has the processes that know their
+  /// rank and have yet to end a step.
+  std::future<std::map<int, RankStacks>> all_stacks(std::map<pid_t, int> announced);
   /// Has the last entries made, but does not wait long for them.
   void stop();
 
   /// The entries that are ready for the journal.
   std::vector<store::Entry> take_entries();
-  /// A line for each process that has yet to end a step, with where it is.
-  [[nodiscard]] std::string start_up_text() const;
+  /// Where each of the first few processes is that have yet to end a step.
+  [[nodiscard]] std::map<pid_t, std::string> start_up_activities() const;
   /// How long none of those processes has left its line.
   [[nodiscard]] std::chrono::nanoseconds standstill() const;
 
@@ -43,7 +40,10 @@ class Monitor {
   struct Shared;
   class Reader;
 
+  void signal_stop();
+
   std::shared_ptr<Shared> shared_;
+  std::set<int> pipe_ranks_;
   sys::Worker worker_;
 };
 

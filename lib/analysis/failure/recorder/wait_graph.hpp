@@ -33,6 +33,7 @@ struct RecordedState {
 
   [[nodiscard]] bool is_blocked() const { return is_pending && !is_root; }
   bool operator==(const RecordedState&) const = default;
+  PROFRUN_FIELDS(is_recorded, is_pending, is_root)
 };
 
 /// Who waits for whom in a hung job. If rank 0 is in an all-reduce that rank 1 has not issued, and

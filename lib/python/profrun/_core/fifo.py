@@ -38,9 +38,9 @@ class Fifo:
             self._open()
         return self._descriptor
 
-    def wait(self) -> None:
-        """Until the next call. A read holds the FIFO open, even if the program closes it."""
-        os.read(self._own_descriptor(), 4096)
+    def wait(self) -> bytes:
+        """Give the next call. A read holds the FIFO open, even if the program closes it."""
+        return os.read(self._own_descriptor(), 4096)
 
     def take_call(self, seconds: float) -> bool:
         """Give whether one has come within that time."""

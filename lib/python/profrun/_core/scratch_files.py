@@ -1,6 +1,6 @@
 """The files through which a process gives the launcher what does not fit on the pipe.
 
-PROCESS.who, .ask, .dump, .flight   see lib/launch/stack_collector.hpp
+PROCESS.who, .ask, .dump, .flight   see lib/launch/failure/stack_collector.hpp
 PROCESS.raised                      the whole traceback of the exception that ends it
 PROCESS.crash                       its stacks at a fatal signal
 PROCESS.wake                        see listener.py

@@ -1,4 +1,4 @@
-"""Answers when the launcher asks for this process's stacks: see lib/launch/stack_collector.hpp."""
+"""Gives the launcher what it cannot read from outside: see lib/launch/failure/stack_collector.hpp."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import faulthandler
 import os
 import signal
 import sys
+from functools import partial
 
 from profrun import _native
 from profrun._core import crashes, job_device, own_threads, rank_state, scratch_files
@@ -41,9 +42,10 @@ def _ask_driver() -> None:
     scratch_files.write("flight", state)
 
 
-def _answer() -> None:
+def _answer(with_stacks: bool) -> None:
     with open(scratch_files.path_of("dump"), "ab", buffering=0) as dump:
-        faulthandler.dump_traceback(dump)
+        if with_stacks:
+            faulthandler.dump_traceback(dump)
         dump.write(b"end\n")
     # On another thread, so that a wedged driver does not keep back later stacks.
     if not _State.is_asking_driver:
@@ -56,9 +58,8 @@ def _serve(requests: Fifo, started: _thread.LockType) -> None:
     _State.signalled_thread = _thread.get_native_id()
     started.release()
     with contextlib.suppress(OSError, RuntimeError):
-        requests.wait()
-        while own_threads.work(_answer, _AWAITED_AT_EXIT):
-            requests.wait()
+        while own_threads.work(partial(_answer, b"s" in requests.wait()), _AWAITED_AT_EXIT):
+            pass
 
 
 def _start_serving() -> None:
@@ -72,14 +73,10 @@ def _start_serving() -> None:
     started.acquire()
 
 
-def _has_more_than_a_main_stack() -> bool:
+def _uses_gpu_or_peers() -> bool:
     """Each of these has given the process threads of its own."""
     distributed = sys.modules.get("torch.distributed")
-    return (
-        _thread.get_native_id() != os.getpid()
-        or job_device.find() is not None
-        or bool(getattr(distributed, "is_initialized", bool)())
-    )
+    return job_device.find() is not None or bool(getattr(distributed, "is_initialized", bool)())
 
 
 def offer(rank: int, is_distributed: bool = False) -> None:
@@ -89,7 +86,7 @@ def offer(rank: int, is_distributed: bool = False) -> None:
         return
     _State.offered_in, _State.rank, _State.training_thread = os.getpid(), rank, _thread.get_ident()
     try:
-        if is_distributed or _State.serving_in == os.getpid() or _has_more_than_a_main_stack():
+        if is_distributed or _State.serving_in == os.getpid() or _uses_gpu_or_peers():
             _start_serving()
         else:
             _State.signalled_thread = _thread.get_native_id()

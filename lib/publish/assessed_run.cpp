@@ -1,0 +1,60 @@
+#include "publish/assessed_run.hpp"
+
+#include "gates/gates.hpp"
+#include "publish/messages.hpp"
+#include "report/report_files.hpp"
+#include "report/verdict.hpp"
+#include "report/warnings.hpp"
+#include "stats/snapshot/merge.hpp"
+
+namespace profrun::publish {
+namespace {
+
+void print_messages(const std::vector<std::string>& lines, Tone first_tone = Tone::plain) {
+  for (const std::string& line : lines) print_message(line, std::exchange(first_tone, Tone::plain));
+}
+
+void print_diagnosis(const analysis::Diagnosis& diagnosis) {
+  if (const std::string line = report::wall_time_line(diagnosis.time); !line.empty())
+    print_message(line);
+  for (const analysis::Finding& finding : diagnosis.findings)
+    print_messages({finding.message, "  " + finding.advice}, Tone::finding);
+  if (!diagnosis.all_clear.empty()) print_message(diagnosis.all_clear);
+  if (!diagnosis.largest_parts.empty()) print_message(diagnosis.largest_parts);
+}
+
+}  // namespace
+
+AssessedRun::AssessedRun(stats::Run its_run, store::Directory its_directory,
+                         const store::Secrets& secrets)
+    : run(std::move(its_run)),
+      directory(std::move(its_directory)),
+      traces(report::gather_traces(run, directory, secrets)),
+      assessment(run, traces, gates::failures(run, traces)) {}
+
+AssessedRun::AssessedRun(const store::Directory& its_directory)
+    : AssessedRun(stats::merge_snapshots(its_directory.journals()), its_directory) {}
+
+void AssessedRun::write_reports() const { report::write_reports(assessment, directory); }
+
+void AssessedRun::print_verdict() const {
+  if (run.has_steps() || run.has_capture_outside_steps()) {
+    print_message(report::headline(run, traces));
+    print_diagnosis(assessment.diagnosis);
+  }
+  print_messages(report::warnings(assessment));
+}
+
+int AssessedRun::print_failure() const {
+  if (run.is_whole_job || assessment.exit_code() != 0)
+    print_messages(report::closing_lines(assessment), Tone::failure);
+  return assessment.failed_gates.empty() ? 0 : report::exit_gate_failed;
+}
+
+int fail_for_unsaved_run(const store::Header& header) {
+  if (!header.strict) return 0;
+  print_message("--strict failed: the run could not be saved in full");
+  return report::exit_gate_failed;
+}
+
+}  // namespace profrun::publish
