@@ -17,8 +17,6 @@ namespace fs = std::filesystem;
 /// A program may be linked to the agent of another release, so a change to Span needs a new magic.
 using Magic = std::array<char, 16>;
 constexpr Magic our_magic = std::to_array("profrun spans 2");
-/// The same, but with padding in place of Span::host_memory.
-constexpr Magic first_magic = std::to_array("profrun spans 1");
 static_assert(std::is_trivially_copyable_v<Span> && sizeof(Span) == 56);
 
 /// The file is this header, the size of each name, the names' bytes, and the spans.
@@ -82,7 +80,7 @@ void dump(const Trace& trace, const fs::path& path) {
 Trace load_dump(const fs::path& path) {
   DumpReader reader(path);
   const Header header = reader.take<Header>(1).front();
-  if (header.magic != our_magic && header.magic != first_magic) {
+  if (header.magic != our_magic) {
     throw std::runtime_error("the program uses the libprofrun.so of another release of profrun");
   }
   Trace trace{.base = header.base, .pid = header.pid};
@@ -94,9 +92,6 @@ Trace load_dump(const fs::path& path) {
   trace.spans = reader.take<Span>(header.spans);
   const auto is_named = [&](const Span& span) { return span.name < trace.names.size(); };
   if (!std::ranges::all_of(trace.spans, is_named)) throw_damaged();
-  if (header.magic == first_magic) {
-    for (Span& span : trace.spans) span.host_memory = HostMemory::unknown;
-  }
   return trace;
 }
 

@@ -211,7 +211,6 @@ TEST(Dump, IsRefusedIfCutAnywhereOrOfAnotherRelease) {
     }
   };
   EXPECT_EQ(cause(whole), "1");
-  EXPECT_EQ(cause("profrun spans 1" + whole.substr(15)), "1");
   for (size_t size = 0; size < whole.size(); ++size) {
     EXPECT_TRUE(cause(whole.substr(0, size)).ends_with("is damaged")) << size;
   }

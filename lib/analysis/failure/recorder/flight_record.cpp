@@ -49,7 +49,8 @@ std::optional<store::FailurePlace> place_of(Value entry) {
     stack.push_back({std::string(file), std::string(name_in(frame["name"])),
                      static_cast<int>(frame["line"].whole().value_or(0))});
   }
-  return std::ranges::any_of(stack, is_users) ? std::optional(analysis::place_of(stack)) : std::nullopt;
+  return std::ranges::any_of(stack, is_users) ? std::optional(analysis::place_of(stack))
+                                              : std::nullopt;
 }
 
 /// Takes one group's entries, in the order in which the rank issued them.

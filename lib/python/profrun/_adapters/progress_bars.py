@@ -1,4 +1,4 @@
-"""Tells the launcher of a live bar of tqdm's or rich's: see lib/launch/live_bar.hpp."""
+"""Tells the launcher of a live bar of tqdm's or rich's: see lib/launch/output/live_bar.hpp."""
 
 from __future__ import annotations
 

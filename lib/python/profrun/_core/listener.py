@@ -1,4 +1,4 @@
-"""Opens and closes windows in a process that has no steps: see lib/launch/timed_windows.hpp.
+"""Opens and closes windows in a process that has no steps: see lib/launch/windows/listeners.hpp.
 
 While the launcher has an order that waits for no step, it calls on a FIFO. The first call raises a
 signal, whose handler starts a thread that lasts as long as the calls do.

@@ -1,4 +1,7 @@
-"""Gives the launcher what it cannot read from outside: see lib/launch/failure/stack_collector.hpp."""
+"""Gives the launcher what it cannot read from outside.
+
+See lib/launch/failure/stack_collector.hpp.
+"""
 
 from __future__ import annotations
 
