@@ -155,6 +155,12 @@ TimeAccount::TimeAccount(const stats::Run& run, const StackTraits& traits)
   parts = rank ? parts_of(run, run.ranks.at(*rank), wall) : parts_without_steps(run, traits);
   const double known = std::accumulate(parts.begin(), parts.end(), 0.0);
   is_real_time = known < 1.5 * wall;
+  // Steps are timed in their ranks, and placed by their arrival here, so the two clocks differ by
+  // this much. A larger overcount stays visible.
+  constexpr double jitter = 0.002;
+  if (known > wall && known <= (1 + jitter) * wall) {
+    for (double& part : parts) part *= wall / known;
+  }
   parts[TimeUse::other] = std::max(wall - known, 0.0);
   start_up[StartUpPart::unsampled] = parts[TimeUse::startup];
   if (!rank) return;

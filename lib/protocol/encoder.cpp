@@ -33,7 +33,9 @@ struct Encoder {
     LineBuilder line;
     line.omits_zeros = true;
     line.longest_string = longest_string;
-    line.key("event").string(event);
+    line.put(R"("event":")");
+    line.put(event);
+    line.put("\"");
     line.key("rank").whole(rank);
     add_members(line);
     const std::string_view text = line.finish();
@@ -41,7 +43,7 @@ struct Encoder {
     return text.size() <= atomic_line_bytes;
   }
 
-  void operator()(const Step& step) const {
+  [[gnu::flatten]] void operator()(const Step& step) const {
     const auto add_members = [&](LineBuilder& line) {
       write_member(line, "step", step.step);
       if (step.stage != Stage::fit) write_member(line, "stage", step.stage);

@@ -82,6 +82,7 @@ void write_value(LineBuilder& line, const std::vector<Metric>& metrics) {
 
 void read_value(const JsonNode& node, std::vector<Metric>& metrics) {
   expect_type(node, Type::object);
+  metrics.reserve(node.extent - 1);
   node.for_each([&](const JsonNode& member) {
     if (member.type == Type::string) {
       metrics.push_back({std::string(member.key), std::string(member.text)});

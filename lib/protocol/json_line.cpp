@@ -94,14 +94,6 @@ class NodeBuilder : public rapidjson::BaseReaderHandler<StrictUtf8, NodeBuilder>
 
 }  // namespace
 
-const JsonNode* JsonNode::find(std::string_view name) const {
-  const JsonNode* found = nullptr;
-  for_each([&](const JsonNode& member) {
-    if (member.key == name) found = member.type == Type::null ? nullptr : &member;
-  });
-  return found;
-}
-
 std::optional<Rejection> JsonLine::parse(std::string_view line) try {
   // RapidJSON would take a NUL for the end of the line.
   if (const size_t at = line.find('\0'); at != std::string_view::npos) {

@@ -30,7 +30,14 @@ struct JsonNode {
     }
   }
   /// The last member of that name; one that is `null` counts as absent.
-  [[nodiscard]] const JsonNode* find(std::string_view name) const;
+  /// Inlined, so that a literal name is compared without a call.
+  [[nodiscard, gnu::always_inline]] const JsonNode* find(std::string_view name) const {
+    const JsonNode* found = nullptr;
+    for (const JsonNode* member = this + 1; member < this + extent; member += member->extent) {
+      if (member->key == name) found = member;
+    }
+    return found != nullptr && found->type != Type::null ? found : nullptr;
+  }
 };
 
 /// Reads lines of JSON, with Python's NaN and Infinity, into storage that it reuses. Unlike a JSON

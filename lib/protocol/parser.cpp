@@ -29,7 +29,7 @@ struct EventReader {
   const JsonNode& object;
   std::vector<std::string>& left_out;
 
-  void operator()(Step& step) const {
+  [[gnu::flatten]] void operator()(Step& step) const {
     step.step = whole_below(step_limit, object, "step");
     read_member(object, "stage", step.stage);
     step.epoch = whole_below(step_limit, object, "epoch");

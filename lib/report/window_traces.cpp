@@ -28,9 +28,12 @@ trace::Trace trace_of_pipe_steps(const stats::Window& window, int rank) {
 }
 
 /// The reports are written again after every window, so analyses are cached in the scratch
-/// directory for as long as that exists.
+/// directory for as long as that exists. Only the build that wrote one can read it.
 std::string encoded_analysis(const stats::Window& window, const fs::path& path) {
-  const fs::path cache = fs::path(window.scratch) / ("window-" + window.update.id + ".analysis");
+  std::error_code ignored;
+  const auto build = fs::last_write_time("/proc/self/exe", ignored).time_since_epoch().count();
+  const fs::path cache = fs::path(window.scratch) /
+                         ("window-" + window.update.id + "." + std::to_string(build) + ".analysis");
   if (auto cached = window.scratch.empty() ? std::nullopt : sys::read_file(cache)) return *cached;
   std::string bytes = sys::run_isolated(
       [&] { return stats::codec::to_bytes(analysis::analyse(trace::read(path))); });

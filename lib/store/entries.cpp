@@ -31,8 +31,19 @@ void upgrade(Header& header) {
     throw std::invalid_argument("not a header");
 }
 
-void upgrade(Ending& ending, const protocol::JsonNode& json) {
-  const protocol::JsonNode* failure = json.find("failure");
+/// In the failures of earlier releases, a frame's line came last.
+std::vector<protocol::JsonNode> with_lines_first(const protocol::JsonNode& root) {
+  using Type = protocol::JsonNode::Type;
+  std::vector<protocol::JsonNode> nodes(&root, &root + root.extent);
+  for (auto node = nodes.begin(); node != nodes.end(); ++node) {
+    if (node->type == Type::array && node->extent == 4 && node[1].type == Type::string &&
+        node[3].type == Type::number)
+      std::rotate(node + 1, node + 3, node + 4);
+  }
+  return nodes;
+}
+
+void upgrade(Ending& ending, const protocol::JsonNode* failure) {
   if (!ending.failure || failure == nullptr) return;
   if (failure->find("cause") == nullptr) ending.failure->cause.ranks = {ending.failure->rank};
   for (std::vector<int>* ranks :
@@ -63,19 +74,6 @@ void read_value(const protocol::JsonNode& json, Sample& sample) {
   sample = {row.rank, row.role, row.gil, row.stack, activity, row.count, row.time};
 }
 
-}  // namespace profrun::store
-
-/// In the failures of earlier releases, a frame's line came last.
-template <>
-void profrun::protocol::read_value(const JsonNode& node, sampler::Frame& value) {
-  expect_type(node, JsonNode::Type::array);
-  if (node.extent != 4 || (&node + 1)->type != JsonNode::Type::string)
-    return read_members(node, value);
-  read_members(std::array{node, *(&node + 3), *(&node + 1), *(&node + 2)}.front(), value);
-}
-
-namespace profrun::store {
-
 std::string to_line(const Entry& entry) {
   return std::visit([](const auto& each) { return protocol::to_json(each); }, entry);
 }
@@ -83,9 +81,12 @@ std::string to_line(const Entry& entry) {
 std::optional<Entry> entry_from_line(std::string_view line) try {
   protocol::JsonLine json;
   if (line.size() > longest_entry || json.parse(line)) return std::nullopt;
-  auto entry = protocol::from_json<Entry>(json.root());
+  const protocol::JsonNode* failure = json.root().find("failure");
+  Entry entry = failure != nullptr
+                    ? protocol::from_json<Entry>(with_lines_first(json.root()).front())
+                    : protocol::from_json<Entry>(json.root());
   if (auto* header = std::get_if<Header>(&entry)) upgrade(*header);
-  if (auto* ending = std::get_if<Ending>(&entry)) upgrade(*ending, json.root());
+  if (auto* ending = std::get_if<Ending>(&entry)) upgrade(*ending, failure);
   return entry;
 } catch (const std::invalid_argument&) {
   return std::nullopt;

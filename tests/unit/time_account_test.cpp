@@ -47,6 +47,16 @@ void expect_parts(const Diagnosis& diagnosis, std::map<TimeUse, double> expected
   }
 }
 
+TEST(WallTime, StepsThatOvercountTheClockAreNotScaledToFitIt) {
+  TimedRun job;
+  job.steps(20);
+  job.line(test::step_line(R"("step":20,"duration":2)"));
+  job.end();
+  const TimeAccount account = diagnose(job.run, [](const stats::Window&) { return nullptr; }).time;
+  EXPECT_NEAR(account.wall, 20, 0.01);
+  EXPECT_NEAR(account.parts[TimeUse::steps], 22, 0.01);
+}
+
 TEST(WallTime, TheFirstStepsWarmUpIsStartUp) {
   TimedRun job;
   job.pass(5);
