@@ -10,6 +10,10 @@ using protocol::Seconds;
 using protocol::Stage;
 using Parts = decltype(TimeAccount::parts);
 
+/// Steps are timed in their ranks, and placed by their arrival at the launcher, so the two differ
+/// by this share of the wall time. A larger overcount is not scaled away.
+constexpr double jitter = 0.002;
+
 /// Moves as much of `most` as the first part has to the second.
 void move(Parts& parts, TimeUse from, TimeUse to, double most) {
   const double moved = std::clamp(most, 0.0, parts[from]);
@@ -88,6 +92,7 @@ Parts parts_of(const stats::Run& run, const stats::Rank& rank, double wall) {
     final_checkpoint = std::max(final_checkpoint, each.clock.final_checkpoint.count());
     final_evaluation = std::max(final_evaluation, each.clock.final_evaluation.count());
   }
+  const double peers_evaluation = parts[TimeUse::evaluation] - own.evaluation;
   move(parts, TimeUse::steps, TimeUse::checkpoint, checkpoint);
   move(parts, TimeUse::shutdown, TimeUse::checkpoint, final_checkpoint);
   move(parts, TimeUse::shutdown, TimeUse::evaluation, final_evaluation);
@@ -104,6 +109,10 @@ Parts parts_of(const stats::Run& run, const stats::Rank& rank, double wall) {
        static_cast<double>(clock.lost_steps) * own.usual_step);
   // The time after the last step of a job that hung, or is still running, is no shutdown.
   if (!run.ending || run.ending->failure) parts[TimeUse::shutdown] = 0;
+  // A peer's evaluation may have begun with a wait for this rank, whose time is already counted.
+  if (const double excess = std::accumulate(parts.begin(), parts.end(), -wall);
+      excess > jitter * wall)
+    parts[TimeUse::evaluation] -= std::min({excess, peers_evaluation, parts[TimeUse::evaluation]});
   return parts;
 }
 
@@ -155,9 +164,6 @@ TimeAccount::TimeAccount(const stats::Run& run, const StackTraits& traits)
   parts = rank ? parts_of(run, run.ranks.at(*rank), wall) : parts_without_steps(run, traits);
   const double known = std::accumulate(parts.begin(), parts.end(), 0.0);
   is_real_time = known < 1.5 * wall;
-  // Steps are timed in their ranks, and placed by their arrival here, so the two clocks differ by
-  // this much. A larger overcount stays visible.
-  constexpr double jitter = 0.002;
   if (known > wall && known <= (1 + jitter) * wall) {
     for (double& part : parts) part *= wall / known;
   }

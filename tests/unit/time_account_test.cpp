@@ -57,6 +57,14 @@ TEST(WallTime, StepsThatOvercountTheClockAreNotScaledToFitIt) {
   EXPECT_NEAR(account.parts[TimeUse::steps], 22, 0.01);
 }
 
+TEST(WallTime, APeersEvaluationThatWaitedForThisRanksStepIsNotCountedTwice) {
+  TimedRun job;
+  job.steps(20);
+  job.step(5);
+  job.line(R"({"event":"step","rank":1,"step":20,"duration":1,"agent":{"evaluation":4}})");
+  expect_parts(job.finish(), {{TimeUse::steps, 25}});
+}
+
 TEST(WallTime, TheFirstStepsWarmUpIsStartUp) {
   TimedRun job;
   job.pass(5);

@@ -78,17 +78,21 @@ void JobSampler::end(pid_t pid) {
   Process ended = std::move(processes_.extract(pid).mapped());
   const auto above = processes_.find(table_.rows().at(pid).parent);
   if (above == processes_.end()) {
-    if (!has_had_rank_ && ended.started_as &&
-        ended.start_up.time() > ended_children_[*ended.started_as].time())
-      ended_children_[*ended.started_as] = std::move(ended.start_up);
+    keep_if_longest(ended);
   } else if (!above->second.interpreter && ended.start_up.time() > above->second.start_up.time()) {
     above->second.start_up = std::move(ended.start_up);
   }
 }
 
+void JobSampler::keep_if_longest(const Process& process) {
+  if (has_had_rank_ || !process.started_as) return;
+  SampleSums& longest = longest_start_ups_[*process.started_as];
+  if (process.start_up.time() > longest.time()) longest = process.start_up;
+}
+
 void JobSampler::begin_rank(Process& process, const ProcessTable::Process& row) {
   has_had_rank_ = true;
-  ended_children_.clear();
+  longest_start_ups_.clear();
   process.hello = row.hello;
   watch_beacon(process.interpreter.get(), process.hello);
   if (process.look_at != Nanos::max()) process.look_at = {};
@@ -96,12 +100,8 @@ void JobSampler::begin_rank(Process& process, const ProcessTable::Process& row) 
 }
 
 void JobSampler::adopt_unranked() {
-  if (has_had_rank_) return;
-  for (const auto& [pid, process] : processes_) {
-    if (process.started_as && process.start_up.time() > ended_children_[*process.started_as].time())
-      ended_children_[*process.started_as] = process.start_up;
-  }
-  for (const auto& [rank, longest] : ended_children_)
+  for (const auto& [pid, process] : processes_) keep_if_longest(process);
+  for (const auto& [rank, longest] : longest_start_ups_)
     hand_over(longest, rank, Sample::unknown_step);
 }
 

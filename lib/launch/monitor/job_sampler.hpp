@@ -62,6 +62,7 @@ class JobSampler {
   void sample_rank(pid_t pid, Nanos now, Nanos interval);
   void sample_worker(const std::vector<pid_t>& workers, store::Sample sample, Nanos now);
   void end(pid_t pid);
+  void keep_if_longest(const Process& process);
   void begin_rank(Process& process, const ProcessTable::Process& row);
   void hand_over(const SampleSums& start_up, int rank, int64_t step);
 
@@ -70,7 +71,7 @@ class JobSampler {
   std::map<pid_t, Process> processes_;
   std::map<pid_t, std::vector<pid_t>> workers_;
   std::map<int, SampleSums>
-      ended_children_;  ///< By rank, and only while no process has been a rank.
+      longest_start_ups_;  ///< By rank, and only while no process has been a rank.
   bool has_had_rank_ = false;
   int64_t rounds_ = 0;
 };

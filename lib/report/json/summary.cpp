@@ -38,8 +38,8 @@ Json time_json(const analysis::TimeAccount& time) {
     json[std::string(name)] = seconds;
     wall += seconds;
   }
-  // The sum of the rounded parts, so that they add up to it.
-  json["wall"] = in_seconds(wall);
+  // The sum of the rounded parts, where it differs from the clock only by that rounding.
+  json["wall"] = in_seconds(std::abs(wall - time.wall) < 1e-5 ? wall : time.wall);
   return json;
 }
 
