@@ -14,8 +14,9 @@ class Locked {
     Value* operator->() const { return &value; }
   };
 
-  Access operator->() { return {std::unique_lock(mutex_), value_}; }
-  Value copy() { return operator->().value; }
+  Access lock() { return {std::unique_lock(mutex_), value_}; }
+  Access operator->() { return lock(); }
+  Value copy() { return lock().value; }
 
  private:
   std::recursive_mutex mutex_;

@@ -162,7 +162,7 @@ class Monitor::Reader {
   /// It is the launcher's child, or the Python that a shell runs there.
   void take_pipe_rank(int rank) {
     const std::map<pid_t, sampler::NodeId> pythons = sampler_.starting_stacks();
-    const auto table = table_.operator->();
+    const auto table = table_.lock();
     if (std::ranges::any_of(table->rows(), [&](const auto& row) {
           return row.second.hello && row.second.rank == rank;
         }))
