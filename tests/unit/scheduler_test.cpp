@@ -286,6 +286,17 @@ TEST_F(SchedulerTest, TheDeadlineOfAWindowThatClosedEarlyDoesNotCutTheNextOne) {
   EXPECT_EQ(tick(20s), Lines{});
 }
 
+TEST_F(SchedulerTest, AWindowThatOpensStepsLateStillEndsAfterItsDuration) {
+  train_until(7);
+  start_for(5s, 10s);
+  finish(8);
+  train_until(9);
+  tick(11s);
+  open_window();
+  tick(12s);
+  EXPECT_EQ(tick(17s), Lines{"stop at 10"});
+}
+
 TEST_F(SchedulerTest, OnSeveralNodesATimeIsProposedAheadAndTheFirstProposalHolds) {
   run.header.settings.start_time = 30;
   train_with_peers_for(28s);

@@ -57,7 +57,6 @@ bool Scheduler::is_busy(const RankSet& ranks) const {
 Order Scheduler::publish(const std::function<Order(int64_t)>& make) {
   Order order = page_.publish(make, run_.header.settings.ranks);
   order.id = ++last_id_;
-  order.is_for_agents = is_in_fold_;
   return unjournaled_.emplace_back(std::move(order));
 }
 
@@ -157,12 +156,11 @@ void Scheduler::on_profile(std::optional<int> rank, bool start) {
   if (!has_agents_ && run_.has_steps()) return;
   const protocol::Settings& settings = run_.header.settings;
   const RankSet ranks = rank ? RankSet::of({*rank}) : settings.ranks;
-  is_in_fold_ = true;
   const WindowOutcome outcome =
       start ? Scheduler::start(on_demand(ranks, std::max<int64_t>(settings.delay_iterations, 1),
                                          settings.max_iterations))
             : stop({ranks});
-  is_in_fold_ = false;
+  if (outcome.is_ordered) unjournaled_.back().is_for_agents = true;
   if (!outcome.is_ordered && has_agents_) handlers_.say("a profile " + outcome.text);
 }
 
@@ -178,11 +176,12 @@ void Scheduler::on_slow(const stats::SlowSpell& spell) {
       order_for_job({fmt::format("{} {}", slow_subject, slow_windows_.size()), true, request});
     return;
   }
-  is_in_fold_ = true;
-  handlers_.say(report::spell_text(spell) + "; " +
-                (has_agents_ ? start(request).text
-                             : "capturing the next " + sys::counted(spell.window_steps, "step")));
-  is_in_fold_ = false;
+  const WindowOutcome outcome =
+      has_agents_
+          ? start(request)
+          : WindowOutcome{.text = "capturing the next " + sys::counted(spell.window_steps, "step")};
+  if (outcome.is_ordered) unjournaled_.back().is_for_agents = true;
+  handlers_.say(report::spell_text(spell) + "; " + outcome.text);
 }
 
 void Scheduler::on_step(const stats::FoldedStep& step) {
@@ -210,9 +209,7 @@ void Scheduler::on_attempt_end(int rank, pid_t pid) {
 
 void Scheduler::tick() {
   if (run_.has_training_steps()) rate_.add(system_.now(), page_.next_step());
-  std::erase_if(ordered_, [&](const Ordered& each) {
-    return !each.is_pending && std::ranges::none_of(windows_of(each), &stats::Window::is_capturing);
-  });
+  std::erase_if(ordered_, [&](const Ordered& each) { return is_over(each); });
   if (std::exchange(has_new_steps_, false) && !ordered_.empty()) follow_steps();
   follow_clock();
   // Again and again, since a process may start late, or be unable to act just then.
@@ -268,6 +265,14 @@ void Scheduler::follow_clock() {
   for (const auto& [subject, proposal] : proposals_) {
     if (now() > proposal.second) on_job_order(proposal.first);
   }
+}
+
+bool Scheduler::is_over(const Ordered& ordered) const {
+  if (ordered.is_pending) return false;
+  const std::vector<const stats::Window*> windows = windows_of(ordered);
+  // A rank puts the opening off while it records a CUDA graph, and then still needs the deadline.
+  if (windows.empty()) return !ordered.deadline || !has_any_of(ordered.order.ranks);
+  return std::ranges::none_of(windows, &stats::Window::is_capturing);
 }
 
 bool Scheduler::is_due(Ordered& ordered) {

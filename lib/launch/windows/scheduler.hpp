@@ -74,6 +74,7 @@ class Scheduler : public stats::Observer {
   [[nodiscard]] Seconds lead() const;
   void follow_steps();
   void follow_clock();
+  [[nodiscard]] bool is_over(const Ordered& ordered) const;
   bool is_due(Ordered& ordered);
   [[nodiscard]] std::vector<const stats::Window*> windows_of(const Ordered& ordered) const;
   [[nodiscard]] bool has_any_of(const protocol::RankSet& ranks) const;
@@ -98,7 +99,6 @@ class Scheduler : public stats::Observer {
   bool has_listeners_ = false;
   bool has_agents_ = false;
   bool has_new_steps_ = false;
-  bool is_in_fold_ = false;  ///< The order answers an event, on which the fold acts too.
   /// By rank: how many of its windows are over or told to stop, even if the fold has them open.
   std::map<int, size_t> stopped_windows_;
 };
