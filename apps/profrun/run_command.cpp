@@ -13,12 +13,13 @@ namespace {
 
 int give_up(int status, const std::string& why) {
   publish::print_message(why);
+  publish::leave_termination_message({why});
   return status;
 }
 
 }  // namespace
 
-int run_command(const Words& words) {
+int run_command(const Words& words) try {
   std::optional<RunOptions> options = parse_run_options(words);
   if (!options) return 0;
   launch::Job& job = options->job;
@@ -54,20 +55,26 @@ int run_command(const Words& words) {
   }
   const store::Claim claim =
       store::claim_directory(options->output, job.header, remote.has_value());
+  if (claim.has_given_way) {
+    publish::print_message("another run is using the output directory, so this one goes to " +
+                           claim.directory.root.string());
+  }
   for (const auto& folder : {claim.directory.logs(), claim.directory.traces()}) {
     if (std::filesystem::is_symlink(folder))
       publish::print_message(folder.string() +
                              " is a symbolic link, so nothing will be written there");
   }
   try {
-    if (remote) remote->begin(claim.directory);
-    const int status = launch::launch(job, claim);
-    const int gate = remote ? remote->finish(claim.directory, status != 0) : 0;
+    if (remote) remote->begin(claim);
+    const auto [status, sigterms] = launch::launch(job, claim);
+    const int gate = remote ? remote->finish(claim, status != 0, sigterms) : 0;
     return status != 0 ? status : gate;
   } catch (const std::exception& error) {
     return give_up(launch::exit_cannot_set_up,
                    std::string("cannot set the job up: ") + error.what());
   }
+} catch (const std::exception& error) {
+  return give_up(exit_usage, error.what());
 }
 
 }  // namespace profrun::app

@@ -298,6 +298,7 @@ std::optional<RunOptions> parse_run_options(const Words& words) {
   header.adapters = !no_auto;
   header.host = sys::host_name();
   header.started = launch::journal_time();
+  place.has_output = options.output.has_value();
   options.job.placement = cluster::place_job(place, header);
   options.job.secrets = store::Secrets(header.command, sys::environment_entries());
   options.job.command = std::exchange(header.command, options.job.secrets.masked_command());

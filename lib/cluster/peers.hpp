@@ -4,27 +4,32 @@
 #include <string>
 #include <vector>
 
-/// Recognizes that this launcher is one of several, which something else has placed.
+/// Recognizes that this launcher is one of several, which something else has placed. Each function
+/// throws std::invalid_argument if the variables of one scheduler contradict each other.
 namespace profrun::cluster {
 
 struct Peers {
-  int count = 1;
+  int count = 1;             ///< With `may_be_more`, only the least that there are.
+  bool may_be_more = false;  ///< The job is elastic, or its scheduler gives no count.
   std::optional<int> index;  ///< Unknown where a rendezvous hands out the places.
   std::string run_id;        ///< The same for all launchers of the job.
+  std::string evidence;      ///< The variables that say so, as in "RANK=1 and WORLD_SIZE=2".
+  std::optional<std::string> master_addr;
+  std::optional<int> master_port;
+  bool may_run_on_first_node_only = false;  ///< As is usual for Ray, whose head starts the rest.
 };
 
-/// The other launchers under srun or mpirun, if there is more than one task.
-std::optional<Peers> scheduler_peers();
-/// The other launchers, if torchrun or its like has started profrun as one rank.
+/// From the innermost scheduler that starts profrun once for each task, such as srun or mpirun.
+std::optional<Peers> task_peers();
+/// From a platform that runs the same command on each node, such as Kubeflow.
+std::optional<Peers> node_peers();
+/// From RANK and WORLD_SIZE.
 std::optional<Peers> rendezvous_peers();
-/// The other launchers, if the command is a torchrun of several nodes.
-std::optional<Peers> torchrun_peers(const std::vector<std::string>& command);
+/// From the options of a torchrun or an accelerate in the command, which may say that it is alone.
+std::optional<Peers> command_peers(const std::vector<std::string>& command);
+/// From Kubernetes' Indexed Job, on which JobSet is built. Its pods may also train apart.
+std::optional<Peers> indexed_job_peers();
 
 std::string rendezvous_id(const std::string& address, const std::string& port);
-
-/// The address of the scheduler's first node, if the scheduler names one.
-std::optional<std::string> scheduler_master();
-/// A port that all tasks of one job agree on, and that two jobs are unlikely to share.
-int port_for(const std::string& run_id);
 
 }  // namespace profrun::cluster

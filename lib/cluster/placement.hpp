@@ -24,6 +24,7 @@ struct PlacementOptions {
   std::optional<std::string> master_addr;
   std::optional<int> master_port;
   bool is_standalone = false;  ///< One node, whatever a scheduler says.
+  bool has_output = false;     ///< The user has named the run directory.
 };
 
 /// Fills in the header's ranks, launchers and run id. Gives none for a command that is run once, as

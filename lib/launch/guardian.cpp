@@ -17,7 +17,8 @@ namespace profrun::launch {
 namespace {
 
 /// Passes signals on until the supervisor ends, and gives its wait status.
-int relay_signals(pid_t supervisor, const SupervisorContext& context, SupervisorLog& log) {
+int relay_signals(pid_t supervisor, const SupervisorContext& context, SupervisorLog& log,
+                  int& sigterms) {
   for (;;) {
     siginfo_t info{};
     const int signal = ::sigwaitinfo(&context.signals.handled(), &info);
@@ -25,6 +26,7 @@ int relay_signals(pid_t supervisor, const SupervisorContext& context, Supervisor
       context.signal_notices.send(SignalNotice{signal, SignalNotice::Receiver::guardian,
                                                Signals::is_key(signal, info.si_code)});
     }
+    sigterms += signal == SIGTERM ? 1 : 0;
     log.read(context.log_pipe);
     // The supervisor reads no notices while it is stopped, nor while it writes the last reports.
     if (signal == SIGCONT || (log.is_job_over && Signals::is_stop(signal)))
@@ -36,7 +38,7 @@ int relay_signals(pid_t supervisor, const SupervisorContext& context, Supervisor
 
 }  // namespace
 
-int launch(Job job, const store::Claim& claim) {
+Outcome launch(Job job, const store::Claim& claim) {
   const Signals signals;
   raise_descriptor_limit(job.header.pipe_ranks.size());
   const protocol::Scratch scratch{sys::make_private_directory("profrun-")};
@@ -61,12 +63,12 @@ int launch(Job job, const store::Claim& claim) {
     }
   });
   SupervisorLog log;
-  const int status = relay_signals(supervisor, context, log);
+  Outcome outcome;
+  const int status = relay_signals(supervisor, context, log, outcome.sigterms);
   log.read(context.log_pipe);
-  const int exit_code =
-      log.has_finished ? sys::shell_status(status) : recover(status, context, log);
+  outcome.exit_code = log.has_finished ? sys::shell_status(status) : recover(status, context, log);
   context.sentinel.dismiss();
-  return exit_code;
+  return outcome;
 }
 
 }  // namespace profrun::launch

@@ -34,7 +34,12 @@ inline constexpr int exit_cannot_set_up = 125;
 inline constexpr int exit_cannot_run = 126;
 inline constexpr int exit_not_found = 127;
 
-/// Runs the job to its end, and gives profrun's exit status. Throws if it cannot be set up.
-int launch(Job job, const store::Claim& claim);
+struct Outcome {
+  int exit_code = 0;  ///< profrun's own.
+  int sigterms = 0;   ///< How many the launcher has had.
+};
+
+/// Runs the job to its end. Throws if it cannot be set up.
+Outcome launch(Job job, const store::Claim& claim);
 
 }  // namespace profrun::launch

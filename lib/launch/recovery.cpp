@@ -32,6 +32,7 @@ std::optional<store::Ending> take_over(SupervisorContext& context, const Supervi
   publish::print_message(
       "profrun's supervisor has crashed; the job goes on and gets its reports, but no more "
       "progress lines, ctl or --hang-timeout");
+  const store::Heartbeat heartbeat(context.claim.journal_path);
   while (!children.all_exited()) {
     const timespec pause{.tv_sec = 0, .tv_nsec = 10'000'000};
     siginfo_t info{};
@@ -70,7 +71,6 @@ void SupervisorLog::read(const sys::Pipe& pipe) {
 
 int recover(int wait_status, SupervisorContext& context, const SupervisorLog& log) {
   const int status = sys::shell_status(wait_status);
-  store::unlock_directory(context.claim);
   // Whoever kills the supervisor means to end the job. A fault of ours must not.
   const bool was_killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
   const auto stop_job = [&] {
@@ -97,7 +97,6 @@ int recover(int wait_status, SupervisorContext& context, const SupervisorLog& lo
       write_recovered_journal(context.claim, context.scratch, context.job.secrets);
       run = own_run();
     }
-    run.is_whole_job = context.job.header.launchers == 1;
     const std::optional<store::Ending> saved = run.ending;
     const int gate = conclude(context.job, context.claim, std::move(run), true);
     return !saved ? status : saved->exit_code != 0 ? saved->exit_code : gate;

@@ -43,8 +43,10 @@ bool send_task(const sys::Pipe& pipe, const ReportTask& task, const std::string&
 
 void publish_live(const Job& job, const store::Claim& claim, const std::string& run) try {
   lower_priority();
-  const AssessedRun assessed(stats::codec::from_bytes<stats::Run>(run), claim.directory,
-                             job.secrets);
+  if (store::has_lost_directory(claim)) return;
+  auto live = stats::codec::from_bytes<stats::Run>(run);
+  live.is_running = true;
+  const AssessedRun assessed(std::move(live), claim.directory, job.secrets);
   const sys::Fd lock = store::lock_directory(claim.directory);
   assessed.write_reports();
 } catch (const std::exception&) {
@@ -57,6 +59,9 @@ int conclude(const Job& job, const store::Claim& claim, stats::Run run, bool jou
   const store::Directory& directory = claim.directory;
   const protocol::Scratch scratch{run.header.scratch};
   const std::vector<std::string> windows = report::traced_window_ids(run);
+  const bool has_peers = job.header.launchers > 1 ||
+                         (job.header.may_have_more_launchers && directory.journals().size() > 1);
+  run.is_whole_job = !has_peers;
   auto shown = std::make_unique<AssessedRun>(std::move(run), directory, job.secrets);
   std::optional<std::string> problem;
   const auto attempt = [&](const auto& write) {
@@ -66,21 +71,23 @@ int conclude(const Job& job, const store::Claim& claim, stats::Run run, bool jou
       problem = std::string("the reports could not be written: ") + error.what();
     }
   };
-  const int launchers = job.header.launchers;
-  // Before the lock, for which all of a job's launchers queue at about the same time.
-  if (launchers > 1) attempt([&] { shown->write_reports(); });
+  const std::optional<store::Ending>& ending = shown->run.ending;
+  if (has_peers) attempt([&] { shown->write_reports(); });
+  const bool is_last = store::retire(claim, job.header, ending && ending->exit_code == 0);
   attempt([&] {
+    if (!is_last) return;
     const sys::Fd lock = store::lock_directory(directory);
-    const bool is_last = store::retire(claim, job.header);
-    if (launchers > 1) {
-      // Launchers that share no directory meet in the bucket instead.
-      if (!is_last || (job.is_uploaded && std::ssize(directory.journals()) < launchers)) return;
+    const std::vector<std::filesystem::path> journals = directory.journals();
+    // Launchers that share no directory meet in the bucket instead.
+    if (job.is_uploaded && std::ssize(journals) < job.header.launchers) return;
+    if (has_peers) {
       shown = std::make_unique<AssessedRun>(
-          stats::merge_snapshots(directory.journals(), {.check = stats::MergeOptions::Check::size}),
-          directory, job.secrets);
+          stats::merge_snapshots(journals, {.check = stats::MergeOptions::Check::size}), directory,
+          job.secrets);
     }
     shown->write_reports();
   });
+  store::leave(claim, is_last, has_peers || (job.is_uploaded && job.header.may_have_peers()));
 
   if (shown->run.is_whole_job) shown->print_verdict();
   if (shown->run.is_whole_job || problem)

@@ -47,7 +47,6 @@ class Supervisor {
     context_.intake.add(context_.job.header);
     // `profrun ctl` finds the job through the journal's first entry.
     journaler_.wait();
-    store::unlock_directory(context_.claim);
     server_.emplace(loop_, context_.scratch, std::bind_front(&Supervisor::serve, this));
     const Loop::Watch signals(loop_, signal_fd_.get(), [this] { take_signals(); });
     const Loop::Watch notices(loop_, context_.signal_notices.read.get(),
@@ -90,6 +89,7 @@ class Supervisor {
     journal_orders();
     guard_.run("relaying output", [&] { relay_.tick(); });
     guard_.run("looking into a failure", [&] { inquiry_.tick(); });
+    guard_.run("following the ranks", [&] { ranks_.tick(); });
     guard_.run("passing signals on", [&] {
       pass_signals_on();
       job_signals_.tick();
@@ -322,7 +322,10 @@ class Supervisor {
     console_.drain(1s);
     // Whoever killed profrun has seen it end, and may have cleared up after it since.
     const bool is_discarded = had_journal_when_killed_ && !has_journal();
-    const int gate = is_discarded ? 0 : publisher_.finish(journal_is_whole);
+    const bool has_moved = store::has_lost_directory(context_.claim);
+    if (has_moved)
+      console_.say("a later run has moved this one to previous/, where profrun report reads it");
+    const int gate = is_discarded || has_moved ? 0 : publisher_.finish(journal_is_whole);
 
     remove_scratch(context_.scratch);
     SupervisorLog::add_finished(context_.log_pipe);
@@ -360,6 +363,7 @@ class Supervisor {
   std::shared_ptr<SharedProcessTable> shared_table_ = std::make_shared<SharedProcessTable>();
   SharedProcessTable& table_ = *shared_table_;
   Children children_{system_, table_, context_.job.shutdown_timeout};
+  store::Heartbeat heartbeat_{context_.claim.journal_path};
   Journaler journaler_{context_.claim, console_};
   stats::Run run_;
   progress::ProgressLines progress_{context_.job.progress, context_.job.header};
@@ -436,6 +440,7 @@ class Supervisor {
 }  // namespace
 
 int supervise(SupervisorContext& context) {
+  store::presence::sign(context.claim.journal_path);
   context.sentinel.start(context.signals, context.signal_notices, context.job.command);
   // Leave the terminal's foreground group, so that its signals come only through the guardian.
   context.terminal.exists() ? ::setpgid(0, 0) : ::setsid();

@@ -2,10 +2,10 @@
 
 #include "gates/gates.hpp"
 #include "publish/messages.hpp"
+#include "report/failure_text.hpp"
 #include "report/report_files.hpp"
 #include "report/verdict.hpp"
 #include "report/warnings.hpp"
-#include "stats/snapshot/merge.hpp"
 
 namespace profrun::publish {
 namespace {
@@ -32,9 +32,6 @@ AssessedRun::AssessedRun(stats::Run its_run, store::Directory its_directory,
       traces(report::gather_traces(run, directory, secrets)),
       assessment(run, traces, gates::failures(run, traces)) {}
 
-AssessedRun::AssessedRun(const store::Directory& its_directory)
-    : AssessedRun(stats::merge_snapshots(its_directory.journals()), its_directory) {}
-
 void AssessedRun::write_reports() const { report::write_reports(assessment, directory); }
 
 void AssessedRun::print_verdict() const {
@@ -48,6 +45,14 @@ void AssessedRun::print_verdict() const {
 int AssessedRun::print_failure() const {
   if (run.is_whole_job || assessment.exit_code() != 0)
     print_messages(report::closing_lines(assessment), Tone::failure);
+  if (run.ending && run.ending->failure) {
+    // Without the traceback, which would push the cause out.
+    store::Failure failure = *run.ending->failure;
+    if (failure.end) failure.end->traceback.clear();
+    leave_termination_message(report::failure_lines(failure));
+  } else if (!assessment.failed_gates.empty()) {
+    leave_termination_message(assessment.failed_gates);
+  }
   return assessment.failed_gates.empty() ? 0 : report::exit_gate_failed;
 }
 

@@ -9,8 +9,6 @@ struct AssessedRun {
   /// Brings the run's traces into the directory, and analyses them.
   AssessedRun(stats::Run its_run, store::Directory its_directory,
               const store::Secrets& secrets = store::Secrets::of_environment());
-  /// The whole job, from its journals and snapshots.
-  explicit AssessedRun(const store::Directory& its_directory);
   AssessedRun(const AssessedRun&) = delete;
   AssessedRun& operator=(const AssessedRun&) = delete;
 

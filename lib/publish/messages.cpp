@@ -27,6 +27,18 @@ std::string message_line(std::string_view text) {
   return "profrun: " + sys::printable(text) + "\n";
 }
 
+void leave_termination_message(const std::vector<std::string>& lines) {
+  // Kubernetes keeps the last 4,096 bytes, or fewer in a pod of many containers.
+  constexpr size_t most_bytes = 2048;
+  const sys::Fd file = sys::try_open_fd("/dev/termination-log", O_WRONLY | O_APPEND | O_NONBLOCK);
+  std::string text;
+  for (const std::string& line : lines) {
+    const std::string next = message_line(sys::shortened(sys::printable(line), 400));
+    if (text.size() + next.size() <= most_bytes) text += next;
+  }
+  [[maybe_unused]] const bool is_left = file && sys::write_all(file.get(), text);
+}
+
 bool takes_escapes() {
   return ::isatty(STDERR_FILENO) != 0 && !sys::environment("NO_COLOR") &&
          sys::environment("TERM").value_or("dumb") != "dumb";

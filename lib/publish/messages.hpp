@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace profrun::publish {
 
@@ -11,6 +12,9 @@ std::string message_line(std::string_view text);
 enum class Tone { plain, finding, failure };
 /// Writes a message line to stderr, and blocks. A terminal gets colour, unless $NO_COLOR is set.
 void print_message(std::string_view text, Tone tone = Tone::plain);
+/// Kubernetes shows what a container leaves in /dev/termination-log as the reason for its end.
+/// Adds the lines there, if the file exists.
+void leave_termination_message(const std::vector<std::string>& lines);
 /// Whether stderr is a terminal that may be sent escape sequences.
 bool takes_escapes();
 

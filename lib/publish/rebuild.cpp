@@ -5,7 +5,9 @@
 #include "publish/messages.hpp"
 #include "remote/bucket.hpp"
 #include "report/report_files.hpp"
+#include "stats/snapshot/merge.hpp"
 #include "store/kept_scratch.hpp"
+#include "store/presence.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::publish {
@@ -38,7 +40,7 @@ std::optional<std::string> rewrite_reports(const AssessedRun& job, ptrdiff_t liv
 void complete_bucket(const std::string& url, const store::Directory& copy, const stats::Run& run,
                      const std::optional<std::string>& its_summary) try {
   if (!its_summary || (run.is_complete() && its_summary != sys::read_file(copy.summary_json())))
-    remote::Bucket(url).upload_reports(copy);
+    remote::Bucket(url).upload_reports(copy, run.header.filename);
 } catch (const std::runtime_error& error) {
   print_message("the report files in " + url + " were not rewritten: " + error.what());
 }
@@ -50,7 +52,9 @@ std::unique_ptr<AssessedRun> rebuild_reports(const store::Directory& directory,
   const bool is_copy = remote::is_url(given) && !given.ends_with("/summary.json");
   const auto earlier_summary = is_copy ? sys::read_file(directory.summary_json()) : std::nullopt;
   const ptrdiff_t live = std::ranges::count_if(directory.journals(), store::is_live);
-  auto job = std::make_unique<AssessedRun>(directory);
+  stats::Run run = stats::merge_snapshots(directory.journals());
+  run.is_running = live > 0;
+  auto job = std::make_unique<AssessedRun>(std::move(run), directory);
   if (const auto why = rewrite_reports(*job, live))
     print_message("the report files were not rewritten: " + *why);
   if (is_copy) complete_bucket(given, directory, job->run, earlier_summary);

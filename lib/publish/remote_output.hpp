@@ -9,18 +9,21 @@ namespace profrun::publish {
 class RemoteOutput {
  public:
   /// Throws std::runtime_error if the URL cannot be used.
-  RemoteOutput(const std::string& url, const store::Header& header);
+  RemoteOutput(const std::string& url, store::Header& header);
 
   /// Where to write the run; none for the default place.
   [[nodiscard]] static std::optional<std::string> local_directory(const store::Header& header);
 
-  void begin(const store::Directory& directory);
+  void begin(const store::Claim& claim);
   /// Makes the last copy, and says where the run is. The last launcher to get there also reports on
   /// the whole job, if no directory had all of it. Gives the exit status of a failed gate, or 0.
-  int finish(const store::Directory& directory, bool has_job_failed);
+  /// `sigterms` is how many the job has had. After one, the next ends the copying.
+  int finish(const store::Claim& claim, bool has_job_failed, int sigterms);
 
  private:
-  void upload_at_end(const store::Directory& directory);
+  /// Why the user wants the copying to end, or nothing.
+  std::string interruption();
+  void upload_at_end(const store::Claim& claim);
   /// None if other launchers are to do it.
   [[nodiscard]] std::optional<int> report_on_all_parts(bool has_job_failed) const;
   /// Prints nothing, and gives none, if the last part has arrived meanwhile.
@@ -29,6 +32,7 @@ class RemoteOutput {
   const store::Header& header_;
   remote::Destination destination_;
   std::optional<remote::Uploader> uploader_;
+  int sigterms_ = 0;
 };
 
 }  // namespace profrun::publish

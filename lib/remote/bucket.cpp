@@ -64,38 +64,54 @@ std::vector<Bucket::Object> Bucket::list(const fs::path& folder) const try {
   throw std::runtime_error("rclone's list of its files cannot be read");
 }
 
-void Bucket::upload(const store::Directory& directory) const {
-  rclone.run(copy_command(directory.root, path(),
-                          {"- .draft-*", "- /previous/**", "- /events/.launchers/**"}));
+void Bucket::run_on(const Files& files, Words command) const {
+  if (files.empty()) return;
+  std::string list;
+  for (const fs::path& file : files) list += file.string() + "\n";
+  const sys::TemporaryDirectory work;
+  sys::replace_file(work.path / "list", list);
+  command.push_back("--files-from-raw=" + (work.path / "list").string());
+  rclone.run(command);
 }
 
-void Bucket::upload_at_end(const store::Directory& directory) const {
-  upload(directory);
-  if (!fs::is_directory(directory.launchers())) return;
-  rclone.run(copy_command(directory.launchers(), path(store::Directory().launchers()),
-                          {"+ /*" + std::string(store::snapshot_suffix), "- **"}));
+void Bucket::upload(const fs::path& folder, const Files& files) const {
+  run_on(files, copy_command(folder, path(), {}));
 }
 
-void Bucket::upload_reports(const store::Directory& directory) const {
-  rclone.run(copy_command(directory.root, path(), {"- .draft-*", "+ /*", "- **"}));
+void Bucket::overwrite(const fs::path& folder) const {
+  rclone.run({"copy", folder, path(), "--no-check-dest", "--no-traverse"});
 }
 
-int64_t Bucket::ended_launchers() const {
-  return std::ranges::count_if(list(store::Directory().launchers()), [](const Object& object) {
-    return object.path.extension() == store::snapshot_suffix;
-  });
+void Bucket::copy_within(const Files& files, const std::string& folder) const {
+  run_on(files, {"copy", path(), path(folder), "--ignore-existing", "--retries=2"});
+}
+
+void Bucket::remove(const Files& files) const { run_on(files, {"delete", path(), "--retries=2"}); }
+
+void Bucket::upload_reports(const store::Directory& directory, const std::string& filename) const {
+  Files reports;
+  for (const fs::path& file : sys::list_directory(directory.root)) {
+    if (store::is_output(file.filename(), filename)) reports.push_back(file.filename());
+  }
+  upload(directory.root, reports);
 }
 
 Download::Download(const std::string& url) try {
   constexpr std::string_view summary = "/summary.json";
   const Bucket bucket(url.ends_with(summary) ? url.substr(0, url.size() - summary.size()) : url);
   path_ = folder_.path / bucket.url().substr(scheme_size);
-  // The folder may hold checkpoints too.
-  Words rules = {"- previous/**", "- *.speedscope.json", "+ events/**"};
-  bool is_file = false;
-  for (const char* ending : trace_endings) {
-    rules.push_back(std::string("+ *") + ending);
-    is_file = is_file || bucket.url().ends_with(ending);
+  const bool is_file = std::ranges::any_of(
+      trace_endings, [&](const char* ending) { return bucket.url().ends_with(ending); });
+  const bool is_run =
+      !is_file &&
+      std::ranges::any_of(bucket.list(store::Directory().events()), [](const auto& object) {
+        return object.path.native().ends_with(store::journal_suffix);
+      });
+  // The user may keep files of their own beside a run, and checkpoints beside traces.
+  Words rules = {"+ /events/**", "+ /traces/rank-*", "+ /summary.json"};
+  if (!is_run) {
+    rules = {"- previous/**", "- *.speedscope.json", "+ events/**"};
+    for (const char* ending : trace_endings) rules.push_back(std::string("+ *") + ending);
   }
   rules.emplace_back("- **");
   bucket.rclone.run(is_file ? Words{"copyto", bucket.path(), path_}

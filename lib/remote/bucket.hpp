@@ -26,17 +26,23 @@ class Bucket {
   /// The objects directly in a folder below the URL.
   [[nodiscard]] std::vector<Object> list(const std::filesystem::path& folder) const;
 
-  /// Copies what has changed. A journal that is growing arrives as far as it had got.
-  void upload(const store::Directory& directory) const;
-  /// As upload(), and then the final snapshots, which so show whose uploads are whole.
-  void upload_at_end(const store::Directory& directory) const;
-  void upload_reports(const store::Directory& directory) const;
-  /// How many launchers have been through upload_at_end().
-  [[nodiscard]] int64_t ended_launchers() const;
+  /// These paths are below both places.
+  using Files = std::vector<std::filesystem::path>;
+  /// Copies those that differ.
+  void upload(const std::filesystem::path& folder, const Files& files) const;
+  /// The same for all of a folder, without a look at what is there.
+  void overwrite(const std::filesystem::path& folder) const;
+  /// Keeps what `folder` has already.
+  void copy_within(const Files& files, const std::string& folder) const;
+  void remove(const Files& files) const;
+  /// Only profrun's own, of all that the directory may hold.
+  void upload_reports(const store::Directory& directory, const std::string& filename) const;
 
   Rclone rclone;
 
  private:
+  void run_on(const Files& files, std::vector<std::string> command) const;
+
   std::string url_;
 };
 

@@ -1,11 +1,14 @@
 #include "remote/destination.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
-#include "store/claim.hpp"
+#include "store/earlier_run.hpp"
+#include "store/journal.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 
@@ -13,49 +16,11 @@ namespace profrun::remote {
 namespace {
 
 namespace fs = std::filesystem;
-using Objects = std::vector<Bucket::Object>;
+using namespace std::chrono_literals;
+using Files = Bucket::Files;
 
 /// Object storage has no locks. In a larger job, only the first launcher clears the way.
 constexpr int max_launchers_that_clear = 8;
-
-struct EarlierRun {
-  store::Header header;
-  Objects events;
-};
-
-std::optional<store::Header> header_of(const Bucket& bucket, const fs::path& journal) {
-  const sys::TemporaryDirectory work;
-  sys::replace_file(work.path / "journal",
-                    bucket.rclone.output_of({"cat", "--head=1000000", bucket.path(journal)}));
-  return store::read_header(work.path / "journal");
-}
-
-/// The same rule as in a directory. A launcher counts as live if it has not said that it ended, and
-/// its journal is fresh.
-bool are_peers(const Bucket& bucket, const Objects& journals, const store::Header& own) {
-  const auto has_our_index = [&](const Bucket::Object& journal) {
-    return store::JournalName(journal.path).launcher == own.launcher;
-  };
-  if (own.launchers == 1 || std::ranges::any_of(journals, has_our_index)) return false;
-  const auto newest = std::ranges::min(journals, {}, &Bucket::Object::age).age;
-  const auto oldest = std::ranges::max(journals, {}, &Bucket::Object::age).age;
-  if (std::ssize(journals) < own.launchers && !store::is_of_earlier_rendezvous(own, oldest))
-    return true;
-  return newest < std::chrono::minutes(2) && bucket.ended_launchers() < std::ssize(journals);
-}
-
-std::optional<EarlierRun> earlier_run_in(const Bucket& bucket, const store::Header& own) {
-  const Objects events = bucket.list(store::Directory().events());
-  Objects journals;
-  std::ranges::copy_if(events, std::back_inserter(journals), [](const Bucket::Object& object) {
-    return object.path.string().ends_with(store::journal_suffix);
-  });
-  if (journals.empty()) return std::nullopt;
-  const std::optional<store::Header> theirs = header_of(bucket, journals.front().path);
-  if ((!theirs || theirs->run_id == own.run_id) && are_peers(bucket, journals, own))
-    return std::nullopt;
-  return EarlierRun{theirs.value_or(store::Header{.run_id = "unknown"}), events};
-}
 
 /// A run's start tells it from others of the same id, and is the same for all who move it.
 std::string folder_in_previous(const store::Header& header) {
@@ -74,30 +39,61 @@ std::vector<fs::path> outputs_in(const Bucket& bucket, const std::string& filena
   return paths;
 }
 
-void move_to_previous(const Bucket& bucket, const EarlierRun& earlier) {
-  std::vector<fs::path> files = outputs_in(bucket, earlier.header.filename);
-  for (const Bucket::Object& object : bucket.list(store::Directory().launchers()))
-    files.push_back(object.path);
-  std::vector<fs::path> journals;
-  for (const Bucket::Object& object : earlier.events) {
-    if (object.path.extension() == ".gz") journals.push_back(object.path);
-  }
-  const sys::TemporaryDirectory work;
-  const std::string listed = "--files-from-raw=" + (work.path / "list").string();
+/// Whether a file in events/ is the journal, or continues it.
+bool is_part_of(const fs::path& file, const fs::path& journal) {
+  return file.native().starts_with(fs::path(journal).replace_extension().native());
+}
+
+void move_to_previous(const Bucket& bucket, BucketSite& site, const Files& journals) {
+  const store::Header earlier = site.first_header();
+  Files files = outputs_in(bucket, earlier.filename);
+  std::ranges::copy(site.launchers_files(), std::back_inserter(files));
+  // If a peer has done the move meanwhile, those files may be the new run's.
+  if (const Files present = site.journals();
+      present.empty() || !std::ranges::includes(journals, present))
+    return;
+  Files events = site.events();
+  std::erase_if(events, [](const fs::path& file) {
+    return file.native().find(".journal.") == std::string::npos;
+  });
   // The journals go last: if this is interrupted, the next run finds the earlier one again.
-  for (const std::vector<fs::path>& paths : {files, journals}) {
-    std::string list;
-    for (const fs::path& path : paths) list += path.string() + "\n";
-    sys::replace_file(work.path / "list", list);
-    bucket.rclone.run({"copy", bucket.path(), bucket.path(folder_in_previous(earlier.header)),
-                       listed, "--ignore-existing", "--retries=2"});
-    bucket.rclone.run({"delete", bucket.path(), listed, "--retries=2"});
+  for (const Files& paths : {files, events}) {
+    bucket.copy_within(paths, folder_in_previous(earlier));
+    bucket.remove(paths);
   }
 }
 
-void refuse_foreign_files(const Bucket& bucket, const std::string& filename) {
+/// What a run has written, apart from the snapshots and the journals of other running launchers.
+Files finished_files(const store::Claim& claim, const std::string& filename,
+                     bool with_own_journal) {
+  const store::Directory& directory = claim.directory;
+  Files files = store::outputs_in(directory, filename);
+  for (const fs::path& journal : directory.journals()) {
+    if (journal == claim.journal_path ? !with_own_journal : store::is_live(journal)) continue;
+    files.push_back(journal);
+    if (const fs::path more = store::Directory::recovered_journal(journal); fs::exists(more))
+      files.push_back(more);
+  }
+  for (fs::path& file : files) file = file.lexically_relative(directory.root);
+  return files;
+}
+
+/// Those that the bucket no longer needs, once it has these files whole.
+Files spare_pieces(const fs::path& root, const Files& files) {
+  Files pieces;
+  for (const fs::path& file : files) {
+    if (!file.native().ends_with(store::journal_suffix)) continue;
+    const auto last = static_cast<int64_t>(fs::file_size(root / file)) / store::journal_piece_bytes;
+    for (int64_t number = 1; number <= last; ++number)
+      pieces.push_back(store::journal_piece(file, number));
+  }
+  return pieces;
+}
+
+void refuse_foreign_files(const Bucket& bucket, BucketSite& site, const std::string& filename) {
   for (const Bucket::Object& object : bucket.list("")) {
-    if (store::is_output(object.path, filename)) {
+    // A peer may have come meanwhile.
+    if (store::is_output(object.path, filename) && site.journals().empty()) {
       throw std::runtime_error("its " + object.path.string() +
                                " is not from a profrun run, and would be overwritten");
     }
@@ -119,59 +115,118 @@ void try_writing(const Bucket& bucket, const store::Header& header) {
 
 }  // namespace
 
-Destination::Destination(const std::string& url, store::Header header) try
-    : bucket(url), header_(std::move(header)) {
+Destination::Destination(const std::string& url, store::Header& header) try
+    : bucket(url), header_(header) {
   try_writing(bucket, header_);
-  if (header_.launchers > max_launchers_that_clear && header_.launcher > 0) {
-    if (const auto earlier = earlier_run_in(bucket, header_)) awaited_move_ = earlier->header;
-    return;
+  const bool may_move = header_.launchers <= max_launchers_that_clear || !(header_.launcher > 0);
+  const store::Arrival arrival = arrive(may_move);
+  if (arrival.kind == store::Arrival::Kind::join) {
+    header.replaces = arrival.names();
+  } else {
+    awaited_move_ = arrival.journals.front();
   }
-  clear_earlier_run();
-  if (header_.launchers == 1) refuse_foreign_files(bucket, header_.filename);
 } catch (const std::runtime_error& error) {
   throw std::runtime_error("the output " + url + " cannot be used: " + error.what());
 }
 
-void Destination::clear_earlier_run() const {
-  for (int tries_left = header_.launchers > 1 ? 2 : 0;; --tries_left) {
+store::Arrival Destination::arrive(bool may_move) {
+  using Kind = store::Arrival::Kind;
+  BucketSite site(bucket, header_);
+  const auto began = sys::monotonic_now();
+  for (int moves = 0, failures = 0;;) {
     try {
-      if (const auto earlier = earlier_run_in(bucket, header_)) move_to_previous(bucket, *earlier);
-      return;
+      store::Arrival arrival = store::judge_arrival(site, header_, sys::monotonic_now() - began);
+      if (arrival.kind == Kind::join && site.events().empty() && header_.launchers == 1)
+        refuse_foreign_files(bucket, site, header_.filename);
+      if (arrival.kind == Kind::join || (arrival.kind == Kind::supersede && !may_move))
+        return arrival;
+      if (arrival.kind == Kind::in_use) bucket.descend(header_.run_id);
+      if (arrival.kind == Kind::wait) std::this_thread::sleep_for(1s);
+      if (arrival.kind != Kind::supersede) continue;
+      if (++moves > 5) throw std::runtime_error("the earlier run there cannot be moved away");
+      move_to_previous(bucket, site, arrival.journals);
     } catch (const RcloneError&) {
       // A peer may have moved a file first.
-      if (tries_left == 0) throw;
+      if (!header_.may_have_peers() || ++failures > 2) throw;
     }
   }
 }
 
 bool Destination::is_earlier_run_still_there() {
-  if (!awaited_move_) return false;
-  const std::optional<EarlierRun> found = earlier_run_in(bucket, header_);
-  // Once this launcher has copied its own journal, the run itself looks like an earlier one.
-  if (!found || found->header.started != awaited_move_->started) awaited_move_.reset();
+  if (awaited_move_ &&
+      std::ranges::count(BucketSite(bucket, header_).journals(), *awaited_move_) == 0)
+    awaited_move_.reset();
   return awaited_move_.has_value();
 }
 
-void Destination::follow_own_run() {
+void Destination::follow_own_run(const store::Claim& claim) {
   if (header_.launchers > 1 || has_been_moved_) return;
   const fs::path folder = folder_in_previous(header_);
-  has_been_moved_ = !bucket.list(folder / store::Directory().events()).empty();
-  if (has_been_moved_) bucket.descend(folder);
+  if (bucket.list(folder / store::Directory().events()).empty()) return;
+  // A piece that was on its way during the move must not stay in the later run.
+  Files strays;
+  for (const Bucket::Object& object : bucket.list(store::Directory().events())) {
+    if (is_part_of(object.path, claim.journal_path.lexically_relative(claim.directory.root)))
+      strays.push_back(object.path);
+  }
+  bucket.copy_within(strays, folder);
+  bucket.remove(strays);
+  bucket.descend(folder);
+  has_been_moved_ = true;
+  full_pieces_ = 0;
 }
 
-bool Destination::upload(const store::Directory& directory) {
+bool Destination::upload_files(const store::Claim& claim) {
   if (is_earlier_run_still_there()) return false;
-  follow_own_run();
-  bucket.upload(directory);
+  follow_own_run(claim);
+  bucket.upload(claim.directory.root, finished_files(claim, header_.filename, false));
   return true;
 }
 
-void Destination::upload_at_end(const store::Directory& directory) {
+bool Destination::upload_new_journal_pieces(const store::Claim& claim) {
+  // Few enough for one round, after an outage too.
+  constexpr int64_t most_pieces = 256;
+  if (is_earlier_run_still_there()) return false;
+  follow_own_run(claim);
+  const sys::Fd journal = sys::open_fd(claim.journal_path, O_RDONLY);
+  const sys::TemporaryDirectory work;
+  const fs::path copy = store::Directory{work.path}.events() / claim.journal_path.filename();
+  fs::create_directory(copy.parent_path());
+  int64_t number = full_pieces_;
+  for (; number < full_pieces_ + most_pieces; ++number) {
+    const std::string bytes = sys::read_at(journal.get(), number * store::journal_piece_bytes,
+                                           store::journal_piece_bytes);
+    if (!bytes.empty()) sys::replace_file(store::journal_piece(copy, number), bytes);
+    if (std::ssize(bytes) < store::journal_piece_bytes) break;
+  }
+  bucket.overwrite(work.path);
+  full_pieces_ = number;
+  return true;
+}
+
+void Destination::upload_at_end(const store::Claim& claim) {
   // The first launcher may never have started.
-  if (is_earlier_run_still_there()) clear_earlier_run();
+  if (is_earlier_run_still_there()) arrive(true);
   awaited_move_.reset();
-  follow_own_run();
-  bucket.upload_at_end(directory);
+  follow_own_run(claim);
+  const store::Directory& directory = claim.directory;
+  const Files files = finished_files(claim, header_.filename, true);
+  bucket.upload(directory.root, files);
+  // The marks come first, since a snapshot without one stands for success.
+  for (const auto file_of : {store::Directory::failure_mark, store::Directory::final_snapshot}) {
+    Files ends;
+    for (const fs::path& journal : files) {
+      if (journal.native().ends_with(store::journal_suffix) &&
+          fs::exists(directory.root / file_of(journal)))
+        ends.push_back(file_of(journal));
+    }
+    bucket.upload(directory.root, ends);
+  }
+  try {
+    bucket.remove(spare_pieces(directory.root, files));
+  } catch (const RcloneError&) {
+    return;  // The credentials need not allow it, and readers prefer the whole journal.
+  }
 }
 
 }  // namespace profrun::remote

@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <optional>
@@ -30,8 +32,38 @@ std::optional<std::string> either(const char* first, const char* second) {
   return environment(first) ? environment(first) : environment(second);
 }
 
+/// A user sets these for their own copies. They would filter our files, skip them, or write into
+/// the output that we read. Each is the start of a name, after RCLONE_.
+constexpr std::array settings_of_other_commands = {"EXCLUDE",     "INCLUDE",
+                                                   "FILTER",      "FILES_FROM",
+                                                   "MIN_",        "MAX_AGE",
+                                                   "MAX_SIZE",    "MAX_DEPTH",
+                                                   "PROGRESS",    "STATS",
+                                                   "VERBOSE",     "QUIET",
+                                                   "LOG_",        "SYSLOG",
+                                                   "INTERACTIVE", "DRY_RUN",
+                                                   "RC_",         "IGNORE_EXISTING",
+                                                   "IMMUTABLE",   "UPDATE",
+                                                   "SIZE_ONLY",   "BACKUP_DIR",
+                                                   "SUFFIX",      "COMPARE_DEST",
+                                                   "COPY_DEST",   "ERROR_ON_NO_TRANSFER",
+                                                   "RECURSIVE"};
+
+void drop_settings_of_other_commands() {
+  for (const std::string& entry : sys::environment_entries()) {
+    const auto is_set = [&](const char* name) {
+      return entry.starts_with(std::string("RCLONE_") + name);
+    };
+    if (is_set("RC=") || std::ranges::any_of(settings_of_other_commands, is_set))
+      ::unsetenv(entry.substr(0, entry.find('=')).c_str());
+  }
+}
+
 /// As variables and not as options, so that the user's own RCLONE_* variables win.
 void configure() {
+  drop_settings_of_other_commands();
+  // We name no remote of the user's file, which may be encrypted.
+  set_default("RCLONE_CONFIG", "/dev/null");
   set_default("RCLONE_S3_ENDPOINT", either("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"));
   set_default("RCLONE_S3_REGION", either("AWS_REGION", "AWS_DEFAULT_REGION"));
   set_default("RCLONE_S3_PROVIDER", environment("RCLONE_S3_ENDPOINT") ? "Other" : "AWS");
@@ -42,6 +74,10 @@ void configure() {
   for (const char* name : {"RCLONE_S3_ENV_AUTH", "RCLONE_S3_NO_CHECK_BUCKET", "RCLONE_GCS_ENV_AUTH",
                            "RCLONE_GCS_NO_CHECK_BUCKET", "RCLONE_GCS_BUCKET_POLICY_ONLY"})
     set_default(name, "true");
+  // Under a bucket's default KMS encryption, an ETag is no MD5. The server still checks each
+  // upload.
+  set_default("RCLONE_IGNORE_CHECKSUM", "true");
+  set_default("RCLONE_S3_USE_MULTIPART_ETAG", "false");
   // rclone's own patience adds up to hours for a server that is gone.
   set_default("RCLONE_RETRIES", "1");
   set_default("RCLONE_LOW_LEVEL_RETRIES", "2");

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -35,11 +36,30 @@ std::array<fs::file_time_type, 2> folder_times(const store::Directory& directory
           fs::last_write_time(directory.traces(), ignored)};
 }
 
-void copy_until_told(Destination destination, const store::Directory& directory, int socket,
-                     const Uploader::Warn& warn) {
-  destination.bucket.rclone.cause_to_stop = [&] {
+Destination until_told(Destination destination, int socket) {
+  destination.bucket.rclone.cause_to_stop = [socket] {
     return is_readable(socket, 0ms) ? "stopped" : "";
   };
+  return destination;
+}
+
+void copy_journal(Destination destination, const store::Claim& claim, int socket) {
+  for (Time pause = 500ms;
+       !is_readable(socket, std::chrono::ceil<std::chrono::milliseconds>(pause));) {
+    const Time began = sys::monotonic_now();
+    try {
+      destination.upload_new_journal_pieces(claim);
+    } catch (const std::runtime_error&) {
+      pause = 2s;  // The copy of the other files meets the same fault, and warns of it.
+      continue;
+    }
+    pause = std::max<Time>(began + journal_upload_period - sys::monotonic_now(), 1s);
+  }
+}
+
+void copy_files(Destination destination, const store::Claim& claim, int socket,
+                const Uploader::Warn& warn) {
+  const store::Directory& directory = claim.directory;
   // Of the launchers that share a directory, one copies it for all.
   const sys::Fd turn = sys::open_file_nofollow(directory.live() / "uploader", O_RDWR);
   std::optional<decltype(folder_times(directory))> copied;
@@ -52,7 +72,7 @@ void copy_until_told(Destination destination, const store::Directory& directory,
     if (::flock(turn.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) continue;
     copied = folder_times(directory);
     try {
-      if (destination.upload(directory)) {
+      if (destination.upload_files(claim)) {
         due = now + std::max<Time>(30s, 10 * (sys::monotonic_now() - now));
       } else {
         due = not_before = sys::monotonic_now() + 5s;
@@ -67,7 +87,7 @@ void copy_until_told(Destination destination, const store::Directory& directory,
   }
 }
 
-void serve(Destination destination, const store::Directory& directory, int socket,
+void serve(Destination destination, const store::Claim& claim, int socket,
            const Uploader::Warn& warn) {
   ::setsid();
   // A scheduler signals every process of the job, and that is when this one is needed.
@@ -77,20 +97,25 @@ void serve(Destination destination, const store::Directory& directory, int socke
   sys::close_all_but({STDERR_FILENO, socket});
   for (int descriptor = 0; descriptor < STDERR_FILENO; ++descriptor) ::open("/dev/null", O_RDWR);
   ::setpriority(PRIO_PROCESS, 0, 10);
-  copy_until_told(destination, directory, socket, warn);
+  const pid_t child = sys::fork_with([&] {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    copy_journal(until_told(destination, socket), claim, socket);
+    return 0;
+  });
+  copy_files(until_told(destination, socket), claim, socket, warn);
+  sys::wait_for(child);
   if (char told = 0; ::read(socket, &told, 1) > 0) return;
   try {
-    destination.upload_at_end(directory);
+    destination.upload_at_end(claim);
   } catch (const std::runtime_error& error) {
     warn("the run is not in " + destination.bucket.url() + ", but only in " +
-         directory.root.string() + ": " + error.what());
+         claim.directory.root.string() + ": " + error.what());
   }
 }
 
 }  // namespace
 
-Uploader::Uploader(const Destination& destination, const store::Directory& directory,
-                   const Warn& warn) {
+Uploader::Uploader(const Destination& destination, const store::Claim& claim, const Warn& warn) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     sys::throw_errno("cannot start the uploads");
@@ -98,7 +123,7 @@ Uploader::Uploader(const Destination& destination, const store::Directory& direc
   const sys::Fd other_end(ends[1]);
   sys::wait_for(sys::fork_with([&] {
     sys::fork_with([&] {
-      serve(destination, directory, other_end.get(), warn);
+      serve(destination, claim, other_end.get(), warn);
       return 0;
     });
     return 0;

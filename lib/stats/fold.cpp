@@ -65,6 +65,11 @@ void Fold::on_entry(const store::Entry& entry) {
   } else if (const auto* ending = std::get_if<store::Ending>(&entry);
              ending != nullptr && header_) {
     finish(*header_, *ending);
+  } else if (std::holds_alternative<store::PeerJoined>(entry) && header_) {
+    header_->launchers = std::max(header_->launchers, 2);
+    header_->agrees_on_windows = true;
+    run_.header = *header_;
+    run_.is_whole_job = false;
   } else if (peer_news_ == PeerNews::heeded) {
     add_peer_news(entry);
   }
@@ -102,10 +107,9 @@ void Fold::add_memory(const store::Memory& memory) {
     Rank& rank = run_.ranks.at(reading.rank);
     rank.clock.latest = elapsed();
     rank.memory.add(reading, now_, fold->second.steps.training_position());
-    if (!memory.left && !memory.left_in_cgroup) continue;
-    rank.memory.left = memory.left ? memory.left : memory.left_in_cgroup;
-    rank.memory.is_left_in_cgroup = !memory.left;
   }
+  limits_.add(memory, now_, has_steps_);
+  for (const auto& [number, fold] : ranks_) run_.ranks.at(number).limits = limits_;
 }
 
 void Fold::add_hello(int rank, RankFold& fold, const protocol::Hello& hello) {

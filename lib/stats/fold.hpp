@@ -31,6 +31,7 @@ class Fold : store::Decoder::Handler {
   [[nodiscard]] const std::optional<store::Header>& header() const { return header_; }
   [[nodiscard]] const std::optional<store::Ending>& ending() const { return ending_; }
   [[nodiscard]] std::vector<int> ranks() const;
+  [[nodiscard]] const LimitStats& limits() const { return limits_; }
   /// Whether steps may come whose duration is the time between their arrivals.
   [[nodiscard]] bool times_arrivals() const { return !has_steps_ || has_steps_without_duration_; }
 
@@ -87,6 +88,7 @@ class Fold : store::Decoder::Handler {
   /// The ranks that the job's own launcher started on this node, as told by one that failed.
   std::pair<int, int> launched_ranks_;
   std::optional<SlowTrigger> slow_trigger_;
+  LimitStats limits_;
   bool has_steps_ = false;
   bool has_steps_without_duration_ = false;
   bool is_reporting_ = false;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "store/directory.hpp"
+
 namespace profrun::stats {
 namespace {
 
@@ -50,6 +52,21 @@ void keep_nearer_to_cause(const std::optional<store::Ending>& ending, const Plac
     run.ending = ending;
 }
 
+/// The others become the run's restarts: their steps count, but their endings do not.
+std::vector<JournalEnds> latest_lives(std::vector<JournalEnds> journals, Run& run) {
+  std::set<std::string> replaced;
+  for (const JournalEnds& journal : journals) {
+    if (journal.header)
+      replaced.insert(journal.header->replaces.begin(), journal.header->replaces.end());
+  }
+  std::erase_if(journals, [&](const JournalEnds& journal) {
+    if (!replaced.contains(journal.path.filename())) return false;
+    run.restarts.push_back({store::JournalName(journal.path).host, journal.ending, journal.limits});
+    return true;
+  });
+  return journals;
+}
+
 void choose_ending(const std::vector<JournalEnds>& journals, Run& run) {
   const Places places = places_in(journals);
   run.ending.reset();
@@ -88,7 +105,7 @@ void join_ends(const std::vector<JournalEnds>& journals, Run& run) {
   run.header = first->header.value_or(store::Header{});
   refuse_other_runs(journals, run.header);
   run.is_whole_job = true;
-  choose_ending(journals, run);
+  choose_ending(latest_lives(journals, run), run);
 }
 
 }  // namespace profrun::stats

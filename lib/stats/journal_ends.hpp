@@ -12,9 +12,10 @@ struct JournalEnds {
   std::optional<store::Header> header;  ///< Each of these two is none if the journal lacks it.
   std::optional<store::Ending> ending;
   std::vector<int> ranks;
+  LimitStats limits;
   bool is_damaged = false;
   std::string problem;  ///< Why the file is no journal that can be read.
-  PROFRUN_FIELDS(path, header, ending, ranks, is_damaged, problem)
+  PROFRUN_FIELDS(path, header, ending, ranks, limits, is_damaged, problem)
 };
 
 /// Makes `run`, which has the journals' statistics, that of the whole job: chooses its header and

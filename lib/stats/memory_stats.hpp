@@ -38,14 +38,12 @@ struct MemoryStats {
   std::optional<int64_t> peak_workers;
   std::optional<int64_t> peak_descriptors;
   int64_t descriptor_limit = 0;
-  std::optional<int64_t> left;  ///< As in store::Memory, at the latest reading.
-  bool is_left_in_cgroup = false;
 
   void add(const store::RankMemory& reading, store::Time time, int64_t position);
   /// A new process starts low again, and its predecessor's growth says nothing of it.
   void forget_trends() { resident = workers = descriptors = gpu_allocated = {}; }
   PROFRUN_FIELDS(resident, workers, descriptors, gpu_allocated, peak_resident, peak_workers,
-                 peak_descriptors, descriptor_limit, left, is_left_in_cgroup)
+                 peak_descriptors, descriptor_limit)
 };
 
 }  // namespace profrun::stats

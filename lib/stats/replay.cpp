@@ -38,7 +38,7 @@ struct Journal {
 
   [[nodiscard]] JournalEnds ends() const {
     const bool is_damaged = !problem.empty() || (reader && reader->is_damaged());
-    return {path, fold.header(), fold.ending(), fold.ranks(), is_damaged, problem};
+    return {path, fold.header(), fold.ending(), fold.ranks(), fold.limits(), is_damaged, problem};
   }
 
   void add_recovered_records() {

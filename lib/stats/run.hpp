@@ -10,6 +10,7 @@
 #include "stats/capture_stalls.hpp"
 #include "stats/compilations.hpp"
 #include "stats/facts.hpp"
+#include "stats/limit_stats.hpp"
 #include "stats/memory_stats.hpp"
 #include "stats/series.hpp"
 #include "stats/slow_trigger.hpp"
@@ -172,6 +173,7 @@ struct Rank {
   std::vector<Window> windows;
   DeviceStats device;
   MemoryStats memory;
+  LimitStats limits;
   WallClock clock;
   Compilations compilations;
   Facts facts;
@@ -187,8 +189,16 @@ struct Rank {
   }
   /// Null if the stage has no step.
   [[nodiscard]] const StageStats* stage(Stage stage) const;
-  PROFRUN_FIELDS(host, node, stages, windows, device, memory, clock, compilations, facts,
+  PROFRUN_FIELDS(host, node, stages, windows, device, memory, limits, clock, compilations, facts,
                  rejections, dropped_events, attempts, has_whole_journal)
+};
+
+/// A launcher that ended while the job went on, and whose place another has taken.
+struct Restart {
+  std::string host;
+  std::optional<store::Ending> ending;  ///< None if it was killed.
+  LimitStats limits;
+  PROFRUN_FIELDS(host, ending, limits)
 };
 
 struct Run {
@@ -214,7 +224,9 @@ struct Run {
   bool has_orders_at_once = false;      ///< A window was ordered before any step, to open at once.
   bool has_separate_trainings = false;  ///< Some ranks ran side by side without being one job.
   bool is_whole_job = true;  ///< False for one launcher's view of a job that has several.
+  bool is_running = false;   ///< A launcher is known to be alive.
   int missing_launchers = 0;
+  std::vector<Restart> restarts;
   std::vector<std::string> damaged_journals;
   int64_t world_size = 0;  ///< Zero if unknown.
 
@@ -234,7 +246,7 @@ struct Run {
   PROFRUN_FIELDS(header, ending, ranks, disturbances, slow_spells, automatic_series, own_series,
                  validation_series, samples, notes, idle_cause, unknown_events, unknown_names,
                  capture_stalls, has_orders_at_once, has_separate_trainings, is_whole_job,
-                 missing_launchers, damaged_journals, world_size)
+                 is_running, missing_launchers, restarts, damaged_journals, world_size)
 };
 
 }  // namespace profrun::stats

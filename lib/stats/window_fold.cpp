@@ -196,7 +196,7 @@ void WindowFold::name_trace(Window& window) const {
                                     : fmt::format("in-step-{}", window.start());
   for (int repeat = 1; window.trace.empty(); ++repeat) {
     const std::string name =
-        fmt::format("traces/rank-{}.{}{}.json{}", rank_number_, steps,
+        fmt::format("traces/rank-{}.{}{}{}.json{}", rank_number_, steps, header_.life_suffix(),
                     repeat > 1 ? fmt::format(".{}", repeat) : "", header_.gzip ? ".gz" : "");
     if (std::ranges::count(rank_.windows, name, &Window::trace) == 0) window.trace = name;
   }

@@ -10,9 +10,14 @@
 #include <ctime>
 #include <random>
 #include <stdexcept>
+#include <thread>
+
+#include <boost/scope_exit.hpp>
 
 #include "store/board.hpp"
-#include "store/roster.hpp"
+#include "store/earlier_run.hpp"
+#include "store/joining.hpp"
+#include "sys/clock.hpp"
 #include "sys/files.hpp"
 #include "sys/process.hpp"
 
@@ -21,111 +26,75 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The files that a run with this --filename has written, apart from its journals.
-std::vector<fs::path> outputs(const Directory& directory, const std::string& filename) {
-  std::vector<fs::path> files;
-  for (const fs::path& folder : {directory.root, directory.traces(), directory.logs()}) {
-    if (fs::is_symlink(folder)) continue;
-    for (const fs::path& path : sys::list_directory(folder)) {
-      if (is_output(path.lexically_relative(directory.root), filename)) files.push_back(path);
-    }
+using namespace std::chrono_literals;
+
+class DirectorySite : public Site {
+ public:
+  DirectorySite(const Directory& directory, const LivenessJudge& judge)
+      : directory_(directory), judge_(judge) {}
+
+  std::vector<Path> journals() override {
+    listed = directory_.journals();
+    is_being_moved = !listed.empty() && is_move_under_way(listed.front());
+    return listed;
   }
-  return files;
+  Liveness liveness(const Path& journal) override { return judge_.of_launcher(journal); }
+  bool has_succeeded(const Path& journal) override {
+    return fs::exists(Directory::final_snapshot(journal)) &&
+           !fs::exists(Directory::failure_mark(journal));
+  }
+  std::chrono::nanoseconds age(const Path& journal) override {
+    return judge_.age_of(journal).value_or(0s);
+  }
+
+  /// These two are of the latest look.
+  std::vector<Path> listed;
+  bool is_being_moved = false;
+
+ private:
+  const Directory& directory_;
+  const LivenessJudge& judge_;
+};
+
+struct Probe {
+  LivenessJudge judge;
+  bool can_rename = false;
+};
+
+/// Writes a byte, since creating an empty file would succeed on a full disk. Throws if it cannot.
+Probe probe(const Directory& directory) {
+  const fs::path file = directory.events() / fmt::format(".draft-{}", std::random_device()());
+  const fs::path renamed = file.string() + "-renamed";
+  BOOST_SCOPE_EXIT_ALL(&) {
+    for (const fs::path& each : {file, renamed}) ::unlink(each.c_str());
+  };
+  sys::Fd fd = sys::open_fd(file, O_WRONLY | O_CREAT | O_EXCL);
+  if (!sys::write_all(fd.get(), "\n") || ::close(fd.release()) != 0) sys::throw_errno(file);
+  return {LivenessJudge(fs::last_write_time(file)), ::rename(file.c_str(), renamed.c_str()) == 0};
 }
 
-void move_to_previous(const Directory& directory, const std::vector<fs::path>& journals) {
-  const Header earlier = read_header(journals.front()).value_or(Header{.run_id = "unknown"});
-  const fs::path base = directory.root / "previous" / fs::path(earlier.run_id).filename();
-  sys::make_folder_nofollow(base.parent_path());
-  fs::path target = base;
-  for (int repeat = 2; fs::exists(fs::symlink_status(target)); ++repeat)
-    target = fmt::format("{}.{}", base.string(), repeat);
-
-  std::vector<fs::path> files = outputs(directory, earlier.filename);
-  // The journals go last: if this is interrupted, the next run finds the earlier one again.
-  for (const fs::path& journal : journals) {
-    if (fs::exists(Directory::recovered_journal(journal)))
-      files.push_back(Directory::recovered_journal(journal));
-    files.push_back(journal);
-  }
-  for (const fs::path& file : files) {
-    const fs::path moved = target / file.lexically_relative(directory.root);
-    fs::create_directories(moved.parent_path());
-    fs::rename(file, moved);
-  }
-  std::error_code not_empty;
-  for (const fs::path& folder : {directory.traces(), directory.logs()}) {
-    if (fs::is_directory(fs::symlink_status(folder))) fs::remove(folder, not_empty);
-  }
+void refuse_foreign_files(const Directory& directory, const Header& header) {
+  // In this order, since a peer writes its journal before any other file.
+  const std::vector<fs::path> files = outputs_in(directory, header.filename);
+  if (files.empty() || !directory.journals().empty()) return;
+  throw std::runtime_error(
+      fmt::format("its {} is not from a profrun run, and would be overwritten; move it, or choose "
+                  "another directory with -o",
+                  files.front().lexically_relative(directory.root).string()));
 }
 
-bool is_stale(const fs::path& journal, const Header& header) {
-  std::error_code error;
-  const fs::file_time_type written = fs::last_write_time(journal, error);
-  return !error &&
-         is_of_earlier_rendezvous(header, std::chrono::floor<std::chrono::seconds>(
-                                              fs::file_time_type::clock::now() - written));
+/// Whether a launcher of another job has arrived at the same moment.
+bool has_met_rival(const Claim& claim, const Header& header) {
+  const std::string job = JournalName::job_of(header);
+  return std::ranges::any_of(claim.directory.journals(), [&](const fs::path& each) {
+    return each != claim.journal_path && !(header.may_have_peers() && JournalName(each).job == job);
+  });
 }
 
-/// The journals of earlier runs: those that do not belong to the run that `header` begins or joins.
-std::vector<fs::path> earlier_journals(const std::vector<fs::path>& journals,
-                                       const Header& header) {
-  std::vector<fs::path> finished;
-  bool is_same_run = header.launchers > 1;
-  bool index_was_taken = false;
-  for (const fs::path& journal : journals) {
-    const std::optional<Header> other = read_header(journal);
-    // A damaged journal is taken for a peer's, unless the others show an earlier run.
-    const bool is_peer = (!other || other->run_id == header.run_id) && header.launchers > 1;
-    const bool has_our_index =
-        is_peer && other && header.launcher && other->launcher == header.launcher;
-    if (!is_live(journal)) {
-      finished.push_back(journal);
-      is_same_run = is_same_run && !is_stale(journal, header);
-    } else if (!is_peer || has_our_index) {
-      throw std::runtime_error(
-          "another run is using it; choose another with -o, or wait for that run");
-    }
-    is_same_run = is_same_run && is_peer;
-    index_was_taken = index_was_taken || has_our_index;
-  }
-  // Launchers do not wait for each other, so a peer may have finished before we began. But a run
-  // that has all its launchers, or one with our index, is an earlier run under the same id.
-  const bool is_full =
-      std::ssize(journals) >= header.launchers && finished.size() == journals.size();
-  return is_same_run && !index_was_taken && !is_full ? std::vector<fs::path>() : finished;
-}
-
-/// Returns the journals that are left, which are peers'.
-std::vector<fs::path> clear_earlier_run(const Directory& directory, const Header& header) {
-  const std::vector<fs::path> journals = directory.journals();
-  const std::vector<fs::path> earlier = earlier_journals(journals, header);
-  if (!earlier.empty()) move_to_previous(directory, earlier);
-  if (earlier.size() < journals.size()) return directory.journals();
-  if (const auto foreign = outputs(directory, header.filename); !foreign.empty()) {
-    throw std::runtime_error(fmt::format(
-        "its {} is not from a profrun run, and would be overwritten; move it, or choose "
-        "another directory with -o",
-        foreign.front().lexically_relative(directory.root).string()));
-  }
-  std::error_code ignored;
-  fs::remove_all(directory.launchers(), ignored);
-  return {};
-}
-
-/// Whether the roster shows that this run is under way here, and has room for this launcher. If it
-/// does not, the journals decide.
-bool joins_at_once(const Directory& directory, const Header& header) {
-  const std::optional<fs::path> peer = peer_with_room(directory, header);
-  const std::optional<Header> other = peer ? read_header(*peer) : std::nullopt;
-  return peer && other && other->run_id == header.run_id &&
-         (is_live(*peer) || !is_stale(*peer, header));
-}
-
-bool link_as_latest(const std::string& run_id) {
+bool link_as_latest(const fs::path& run) {
   try {
     sys::replace_file(default_directory,
-                      [&](const fs::path& draft) { fs::create_directory_symlink(run_id, draft); });
+                      [&](const fs::path& draft) { fs::create_directory_symlink(run, draft); });
     return true;
   } catch (const std::system_error&) {
     return false;
@@ -141,69 +110,71 @@ void ignore_in_git(const fs::path& folder) {
 
 /// A launcher without an index cannot tell its own host's earlier run from a peer. In a copy, the
 /// safe guess is an earlier run: if it was a peer, the run's home has its journal already.
-void clear_own_hosts_run(const Directory& directory) {
-  const std::vector<fs::path> journals = directory.journals();
+bool has_own_hosts_run(const std::vector<fs::path>& journals) {
   const auto is_of_this_host = [](const fs::path& journal) {
     return JournalName(journal).host == sys::host_name();
   };
-  if (std::ranges::any_of(journals, is_of_this_host) && std::ranges::none_of(journals, is_live))
-    move_to_previous(directory, journals);
+  return std::ranges::any_of(journals, is_of_this_host) && std::ranges::none_of(journals, is_live);
 }
 
-Claim claim(const fs::path& path, const Header& header, bool is_staging) {
+/// Creates the journal. Gives false, and leaves nothing, if it has to look again.
+bool enter(Claim& claim, const Header& header, bool is_first) {
+  if (is_first) refuse_foreign_files(claim.directory, header);
+  Board::create(claim.directory);
+  presence::sign(claim.journal_path);
+  claim.journal = sys::open_fd(claim.journal_path, O_RDWR | O_CREAT | O_EXCL);
+  ::flock(claim.journal.get(), LOCK_EX);
+  if (!is_first || !has_met_rival(claim, header)) return true;
+  ::unlink(claim.journal_path.c_str());
+  presence::withdraw(claim.journal_path);
+  return false;
+}
+
+/// None if another job is running there.
+std::optional<Claim> try_claim(const fs::path& path, Header& header, bool is_staging) {
   fs::create_directories(path);
   const Directory directory{fs::canonical(path)};
   if (::access(directory.root.c_str(), W_OK) != 0) sys::throw_errno(path.string());
   sys::make_folder_nofollow(directory.events());
-  sys::Fd lock = lock_directory(directory);
-  // Write a byte to find a full disk now: creating an empty file would succeed on one.
-  if (lock && (!sys::write_all(lock.get(), "\n") || ::ftruncate(lock.get(), 0) != 0))
-    sys::throw_errno(path.string());
-
-  const fs::path journal_path =
-      directory.events() / fmt::format("{}-{}-{}{}", header.launcher.value_or(0), header.host,
-                                       ::getpid(), journal_suffix);
-  if (is_staging && !header.launcher) clear_own_hosts_run(directory);
-  if (!joins_at_once(directory, header))
-    start_roster(directory, header, journal_path, clear_earlier_run(directory, header));
-  add_to_roster(directory, header);
-  sys::Fd journal = sys::open_fd(journal_path, O_RDWR | O_CREAT | O_EXCL | O_APPEND);
-  ::flock(journal.get(), LOCK_EX);
-  Board::create(directory);
-  return {directory, path, journal_path, std::move(journal), std::move(lock)};
+  const auto [judge, can_rename] = probe(directory);
+  Claim claim{directory, path, directory.events() / JournalName::make(header), {}, can_rename};
+  DirectorySite site(directory, judge);
+  std::random_device random;
+  for (const auto began = sys::monotonic_now();;) {
+    Arrival arrival = judge_arrival(site, header, sys::monotonic_now() - began);
+    // Half of an earlier run would look like a job with room for this launcher.
+    if (site.is_being_moved || (is_staging && !header.launcher && has_own_hosts_run(site.listed)))
+      arrival = {Arrival::Kind::supersede, site.listed};
+    if (arrival.kind == Arrival::Kind::in_use) return std::nullopt;
+    if (arrival.kind == Arrival::Kind::join && enter(claim, header, site.listed.empty())) {
+      if (header.replaces.empty()) header.replaces = arrival.names();
+      return claim;
+    }
+    if (arrival.kind != Arrival::Kind::supersede ||
+        !move_to_previous(directory, arrival.journals, judge))
+      std::this_thread::sleep_for(std::chrono::milliseconds(20 + random() % 80));
+  }
 }
 
-/// Where one node does not see another's locks, a launcher that is not live may still be running.
-bool all_have_ended(const Directory& directory) {
-  return std::ranges::all_of(directory.journals(), [](const fs::path& journal) {
-    return JournalName(journal).host == sys::host_name() ||
-           fs::exists(Directory::final_snapshot(journal));
-  });
+/// A launcher with peers must not fail their job, so it gives way to one that has the directory.
+Claim claim(const fs::path& path, Header& header, bool is_staging) {
+  const Directory inner{path / header.run_id};
+  const bool has_peers_inside =
+      header.may_have_peers() && std::ranges::any_of(inner.journals(), is_live);
+  std::optional<Claim> claimed =
+      has_peers_inside ? std::nullopt : try_claim(path, header, is_staging);
+  if (claimed) return std::move(*claimed);
+  if (!header.may_have_peers())
+    throw std::runtime_error(
+        "another run is using it; choose another with -o, or wait for that run");
+  Claim inside = claim(inner.root, header, is_staging);
+  inside.has_given_way = true;
+  return inside;
 }
 
 }  // namespace
 
-bool is_of_earlier_rendezvous(const Header& header, std::chrono::seconds journal_age) {
-  return header.run_id.starts_with(rendezvous_prefix) && journal_age > std::chrono::minutes(10);
-}
-
-void unlock_directory(const Claim& claim) { ::flock(claim.lock.get(), LOCK_UN); }
-
-bool retire(const Claim& claim, const Header& header) {
-  ::flock(claim.journal.get(), LOCK_UN);
-  const Directory& directory = claim.directory;
-  if (header.launchers > 1 && has_live_launcher(directory)) return false;
-  std::error_code ignored;
-  if (header.launchers == 1) {
-    fs::remove_all(directory.launchers(), ignored);
-  } else if (all_have_ended(directory) && !fs::is_symlink(directory.launchers(), ignored)) {
-    fs::remove_all(directory.live(), ignored);
-  }
-  return true;
-}
-
-Claim claim_directory(const std::optional<std::string>& output, const Header& header,
-                      bool is_staging) {
+Claim claim_directory(const std::optional<std::string>& output, Header& header, bool is_staging) {
   const fs::path path = output ? fs::path(*output) : fs::path(default_parent) / header.run_id;
   if (path.string().find("://") != std::string::npos) {
     throw std::runtime_error("the output directory " + path.string() +
@@ -213,7 +184,8 @@ Claim claim_directory(const std::optional<std::string>& output, const Header& he
   try {
     Claim claimed = claim(path, header, is_staging);
     if (!output) ignore_in_git(default_parent);
-    if (!output && link_as_latest(header.run_id)) claimed.shown = default_directory;
+    if (!output && link_as_latest(claimed.shown.lexically_relative(default_parent)))
+      claimed.shown = default_directory;
     return claimed;
   } catch (const std::system_error& error) {
     throw std::runtime_error(problem + "written: " + error.code().message() +
@@ -221,6 +193,50 @@ Claim claim_directory(const std::optional<std::string>& output, const Header& he
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(problem + "used: " + error.what());
   }
+}
+
+bool has_lost_directory(const Claim& claim) {
+  std::error_code ignored;
+  if (fs::exists(claim.journal_path, ignored)) return false;
+  return std::ranges::any_of(
+      sys::list_directory(claim.directory.root / "previous"), [&](const fs::path& run) {
+        return fs::exists(Directory{run}.events() / claim.journal_path.filename(), ignored);
+      });
+}
+
+bool retire(const Claim& claim, const Header& header, bool has_succeeded) {
+  const Directory& directory = claim.directory;
+  if (header.may_have_peers() && !has_succeeded)
+    sys::open_file_nofollow(Directory::failure_mark(claim.journal_path), O_WRONLY);
+  presence::begin_ending(claim.journal_path);
+  ::flock(claim.journal.get(), LOCK_UN);
+  if (!header.may_have_peers()) return true;
+  if (presence::is_any_running(directory, LivenessJudge::after(claim.journal_path))) return false;
+  // Several may find no other. One that was taken for dead, or comes late, changes the name.
+  const fs::path turn = directory.launchers() /
+                        fmt::format("{}-{}.reported", directory.journals().size(),
+                                    std::ranges::count(sys::list_directory(directory.launchers()),
+                                                       snapshot_suffix, &fs::path::extension));
+  return sys::try_open_fd(turn, O_WRONLY | O_CREAT | O_EXCL) || errno != EEXIST;
+}
+
+void leave(const Claim& claim, bool is_last, bool keeps_snapshots) {
+  const Directory& directory = claim.directory;
+  std::error_code ignored;
+  if (is_last && !fs::is_symlink(directory.launchers(), ignored) &&
+      !fs::is_symlink(directory.live(), ignored)) {
+    // A launcher that is arriving just now keeps its own file.
+    for (const fs::path& file : sys::list_directory(directory.live())) {
+      if (file.extension() != ".running" && file.stem() != claim.journal_path.stem().stem())
+        fs::remove_all(file, ignored);
+    }
+    for (const fs::path& file : sys::list_directory(directory.launchers())) {
+      if (!keeps_snapshots) ::unlink(file.c_str());
+    }
+  }
+  ::unlink(Directory::live_snapshot(claim.journal_path).c_str());
+  presence::withdraw(claim.journal_path);
+  if (is_last && ::rmdir(directory.live().c_str()) == 0) ::rmdir(directory.launchers().c_str());
 }
 
 std::string new_run_id() {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "store/directory.hpp"
+#include "store/presence.hpp"
 
-/// How a launcher takes a run directory, or joins its peers in one.
+/// How a launcher takes a run directory, or joins its peers in one, and how it leaves.
 namespace profrun::store {
 
 /// A run directory made ready for a new run.
@@ -10,25 +10,27 @@ struct Claim {
   Directory directory;
   std::filesystem::path shown;  ///< The path to print for the user.
   std::filesystem::path journal_path;
-  sys::Fd journal;  ///< A new, empty file. Its lock tells others that the launcher is live.
-  sys::Fd lock;     ///< From lock_directory(), held until unlock_directory().
+  sys::Fd journal;  ///< A new, empty file, which is locked while the launcher runs.
+  /// Where a file cannot be renamed, as on Mountpoint for S3, a flushed one takes no more writes.
+  bool may_flush = true;
+  bool has_given_way = false;  ///< Another job has the directory, so this is one inside it.
 };
 
 /// Takes `output`, or else a new folder below profrun-out. An earlier run there moves to
-/// previous/, and another launcher of the same run is joined. Throws std::runtime_error with the
-/// cause and the way out. `is_staging` says that the run's home is elsewhere, and this is a copy.
-Claim claim_directory(const std::optional<std::string>& output, const Header& header,
+/// previous/, and another launcher of the same run is joined: see joining.hpp. Sets the header's
+/// `replaces`. Throws std::runtime_error with the cause and the way out. `is_staging` says that the
+/// run's home is elsewhere, and this is a copy.
+Claim claim_directory(const std::optional<std::string>& output, Header& header,
                       bool is_staging = false);
 
-/// Lets the next launcher in. Call it once the journal has its header, which names the run.
-void unlock_directory(const Claim& claim);
+/// Whether a later run has taken the directory, since this launcher was silent for too long.
+bool has_lost_directory(const Claim& claim);
 
-/// Unlocks the journal, so that is_live() gives false from now on. Returns whether no other
-/// launcher is live, and then deletes what only live launchers need. Hold the directory's lock.
-bool retire(const Claim& claim, const Header& header);
-
-/// Jobs with the same master address get the same run id, so only its age marks an earlier run.
-bool is_of_earlier_rendezvous(const Header& header, std::chrono::seconds journal_age);
+/// Says that the launcher's job has ended. Gives whether it is the last launcher, and the one that
+/// is to report on the whole job.
+bool retire(const Claim& claim, const Header& header, bool has_succeeded);
+/// Says that the launcher will write nothing more. The last deletes what only live ones need.
+void leave(const Claim& claim, bool is_last, bool keeps_snapshots);
 
 /// The date, the time and a random part.
 std::string new_run_id();

@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
+#include <random>
 #include <stdexcept>
 
 #include "store/journal.hpp"
@@ -46,11 +48,24 @@ fs::path Directory::recovered_journal(const fs::path& journal) {
 }
 
 fs::path Directory::final_snapshot(const fs::path& journal) {
-  return Directory{journal.parent_path().parent_path()}.launchers() / snapshot_name(journal);
+  return of_journal(journal).launchers() / snapshot_name(journal);
 }
 
 fs::path Directory::live_snapshot(const fs::path& journal) {
-  return Directory{journal.parent_path().parent_path()}.live() / snapshot_name(journal);
+  return of_journal(journal).live() / snapshot_name(journal);
+}
+
+fs::path Directory::failure_mark(const fs::path& journal) {
+  return final_snapshot(journal).replace_extension(".failed");
+}
+
+fs::path Directory::log(const Header& header, int rank) const {
+  return logs() / fmt::format("rank-{}.output{}.log", rank, header.life_suffix());
+}
+
+fs::path Directory::stacks_log(const Header& header) const {
+  return logs() /
+         fmt::format("rank-{}.stacks{}.log", header.pipe_ranks.front(), header.life_suffix());
 }
 
 JournalName::JournalName(const fs::path& journal) {
@@ -58,6 +73,20 @@ JournalName::JournalName(const fs::path& journal) {
   std::from_chars(name.data(), name.data() + name.size(), launcher);
   const size_t begin = name.find('-') + 1;
   host = name.substr(begin, name.rfind('-') - begin);
+  const size_t dot = name.find('.', begin + host.size()) + 1;
+  job = name.substr(dot, name.find('.', dot) - dot);
+}
+
+std::string JournalName::make(const Header& header) {
+  // In a container, the host name and the pid are the same after each restart.
+  return fmt::format("{}-{}-{}.{}.{:08x}{}", header.launcher.value_or(0), header.host, ::getpid(),
+                     job_of(header), std::random_device()(), journal_suffix);
+}
+
+std::string JournalName::job_of(const Header& header) {
+  const std::string text = fmt::format("{} {}", header.run_id, header.launchers);
+  return fmt::format("{:08x}",
+                     crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
 }
 
 bool is_output(const fs::path& relative, const std::string& filename) {
@@ -69,7 +98,8 @@ bool is_output(const fs::path& relative, const std::string& filename) {
   if (relative.parent_path() == here.traces())
     return is_of_rank(".steps-") || is_of_rank(".in-step-") || is_of_rank(".at-");
   if (relative.parent_path() == here.logs())
-    return is_of_rank(".output.log") || is_of_rank(".stacks.log");
+    return is_of_rank(".output.log") || is_of_rank(".stacks.log") || is_of_rank(".output.life-") ||
+           is_of_rank(".stacks.life-");
   if (relative.has_parent_path()) return false;
   const bool is_report = std::ranges::any_of(protocol::names_of<protocol::Stage>, [&](auto stage) {
     return name.ends_with(".txt") &&
@@ -94,11 +124,6 @@ std::optional<Header> read_header(const fs::path& journal) try {
   return std::nullopt;
 } catch (const std::runtime_error&) {
   return std::nullopt;
-}
-
-bool is_live(const fs::path& journal) {
-  const sys::Fd file = sys::try_open_fd(journal, O_RDONLY);
-  return file && ::flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 sys::Fd lock_directory(const Directory& directory) {

@@ -12,8 +12,6 @@ namespace profrun::store {
 
 inline constexpr const char* default_parent = "profrun-out";
 inline constexpr const char* default_directory = "profrun-out/latest";
-/// The prefix of a run id that is derived from the master's address.
-inline constexpr const char* rendezvous_prefix = "rendezvous-";
 inline constexpr std::string_view journal_suffix = ".journal.gz";
 inline constexpr std::string_view snapshot_suffix = ".snapshot";
 
@@ -24,13 +22,9 @@ struct Directory {
   [[nodiscard]] std::filesystem::path events() const { return root / "events"; }
   [[nodiscard]] std::filesystem::path traces() const { return root / "traces"; }
   [[nodiscard]] std::filesystem::path logs() const { return root / "logs"; }
-  [[nodiscard]] std::filesystem::path log(int rank) const {
-    return logs() / ("rank-" + std::to_string(rank) + ".output.log");
-  }
+  [[nodiscard]] std::filesystem::path log(const Header& header, int rank) const;
   /// Each launcher has one log of stacks, named for its first rank.
-  [[nodiscard]] std::filesystem::path stacks_log(int rank) const {
-    return logs() / ("rank-" + std::to_string(rank) + ".stacks.log");
-  }
+  [[nodiscard]] std::filesystem::path stacks_log(const Header& header) const;
   [[nodiscard]] std::filesystem::path summary_text() const { return root / "summary.txt"; }
   [[nodiscard]] std::filesystem::path summary_json() const { return root / "summary.json"; }
   [[nodiscard]] std::filesystem::path html() const { return root / "report.html"; }
@@ -58,14 +52,24 @@ struct Directory {
   static std::filesystem::path final_snapshot(const std::filesystem::path& journal);
   /// The one that it writes now and then.
   static std::filesystem::path live_snapshot(const std::filesystem::path& journal);
+  /// An empty file that says that the journal's launcher has ended without success.
+  static std::filesystem::path failure_mark(const std::filesystem::path& journal);
+  static Directory of_journal(const std::filesystem::path& journal) {
+    return {journal.parent_path().parent_path()};
+  }
 };
 
-/// The parts of <launcher>-<host>-<pid>.journal.gz.
+/// The parts of <launcher>-<host>-<pid>.<job>.<random>.journal.gz.
 struct JournalName {
   explicit JournalName(const std::filesystem::path& journal);
+  /// A name that no other launcher has, nor any other life of this one.
+  static std::string make(const Header& header);
+  /// Stands for the run's id and size, so that a listing shows who is a peer.
+  static std::string job_of(const Header& header);
 
   int launcher = 0;  ///< Also 0 if the launcher did not know its index.
   std::string host;
+  std::string job;
 };
 
 /// Whether a run with this --filename writes a file of this path below its directory, outside
@@ -74,10 +78,8 @@ bool is_output(const std::filesystem::path& relative, const std::string& filenam
 
 /// None if the journal was cut before the end of its first entry, or cannot be read.
 std::optional<Header> read_header(const std::filesystem::path& journal);
-/// Whether the launcher that writes this journal is still running.
-bool is_live(const std::filesystem::path& journal);
 
-/// Waits until no other process is claiming the directory or writing its reports, and keeps them
+/// Waits until no other process is writing the reports, and keeps them
 /// out for as long as the result is open. Where a file system has no locks, all go ahead.
 sys::Fd lock_directory(const Directory& directory);
 

@@ -26,20 +26,29 @@ struct Header {
   bool gzip = true;
   bool adapters = true;
   protocol::Settings settings;
-  std::vector<int> pipe_ranks = {0};  ///< The rank of each pipe's events that name none.
-  bool spawned_ranks = false;         ///< Whether --nproc-per-node started the ranks.
-  int launchers = 1;                  ///< The number of launchers in the whole job.
-  std::optional<int> launcher;        ///< This launcher's index, if it is known.
+  std::vector<int> pipe_ranks = {0};     ///< The rank of each pipe's events that name none.
+  bool spawned_ranks = false;            ///< Whether --nproc-per-node started the ranks.
+  int launchers = 1;                     ///< The number of launchers in the whole job.
+  bool may_have_more_launchers = false;  ///< Their number is unknown, and `launchers` is the least.
+  std::optional<int> launcher;           ///< This launcher's index, if it is known.
+  /// The file names of the journals whose launchers had ended, and whose place this one has taken.
+  std::vector<std::string> replaces;
   /// The launchers choose one step for a window that --capture-slow or a time asks for.
   bool agrees_on_windows = false;
   std::optional<double> capture_slow;
   bool exit_after_window = false;
   bool strict = false;
   std::vector<std::string> fail_if;
+
+  [[nodiscard]] bool may_have_peers() const { return launchers > 1 || may_have_more_launchers; }
+  /// What keeps the names of this launcher's traces and logs apart from those of its earlier lives.
+  [[nodiscard]] std::string life_suffix() const {
+    return replaces.empty() ? "" : ".life-" + std::to_string(replaces.size() + 1);
+  }
   static constexpr std::string_view tag = "header";
   PROFRUN_FIELDS(run_id, command, host, node, scratch, started, filename, gzip, adapters, settings,
-                 pipe_ranks, spawned_ranks, launchers, launcher, agrees_on_windows, capture_slow,
-                 exit_after_window, strict, fail_if)
+                 pipe_ranks, spawned_ranks, launchers, may_have_more_launchers, launcher, replaces,
+                 agrees_on_windows, capture_slow, exit_after_window, strict, fail_if)
 };
 
 /// The last entry.
@@ -77,8 +86,15 @@ struct PeerEvaluation {
   PROFRUN_FIELDS(key, seconds)
 };
 
+/// Another launcher has joined a job whose number of launchers is unknown.
+struct PeerJoined {
+  std::string journal;
+  static constexpr std::string_view tag = "peer_joined";
+  PROFRUN_FIELDS(journal)
+};
+
 using Entry = std::variant<Header, protocol::Order, Reporting, Ending, Samples, Memory, PeerWindow,
-                           PeerEvaluation>;
+                           PeerEvaluation, PeerJoined>;
 
 inline constexpr size_t longest_entry = size_t{64} << 20U;
 

@@ -35,6 +35,10 @@ bool take_number(std::string_view& text, Number& number) {
 
 }  // namespace
 
+std::filesystem::path journal_piece(const std::filesystem::path& journal, int64_t number) {
+  return number == 0 ? journal.string() : fmt::format("{}.piece-{}", journal.string(), number);
+}
+
 JournalWriter::JournalWriter(int fd) : fd_(fd), stream_(std::make_unique<z_stream>()) {
   if (deflateInit2(stream_.get(), 2, Z_DEFLATED, gzip_window, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
     throw std::bad_alloc();
@@ -98,6 +102,11 @@ bool JournalReader::fill() {
     if (input.stream.avail_in == 0) {
       // Opened for each block: a job may have more journals than a process may have open files.
       input.packed = sys::read_at(sys::try_open_fd(path_, O_RDONLY).get(), input.offset, 32768);
+      if (input.packed.empty() && input.offset >= journal_piece_bytes) {
+        const sys::Fd piece =
+            sys::try_open_fd(journal_piece(path_, input.offset / journal_piece_bytes), O_RDONLY);
+        input.packed = sys::read_at(piece.get(), input.offset % journal_piece_bytes, 32768);
+      }
       input.offset += static_cast<off_t>(input.packed.size());
       input.stream.next_in = as_bytes(input.packed.data());
       input.stream.avail_in = static_cast<uInt>(input.packed.size());

@@ -14,6 +14,11 @@ struct z_stream_s;
 /// decodes up to any cut, so a torn write costs only what follows it.
 namespace profrun::store {
 
+/// A bucket gets a journal that is still growing in pieces of this size. The first has the
+/// journal's own name, and is overwritten with all of it at the end.
+inline constexpr int64_t journal_piece_bytes = int64_t{128} << 10U;
+std::filesystem::path journal_piece(const std::filesystem::path& journal, int64_t number);
+
 /// Methods throw std::system_error when the file cannot be written.
 class JournalWriter {
  public:

@@ -7,6 +7,7 @@
 #include "protocol/activity.hpp"
 #include "sampler/call_tree.hpp"
 #include "sampler/interpreter.hpp"
+#include "sys/cgroup.hpp"
 
 /// What the launcher reads from the job's processes, and puts into the journal.
 namespace profrun::store {
@@ -60,14 +61,16 @@ struct RankMemory {
   PROFRUN_FIELDS(rank, resident, peak_resident, workers, descriptors, descriptor_limit)
 };
 
-/// The memory of this node's ranks at one moment.
+/// The memory of this node's ranks at one moment, or the limits that they share.
 struct Memory {
   std::vector<RankMemory> ranks;
   /// The bytes that the job can still get: on this node, or else in its cgroup if that is less.
   std::optional<int64_t> left;
   std::optional<int64_t> left_in_cgroup;
+  std::optional<int64_t> limit;  ///< Of which that is left.
+  std::optional<sys::CpuQuota> cpu_quota;
   static constexpr std::string_view tag = "memory";
-  PROFRUN_FIELDS(ranks, left, left_in_cgroup)
+  PROFRUN_FIELDS(ranks, left, left_in_cgroup, limit, cpu_quota)
 };
 
 }  // namespace profrun::store

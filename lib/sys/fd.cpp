@@ -65,6 +65,14 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
+bool copy_contents(int from, int to) {
+  std::string block;
+  for (off_t at = 0; !(block = read_at(from, at, 1U << 20U)).empty(); at += std::ssize(block)) {
+    if (!write_all(to, block)) return false;
+  }
+  return true;
+}
+
 std::string read_to_end(int fd) {
   std::string all;
   std::array<char, 16384> block{};

@@ -60,6 +60,8 @@ void close_all_but(const std::vector<int>& kept);
 
 /// Returns false, with errno set, if not all was written. Waits on a non-blocking descriptor.
 [[nodiscard]] bool write_all(int fd, std::string_view bytes);
+/// Writes all of the file `from`, from its start. Returns false, with errno set, if that fails.
+[[nodiscard]] bool copy_contents(int from, int to);
 std::string read_to_end(int fd);
 /// Gives fewer bytes at the end of the file, or on an error.
 std::string read_at(int fd, off_t offset, size_t size);

@@ -25,6 +25,20 @@ std::optional<std::string> read_file(const fs::path& path) {
   return read_to_end(fd.get());
 }
 
+bool move_file(const fs::path& from, const fs::path& to) {
+  if (::rename(from.c_str(), to.c_str()) == 0) return true;
+  if (errno != ENOSYS && errno != EOPNOTSUPP && errno != EXDEV && errno != EPERM) return false;
+  const Fd source = try_open_fd(from, O_RDONLY | O_NOFOLLOW);
+  if (!source) return false;
+  // Such a mount may refuse to overwrite a file, too.
+  ::unlink(to.c_str());
+  Fd target = try_open_fd(to, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+  if (!target || !copy_contents(source.get(), target.get()) || ::close(target.release()) != 0)
+    return false;
+  ::unlink(from.c_str());
+  return true;
+}
+
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
   // A random name: nobody can plant a symbolic link under it, and no other node uses it.
   std::random_device random;
@@ -32,7 +46,7 @@ void replace_file(const fs::path& path, const std::function<void(const fs::path&
       path.parent_path() / (".draft-" + std::to_string(random()) + std::to_string(random()));
   try {
     fill(draft);
-    if (::rename(draft.c_str(), path.c_str()) != 0) throw_errno(path.string());
+    if (!move_file(draft, path)) throw_errno(path.string());
   } catch (...) {
     ::unlink(draft.c_str());
     throw;

@@ -13,7 +13,10 @@ namespace profrun::sys {
 
 std::optional<std::string> read_file(const std::filesystem::path& path);
 
-/// Has `fill` write a hidden file beside `path`, then renames it: readers never see half a file.
+/// Renames a file, or on a mount that cannot, copies and deletes it. Gives false with errno set.
+[[nodiscard]] bool move_file(const std::filesystem::path& from, const std::filesystem::path& to);
+
+/// Has `fill` write a hidden file beside `path`, then moves it: readers never see half a file.
 void replace_file(const std::filesystem::path& path,
                   const std::function<void(const std::filesystem::path&)>& fill);
 void replace_file(const std::filesystem::path& path, std::string_view content);
@@ -36,7 +39,7 @@ std::optional<int64_t> free_bytes(const std::filesystem::path& path);
 bool is_full(const std::filesystem::path& folder);
 
 /// A new directory that only this user can enter. It is in the first of $TMPDIR, /tmp, /var/tmp and
-/// /dev/shm that has room.
+/// /dev/shm that can be written and has room.
 std::filesystem::path make_private_directory(const std::string& prefix);
 
 /// A file mapped for reading and writing, shared between processes.

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "sys/cgroup.hpp"
+
 /// Memory, in bytes.
 namespace profrun::sys {
 
@@ -19,16 +21,10 @@ struct ResidentMemory {
 std::optional<ResidentMemory> resident_memory_of(pid_t pid);
 
 /// What the host and this process's cgroups have left, whichever is less.
-struct SharedLimit {
-  int64_t left = INT64_MAX;
+struct SharedLimit : MemoryLimit {
   bool is_cgroups = false;
 };
 SharedLimit shared_memory_limit();
-
-/// How many processes the kernel has killed for lack of memory: in this process's cgroup, or on the
-/// whole host if that has no count. $PROFRUN_CGROUP_DIR names the cgroup's folder, where it is
-/// mounted elsewhere. None if it cannot be read.
-std::optional<int64_t> count_oom_kills();
 
 /// How much more this process can get before an allocation fails or the kernel kills it. What the
 /// host and the cgroups have left is divided between `sharers` processes.

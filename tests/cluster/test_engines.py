@@ -1,5 +1,7 @@
-"""Jobs on a real two-node Slurm and under real Open MPI, all on loopback."""
+"""Jobs on a real two-node Slurm and under real Open MPI and MPICH, all on loopback."""
 
+import os
+import pty
 import re
 import subprocess
 import tempfile
@@ -7,7 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, PYTHON, TIMEOUT, assert_one_job, is_alive, steps_in, wait_until
+from harness import (
+    PROFRUN,
+    PROGRAMS,
+    PYTHON,
+    TIMEOUT,
+    assert_one_job,
+    is_alive,
+    read_until,
+    steps_in,
+    wait_until,
+)
 from test_ctl import DDP
 from test_stop_signals import JOB as COUNTER
 from test_stop_signals import deliveries
@@ -16,7 +28,7 @@ from test_whole_job import promised_steps
 WINDOW = ["--start", "2", "--end", "4", "--ranks", "0,3"]
 JOB = [PYTHON, PROGRAMS / "faulty_job.py"]
 MPIRUN = [
-    "mpirun",
+    "mpirun.openmpi",
     "--allow-run-as-root",
     "--oversubscribe",
     "--bind-to",
@@ -26,6 +38,7 @@ MPIRUN = [
     "lo",
     "-n",
 ]
+MPICH = ["mpiexec.mpich", "-localhost", "127.0.0.1", "-n"]
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +114,47 @@ def test_slurms_sigterm_reaches_the_same_processes_as_without_profrun(space, slu
 
 def test_under_mpirun(space):
     assert_one_job([space.run(*WINDOW, "--", *JOB, "none", before=[*MPIRUN, "4"])])
+
+
+def test_under_mpich(space):
+    assert_one_job([space.run(*WINDOW, "--", *JOB, "none", before=[*MPICH, "4"])])
+
+
+def test_two_jobs_of_mpich_at_once_are_two_runs(space):
+    code = "import gates, os; gates.announce(f'ready-{os.getpid()}'); gates.wait_for('go')"
+    script = space.script(code)
+    jobs = [space.start("--", PYTHON, script, before=[*MPICH, "2"]) for _ in range(2)]
+    wait_until(lambda: len(list(space.path.glob("ready-*[0-9]"))) == 4)
+    space.touch("go")
+    assert ["another run" in job.wait().err for job in jobs] == [False, False]
+    runs = space.path.glob("profrun-out/mpi-*")
+    assert [len(list(run.glob("events/*.gz"))) for run in runs] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "options"), [("2", ["-n", "2"]), ("4", [])], ids=["each node", "each task"]
+)
+def test_under_mpich_inside_slurm(space, slurm, tasks, options):
+    before = ["salloc", "-N2", "-n", tasks, *MPICH, tasks]
+    job = space.run(*WINDOW, *options, "--", *JOB, "none", before=before, env=slurm)
+    assert_one_job([job])
+    assert job.summary["run_id"].startswith("mpi-127.0.0.1-")
+
+
+def test_the_shell_of_srun_pty_is_one_node_and_a_step_from_it_is_two(space, slurm):
+    ours, theirs = pty.openpty()
+    shell = ["srun", "-N2", "-n2", "--pty", "bash", "--norc"]
+    streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    show = f"{PROFRUN} -n 1 -- printenv WORLD_SIZE"
+    with subprocess.Popen(shell, cwd=space.path, env=space.environment(slurm), **streams):
+        typed = (
+            f"{show} > alone; srun --overlap -N2 -n2 {show} > both < /dev/null; echo do''ne; exit"
+        )
+        os.write(ours, typed.encode() + b"\n")
+        read_until(ours, b"done")
+    for each in (ours, theirs):
+        os.close(each)
+    assert [(space.path / name).read_text() for name in ("alone", "both")] == ["1\n", "2\n2\n"]
 
 
 def test_around_mpirun(space):

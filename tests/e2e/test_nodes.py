@@ -51,7 +51,7 @@ def test_separate_directories_list_what_they_lack_and_can_be_copied_together(spa
     assert (summary["complete"], len(summary["ranks"]), summary["missing_ranks"]) == (True, 4, [])
 
 
-def test_a_place_that_is_taken_is_refused_and_the_cause_outranks_its_consequence(space):
+def test_the_cause_outranks_its_consequence(space):
     code = """
         import gates, profrun
         profrun.step(); gates.announce(f"ready-{gates.RANK}"); gates.wait_for("go")
@@ -61,7 +61,6 @@ def test_a_place_that_is_taken_is_refused_and_the_cause_outranks_its_consequence
     jobs = [space.start(node(rank), code=code) for rank in (0, 1)]
     for rank in range(4):
         space.wait_for(f"ready-{rank}")
-    assert "another run is using it" in space.run(*node(1).split(), "--", "true", status=2).err
     space.touch("go")
     for job in jobs:
         job.wait(1)

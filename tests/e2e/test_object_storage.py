@@ -1,16 +1,18 @@
 """-o s3://, and report and compare on such URLs, with a real rclone and a real server."""
 
+import contextlib
 import json
 import os
 import re
 import shutil
 import signal
+import zlib
 from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, descendants, kill_all, wait_until
-from s3_server import NEW_RCLONE, Server
+from harness import PYTHON, descendants, kill_all, skip_unless_it_runs, wait_until
+from s3_server import NEW_RCLONE, EncryptingProxy, Server
 
 URL = "s3://bucket/runs/one"
 STEPS = "import profrun\nfor _ in range(30): profrun.step(loss=1)"
@@ -39,7 +41,7 @@ both_rclones = pytest.mark.parametrize("server", ["new", "the system's"], indire
 
 
 def files_in(folder):
-    paths = (path for path in folder.rglob("*") if ".launchers" not in path.parts)
+    paths = (path for path in folder.rglob("*") if not {".launchers", ".lock"} & {*path.parts})
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}
 
 
@@ -203,7 +205,7 @@ def test_in_a_large_job_no_launcher_copies_into_an_earlier_run(space, server):
     space.touch("new1/done")
     second.wait()
     (moved,) = (server.run / "previous").iterdir()
-    assert {**files_in(moved), "events/.lock": b""} == earlier
+    assert files_in(moved) == earlier
     assert journals_in(server.run) == {p.name for p in space.path.glob("new?/*/latest/events/*.gz")}
 
 
@@ -251,3 +253,123 @@ def test_the_last_copy_outlasts_a_short_outage(space, server):
     server.start()
     job.wait()
     assert files_in(server.run) == files_in(local(space))
+
+
+@pytest.fixture
+def proxy(server):
+    with EncryptingProxy(server.port) as made:
+        server.env["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{made.server_port}"
+        yield made
+
+
+@both_rclones
+def test_a_bucket_with_default_kms_encryption_works(space, server, proxy):
+    for _ in range(2):
+        space.run(f"--strict --start 2 --end 4 -o {URL}", code=STEPS, env=server.env)
+    assert json.loads(space.run(f"report {URL} --json", env=server.env).out)["complete"]
+    assert any(method == "PUT" for method, _, _ in proxy.requests)
+
+
+@both_rclones
+def test_the_users_settings_for_their_own_copies_do_not_reach_ours(space, server):
+    settings = {
+        "PROGRESS": "true",
+        "VERBOSE": 2,
+        "EXCLUDE": "*.gz",
+        "DRY_RUN": "true",
+        "MAX_SIZE": "1",
+    }
+    env = {**server.env, **{f"RCLONE_{name}": value for name, value in settings.items()}}
+    for _ in range(2):
+        space.run(f"--strict -o {URL}", code=STEPS, env=env)
+    assert json.loads(space.run(f"report {URL} --json", env=env).out)["complete"]
+    assert len(list(server.run.glob("previous/*/events/*.gz"))) == 1
+
+
+def test_the_users_files_beside_a_run_are_neither_read_nor_written(space, server, proxy):
+    code = STEPS + "\nopen('profrun-out/latest/notes.txt', 'w')"
+    server.run.mkdir(parents=True)
+    (server.run / "state.json").write_text("{}")
+    space.run(f"-o {URL}", code=code, env=server.env)
+    (server.run / "summary.json").unlink()
+    server.restart()
+    space.run(f"report {URL}", env=server.env)
+    assert summary_in(server.run)["complete"]
+    assert not [path for _, path, _ in proxy.requests if "state.json" in path or "notes" in path]
+
+
+def test_a_growing_journal_goes_in_pieces_which_outlast_the_whole_pod(space, server, proxy):
+    code = """
+        import gates, os, profrun
+        for burst in range(2):
+            for _ in range(1500): profrun.step(noise=os.urandom(500).hex())
+            gates.wait_for(f"go-{burst}")
+    """
+    pod = [
+        "unshare",
+        "--user",
+        "--map-root-user",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+    ]
+    skip_unless_it_runs([*pod, "true"], "namespaces are not allowed here")
+    job = space.start(f"--log-interval 0 -o {URL}", code=code, env=server.env, before=pod)
+
+    def steps_in_bucket():
+        pieces = sorted(
+            server.run.glob("events/*.journal.gz*"), key=lambda path: (len(path.name), path)
+        )
+        with contextlib.suppress(zlib.error, OSError):
+            packed = b"".join(piece.read_bytes() for piece in pieces)
+            return zlib.decompressobj(31).decompress(packed).count(b'"noise"')
+
+    wait_until(lambda: steps_in_bucket() == 1500)
+    space.touch("go-0")
+    wait_until(lambda: steps_in_bucket() == 3000)
+    job.process.kill()
+    shutil.rmtree(space.path / "tmp")
+    summary = json.loads(space.run(f"report {URL} --json", env=server.env).out)
+    assert summary["ranks"][0]["stages"]["fit"]["steps"] == 3000
+    (journal,) = local(space).glob("events/*.gz")
+    sizes = [size for method, path, size in proxy.requests if method == "PUT" and "journal" in path]
+    assert max(sizes) < journal.stat().st_size / 8
+    assert sum(sizes) < 1.5 * journal.stat().st_size
+
+
+def test_a_pod_that_restarts_with_an_empty_disk_keeps_its_first_life(space, server):
+    survivor = on_own_disk(space, server, "a", placed(0, 2), ENDLESS)
+    failing = STEPS + "\nraise ValueError('a bad batch')"
+    on_own_disk(space, server, "b", placed(1, 2), failing).wait(1)
+    on_own_disk(space, server, "c", placed(1, 2)).wait()
+    space.touch("a/done")
+    assert "it had ended with: rank 1 failed at step 30: ValueError" in survivor.wait().err
+    summary = summary_in(server.run)
+    assert (summary["exit_code"], summary["ranks"][1]["stages"]["fit"]["steps"]) == (0, 60)
+    assert "a bad batch" in (server.run / "logs/rank-1.output.log").read_text()
+
+
+def test_a_second_sigterm_ends_a_stalled_copy(space, server):
+    job = space.start(f"-o {URL}", code=ENDLESS, env=server.env)
+    wait_until(lambda: job.lines)
+    server.process.send_signal(signal.SIGSTOP)
+    job.signal(signal.SIGTERM)
+    wait_until(lambda: "reports are in" in job.err and len(descendants(job.process.pid)) == 1)
+    wait_until(lambda: job.signal(signal.SIGTERM) or job.process.poll() is not None)
+    assert "failed: a second SIGTERM came" in job.wait(143).err
+
+
+def test_with_a_read_only_root_the_run_is_staged_in_shared_memory(space, server):
+    namespace = ["unshare", "--user", "--map-root-user", "--mount"]
+    skip_unless_it_runs([*namespace, "true"], "namespaces are not allowed here")
+    script = space.script(STEPS)
+    locked = f"""
+        mount -t tmpfs none /dev/shm
+        for each in {space.path} /tmp /var/tmp; do mount --rbind $each $each; mount -o remount,bind,ro $each; done
+        cd {space.path}; exec "$@"
+    """
+    before = [*namespace, "sh", "-ec", locked, "sh"]
+    space.run(f"-o {URL} -- python {script}", env={**server.env, "TMPDIR": None}, before=before)
+    assert summary_in(server.run)["complete"]
+    assert not (space.path / "profrun-out").exists()

@@ -368,5 +368,5 @@ def test_safetensors_is_a_checkpoint_and_recompiling_has_its_guard(space):
     (journal,) = (job.directory / "events").glob("*.journal.gz")
     lines = gzip.decompress(journal.read_bytes()).splitlines()
     events = [json.loads(line) for line in lines if b'"agent.compilation"' in line]
-    guards = [each["reason"] for each in events if each["function"] == "scaled"]
+    guards = [each.get("reason", "") for each in events if each.get("function") == "scaled"]
     assert ["mode ==" in each for each in guards] == [False, True, True, True]

@@ -113,7 +113,7 @@ def test_an_output_directory_that_stalls_holds_up_no_rank(space):
     """
     job = space.start("-n 1 -o out --start 1 --end 2", code=code)
     space.wait_for("ready")
-    with open(job.directory / "events/.lock") as lock:
+    with open(job.directory / "events/.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         space.touch("go")
         space.wait_for("done")

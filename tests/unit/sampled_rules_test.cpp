@@ -198,7 +198,7 @@ stats::Run with_memory(const std::function<int64_t(int64_t)>& mebibytes) {
   run.ranks[0].stages[Stage::fit].steps = 100;
   for (int64_t step = 0; step < 100; ++step)
     run.ranks[0].memory.add({.resident = mebibytes(step) << 20}, std::chrono::seconds(step), step);
-  run.ranks[0].memory.left = 1000 << 20;
+  run.ranks[0].limits.memory_left = 1000 << 20;
   return run;
 }
 

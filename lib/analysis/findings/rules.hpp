@@ -53,7 +53,8 @@ struct Stall {
   bool is_sampled = false;
   double time_when_stalled = 0;
   std::optional<Period> period;
-  stats::Facts facts;  ///< Of the first of the named ranks.
+  stats::Facts facts;  ///< This and the next are of the first of the named ranks.
+  stats::LimitStats limits;
   int64_t ranks_on_host = 1;
 
   [[nodiscard]] Words words(const Match& match) const;

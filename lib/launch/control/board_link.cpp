@@ -128,9 +128,12 @@ struct BoardLink::Shared {
 BoardLink::BoardLink(const store::Claim& claim, const store::Header& header, Handlers handlers)
     : shared_(std::make_shared<Shared>(claim)),
       handlers_(std::move(handlers)),
-      has_peers_(header.launchers > 1),
+      has_peers_(header.may_have_peers()),
+      awaits_first_peer_(has_peers_ && header.launchers == 1),
       posting_delay_(header.launcher == 0 || header.launchers <= 16 ? 0s : 2s),
-      next_look_(sys::monotonic_now() + 250ms) {}
+      next_look_(sys::monotonic_now() + 250ms) {
+  if (awaits_first_peer_) tell(store::PeerJoined{shared_->answer_name}, true);
+}
 
 void BoardLink::tell(const BoardLine& news, bool is_urgent) {
   constexpr size_t max_unposted = 256;
@@ -159,6 +162,10 @@ void BoardLink::tick() {
     if (const auto* window = std::get_if<store::PeerWindow>(&line)) handlers_.on_news(*window);
     if (const auto* evaluation = std::get_if<store::PeerEvaluation>(&line))
       handlers_.on_news(*evaluation);
+    if (const auto* peer = std::get_if<store::PeerJoined>(&line);
+        peer != nullptr && peer->journal != shared_->answer_name &&
+        std::exchange(awaits_first_peer_, false))
+      handlers_.on_news(*peer);
     if (const auto* order = std::get_if<JobOrder>(&line)) handlers_.on_order(*order);
     if (const auto* timeout = std::get_if<Timeout>(&line);
         timeout != nullptr && timeout->at != own_timeout_)

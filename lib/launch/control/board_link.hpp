@@ -16,8 +16,8 @@ struct Timeout {
   PROFRUN_FIELDS(at)
 };
 
-using BoardLine =
-    std::variant<Request, JobOrder, Timeout, store::PeerWindow, store::PeerEvaluation>;
+using BoardLine = std::variant<Request, JobOrder, Timeout, store::PeerWindow, store::PeerEvaluation,
+                               store::PeerJoined>;
 
 /// A launcher's end of the board in the run directory. Through it come the requests of a
 /// `profrun ctl` on any machine, and the launchers tell each other what has held the job up.
@@ -57,6 +57,7 @@ class BoardLink : public stats::Observer {
   std::shared_ptr<Shared> shared_;
   Handlers handlers_;
   bool has_peers_;
+  bool awaits_first_peer_;  ///< Nothing else says that this launcher is not alone.
   /// All nodes often have the same news. Most wait for it to come from the first node, and so
   /// need not queue for the board's lock.
   Time posting_delay_;

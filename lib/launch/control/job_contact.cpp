@@ -15,6 +15,7 @@
 #include "launch/control/socket.hpp"
 #include "protocol/json_fields.hpp"
 #include "store/board.hpp"
+#include "store/presence.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
 #include "sys/process.hpp"
@@ -119,6 +120,8 @@ JobContact::JobContact(store::Directory directory)
   for (const fs::path& journal : running_) {
     if (std::optional<store::Header> header = store::read_header(journal)) {
       header_ = std::move(*header);
+      if (header_.may_have_more_launchers)
+        header_.launchers = std::max(header_.launchers, static_cast<int>(running_.size()));
       return;
     }
   }

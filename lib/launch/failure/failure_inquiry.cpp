@@ -104,7 +104,8 @@ void FailureInquiry::finish() {
 /// Only with --nproc-per-node does the launcher see a rank's output.
 std::string FailureInquiry::abort_text(int rank) const {
   constexpr off_t tail_bytes = 32'768;
-  const sys::Fd log = sys::try_open_fd(directory_.log(rank), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const sys::Fd log =
+      sys::try_open_fd(directory_.log(run_.header, rank), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   if (!log) return "";
   const std::string tail =
       sys::read_at(log.get(), std::max<off_t>(sys::size_of(log.get()) - tail_bytes, 0), tail_bytes);

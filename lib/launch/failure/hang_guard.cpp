@@ -10,8 +10,7 @@ namespace profrun::launch {
 HangGuard::HangGuard(const System& system, const Job& job, const store::Directory& directory,
                      const stats::Run& run, const analysis::Blame& blame, Handlers handlers)
     : system_(system),
-      log_(std::make_shared<BoundedLog>(directory.stacks_log(job.header.pipe_ranks.front()),
-                                        job.header.launchers)),
+      log_(std::make_shared<BoundedLog>(directory.stacks_log(job.header), job.header.launchers)),
       secrets_(job.secrets),
       run_(run),
       blame_(blame),

@@ -65,7 +65,7 @@ struct Journaler::State {
 };
 
 Journaler::Journaler(const store::Claim& claim, Console& console)
-    : console_(console), state_(std::make_shared<State>(claim.journal.get())) {}
+    : console_(console), claim_(claim), state_(std::make_shared<State>(claim.journal.get())) {}
 
 void Journaler::add(const store::Record& record, int spool) {
   if (state_->failed) return;
@@ -80,6 +80,13 @@ void Journaler::tick() {
   if (now - committed_at_ < std::chrono::milliseconds(100)) return;
   commit();
   committed_at_ = now;
+  if (claim_.may_flush && now >= flush_due_ && flusher_.drain(std::chrono::milliseconds(0))) {
+    flush_due_ = now + std::chrono::seconds(5);
+    // NFS stores a file's new bytes at an fsync, and gcsfuse only when a descriptor is closed.
+    flusher_.post([journal = claim_.journal.get()] {
+      ::fdatasync(sys::Fd(::fcntl(journal, F_DUPFD_CLOEXEC, 0)).get());
+    });
+  }
 }
 
 void Journaler::commit() {
@@ -130,11 +137,7 @@ void restore_journal(const store::Claim& claim) {
   sys::make_folder_nofollow(claim.directory.events());
   sys::replace_file(claim.journal_path, [&](const auto& draft) {
     const sys::Fd copy = sys::open_fd(draft, O_WRONLY | O_CREAT | O_TRUNC);
-    std::string block;
-    for (off_t at = 0; !(block = sys::read_at(claim.journal.get(), at, 1U << 20U)).empty();) {
-      if (!sys::write_all(copy.get(), block)) sys::throw_errno(claim.journal_path.string());
-      at += static_cast<off_t>(block.size());
-    }
+    if (!sys::copy_contents(claim.journal.get(), copy.get())) sys::throw_errno(claim.journal_path);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "launch/output/console.hpp"
 #include "protocol/scratch.hpp"
 #include "store/claim.hpp"
+#include "sys/clock.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::launch {
@@ -18,7 +19,8 @@ class Journaler {
   Journaler(const store::Claim& claim, Console& console);
 
   void add(const store::Record& record, int spool);
-  /// Commits, at most every 100 ms. Warns once if the journal cannot be written.
+  /// Commits, at most every 100 ms, and has the file system store it every 5 s. Warns once if the
+  /// journal cannot be written.
   void tick();
   /// Hands all that was added to the thread.
   void commit();
@@ -39,10 +41,13 @@ class Journaler {
   struct State;
 
   Console& console_;
+  const store::Claim& claim_;
   std::shared_ptr<State> state_;
   std::vector<Piece> waiting_;
   std::chrono::nanoseconds committed_at_{};
+  std::chrono::nanoseconds flush_due_ = sys::monotonic_now() + std::chrono::seconds(1);
   bool has_warned_ = false;
+  sys::Worker flusher_;
   sys::Worker worker_;
 };
 

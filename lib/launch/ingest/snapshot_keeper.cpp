@@ -25,7 +25,7 @@ SnapshotKeeper::SnapshotKeeper(const store::Claim& claim, const stats::Run& run,
       due_(began_ + shortest_pause) {}
 
 stats::JournalEnds SnapshotKeeper::ends() const {
-  return {journal_, fold_.header(), fold_.ending(), fold_.ranks()};
+  return {journal_, fold_.header(), fold_.ending(), fold_.ranks(), fold_.limits()};
 }
 
 void SnapshotKeeper::tick() {
@@ -46,7 +46,8 @@ void SnapshotKeeper::tick() {
 void SnapshotKeeper::finish(bool journal_is_whole) {
   worker_.drain(1s);
   // A lone launcher has the whole job in its memory.
-  if (run_.header.launchers == 1 || !journal_is_whole || !std::filesystem::exists(journal_)) return;
+  if (!run_.header.may_have_peers() || !journal_is_whole || !std::filesystem::exists(journal_))
+    return;
   stats::save(store::Directory::final_snapshot(journal_),
               stats::encode({ends(), thinned(run_, Detail::for_reports(job_size_in(run_)))},
                             stats::Fingerprint::of(journal_)));

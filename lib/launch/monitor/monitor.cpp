@@ -101,7 +101,8 @@ class Monitor::Reader {
       // A longer gap means that the launcher was suspended, and the job with it.
       const Nanos elapsed = std::min(now - std::exchange(before, now), 4 * pause() + 200ms);
       if (shared_.sample_rate != 0) sampler_.sample(now, elapsed);
-      if (!sampler_.workers().empty() && memory_schedule_.is_due(now)) read_memory(now);
+      if (!sampler_.workers().empty() && memory_schedule_.is_due(now)) read_memory();
+      if (limit_schedule_.is_due(now)) read_limits();
       if (!sampler_.has_had_rank() && unranked_memory_schedule_.is_due(now)) read_unranked_memory();
       if (journal_schedule_.is_due(now)) hand_over_samples();
       if (status_schedule_.is_due(now)) describe_start_up(now);
@@ -186,16 +187,22 @@ class Monitor::Reader {
     }
   }
 
-  void read_memory(Nanos now) {
+  void read_memory() {
     store::Memory memory;
     for (const auto& [pid, workers] : sampler_.workers()) {
       if (const auto reading = memory_of(pid, sampler_.table().rows().at(pid).rank, workers))
         memory.ranks.push_back(*reading);
     }
-    if (limit_schedule_.is_due(now)) {
-      const sys::SharedLimit limit = sys::shared_memory_limit();
-      if (limit.left < protocol::step_limit)
-        (limit.is_cgroups ? memory.left_in_cgroup : memory.left) = std::max<int64_t>(limit.left, 0);
+    const std::lock_guard lock(shared_.mutex);
+    shared_.entries.emplace_back(std::move(memory));
+  }
+
+  void read_limits() {
+    store::Memory memory{.cpu_quota = sys::cgroup_cpu_quota()};
+    if (const sys::SharedLimit limit = sys::shared_memory_limit();
+        limit.bytes < protocol::step_limit) {
+      (limit.is_cgroups ? memory.left_in_cgroup : memory.left) = std::max<int64_t>(limit.left, 0);
+      memory.limit = limit.bytes;
     }
     const std::lock_guard lock(shared_.mutex);
     shared_.entries.emplace_back(std::move(memory));
@@ -273,7 +280,8 @@ class Monitor::Reader {
   Nanos listed_at_{};
   Schedule memory_schedule_{16, 100ms, 10s};
   Schedule unranked_memory_schedule_{16, 250ms, 10s};
-  Schedule limit_schedule_{4, 500ms, 30s};
+  /// The last reading is all that shows why the kernel has killed a whole container.
+  Schedule limit_schedule_{8, 250ms, 3s};
   Schedule journal_schedule_{100, 250ms, 30s};
   Schedule status_schedule_{1, 250ms, 250ms};
   std::minstd_rand random_{std::random_device()()};

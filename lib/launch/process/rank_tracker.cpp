@@ -50,12 +50,24 @@ void RankTracker::on_exit(int rank, const protocol::Exit& exit) {
 
 void RankTracker::on_reaped(pid_t pid, int wait_status) {
   // Ranks below this process may have died before it, and their deaths must be recorded first.
-  for (auto next = watched_.begin(); next != watched_.end();) {
-    const auto& [other, watched] = *next++;
-    pollfd dead{watched.pidfd.get(), POLLIN, 0};
-    if (::poll(&dead, 1, 0) > 0) on_watched_death(other);
-  }
+  look_for_deaths(true);
   on_death(pid, wait_status);
+}
+
+void RankTracker::tick() {
+  if (system_.now() < look_due_) return;
+  look_due_ = system_.now() + std::chrono::milliseconds(30);
+  look_for_deaths(false);
+}
+
+void RankTracker::look_for_deaths(bool also_with_pidfd) {
+  std::vector<pid_t> dead;
+  for (const auto& [pid, watched] : watched_) {
+    pollfd event{watched.pidfd.get(), POLLIN, 0};
+    if (watched.pidfd ? also_with_pidfd && ::poll(&event, 1, 0) > 0 : !sys::read_process(pid))
+      dead.push_back(pid);
+  }
+  for (const pid_t pid : dead) on_watched_death(pid);
 }
 
 pid_t RankTracker::our_pid(int64_t pid_namespace, int64_t reported) {
@@ -70,9 +82,10 @@ bool RankTracker::watch(pid_t pid) {
   if (watched_.contains(pid)) return true;
   constexpr long pidfd_open = 434;
   sys::Fd pidfd(static_cast<int>(::syscall(pidfd_open, pid, 0)));
-  if (!pidfd || !system_.is_member(pid)) return false;
+  if (!system_.is_member(pid)) return false;
   Watched& watched = watched_[pid] = {std::move(pidfd)};
-  watched.watch = {loop_, watched.pidfd.get(), [this, pid] { on_watched_death(pid); }};
+  if (watched.pidfd)
+    watched.watch = {loop_, watched.pidfd.get(), [this, pid] { on_watched_death(pid); }};
   return true;
 }
 

@@ -33,10 +33,12 @@ class RankTracker : public stats::Observer {
   void on_exit(int rank, const protocol::Exit& exit) override;
   /// For each process that the launcher reaps.
   void on_reaped(pid_t pid, int wait_status);
+  /// Looks for the deaths that no pidfd shows.
+  void tick();
 
  private:
   struct Watched {
-    sys::Fd pidfd;
+    sys::Fd pidfd;  ///< Empty before Linux 5.3, and where a sandbox forbids the call.
     Loop::Watch watch{};
   };
 
@@ -44,8 +46,9 @@ class RankTracker : public stats::Observer {
   /// before it was first looked up gets a pid that no process can have.
   pid_t our_pid(int64_t pid_namespace, int64_t reported);
   /// Watches for the death of a process that is not our child, such as a worker of torchrun. Gives
-  /// false for one that is not our descendant, and on a kernel before 5.3.
+  /// false for one that is not our descendant.
   bool watch(pid_t pid);
+  void look_for_deaths(bool also_with_pidfd);
   void on_watched_death(pid_t pid);
   /// The status is unknown if its parent reaped the process first, on a kernel before 6.15.
   void on_death(pid_t pid, std::optional<int> wait_status);
@@ -60,6 +63,7 @@ class RankTracker : public stats::Observer {
   std::filesystem::path stacks_folder_;
   Handlers handlers_;
   std::map<pid_t, Watched> watched_;
+  std::chrono::nanoseconds look_due_{};
   std::set<pid_t> crashed_;
   /// By namespace and reported pid: ranks in namespaces of their own may all report the same.
   std::map<std::pair<int64_t, pid_t>, pid_t> our_pids_;

@@ -15,11 +15,13 @@
 #include <boost/process/v1/child.hpp>
 #include <boost/process/v1/exe.hpp>
 #include <boost/process/v1/extend.hpp>
+
 namespace bp = boost::process::v1;
 #else
 #include <boost/process/child.hpp>
 #include <boost/process/exe.hpp>
 #include <boost/process/extend.hpp>
+
 namespace bp = boost::process;
 #endif
 
@@ -119,7 +121,7 @@ std::optional<store::Ending> start_children(const SupervisorContext& context, Re
       std::array<sys::Fd, 2> output;
       if (job.placement)
         output =
-            relay.add_rank(BoundedLog(context.claim.directory.log(rank),
+            relay.add_rank(BoundedLog(context.claim.directory.log(context.job.header, rank),
                                       int64_t{job.placement->nodes} * job.placement->local_ranks));
       std::vector<std::string> variables = job_environment(job, index);
       Setup setup{.streams = {index == 0 ? -1 : no_input.get(), output[0].get(), output[1].get()},

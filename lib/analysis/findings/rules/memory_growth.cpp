@@ -65,7 +65,7 @@ const stats::Trend& trend_of(const stats::MemoryStats& memory, Of of) {
 std::optional<double> room_left(const stats::Rank& rank, const MemoryGrowth& growth) {
   if (growth.of == Of::descriptors)
     return static_cast<double>(rank.memory.descriptor_limit) - growth.last;
-  if (growth.of != Of::gpu) return rank.memory.left;
+  if (growth.of != Of::gpu) return rank.limits.memory_left;
   if (!rank.device.total_memory) return std::nullopt;
   return static_cast<double>(*rank.device.total_memory) -
          rank.facts.gpu_peak_allocated_bytes.value_or(growth.last);
@@ -109,7 +109,7 @@ Matches memory_growth(const Input& input) {
       if (number == worst || shares_limit) rate += rate_of(each);
     }
     if (const auto room = room_left(rank, growth)) growth.time_left = std::max(*room, 0.0) / rate;
-    growth.is_cgroups_limit = rank.memory.is_left_in_cgroup;
+    growth.is_cgroups_limit = rank.limits.is_cgroups_limit;
     const double cost = 1 - growth.first / growth.last;
     if (cost >= min_cost || growth.time_left.value_or(day) < day)
       matches.push_back({ranks, cost, growth});

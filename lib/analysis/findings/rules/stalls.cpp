@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "analysis/findings/period.hpp"
@@ -108,6 +109,9 @@ Match stall_match(StallKind kind, const Input& input, double cost, bool overlaps
       job, [&](const StepRecord& each) { return stall_time(kind, each); }, stall.time / 2);
   const stats::Rank& first = input.run.ranks.at(ranks.front());
   stall.facts = first.facts;
+  stall.limits = first.limits;
+  if (const auto& quota = first.limits.cpu_quota; quota && stall.facts.cores)
+    stall.facts.cores = std::min(*stall.facts.cores, std::ceil(quota->cores));
   stall.ranks_on_host = std::ranges::count(input.run.ranks, first.host,
                                            [](const auto& rank) { return rank.second.host; });
   return {ranks, cost, stall, kind ? places_of_stall(input, ranks, *kind, cost) : Places()};

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "analysis/findings/words/phrases.hpp"
+#include "analysis/limits_text.hpp"
 #include "sys/text.hpp"
 
 namespace profrun::analysis::rules {
@@ -68,6 +69,12 @@ std::optional<std::string> threads_advice(const Stall& stall) {
 
 /// None if nothing is known of the job that would make the usual advice more exact.
 std::optional<std::string> advice_from_facts(const Stall& stall) {
+  if (const std::string quota = throttling_text(stall.limits);
+      !quota.empty() && (!stall.phase || stall.phase == Phase::data)) {
+    return "The job " + quota +
+           ": raise the container's CPU limit, or lower OMP_NUM_THREADS and num_workers, whose "
+           "defaults go by the host's cores.";
+  }
   if (!stall.phase) return threads_advice(stall);
   if (stall.phase == Phase::data) return loader_advice(stall);
   if (stall.phase == Phase::gc && stall.facts.explicit_collections > 0)
@@ -84,8 +91,10 @@ Words Stall::words(const Match& match) const {
       known != stall_words.end()
           ? *known
           : StallWords{cause, cause, "in it", "Do it less often, or outside the training loop."};
+  const std::optional<double> throttled = limits.throttled_share();
   Words words{cause,
-              fmt::format("{} costs {} of the run: {} {}{}", usual.subject,
+              fmt::format("{} costs {} of the run: {} {}{}",
+                          !phase && throttled ? "throttling by the CPU quota" : usual.subject,
                           percent_text(match.cost), spending_text(match.ranks, time, step_time),
                           usual.activity, others_wait ? ", while the others wait" : ""),
               advice_from_facts(*this).value_or(std::string(usual.advice)),
@@ -107,6 +116,10 @@ Words Stall::words(const Match& match) const {
                                    {"cores", facts.cores}}) {
     if (fact && (!phase || phase == Phase::data))
       words.evidence.push_back({name, static_cast<int64_t>(*fact)});
+  }
+  if (throttled && limits.cpu_quota && (!phase || phase == Phase::data)) {
+    words.evidence.push_back({"quota_cores", limits.cpu_quota->cores});
+    words.evidence.push_back({"throttled_percent", 100 * *throttled});
   }
   return words;
 }
