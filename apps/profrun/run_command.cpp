@@ -55,10 +55,7 @@ int run_command(const Words& words) try {
   }
   const store::Claim claim =
       store::claim_directory(options->output, job.header, remote.has_value());
-  if (claim.has_given_way) {
-    publish::print_message("another run is using the output directory, so this one goes to " +
-                           claim.directory.root.string());
-  }
+  if (!claim.notice.empty()) publish::print_message(claim.notice);
   for (const auto& folder : {claim.directory.logs(), claim.directory.traces()}) {
     if (std::filesystem::is_symlink(folder))
       publish::print_message(folder.string() +

@@ -247,7 +247,8 @@ std::optional<Peers> node_peers() { return first_in(node_platforms); }
 
 std::optional<Peers> rendezvous_peers() {
   const int size = count_in(environment("WORLD_SIZE")).value_or(1);
-  if (size < 2) return std::nullopt;
+  // In a pod of Kubeflow's, they count no launchers.
+  if (size < 2 || (environment("PET_NNODES") && !environment("LOCAL_RANK"))) return std::nullopt;
   const auto restarts = count_in(environment("TORCHELASTIC_RESTART_COUNT")).value_or(0);
   return numbered("RANK", "WORLD_SIZE",
                   rendezvous_id(environment("MASTER_ADDR").value_or(""),

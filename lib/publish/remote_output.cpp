@@ -65,7 +65,7 @@ void RemoteOutput::upload_at_end(const store::Claim& claim) {
 
 std::optional<int> RemoteOutput::report_on_parts(bool has_all) const {
   const remote::Bucket& bucket = destination_.bucket;
-  const remote::Download download(bucket.url());
+  const remote::Download download(bucket.url(), bucket.rclone.cause_to_stop);
   const store::Directory copy{download.path()};
   const AssessedRun job(stats::merge_snapshots(copy.journals()), copy);
   job.write_reports();

@@ -96,9 +96,10 @@ void Bucket::upload_reports(const store::Directory& directory, const std::string
   upload(directory.root, reports);
 }
 
-Download::Download(const std::string& url) try {
+Download::Download(const std::string& url, const std::function<std::string()>& cause_to_stop) try {
   constexpr std::string_view summary = "/summary.json";
-  const Bucket bucket(url.ends_with(summary) ? url.substr(0, url.size() - summary.size()) : url);
+  Bucket bucket(url.ends_with(summary) ? url.substr(0, url.size() - summary.size()) : url);
+  if (cause_to_stop) bucket.rclone.cause_to_stop = cause_to_stop;
   path_ = folder_.path / bucket.url().substr(scheme_size);
   const bool is_file = std::ranges::any_of(
       trace_endings, [&](const char* ending) { return bucket.url().ends_with(ending); });

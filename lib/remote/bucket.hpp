@@ -49,7 +49,7 @@ class Bucket {
 /// A temporary copy of the runs or the traces at a URL.
 class Download {
  public:
-  explicit Download(const std::string& url);
+  explicit Download(const std::string& url, const std::function<std::string()>& cause_to_stop = {});
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 

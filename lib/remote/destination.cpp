@@ -118,6 +118,12 @@ void try_writing(const Bucket& bucket, const store::Header& header) {
 Destination::Destination(const std::string& url, store::Header& header) try
     : bucket(url), header_(header) {
   try_writing(bucket, header_);
+  for (Bucket inner = bucket; header_.may_have_peers();) {
+    inner.descend(header_.run_id);
+    BucketSite site(inner, header_);
+    if (store::awaits_launcher(site, header_)) bucket = inner;
+    if (site.events().empty()) break;
+  }
   const bool may_move = header_.launchers <= max_launchers_that_clear || !(header_.launcher > 0);
   const store::Arrival arrival = arrive(may_move);
   if (arrival.kind == store::Arrival::Kind::join) {
@@ -135,7 +141,8 @@ store::Arrival Destination::arrive(bool may_move) {
   const auto began = sys::monotonic_now();
   for (int moves = 0, failures = 0;;) {
     try {
-      store::Arrival arrival = store::judge_arrival(site, header_, sys::monotonic_now() - began);
+      store::Arrival arrival =
+          store::judge_arrival(site, site.journals(), header_, sys::monotonic_now() - began);
       if (arrival.kind == Kind::join && site.events().empty() && header_.launchers == 1)
         refuse_foreign_files(bucket, site, header_.filename);
       if (arrival.kind == Kind::join || (arrival.kind == Kind::supersede && !may_move))
@@ -153,8 +160,16 @@ store::Arrival Destination::arrive(bool may_move) {
 }
 
 bool Destination::is_earlier_run_still_there() {
-  if (awaited_move_ &&
-      std::ranges::count(BucketSite(bucket, header_).journals(), *awaited_move_) == 0)
+  if (!awaited_move_) return false;
+  BucketSite site(bucket, header_);
+  const Files journals = site.journals();
+  // The first launcher moves nothing if a peer has joined before it, and that goes on.
+  const auto is_running_peer = [&](const fs::path& each) {
+    return store::JournalName(each).job == store::JournalName::job_of(header_) &&
+           site.liveness(each) != store::Liveness::ended;
+  };
+  if (std::ranges::count(journals, *awaited_move_) == 0 ||
+      std::ranges::any_of(journals, is_running_peer))
     awaited_move_.reset();
   return awaited_move_.has_value();
 }

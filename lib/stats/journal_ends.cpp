@@ -59,8 +59,19 @@ std::vector<JournalEnds> latest_lives(std::vector<JournalEnds> journals, Run& ru
     if (journal.header)
       replaced.insert(journal.header->replaces.begin(), journal.header->replaces.end());
   }
+  // In a bucket, a launcher may learn only after its start that its earlier life will stay.
+  std::map<int, store::Time> latest_start;
+  for (const JournalEnds& journal : journals) {
+    if (!journal.header || !journal.header->launcher || replaced.contains(journal.path.filename()))
+      continue;
+    store::Time& latest = latest_start[*journal.header->launcher];
+    latest = std::max(latest, journal.header->started);
+  }
   std::erase_if(journals, [&](const JournalEnds& journal) {
-    if (!replaced.contains(journal.path.filename())) return false;
+    const std::optional<store::Header>& header = journal.header;
+    const bool has_later_life =
+        header && header->launcher && header->started < latest_start[*header->launcher];
+    if (!has_later_life && !replaced.contains(journal.path.filename())) return false;
     run.restarts.push_back({store::JournalName(journal.path).host, journal.ending, journal.limits});
     return true;
   });

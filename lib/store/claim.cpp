@@ -30,15 +30,25 @@ using namespace std::chrono_literals;
 
 class DirectorySite : public Site {
  public:
-  DirectorySite(const Directory& directory, const LivenessJudge& judge)
-      : directory_(directory), judge_(judge) {}
+  DirectorySite(Directory directory, const Header& header, LivenessJudge judge)
+      : directory_(std::move(directory)),
+        job_(JournalName::job_of(header)),
+        judge_(judge),
+        is_alone_(!header.may_have_peers()) {}
 
   std::vector<Path> journals() override {
-    listed = directory_.journals();
-    is_being_moved = !listed.empty() && is_move_under_way(listed.front());
-    return listed;
+    has_listed_live_files_ = false;
+    return directory_.journals();
   }
-  Liveness liveness(const Path& journal) override { return judge_.of_launcher(journal); }
+  Liveness liveness(const Path& journal) override {
+    // Only a listing renews gcsfuse's own cache.
+    if (!std::exchange(has_listed_live_files_, true)) sys::list_numbers(directory_.live());
+    const Liveness state = judge_.of_launcher(journal);
+    // Another job may only be suspended, or hidden in /proc as another user's.
+    const bool is_foreign = is_alone_ || JournalName(journal).job != job_;
+    if (state != Liveness::ended || !is_foreign || !is_locked(journal)) return state;
+    return sys::monotonic_now() - began_ < 3s ? Liveness::unsettled : Liveness::running;
+  }
   bool has_succeeded(const Path& journal) override {
     return fs::exists(Directory::final_snapshot(journal)) &&
            !fs::exists(Directory::failure_mark(journal));
@@ -47,13 +57,13 @@ class DirectorySite : public Site {
     return judge_.age_of(journal).value_or(0s);
   }
 
-  /// These two are of the latest look.
-  std::vector<Path> listed;
-  bool is_being_moved = false;
-
  private:
-  const Directory& directory_;
-  const LivenessJudge& judge_;
+  Directory directory_;
+  std::string job_;
+  LivenessJudge judge_;
+  bool is_alone_;
+  std::chrono::nanoseconds began_ = sys::monotonic_now();
+  bool has_listed_live_files_ = false;
 };
 
 struct Probe {
@@ -70,7 +80,10 @@ Probe probe(const Directory& directory) {
   };
   sys::Fd fd = sys::open_fd(file, O_WRONLY | O_CREAT | O_EXCL);
   if (!sys::write_all(fd.get(), "\n") || ::close(fd.release()) != 0) sys::throw_errno(file);
-  return {LivenessJudge(fs::last_write_time(file)), ::rename(file.c_str(), renamed.c_str()) == 0};
+  const Probe found{LivenessJudge(fs::last_write_time(file)),
+                    ::rename(file.c_str(), renamed.c_str()) == 0};
+  if (!found.can_rename && !sys::move_file(file, renamed)) sys::throw_errno(file);
+  return found;
 }
 
 void refuse_foreign_files(const Directory& directory, const Header& header) {
@@ -87,7 +100,8 @@ void refuse_foreign_files(const Directory& directory, const Header& header) {
 bool has_met_rival(const Claim& claim, const Header& header) {
   const std::string job = JournalName::job_of(header);
   return std::ranges::any_of(claim.directory.journals(), [&](const fs::path& each) {
-    return each != claim.journal_path && !(header.may_have_peers() && JournalName(each).job == job);
+    return each != claim.journal_path &&
+           !(header.may_have_peers() && JournalName(each).job == job) && is_live(each);
   });
 }
 
@@ -110,24 +124,43 @@ void ignore_in_git(const fs::path& folder) {
 
 /// A launcher without an index cannot tell its own host's earlier run from a peer. In a copy, the
 /// safe guess is an earlier run: if it was a peer, the run's home has its journal already.
-bool has_own_hosts_run(const std::vector<fs::path>& journals) {
-  const auto is_of_this_host = [](const fs::path& journal) {
-    return JournalName(journal).host == sys::host_name();
-  };
-  return std::ranges::any_of(journals, is_of_this_host) && std::ranges::none_of(journals, is_live);
+bool has_own_host(const std::vector<fs::path>& journals) {
+  return std::ranges::any_of(
+      journals, [](const fs::path& each) { return JournalName(each).host == sys::host_name(); });
 }
 
 /// Creates the journal. Gives false, and leaves nothing, if it has to look again.
-bool enter(Claim& claim, const Header& header, bool is_first) {
-  if (is_first) refuse_foreign_files(claim.directory, header);
+bool enter(Claim& claim, const Header& header, bool minds_rivals) {
   Board::create(claim.directory);
   presence::sign(claim.journal_path);
   claim.journal = sys::open_fd(claim.journal_path, O_RDWR | O_CREAT | O_EXCL);
   ::flock(claim.journal.get(), LOCK_EX);
-  if (!is_first || !has_met_rival(claim, header)) return true;
+  if (!minds_rivals || !has_met_rival(claim, header)) return true;
   ::unlink(claim.journal_path.c_str());
   presence::withdraw(claim.journal_path);
   return false;
+}
+
+Arrival look(Site& site, const std::vector<fs::path>& journals, const Header& header,
+             const LivenessJudge& judge, bool is_staging, std::chrono::nanoseconds waited) {
+  if (journals.empty()) return {};
+  // Half of an earlier run would look like a job with room for this launcher.
+  const Move move = state_of_move(journals.front(), judge);
+  if (move == Move::under_way) return {Arrival::Kind::wait};
+  if ((move == Move::abandoned || (is_staging && !header.launcher && has_own_host(journals))) &&
+      std::ranges::none_of(journals, is_live))
+    return {Arrival::Kind::supersede, journals};
+  return judge_arrival(site, journals, header, waited);
+}
+
+/// Two commands on one host that only share a name may not be meant as one job.
+std::string notice_of_joining(const std::vector<fs::path>& peers, const Header& header) {
+  if (peers.empty() || header.launchers > 1 || header.launcher) return "";
+  const std::optional<Header> first = read_header(peers.front());
+  return first && first->host == header.host && first->command != header.command
+             ? "joining the running job " + header.run_id +
+                   "; for a run of its own, give another --run-id"
+             : "";
 }
 
 /// None if another job is running there.
@@ -138,38 +171,51 @@ std::optional<Claim> try_claim(const fs::path& path, Header& header, bool is_sta
   sys::make_folder_nofollow(directory.events());
   const auto [judge, can_rename] = probe(directory);
   Claim claim{directory, path, directory.events() / JournalName::make(header), {}, can_rename};
-  DirectorySite site(directory, judge);
+  DirectorySite site(directory, header, judge);
   std::random_device random;
-  for (const auto began = sys::monotonic_now();;) {
-    Arrival arrival = judge_arrival(site, header, sys::monotonic_now() - began);
-    // Half of an earlier run would look like a job with room for this launcher.
-    if (site.is_being_moved || (is_staging && !header.launcher && has_own_hosts_run(site.listed)))
-      arrival = {Arrival::Kind::supersede, site.listed};
+  const auto began = sys::monotonic_now();
+  for (int moves = 0;;) {
+    const auto waited = sys::monotonic_now() - began;
+    const std::vector<fs::path> journals = site.journals();
+    const Arrival arrival = look(site, journals, header, judge, is_staging, waited);
     if (arrival.kind == Arrival::Kind::in_use) return std::nullopt;
-    if (arrival.kind == Arrival::Kind::join && enter(claim, header, site.listed.empty())) {
-      if (header.replaces.empty()) header.replaces = arrival.names();
-      return claim;
+    if (arrival.kind == Arrival::Kind::join) {
+      if (journals.empty()) refuse_foreign_files(directory, header);
+      if (enter(claim, header, waited < 1min)) {
+        if (header.replaces.empty()) header.replaces = arrival.names();
+        claim.notice = notice_of_joining(journals, header);
+        return claim;
+      }
+    } else if (arrival.kind == Arrival::Kind::supersede &&
+               move_to_previous(directory, arrival.journals, judge)) {
+      if (++moves > 5) throw std::runtime_error("the earlier run there cannot be moved away");
+      continue;
     }
-    if (arrival.kind != Arrival::Kind::supersede ||
-        !move_to_previous(directory, arrival.journals, judge))
-      std::this_thread::sleep_for(std::chrono::milliseconds(20 + random() % 80));
+    // Thousands may be waiting, and must leave the file system to the one that works.
+    std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 4, 1s) +
+                                (20 + random() % 80) * 1ms);
   }
 }
 
 /// A launcher with peers must not fail their job, so it gives way to one that has the directory.
-Claim claim(const fs::path& path, Header& header, bool is_staging) {
-  const Directory inner{path / header.run_id};
-  const bool has_peers_inside =
-      header.may_have_peers() && std::ranges::any_of(inner.journals(), is_live);
-  std::optional<Claim> claimed =
-      has_peers_inside ? std::nullopt : try_claim(path, header, is_staging);
-  if (claimed) return std::move(*claimed);
-  if (!header.may_have_peers())
-    throw std::runtime_error(
-        "another run is using it; choose another with -o, or wait for that run");
-  Claim inside = claim(inner.root, header, is_staging);
-  inside.has_given_way = true;
-  return inside;
+Claim claim(const fs::path& given, Header& header, bool is_staging) {
+  fs::path path = given;
+  for (fs::path inner = given / header.run_id;
+       header.may_have_peers() && fs::exists(Directory{inner}.events()); inner /= header.run_id) {
+    if (DirectorySite site({inner}, header, LivenessJudge()); awaits_launcher(site, header))
+      path = inner;
+  }
+  for (;; path /= header.run_id) {
+    if (std::optional<Claim> claimed = try_claim(path, header, is_staging)) {
+      if (path != given)
+        claimed->notice = "another run is using the output directory, so this one goes to " +
+                          claimed->directory.root.string();
+      return std::move(*claimed);
+    }
+    if (!header.may_have_peers())
+      throw std::runtime_error(
+          "another run is using it; choose another with -o, or wait for that run");
+  }
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ struct Claim {
   sys::Fd journal;  ///< A new, empty file, which is locked while the launcher runs.
   /// Where a file cannot be renamed, as on Mountpoint for S3, a flushed one takes no more writes.
   bool may_flush = true;
-  bool has_given_way = false;  ///< Another job has the directory, so this is one inside it.
+  std::string notice;  ///< For the user, if the launcher has met another job.
 };
 
 /// Takes `output`, or else a new folder below profrun-out. An earlier run there moves to

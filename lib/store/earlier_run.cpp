@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <boost/scope_exit.hpp>
+
 #include "sys/files.hpp"
 
 namespace profrun::store {
@@ -31,10 +33,10 @@ std::optional<std::string> take_on_move(const fs::path& note, const std::string&
     [[maybe_unused]] const bool written = sys::write_all(file.get(), signature() + "/" + name);
     return name;
   }
-  // One that is suspended keeps its processes, but stops touching the note.
-  if (errno == EEXIST && judge.of_signers(note) != Liveness::ended &&
-      judge.age_of(note) < longest_silence)
+  if (errno == EEXIST &&
+      state_of_move(fs::path(note).replace_extension(), judge) != Move::abandoned)
     return std::nullopt;
+  touch(note);
   const std::string text = sys::read_file(note).value_or("");
   const size_t at = text.find("\n/");
   return at == std::string::npos ? name : fs::path(text.substr(at + 2)).filename().string();
@@ -61,8 +63,13 @@ std::vector<fs::path> outputs_in(const Directory& directory, const std::string& 
   return files;
 }
 
-bool is_move_under_way(const fs::path& first_journal) {
-  return fs::exists(first_journal.string().append(note_suffix));
+Move state_of_move(const fs::path& first_journal, const LivenessJudge& judge) {
+  const fs::path note = first_journal.string().append(note_suffix);
+  const auto age = judge.age_of(note);
+  if (!age) return Move::none;
+  // A mover that is suspended keeps its processes, but stops touching the note.
+  return age < longest_silence && judge.of_signers(note) != Liveness::ended ? Move::under_way
+                                                                            : Move::abandoned;
 }
 
 bool move_to_previous(const Directory& directory, const std::vector<fs::path>& journals,
@@ -74,6 +81,7 @@ bool move_to_previous(const Directory& directory, const std::vector<fs::path>& j
   const std::optional<std::string> name =
       take_on_move(note, free_name_in(previous, earlier.run_id), judge);
   if (!name) return false;
+  BOOST_SCOPE_EXIT_ALL(&) { ::unlink(note.c_str()); };
 
   std::vector<fs::path> files = outputs_in(directory, earlier.filename);
   std::ranges::copy(files_in(directory.launchers()), std::back_inserter(files));
@@ -82,10 +90,8 @@ bool move_to_previous(const Directory& directory, const std::vector<fs::path>& j
   const std::vector<fs::path> events = files_in(directory.events());
   const std::vector<fs::path> present = directory.journals();
   if (present.empty() || present.front() != journals.front() ||
-      !std::ranges::includes(journals, present)) {
-    ::unlink(note.c_str());
+      !std::ranges::includes(journals, present))
     return false;
-  }
   // What continues a journal has its name, and then more.
   std::ranges::copy_if(events, std::back_inserter(files), [](const fs::path& file) {
     return file.filename().string().find(".journal.") != std::string::npos &&
@@ -105,7 +111,6 @@ bool move_to_previous(const Directory& directory, const std::vector<fs::path>& j
       sys::throw_errno(file.string());
     touch(note);
   }
-  ::unlink(note.c_str());
   return true;
 }
 

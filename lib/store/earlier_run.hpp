@@ -14,8 +14,9 @@ namespace profrun::store {
 std::vector<std::filesystem::path> outputs_in(const Directory& directory,
                                               const std::string& filename);
 
-/// Whether the run with this first journal has begun to move.
-bool is_move_under_way(const std::filesystem::path& first_journal);
+enum class Move { none, under_way, abandoned };
+/// Of the run with this first journal.
+Move state_of_move(const std::filesystem::path& first_journal, const LivenessJudge& judge);
 
 /// Gives false if another launcher is at it, or has done it. `journals` are sorted.
 bool move_to_previous(const Directory& directory,

@@ -25,7 +25,8 @@ std::vector<std::string> Arrival::names() const {
   return all;
 }
 
-Arrival judge_arrival(Site& site, const Header& header, std::chrono::nanoseconds waited) {
+Arrival judge_arrival(Site& site, const Journals& all, const Header& header,
+                      std::chrono::nanoseconds waited) {
   using enum Liveness;
   using Kind = Arrival::Kind;
   const auto state_of = [&](const Site::Path& journal) {
@@ -40,7 +41,6 @@ Arrival judge_arrival(Site& site, const Header& header, std::chrono::nanoseconds
   };
   const auto has_succeeded = std::bind_front(&Site::has_succeeded, &site);
 
-  const Journals all = site.journals();
   const std::string job = JournalName::job_of(header);
   Journals of_job;
   Journals foreign;
@@ -71,10 +71,11 @@ Arrival judge_arrival(Site& site, const Header& header, std::chrono::nanoseconds
   if (peers == ended) return {Kind::supersede, all};
   if (has_room) return {};
 
+  if (peers == unsettled) return {Kind::wait};
+  // A launcher that has ended well is not restarted, so this is the next job.
+  if (std::ranges::any_of(own_lives, has_succeeded))
+    return {waited < longest_wait_for_earlier_job ? Kind::wait : Kind::in_use};
   // A restart into a job that goes on, or a node that an elastic job gains.
-  const bool may_be_next_job = std::ranges::any_of(own_lives, has_succeeded);
-  if (peers == unsettled || (may_be_next_job && waited < longest_wait_for_earlier_job))
-    return {Kind::wait};
   if (header.launcher) return {Kind::join, own_lives};
   Arrival arrival;
   for (const Site::Path& journal : of_job) {
@@ -83,6 +84,22 @@ Arrival judge_arrival(Site& site, const Header& header, std::chrono::nanoseconds
     if (state == ended && !has_succeeded(journal)) arrival.journals.push_back(journal);
   }
   return arrival;
+}
+
+bool awaits_launcher(Site& inner, const Header& header) {
+  Journals peers = inner.journals();
+  const std::string job = JournalName::job_of(header);
+  std::erase_if(peers, [&](const Site::Path& each) { return JournalName(each).job != job; });
+  const auto has_left_room = [&](const Site::Path& each) {
+    return JournalName(each).launcher != header.launcher && inner.has_succeeded(each) &&
+           inner.age(each) < longest_head_start;
+  };
+  const auto may_run = [&](const Site::Path& each) {
+    return inner.liveness(each) != Liveness::ended;
+  };
+  return std::ranges::any_of(peers, may_run) ||
+         (!peers.empty() && std::ssize(peers) < header.launchers &&
+          std::ranges::all_of(peers, has_left_room));
 }
 
 }  // namespace profrun::store

@@ -34,7 +34,12 @@ struct Arrival {
   [[nodiscard]] std::vector<std::string> names() const;
 };
 
-/// `waited` is the time since the first look. After a minute, the answer is never `wait`.
-Arrival judge_arrival(Site& site, const Header& header, std::chrono::nanoseconds waited);
+/// `all` are the journals of the site's latest look, and `waited` is the time since its first.
+/// After a minute, the answer is never `wait`.
+Arrival judge_arrival(Site& site, const std::vector<Site::Path>& all, const Header& header,
+                      std::chrono::nanoseconds waited);
+
+/// For the folder inside a site to which a launcher gives way: whether its peers have gone there.
+bool awaits_launcher(Site& inner, const Header& header);
 
 }  // namespace profrun::store

@@ -43,13 +43,7 @@ std::string signature_of(pid_t pid) {
   return process ? fmt::format("{} {} {:.2f}", machine(), pid, process->started.count()) : "";
 }
 
-bool is_locked(const fs::path& journal) {
-  const sys::Fd file = sys::try_open_fd(journal, O_RDONLY | O_NONBLOCK);
-  return file && ::flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-}
-
 std::string signatures_in(const fs::path& file) {
-  // Opening it also makes NFS fetch its time anew.
   return sys::read_at(sys::try_open_fd(file, O_RDONLY | O_NOFOLLOW | O_NONBLOCK).get(), 0, 4096);
 }
 
@@ -83,9 +77,13 @@ LivenessJudge LivenessJudge::after(const fs::path& own_journal) {
 }
 
 std::optional<LivenessJudge::FileTime::duration> LivenessJudge::age_of(const fs::path& file) const {
-  std::error_code error;
-  const FileTime written = fs::last_write_time(file, error);
-  if (error) return std::nullopt;
+  // Network file systems and gcsfuse would answer from a cache.
+  struct statx status{};
+  if (::statx(AT_FDCWD, file.c_str(), AT_STATX_FORCE_SYNC, STATX_MTIME, &status) != 0)
+    return std::nullopt;
+  const FileTime written = FileTime::clock::from_sys(std::chrono::sys_seconds(
+                               std::chrono::seconds(status.stx_mtime.tv_sec))) +
+                           std::chrono::nanoseconds(status.stx_mtime.tv_nsec);
   return began_ + (sys::monotonic_now() - began_here_) - written;
 }
 
@@ -101,14 +99,18 @@ Liveness LivenessJudge::of_signers(const fs::path& file) const {
 
 Liveness LivenessJudge::of_launcher(const fs::path& journal) const {
   // In the order in which a launcher goes through them.
-  if (const auto known = liveness_of_processes(signatures_in(running_file(journal)))) {
-    // /proc may hide another user's processes.
-    return known == Liveness::ended && is_locked(journal) ? Liveness::unsettled : *known;
+  if (age_of(running_file(journal))) {
+    if (const Liveness state = of_signers(running_file(journal)); state != Liveness::ended)
+      return state;
+  } else if (!age_of(ending_file(journal)) && is_locked(journal)) {
+    return Liveness::running;
   }
-  if (is_locked(journal)) return Liveness::running;
-  if (const Liveness state = of_signers(running_file(journal)); state != Liveness::ended)
-    return state;
   return std::min(of_signers(ending_file(journal)), Liveness::unsettled);
+}
+
+bool is_locked(const fs::path& journal) {
+  const sys::Fd file = sys::try_open_fd(journal, O_RDONLY | O_NONBLOCK);
+  return file && ::flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 bool is_live(const fs::path& journal) {

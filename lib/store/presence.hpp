@@ -9,8 +9,8 @@
 /// Shows which launchers are running, without relying on locks that cross nodes.
 ///
 /// Each has a file in Directory::live() that names its processes, and touches it every two seconds.
-/// On its own machine the processes decide. Elsewhere a lock on its journal does, if that shows,
-/// and else the file's time.
+/// On its own machine the processes decide, and elsewhere the file's time. A lock on the journal
+/// counts only where the file is missing, since on NFS a lock outlives a node that is lost.
 namespace profrun::store {
 
 enum class Liveness {
@@ -43,6 +43,8 @@ class LivenessJudge {
   std::chrono::nanoseconds began_here_;
 };
 
+/// Whether some process holds the lock that a launcher has on its journal.
+bool is_locked(const std::filesystem::path& journal);
 /// Whether the launcher that writes this journal may still be running.
 bool is_live(const std::filesystem::path& journal);
 

@@ -27,7 +27,7 @@ std::optional<std::string> read_file(const fs::path& path) {
 
 bool move_file(const fs::path& from, const fs::path& to) {
   if (::rename(from.c_str(), to.c_str()) == 0) return true;
-  if (errno != ENOSYS && errno != EOPNOTSUPP && errno != EXDEV && errno != EPERM) return false;
+  if (errno != ENOSYS && errno != EOPNOTSUPP && errno != EXDEV) return false;
   const Fd source = try_open_fd(from, O_RDONLY | O_NOFOLLOW);
   if (!source) return false;
   // Such a mount may refuse to overwrite a file, too.
@@ -35,8 +35,7 @@ bool move_file(const fs::path& from, const fs::path& to) {
   Fd target = try_open_fd(to, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
   if (!target || !copy_contents(source.get(), target.get()) || ::close(target.release()) != 0)
     return false;
-  ::unlink(from.c_str());
-  return true;
+  return ::unlink(from.c_str()) == 0 || errno == ENOENT;
 }
 
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& fill) {

@@ -4,10 +4,11 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import PROFRUN, TIMEOUT, read_until, steps_in, wait_until
+from harness import PROFRUN, TIMEOUT, descendants, read_until, steps_in, wait_until
 
 STEP = {"event": "step"}
 AROUND_A_GATE = """
@@ -42,6 +43,20 @@ def test_a_job_outlives_a_crash_of_the_supervisor_with_all_its_steps(space, opti
     space.touch("go")
     assert (job.wait(5).fit()["steps"], job.summary["complete"]) == (3010, True)
     wait_until(lambda: len(job.out.splitlines()) == 3000)
+
+
+def test_reports_come_from_a_process_without_threads_and_also_if_that_is_killed(space):
+    job = space.start("--log-interval 0", code=AROUND_A_GATE)
+    supervisor = space.pid_in("supervisor")
+    (reporter,) = (
+        pid
+        for pid in descendants(supervisor)
+        if Path(f"/proc/{pid}/comm").read_text() == "profrun\n"
+    )
+    assert len(os.listdir(f"/proc/{reporter}/task")) == 1
+    os.kill(reporter, signal.SIGKILL)
+    space.touch("go")
+    assert job.wait().fit()["steps"] == 3010
 
 
 def test_ranks_print_on_while_they_end_after_both_halves_are_killed(space):

@@ -53,6 +53,12 @@ PLACES = {
     "JobSet": (JOB_SET, "--nnodes 2", "1/2 m", "rendezvous-m-29500"),
     "Indexed Job of a sweep": ({"JOB_COMPLETION_INDEX": 1}, "", "0/1 127.0.0.1", None),
     "shell of srun --pty": (PTY, "", "0/1 127.0.0.1", None),
+    "PyTorchJob of one pod": (
+        {**PYTORCH_JOB, "PET_NNODES": 1, "PET_NODE_RANK": 0, "RANK": 0},
+        "",
+        "0/1 127.0.0.1",
+        None,
+    ),
     "standalone in a pod": (PYTORCH_JOB, "--standalone", "0/1 127.0.0.1", None),
     "options over variables": (
         {**SLURM, **PET, "PET_NNODES": 4},

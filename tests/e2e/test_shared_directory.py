@@ -1,6 +1,8 @@
 """Launchers that start, die and come back in one directory, also where locks do nothing."""
 
+import fcntl
 import json
+import os
 import random
 import re
 import time
@@ -168,6 +170,42 @@ def test_a_second_job_in_the_same_step_waits_for_the_first_to_end_on_all_nodes(s
     Launcher(space, node(0), {}, steps=7).end()
     assert step_counts(following.end().summary) == [7, 7]
     assert step_counts(report(space, "out/previous/job")) == [5, 5]
+
+
+def test_a_second_job_that_cannot_wait_goes_inside_and_its_late_peer_follows(space):
+    slow, quick = (Launcher(space, node(index), {}).wait_for_steps() for index in (0, 1))
+    quick.end()
+    Launcher(space, node(1), {}, steps=7).end()
+    assert step_counts(slow.end().summary) == [5, 5]
+    Launcher(space, node(0), {}, steps=7).end()
+    assert step_counts(report(space, "out/job")) == [7, 7]
+
+
+def test_two_jobs_that_start_at_once_are_never_mixed(space):
+    env = mounts.mounted(space, mounts.WITHOUT_LOCKS)
+    jobs = {"a": 5, "b": 7}
+    launchers = [
+        Launcher(space, node(index, 4, run), env, jobs[run]) for index in range(4) for run in jobs
+    ]
+    for each in launchers:
+        each.wait_for_steps()
+    for each in launchers:
+        each.end()
+    runs = [report(space, events.parent) for events in space.path.glob("out/**/events")]
+    assert {run["run_id"]: step_counts(run) for run in runs} == {"a": [5] * 4, "b": [7] * 4}
+
+
+def test_a_lock_that_outlives_its_node_keeps_no_summary_back(space):
+    skip_unless_it_runs([*OTHER_MACHINE, "true"], "namespaces are not allowed here")
+    last = Launcher(space, node(0), {}).wait_for_steps()
+    lost = Launcher(space, node(1), {}, before=OTHER_MACHINE).wait_for_steps()
+    (journal,) = lost.steps_by_journal()
+    lost.kill()
+    with journal.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        (presence,) = space.path.glob("out/events/.launchers/live/1-*.running")
+        os.utime(presence, (time.time() - 9,) * 2)
+        assert step_counts(last.end().summary) == [5, 5]
 
 
 def test_a_retry_without_node_ranks_does_not_inherit_the_failure(space):

@@ -187,9 +187,9 @@ TEST_F(BlameTest, ConditionsSayWhyRanksCannotGoOn) {
   raise(12, 2, 1s, "KeyError");
   raise(13, 3, 1s, "Broken pipe");
   EXPECT_EQ(blame.conditions([](pid_t pid) { return pid == 11; }),
-            (RankConditions{{0, "has exited"},
-                            {1, "is suspended by a signal or a debugger"},
-                            {2, "has raised KeyError"}}));
+            (RankConditions{{0, {Condition::Kind::exited}},
+                            {1, {Condition::Kind::suspended}},
+                            {2, {Condition::Kind::raised, "KeyError"}}}));
 }
 
 TEST_F(BlameTest, InAHangTheOddRanksExceptionIsTheFailure) {

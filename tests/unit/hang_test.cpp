@@ -51,7 +51,7 @@ TEST(Stacks, ARankThatHasExitedIsTheOddOneIfTheOthersWaitForIt) {
   run.ranks[1];
   const std::map<int, Stack> stacks = {
       {0, {{"/site-packages/torch/distributed/c10d.py", "all_reduce", 9}}}};
-  EXPECT_EQ(diagnose_hang({stacks, {{1, has_exited}}}, run).conclusion,
+  EXPECT_EQ(diagnose_hang({stacks, {{1, {Condition::Kind::exited}}}}, run).conclusion,
             "rank 1 is the odd one out, as it has exited");
 }
 

@@ -109,11 +109,11 @@ RankConditions Blame::conditions(const std::function<bool(pid_t)>& is_suspended)
       continue;
     }
     if (process.died) {
-      all[process.rank] = has_exited;
+      all[process.rank] = {Condition::Kind::exited};
     } else if (is_suspended(pid)) {
-      all[process.rank] = "is suspended by a signal or a debugger";
+      all[process.rank] = {Condition::Kind::suspended};
     } else if (process.exception && !process.lost_a_peer()) {
-      all[process.rank] = "has raised " + process.exception->error;
+      all[process.rank] = {Condition::Kind::raised, process.exception->error};
     }
   }
   return all;

@@ -12,10 +12,29 @@
 
 namespace profrun::analysis {
 
-/// Why a rank cannot take another step, by rank. In a hang, a condition outweighs any stack.
-using RankConditions = std::map<int, std::string>;
-/// This condition does so only if all other ranks wait: the rank may simply be done.
-inline constexpr const char* has_exited = "has exited";
+/// Why a rank cannot take another step. In a hang, a condition outweighs any stack.
+struct Condition {
+  enum class Kind {
+    none,
+    exited,  ///< This one does so only if all other ranks wait: the rank may simply be done.
+    suspended,
+    raised,
+  };
+  Kind kind = Kind::none;
+  std::string error;  ///< What it has raised.
+
+  [[nodiscard]] bool empty() const { return kind == Kind::none; }
+  [[nodiscard]] bool has_exited() const { return kind == Kind::exited; }
+  /// As in "has exited".
+  [[nodiscard]] std::string text() const {
+    return kind == Kind::raised ? "has raised " + error
+           : has_exited()       ? "has exited"
+                                : "is suspended by a signal or a debugger";
+  }
+  auto operator<=>(const Condition&) const = default;
+  PROFRUN_FIELDS(kind, error)
+};
+using RankConditions = std::map<int, Condition>;
 
 /// Works out which rank made a job fail. That is not always the first to exit, so it goes by when
 /// each failure began.

@@ -19,7 +19,7 @@ constexpr const char* no_stacks = "no rank has a Python stack to show";
 std::string place_text_of(const DescribedGroup& described) {
   const RankGroup& group = described.group;
   if (!group.condition.empty())
-    return (group.ranks.size() == 1 ? "as it " : "as each ") + group.condition;
+    return (group.ranks.size() == 1 ? "as it " : "as each ") + group.condition.text();
   if (group.stack.empty()) return "without a Python stack";
   const Frame& frame = user_frame(group.stack);
   return fmt::format("at {}:{} in {}{}", frame.file, frame.line, frame.function,
@@ -50,7 +50,7 @@ void add_stacks(const DescribedGroup& described, std::vector<std::string>& lines
   const RankGroup& group = described.group;
   const std::string who = fmt::format(
       "{}, at step {}", sys::shortened(RankSet::of(group.ranks).phrase(), 400), group.step);
-  const std::string instead = group.condition.empty() ? "no Python stack" : group.condition;
+  const std::string instead = group.condition.empty() ? "no Python stack" : group.condition.text();
   lines.push_back(group.stack.empty() ? fmt::format("{}: {}", who, instead)
                                       : who + " (most recent call last):");
   add_frames(group.stack, lines);
@@ -59,7 +59,7 @@ void add_stacks(const DescribedGroup& described, std::vector<std::string>& lines
 
 /// Ranks of several launchers that are alike, by their first launcher's description.
 std::vector<DescribedGroup> alike_groups(const std::vector<HangDiagnosis>& launchers) {
-  using Key = std::tuple<Stack, std::string, bool, bool>;
+  using Key = std::tuple<Stack, Condition, bool, bool>;
   std::map<Key, DescribedGroup> by_key;
   for (const HangDiagnosis& launcher : launchers) {
     for (const DescribedGroup& described : launcher.groups) {

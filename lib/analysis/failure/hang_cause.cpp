@@ -32,9 +32,10 @@ std::vector<store::FailurePlace> places_of_waiting(const Groups& groups) {
 
 Cause cause_of_condition(const Groups& groups, const HangEvidence& evidence) {
   const RankGroup& first = groups.front();
-  if (first.condition != has_exited) {
-    return {
-        .kind = Kind::stuck, .ranks = first.ranks, .explanation = {"It " + first.condition + "."}};
+  if (!first.condition.has_exited()) {
+    return {.kind = Kind::stuck,
+            .ranks = first.ranks,
+            .explanation = {"It " + first.condition.text() + "."}};
   }
   if (groups.size() > 1 && std::ranges::includes(evidence.finished, first.ranks))
     return cause_of_early_finish(first.ranks, places_of_waiting(groups), evidence.loaders);

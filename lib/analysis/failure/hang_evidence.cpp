@@ -85,9 +85,9 @@ std::vector<RankGroup> groups_of(const HangEvidence& evidence, const stats::Run&
     group->step = std::min(group->step, current_step(run, rank).value_or(0));
   }
   const bool one_waits_for_nobody = std::ranges::any_of(
-      groups, [](const RankGroup& each) { return each.condition != has_exited && !each.waits(); });
+      groups, [](const RankGroup& each) { return !each.condition.has_exited() && !each.waits(); });
   for (RankGroup& group : groups)
-    group.is_done = group.condition == has_exited && one_waits_for_nobody;
+    group.is_done = group.condition.has_exited() && one_waits_for_nobody;
   std::ranges::stable_sort(groups, {}, &RankGroup::sort_key);
   return groups;
 }

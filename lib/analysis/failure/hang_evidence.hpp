@@ -29,7 +29,7 @@ void add_answers(std::map<int, RankAnswer> answers, HangEvidence& evidence);
 /// Ranks with the same stack, condition and recorded state.
 struct RankGroup {
   Stack stack;
-  std::string condition;
+  Condition condition;
   RecordedState state;
   bool has_given_up = false;
   std::vector<int> ranks;
