@@ -31,6 +31,9 @@ TEST(Signatures, MessagesAsTheirLibrariesWriteThemHaveTheirKinds) {
       {"DistBackendError: NCCL error\nncclRemoteError: A call failed possibly due to a network "
        "error",
        network},
+      {"torch.distributed.elastic.rendezvous.api.RendezvousConnectionError: The connection to the "
+       "C10d store has failed. See inner exception for details.",
+       network},
       {"RuntimeError: [enforce fail at inline_container.cc:595] . unexpected pos 64 vs 0",
        resources},
       {"RuntimeError: unable to write to file </torch_1_2_3>: No space left on device (28)",

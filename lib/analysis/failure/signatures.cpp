@@ -119,6 +119,12 @@ constexpr auto table = std::to_array<Signature>({
      "A host could not be reached. For ranks, check MASTER_ADDR and the interface that "
      "NCCL_SOCKET_IFNAME or GLOO_SOCKET_IFNAME names.",
      "The address may be wrong, or its server may have ended."},
+    {{"RendezvousConnectionError", "RendezvousTimeoutError", "RendezvousClosedError"},
+     network,
+     true,
+     "torchrun's nodes did not meet. Check that all have started, that the rendezvous endpoint can "
+     "be reached, and whether the node that hosts it has failed.",
+     "The endpoint may be wrong, or the job may have ended before this node came."},
     {{"ncclUnhandledCudaError", "ncclInternalError"},
      unknown,
      perhaps,

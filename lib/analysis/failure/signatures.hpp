@@ -27,9 +27,14 @@ inline constexpr std::string_view loader_timeout = "DataLoader timed out after";
 // The blame goes by these lists. Any one text of a list is a match.
 
 /// Does not prove that the peer failed: the network may have.
-inline constexpr std::array lost_peer = {"closed by peer",   "reset by peer",
-                                         "Broken pipe",      "DistNetworkError",
-                                         "DistBackendError", "remote process exited"};
+inline constexpr std::array lost_peer = {"closed by peer",
+                                         "reset by peer",
+                                         "Broken pipe",
+                                         "DistNetworkError",
+                                         "DistBackendError",
+                                         "remote process exited",
+                                         "RendezvousConnectionError",
+                                         "RendezvousClosedError"};
 
 /// Proves nothing in a rank, whose own subprocess may have failed: only in a launcher.
 inline constexpr std::array failed_child = {"ChildFailedError", "ProcessRaisedException",

@@ -38,7 +38,7 @@ std::string absence_text(const JobContact& job, const Answers& answers) {
   const int64_t launchers = job.header().launchers;
   const int64_t joined = std::ssize(job.journals());
   if (const int64_t ended = joined - std::ssize(answers.given) - std::ssize(names); ended > 0)
-    text += fmt::format("ended: {} of the {} launchers\n", ended, launchers);
+    text += fmt::format("ended: {} of the {} launchers\n", ended, std::max(launchers, joined));
   if (joined < launchers) {
     text += fmt::format("not started, or writing elsewhere: {} of the {} launchers\n",
                         launchers - joined, launchers);
