@@ -62,10 +62,10 @@ std::vector<JournalEnds> latest_lives(std::vector<JournalEnds> journals, Run& ru
   // In a bucket, a launcher may learn only after its start that its earlier life will stay.
   std::map<int, store::Time> latest_start;
   for (const JournalEnds& journal : journals) {
-    if (!journal.header || !journal.header->launcher || replaced.contains(journal.path.filename()))
-      continue;
-    store::Time& latest = latest_start[*journal.header->launcher];
-    latest = std::max(latest, journal.header->started);
+    const std::optional<store::Header>& header = journal.header;
+    if (!header || !header->launcher || replaced.contains(journal.path.filename())) continue;
+    store::Time& latest = latest_start[header->launcher.value_or(0)];
+    latest = std::max(latest, header->started);
   }
   std::erase_if(journals, [&](const JournalEnds& journal) {
     const std::optional<store::Header>& header = journal.header;

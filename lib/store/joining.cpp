@@ -16,6 +16,36 @@ constexpr auto longest_wait_for_earlier_job = 5s;
 /// After this, a launcher whose state is unsettled counts as running.
 constexpr auto longest_wait_to_settle = 1min;
 
+/// The states of a site's launchers, for one that has waited so long to learn them.
+struct Lives {
+  Site& site;
+  std::chrono::nanoseconds waited;
+
+  [[nodiscard]] Liveness state_of(const Site::Path& journal) const {
+    const Liveness state = site.liveness(journal);
+    return state == Liveness::unsettled && waited > longest_wait_to_settle ? Liveness::running
+                                                                           : state;
+  }
+
+  [[nodiscard]] Liveness most_alive(const Journals& journals) const {
+    Liveness most = Liveness::ended;
+    for (auto each = journals.begin(); each != journals.end() && most != Liveness::running; ++each)
+      most = std::max(most, state_of(*each));
+    return most;
+  }
+
+  [[nodiscard]] Arrival join_in_place_of_failed(const Journals& peers) const {
+    Arrival arrival;
+    for (const Site::Path& journal : peers) {
+      const Liveness state = state_of(journal);
+      if (state == Liveness::unsettled) return {Arrival::Kind::wait};
+      if (state == Liveness::ended && !site.has_succeeded(journal))
+        arrival.journals.push_back(journal);
+    }
+    return arrival;
+  }
+};
+
 }  // namespace
 
 std::vector<std::string> Arrival::names() const {
@@ -29,16 +59,7 @@ Arrival judge_arrival(Site& site, const Journals& all, const Header& header,
                       std::chrono::nanoseconds waited) {
   using enum Liveness;
   using Kind = Arrival::Kind;
-  const auto state_of = [&](const Site::Path& journal) {
-    const Liveness state = site.liveness(journal);
-    return state == unsettled && waited > longest_wait_to_settle ? running : state;
-  };
-  const auto most_alive = [&](const Journals& journals) {
-    Liveness most = ended;
-    for (auto each = journals.begin(); each != journals.end() && most != running; ++each)
-      most = std::max(most, state_of(*each));
-    return most;
-  };
+  const Lives lives{site, waited};
   const auto has_succeeded = std::bind_front(&Site::has_succeeded, &site);
 
   const std::string job = JournalName::job_of(header);
@@ -53,8 +74,8 @@ Arrival judge_arrival(Site& site, const Journals& all, const Header& header,
   }
 
   // Beside a live peer, a foreign journal is that of a job that is about to give way.
-  const bool yields_to_foreign = !foreign.empty() && most_alive(of_job) == ended;
-  const Liveness rival = most_alive(yields_to_foreign ? foreign : own_lives);
+  const bool yields_to_foreign = !foreign.empty() && lives.most_alive(of_job) == ended;
+  const Liveness rival = lives.most_alive(yields_to_foreign ? foreign : own_lives);
   if (rival != ended) return {rival == running ? Kind::in_use : Kind::wait};
   if (yields_to_foreign) return {Kind::supersede, all};
   if (of_job.empty()) return {};
@@ -67,7 +88,7 @@ Arrival judge_arrival(Site& site, const Journals& all, const Header& header,
   if (has_room && std::ranges::any_of(of_job, is_recent) &&
       (header.launcher || std::ranges::all_of(of_job, has_succeeded)))
     return {};
-  const Liveness peers = most_alive(of_job);
+  const Liveness peers = lives.most_alive(of_job);
   if (peers == ended) return {Kind::supersede, all};
   if (has_room) return {};
 
@@ -77,13 +98,7 @@ Arrival judge_arrival(Site& site, const Journals& all, const Header& header,
     return {waited < longest_wait_for_earlier_job ? Kind::wait : Kind::in_use};
   // A restart into a job that goes on, or a node that an elastic job gains.
   if (header.launcher) return {Kind::join, own_lives};
-  Arrival arrival;
-  for (const Site::Path& journal : of_job) {
-    const Liveness state = state_of(journal);
-    if (state == unsettled) return {Kind::wait};
-    if (state == ended && !has_succeeded(journal)) arrival.journals.push_back(journal);
-  }
-  return arrival;
+  return lives.join_in_place_of_failed(of_job);
 }
 
 bool awaits_launcher(Site& inner, const Header& header) {
