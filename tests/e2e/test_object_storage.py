@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, descendants, kill_all, skip_unless_it_runs, wait_until
+from harness import PYTHON, descendants, is_alive, kill_all, skip_unless_it_runs, wait_until
 from s3_server import NEW_RCLONE, EncryptingProxy, Server
 
 URL = "s3://bucket/runs/one"
@@ -328,7 +328,9 @@ def test_a_growing_journal_goes_in_pieces_which_outlast_the_whole_pod(space, ser
     wait_until(lambda: steps_in_bucket() == 1500)
     space.touch("go-0")
     wait_until(lambda: steps_in_bucket() == 3000)
+    pod = descendants(job.process.pid)
     job.process.kill()
+    wait_until(lambda: not any(map(is_alive, pod)))
     shutil.rmtree(space.path / "tmp")
     summary = json.loads(space.run(f"report {URL} --json", env=server.env).out)
     assert summary["ranks"][0]["stages"]["fit"]["steps"] == 3000
