@@ -11,7 +11,8 @@ int compare_command(const Words& words) {
   bool strict = false;
   Arguments arguments(
       "Usage: profrun compare BASE NEW [--threshold PERCENT] [--strict] [--json | --markdown]",
-      "Says whether NEW is slower than BASE, and what grew. Exits 3 on a regression.",
+      "Says whether NEW is slower or faster than BASE, and what changed. Exits 3 on a regression, "
+      "or if\na NEW run failed.",
       "BASE and NEW are each a run directory, or a folder of repeated runs: three or more is "
       "best.\nOr each is a trace, or a folder with the traces of one job.\nA path may be an s3:// "
       "or gs:// URL.");
@@ -33,7 +34,7 @@ int compare_command(const Words& words) {
       publish::compare_paths(local.paths.front(), local.paths.back(), threshold / 100);
   print(output.is_json() ? report::comparison_json(result)
                          : report::comparison_report(result, output.format()));
-  const bool fails = result.outcome == analysis::Outcome::regression ||
+  const bool fails = result.outcome == analysis::Outcome::regression || result.has_failed_run ||
                      (strict && result.outcome == analysis::Outcome::undecided);
   return fails ? report::exit_gate_failed : 0;
 }

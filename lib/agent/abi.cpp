@@ -64,6 +64,14 @@ RangeTable::Range* entry_of(NamedRange& range, Agent& agent) {
   return static_cast<RangeTable::Range*>(range.entry);
 }
 
+std::vector<Metric> metrics_of(std::span<const Fact> facts) {
+  std::vector<Metric> metrics;
+  for (const Fact& fact : facts)
+    metrics.push_back(fact.text != nullptr ? Metric{fact.name, fact.text}
+                                           : Metric{fact.name, fact.value});
+  return metrics;
+}
+
 }  // namespace
 
 void profrun_private_connect(const PythonCalls* calls) { PythonBridge::connect(calls); }
@@ -251,13 +259,15 @@ void profrun_private_note(const char* text, bool idle) {
 }
 
 void profrun_private_report_facts(std::span<const Fact> facts) {
+  with_agent([&](Agent& agent) { agent.send_as_rank(protocol::Facts{metrics_of(facts)}); });
+}
+
+void profrun_private_report_side_step(int64_t trial, double seconds,
+                                      std::span<const Fact> metrics) {
   with_agent([&](Agent& agent) {
-    protocol::Facts event;
-    for (const Fact& fact : facts) {
-      event.metrics.push_back(fact.text != nullptr ? Metric{fact.name, fact.text}
-                                                   : Metric{fact.name, fact.value});
-    }
-    agent.send_as_rank(std::move(event));
+    agent.send_as_rank(protocol::SideStep{
+        trial, seconds >= 0 ? std::optional(protocol::Seconds(seconds)) : std::nullopt,
+        metrics_of(metrics)});
   });
 }
 

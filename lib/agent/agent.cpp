@@ -113,7 +113,9 @@ void Agent::apply(const steps::Action& action) {
     case Kind::end_step: return end_step(Ending::detected);
     case Kind::end_step_at_mark: return end_step(Ending::detected_at_mark);
     case Kind::end_own_step: return end_own_step();
-    case Kind::begin_lap: return begin_lap(action);
+    case Kind::begin_lap:
+    case Kind::split_lap:
+    case Kind::resume_lap: return begin_lap(action);
     case Kind::set_progress: return set_progress(action);
     default: return accumulator_.apply(action);
   }
@@ -144,11 +146,13 @@ void Agent::begin(bool step_is_over, Nanos now) {
 void Agent::begin_lap(const steps::Action& action) {
   const std::lock_guard lock(steps_);
   if (precedence_in(Stage::fit).has_own_steps()) return;
+  if (action.kind == steps::Action::Kind::split_lap) return accumulator_.apply(action);
+  step_began_.reset();
+  if (action.kind == steps::Action::Kind::resume_lap) return accumulator_.apply(action);
   restored_steps_.reset();
   // A framework that has not resumed leaves the numbering to --first-step.
   if (action.first > 0 || has_ended_step_) accumulator_.apply(action);
   numbering_offset_ = accumulator_.training_step() - action.first;
-  step_began_.reset();
   precedence_in(Stage::fit) = {};
 }
 

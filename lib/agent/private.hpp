@@ -111,6 +111,8 @@ bool profrun_private_may_time_wait();
 void profrun_private_set_stalling(bool is_stalling);
 void profrun_private_note(const char* text, bool idle);
 void profrun_private_report_facts(std::span<const Fact> facts);
+/// As in protocol::SideStep. `seconds` is negative for a first step.
+void profrun_private_report_side_step(int64_t trial, double seconds, std::span<const Fact> metrics);
 void profrun_private_report_compilation(double seconds, const char* function, const char* file,
                                         int64_t line, const char* reason);
 void profrun_private_report_failure(const char* error, const char* traceback);

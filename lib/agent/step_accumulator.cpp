@@ -186,7 +186,10 @@ void StepAccumulator::apply(const steps::Action& action) {
   const std::lock_guard lock(mutex_);
   switch (kind) {
     case Kind::begin_lap:
-      current_.position.step = if_known(first).value_or(0);
+    case Kind::split_lap:
+    case Kind::resume_lap:
+      if (kind != Kind::resume_lap) former_step_ = current_.position.step;
+      current_.position.step = kind == Kind::begin_lap ? if_known(first).value_or(0) : former_step_;
       if (std::exchange(lap_has_steps_, false)) ++lap_;
       return publish_activity();
     case Kind::set_progress:

@@ -130,6 +130,7 @@ class StepAccumulator {
   WaitBudget wait_budget_;
   int64_t tickets_ = 0;
   int64_t lap_ = 0;
+  int64_t former_step_ = 0;  ///< Where the lap before had come to.
   bool has_steps_ = false;
   bool lap_has_steps_ = false;
   bool step_is_unsent_ = false;

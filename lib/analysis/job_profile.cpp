@@ -62,7 +62,6 @@ JobProfile::JobProfile(const stats::Run& run) {
     const RankProfile& profile = ranks.emplace_back(profile_of(number, *fit, steady));
     hash_limit = std::min(hash_limit, steady.hash_limit);
     steady_steps = std::max(steady_steps, steady.count);
-    may_miss_waits |= rank.attempts > 0;
     is_coupled |= profile.phases.waiting() > 0;
     uses_gpu |= !fit->device_is_cpu &&
                 (fit->host_times || !fit->device_phases.empty() || rank.device.readings > 0);

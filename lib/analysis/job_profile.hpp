@@ -84,9 +84,7 @@ struct JobProfile {
   std::vector<JobStep> steps;  ///< In order: the steady steps that compiled nothing, or a sample.
   int64_t steady_steps = 0;
   bool is_sampled = false;
-  double step_time = 0;  ///< The slowest mean of the ranks that ran most of the steps.
-  /// Whether agents measured the waits. They may miss some, such as those inside compiled code.
-  bool may_miss_waits = false;
+  double step_time = 0;     ///< The slowest mean of the ranks that ran most of the steps.
   bool is_coupled = false;  ///< Whether ranks are known to wait for each other.
   bool uses_gpu = false;    ///< On any rank.
 };

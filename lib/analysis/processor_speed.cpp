@@ -192,7 +192,7 @@ double mark_slow_processor(JobProfile& job) {
       for (const Phase phase : phases)
         factor = std::min(factor, record.phases[phase] / bests[record.rank_index][phase]);
       // Waiting for a CPU stretches all phases too, and is counted as contention.
-      factor *= record.busy() > 0 ? record.busy_on_idle_host() / record.busy() : 1;
+      factor *= record.busy() > 0 ? unqueued(record) / record.slowness : 1;
       const double share = job.ranks[record.rank_index].cpu_share;
       if (factor > 1) record.slowness = static_cast<float>(1 / (1 - share + share / factor));
     }

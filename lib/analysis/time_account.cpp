@@ -110,9 +110,13 @@ Parts parts_of(const stats::Run& run, const stats::Rank& rank, double wall) {
   // The time after the last step of a job that hung, or is still running, is no shutdown.
   if (!run.ending || run.ending->failure) parts[TimeUse::shutdown] = 0;
   // A peer's evaluation may have begun with a wait for this rank, whose time is already counted.
-  if (const double excess = std::accumulate(parts.begin(), parts.end(), -wall);
-      excess > jitter * wall)
-    parts[TimeUse::evaluation] -= std::min({excess, peers_evaluation, parts[TimeUse::evaluation]});
+  // So may a window's edge, with a wait for the steps that a GPU had yet to run.
+  for (const auto& [use, doubtful] : {std::pair{TimeUse::evaluation, peers_evaluation},
+                                      {TimeUse::capture, parts[TimeUse::capture]}}) {
+    if (const double excess = std::accumulate(parts.begin(), parts.end(), -wall);
+        excess > jitter * wall && (use != TimeUse::capture || rank.trains_on_gpu()))
+      parts[use] -= std::min({excess, doubtful, parts[use]});
+  }
   return parts;
 }
 

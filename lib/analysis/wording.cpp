@@ -60,6 +60,15 @@ std::string place_text(const sampler::Frame& frame) {
          (frame.function == "<module>" ? "" : " in " + name_text(function));
 }
 
+std::string place_text(const Place& place) {
+  sampler::Frame frame = place.frame;
+  if (place.cell) frame.file = place.cell > 0 ? fmt::format("cell {}", *place.cell) : "a cell";
+  std::string text = place_text(frame);
+  if (place.cell && !place.text.empty()) text += " (" + name_text(place.text) + ")";
+  return place.spans_training && place.inside ? text + ", inside " + place_text(*place.inside)
+                                              : text;
+}
+
 std::string steps_text(int64_t start, int64_t end) {
   if (end <= start) return fmt::format("part of step {}", start);
   return end == start + 1 ? fmt::format("step {}", start)

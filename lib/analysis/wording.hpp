@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "analysis/places/place.hpp"
 #include "protocol/event.hpp"
-#include "sampler/frames.hpp"
 
 /// Numbers as they stand in a sentence.
 namespace profrun::analysis {
@@ -24,6 +24,9 @@ std::string bytes_text(double bytes);
 std::string ordinal_text(int64_t number);
 /// "train.py:41 in augment". A long path keeps its end.
 std::string place_text(const sampler::Frame& frame);
+/// As for its frame, with a notebook's cell in place of a file that does not exist, and with the
+/// library's function if the line says nothing: "train.py:9, inside tqdm/std.py:1325 in update".
+std::string place_text(const Place& place);
 /// "steps 10-19" or "step 10"; `end` is exclusive.
 std::string steps_text(int64_t start, int64_t end);
 /// A name that the program chose, made printable and cut to a bounded length.

@@ -378,7 +378,7 @@ class Supervisor {
   analysis::Blame blame_;
   JobSignals job_signals_{children_, blame_, context_.terminal, console_};
   SourceLines source_lines_{context_.job.secrets};
-  Monitor monitor_{shared_table_, context_.job.sample_rate};
+  Monitor monitor_{shared_table_, context_.job};
   StackCollector collector_{context_.scratch.stacks(), monitor_, blame_, source_lines_};
   HangGuard hang_guard_{
       system_,

@@ -79,7 +79,7 @@ struct AgentFields {
   std::optional<int64_t> tokens;   ///< How many this rank's own batches held.
   Seconds evaluation{};            ///< Time spent evaluating since the previous step.
   std::optional<Cpu> cpu;
-  int64_t lap = 0;  ///< How many fit() calls the process had run before this one.
+  int64_t lap = 0;  ///< How many laps the process had run before this one.
   /// Names the step in its Late and DeviceTime events. No other step of the process has it.
   std::optional<int64_t> ticket;
   bool on_device = false;  ///< The step's duration is the host's; a DeviceTime is to follow.
@@ -269,8 +269,18 @@ struct Facts {
   PROFRUN_FIELDS(metrics)
 };
 
+/// A step of a trial that runs on a thread of its own, beside the one whose steps are the rank's.
+struct SideStep {
+  int64_t trial = 0;
+  std::optional<Seconds> duration;  ///< None for its first.
+  std::vector<Metric> metrics;
+  bool operator==(const SideStep&) const = default;
+  static constexpr std::string_view tag = "agent.side_step";
+  PROFRUN_FIELDS(trial, duration, metrics)
+};
+
 using Payload = std::variant<Step, Part, Late, DeviceTime, Profile, Hello, WindowUpdate, Note,
-                             Device, Exit, Stall, Compilation, Facts>;
+                             Device, Exit, Stall, Compilation, Facts, SideStep>;
 
 struct Event {
   std::optional<int> rank;

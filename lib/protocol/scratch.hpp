@@ -22,6 +22,11 @@ struct Scratch {
   /// Where `profrun ctl` connects.
   [[nodiscard]] std::filesystem::path socket() const { return root / "socket"; }
   [[nodiscard]] std::filesystem::path stacks() const { return root / "stacks"; }
+  /// A notebook's cell has a file's name, and no file. Its text is here, after a line with its
+  /// number: see profrun/_core/notebook_cells.py.
+  [[nodiscard]] std::filesystem::path cell(const std::filesystem::path& name) const {
+    return stacks() / ("cell-" + name.filename().string());
+  }
   /// Holds a FIFO for each process that can open a window without a step. A byte there makes it
   /// read the control page.
   [[nodiscard]] std::filesystem::path listeners() const { return root / "listeners"; }

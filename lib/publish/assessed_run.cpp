@@ -1,5 +1,6 @@
 #include "publish/assessed_run.hpp"
 
+#include "analysis/wording.hpp"
 #include "gates/gates.hpp"
 #include "publish/messages.hpp"
 #include "report/failure_text.hpp"
@@ -15,12 +16,18 @@ void print_messages(const std::vector<std::string>& lines, Tone first_tone = Ton
 }
 
 void print_diagnosis(const analysis::Diagnosis& diagnosis) {
-  if (const std::string line = report::wall_time_line(diagnosis.time); !line.empty())
-    print_message(line);
-  for (const analysis::Finding& finding : diagnosis.findings)
-    print_messages({finding.message, "  " + finding.advice}, Tone::finding);
-  if (!diagnosis.all_clear.empty()) print_message(diagnosis.all_clear);
-  if (!diagnosis.largest_parts.empty()) print_message(diagnosis.largest_parts);
+  for (const std::string& line :
+       {report::wall_time_line(diagnosis.time), report::step_split_line(diagnosis.step)}) {
+    if (!line.empty()) print_message(line);
+  }
+  for (bool is_first = true; const auto& group : report::findings_by_basis(diagnosis.findings)) {
+    if (!std::exchange(is_first, false)) print_message(report::basis_heading(group));
+    for (const analysis::Finding& finding : group)
+      print_messages({finding.message, "  " + finding.advice}, Tone::finding);
+  }
+  for (const std::string& line : {diagnosis.all_clear, diagnosis.top_place}) {
+    if (!line.empty()) print_message(line);
+  }
 }
 
 }  // namespace
@@ -38,6 +45,8 @@ void AssessedRun::print_verdict() const {
   if (run.has_steps() || run.has_capture_outside_steps()) {
     print_message(report::headline(run, traces));
     print_diagnosis(assessment.diagnosis);
+  } else if (const analysis::Diagnosis& found = assessment.diagnosis; !found.top_place.empty()) {
+    print_messages({"wall time " + analysis::duration_text(found.time.wall), found.top_place});
   }
   print_messages(report::warnings(assessment));
 }

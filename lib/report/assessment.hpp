@@ -26,7 +26,7 @@ struct Assessment {
 
   const stats::Run& run;
   const Traces& traces;
-  analysis::StackTraits stacks{run.samples.tree};
+  analysis::StackTraits stacks{run.samples};
   analysis::Diagnosis diagnosis;
   std::vector<std::string> failed_gates;  ///< A sentence for each.
 };

@@ -4,6 +4,13 @@
 
 namespace profrun::report {
 
+std::vector<stats::Lap> StageView::laps() const {
+  if (stats.laps.empty())
+    return {{.steps = stats.steps, .times = times.typical(), .metrics = stats.metrics}};
+  return {stats.laps.begin(),
+          stats.laps.begin() + std::min<ptrdiff_t>(std::ssize(stats.laps), stats::Lap::most)};
+}
+
 std::optional<double> StageView::samples_per_second() const {
   if (!is_timed() || mean() <= Seconds{}) return std::nullopt;
   for (const auto& [name, metric] : stats.metrics) {

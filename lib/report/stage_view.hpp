@@ -10,8 +10,8 @@ using protocol::Seconds;
 
 /// The figures that follow from one rank's statistics for one stage.
 struct StageView {
-  StageView(const stats::Run& run, protocol::Stage stage, const stats::StageStats& of)
-      : stats(of), times(of.times.split(run.disturbances_of(stage))) {
+  StageView(const stats::Run& run, protocol::Stage its_stage, const stats::StageStats& of)
+      : stage(its_stage), stats(of), times(of.times.split(run.disturbances_of(stage))) {
     if (of.host_times) host_times_ = of.host_times->split(run.disturbances_of(stage));
   }
 
@@ -26,12 +26,16 @@ struct StageView {
     return host_times_ ? *host_times_ : times;
   }
 
+  /// At least one.
+  [[nodiscard]] std::vector<stats::Lap> laps() const;
+
   /// The whole job's throughput in the steady state.
   [[nodiscard]] std::optional<double> samples_per_second() const;
   /// The steps' host time outside all phases. None if the forward pass was not timed, or if the
   /// program timed a range under a phase's name, which may overlap the phases.
   [[nodiscard]] std::optional<Seconds> unaccounted() const;
 
+  protocol::Stage stage;
   const stats::StageStats& stats;
   stats::StepTimes::Split times;
 

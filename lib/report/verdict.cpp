@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <numeric>
 
 #include "report/failure_text.hpp"
 #include "report/messages_by_rank.hpp"
@@ -90,14 +91,52 @@ std::string wall_time_line(const analysis::TimeAccount& time) {
   return fmt::format("wall time {}: {}", duration_text(time.wall), sys::joined(parts, ", "));
 }
 
-FindingList finding_list(const analysis::Diagnosis& diagnosis) {
-  std::vector<std::string> sentences;
-  for (std::string text : {diagnosis.all_clear, diagnosis.largest_parts}) {
-    if (text.empty()) continue;
+std::string step_split_line(const analysis::PhaseSums& step) {
+  const double time = std::reduce(step.phases.begin(), step.phases.end(), step.rest);
+  if (step.rest >= 0.995 * time) return "";
+  std::vector<std::string> parts;
+  const auto add = [&](std::string_view name, double part) {
+    if (part >= 0.005 * time)
+      parts.push_back(fmt::format("{} {}", name, analysis::percent_text(part / time)));
+  };
+  for (const protocol::PhaseTraits& row : protocol::phase_table)
+    add(row.name, step.phases[row.phase]);
+  add("outside the phases", step.rest);
+  return "a step: " + sys::joined(parts, ", ");
+}
+
+std::vector<analysis::Findings> findings_by_basis(analysis::Findings findings) {
+  if (findings.empty()) return {};
+  const bool first_basis = findings.front().is_of_wall_time;
+  const auto others = std::ranges::stable_partition(
+      findings, [&](const analysis::Finding& each) { return each.is_of_wall_time == first_basis; });
+  std::vector<analysis::Findings> groups = {{findings.begin(), others.begin()}};
+  if (!others.empty()) groups.emplace_back(others.begin(), others.end());
+  return groups;
+}
+
+std::string basis_heading(const analysis::Findings& group) {
+  return group.front().is_of_wall_time ? "outside the steps, as shares of the wall time:"
+                                       : "within the steps, as shares of their time:";
+}
+
+std::vector<Block> finding_blocks(const analysis::Diagnosis& diagnosis) {
+  const auto capitalized = [](std::string text) {
     text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
-    sentences.push_back(text + ".");
+    return text;
+  };
+  std::vector<std::string> sentences;
+  for (const std::string& text : {diagnosis.all_clear, diagnosis.top_place}) {
+    if (!text.empty()) sentences.push_back(capitalized(text) + ".");
   }
-  return {diagnosis.findings, sys::joined(sentences, " "), diagnosis.is_judged};
+  std::vector<Block> blocks;
+  for (const analysis::Findings& group : findings_by_basis(diagnosis.findings)) {
+    if (!blocks.empty()) blocks.emplace_back(capitalized(basis_heading(group)));
+    blocks.emplace_back(FindingList{group, "", diagnosis.is_judged});
+  }
+  if (blocks.empty()) blocks.emplace_back(FindingList{.is_judged = diagnosis.is_judged});
+  std::get<FindingList>(blocks.back()).all_clear = sys::joined(sentences, " ");
+  return blocks;
 }
 
 std::vector<std::string> closing_lines(const Assessment& assessment) {
@@ -108,6 +147,12 @@ std::vector<std::string> closing_lines(const Assessment& assessment) {
   if (!run.has_steps() && run.ending->complete && !run.has_capture_outside_steps())
     lines.push_back("no steps were seen: " + why_no_steps(run));
   return lines;
+}
+
+std::vector<Block> lead_blocks(const Assessment& assessment) {
+  std::vector<Block> blocks = finding_blocks(assessment.diagnosis);
+  blocks.insert(blocks.begin(), Alert{closing_lines(assessment)});
+  return blocks;
 }
 
 }  // namespace profrun::report

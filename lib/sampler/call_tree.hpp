@@ -28,8 +28,8 @@ class CallTree {
   };
   static constexpr size_t capacity = 200'000;
 
-  /// Once the tree is full, a new stack is cut to its nearest known ancestor.
-  Position child(Position parent, FrameId frame);
+  /// Once the tree has `room` nodes, a new stack is cut to its nearest known ancestor.
+  Position child(Position parent, FrameId frame, size_t room = capacity);
 
   [[nodiscard]] size_t size() const { return nodes_.size(); }
   [[nodiscard]] const Node& operator[](NodeId id) const { return nodes_[id]; }

@@ -30,9 +30,13 @@ struct Facts {
   Fact flops_per_token;    ///< This rank's, for each token of its batch.
   Fact pace_omits_saving;  ///< The framework leaves checkpoints out of its step times and rates.
   Fact has_one_channel;    ///< CUDA_DEVICE_MAX_CONNECTIONS is 1, so most phases have no GPU time.
+  Fact trained_set;        ///< How often the number of parameters that are trained has changed.
+  Fact pipeline_stages;
+  Fact micro_batches;  ///< In a step of the pipeline.
   Fact runs_on_jax;
   Fact device_is_cpu;  ///< Its steps are timed as a device's, though they run on the CPU.
   std::string gpu_name;
+  std::string versions;           ///< As in "Python 3.12.1 torch 2.9.0".
   std::string precision;          ///< Of the matrix products: "bf16", "fp16", "tf32" or "fp32".
   std::string tokens_counted_by;  ///< A framework's name. Empty for the embedding's count.
   std::string
@@ -44,8 +48,9 @@ struct Facts {
                  anomaly_detection, launch_blocking, distributed_debug, gpu_allocated_bytes,
                  gpu_peak_allocated_bytes, gpu_peak_reserved_bytes, collectives_per_second,
                  collective_bytes_per_second, restored_steps, data_replicas, flops_per_token,
-                 pace_omits_saving, has_one_channel, runs_on_jax, device_is_cpu, gpu_name,
-                 precision, tokens_counted_by, flops_counted_by, latest_metrics)
+                 pace_omits_saving, has_one_channel, trained_set, pipeline_stages, micro_batches,
+                 runs_on_jax, device_is_cpu, gpu_name, versions, precision, tokens_counted_by,
+                 flops_counted_by, latest_metrics)
 };
 
 }  // namespace profrun::stats

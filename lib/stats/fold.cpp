@@ -221,6 +221,8 @@ void Fold::add_event(const store::Header& header, int rank, store::Time time,
     run_.ranks[rank].device.add(*device);
   } else if (const auto* facts = std::get_if<protocol::Facts>(&event.payload)) {
     add_facts(rank, fold, *facts);
+  } else if (const auto* side_step = std::get_if<protocol::SideStep>(&event.payload)) {
+    fold.steps.add(*side_step);
   } else if (const auto* compilation = std::get_if<protocol::Compilation>(&event.payload)) {
     run_.ranks[rank].compilations.add(*compilation);
     run_.ranks[rank].clock.on_compilation(compilation->duration, elapsed());

@@ -68,6 +68,11 @@ void DeviceStats::add(const protocol::Device& reading) {
   if (has_fault) clock_lost += std::max(1 - megahertz / static_cast<double>(max_megahertz), 0.0);
 }
 
+std::optional<double> Rank::usable_cores() const {
+  if (!facts.cores || !limits.cpu_quota) return facts.cores;
+  return std::min(*facts.cores, std::ceil(limits.cpu_quota->cores));
+}
+
 int64_t Rank::rejected_lines() const {
   int64_t lines = 0;
   for (const auto& [kind, rejected] : rejections) lines += rejected.count;
@@ -98,6 +103,10 @@ bool Run::has_capture_outside_steps() const {
 bool Run::has_training_steps() const {
   return std::ranges::any_of(
       ranks, [](const auto& rank) { return rank.second.stage(Stage::fit) != nullptr; });
+}
+
+int64_t Run::ranks_on(const std::string& host) const {
+  return std::ranges::count(ranks, host, [](const auto& rank) { return rank.second.host; });
 }
 
 bool Run::has_steps() const {

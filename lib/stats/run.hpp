@@ -58,6 +58,19 @@ struct RangeStats {
   PROFRUN_FIELDS(calls, total, is_phase, steady)
 };
 
+/// The training steps of one model and optimizer, such as one trial of a sweep.
+struct Lap {
+  static constexpr size_t most = 1000;
+
+  bool is_side_trial = false;  ///< As in protocol::SideStep. Its steps are not among the stage's.
+  int64_t key = 0;             ///< The side trial's number, or else StepId::lap of the first step.
+  int64_t steps = 0;
+  Distribution times;  ///< Without the first step.
+  ByName<MetricStats> metrics;
+  Series loss;
+  PROFRUN_FIELDS(is_side_trial, key, steps, times, metrics, loss)
+};
+
 struct StageStats {
   int64_t steps = 0;
   int64_t first_step = 0;
@@ -83,10 +96,12 @@ struct StageStats {
   Seconds evaluation{};       ///< Time spent evaluating between steps, which is in no step.
   int64_t samples = 0;        ///< The sum of the global batch sizes.
   int64_t sampled_steps = 0;  ///< The steps whose batch size is known.
+  int64_t largest_batch = 0;
   TokenCounts tokens;
   ByName<MetricStats> metrics;
   ByName<RangeStats> ranges;
   ByName<Tally> device_phases;
+  std::vector<Lap> laps;  ///< In order of their starts. Empty while the stage is all one lap.
 
   [[nodiscard]] bool is_on_gpu() const { return host_times && !device_is_cpu; }
   /// What the steps were timed on, for a sentence.
@@ -96,7 +111,7 @@ struct StageStats {
   PROFRUN_FIELDS(steps, first_step, last_step, skipped, epoch, total, automatic, times, host_times,
                  device_is_cpu, device_timed_steps, untimed_steps, steps_with_untimed_waits,
                  steady_steps, host_bound, time_series, busy_series, evaluation, samples,
-                 sampled_steps, tokens, metrics, ranges, device_phases)
+                 sampled_steps, largest_batch, tokens, metrics, ranges, device_phases, laps)
 };
 
 struct Window {
@@ -183,6 +198,8 @@ struct Rank {
   bool has_whole_journal = false;  ///< Its journal has an ending, and is not damaged.
 
   [[nodiscard]] int64_t rejected_lines() const;
+  /// Those that it may run on, or its container's quota if that is less.
+  [[nodiscard]] std::optional<double> usable_cores() const;
   [[nodiscard]] bool trains_on_gpu() const {
     const StageStats* fit = stage(Stage::fit);
     return fit != nullptr && fit->is_on_gpu();
@@ -235,6 +252,7 @@ struct Run {
   }
   /// The job's ranks that sent no event.
   [[nodiscard]] std::vector<int> missing_ranks() const;
+  [[nodiscard]] int64_t ranks_on(const std::string& host) const;
   [[nodiscard]] bool has_steps() const;
   [[nodiscard]] bool has_training_steps() const;
   /// Whether a window has been captured outside any step.

@@ -11,6 +11,7 @@ void SampleFold::add(const store::Samples& entry) {
   for (const std::string& problem : entry.problems) {
     if (all.problems.size() < StackSamples::max_problems) all.problems.insert(problem);
   }
+  for (const store::SourceLine& line : entry.lines) all.add(line);
   // The entry in which the monitor reports its own failure continues no tree.
   const bool has_tree = !entry.samples.empty() || !entry.frames.empty() || !entry.nodes.empty();
   if (!has_tree || entry.first_frame > max_ids || entry.first_node > max_ids) return;

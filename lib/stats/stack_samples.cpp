@@ -122,6 +122,10 @@ std::map<NodeId, double> SamplesByStep::between(int64_t first, int64_t last) con
   return seconds;
 }
 
+void StackSamples::add(const store::SourceLine& line) {
+  if (lines.size() < sampler::Frames::capacity) lines.try_emplace({line.file, line.line}, line);
+}
+
 void StackSamples::add(const StackSamples& other) {
   std::vector<bool> is_used(other.tree.size());
   for (const NodeId stack : other.by_step.stacks()) is_used.at(stack) = true;
@@ -147,6 +151,7 @@ void StackSamples::add(const StackSamples& other) {
       own.add({ids[key.stack], key.role, key.part, key.gil, key.phase}, weight);
   }
   by_step.add(other.by_step, ids);
+  for (const auto& [key, line] : other.lines) add(line);
   for (const std::string& problem : other.problems) {
     if (problems.size() < max_problems) problems.insert(problem);
   }

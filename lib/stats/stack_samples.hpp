@@ -91,10 +91,12 @@ struct StackSamples {
   std::map<int, SampleTable> ranks;
   SamplesByStep by_step;
   std::set<std::string> problems;
+  std::map<std::pair<std::string, int>, store::SourceLine> lines;  ///< By file and line.
 
   /// Of the other's tree, this takes only the stacks that have samples.
   void add(const StackSamples& other);
-  PROFRUN_FIELDS(tree, ranks, by_step, problems)
+  void add(const store::SourceLine& line);
+  PROFRUN_FIELDS(tree, ranks, by_step, problems, lines)
 };
 
 }  // namespace profrun::stats

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "stats/lap_fold.hpp"
+
 namespace profrun::stats {
 namespace {
 
@@ -22,6 +24,7 @@ void count_batch(StageStats& stats, const protocol::AgentFields& agent) {
   if (!agent.samples) return;
   stats.samples += std::min(*agent.samples, INT64_MAX - stats.samples);
   ++stats.sampled_steps;
+  stats.largest_batch = std::max(stats.largest_batch, *agent.samples);
 }
 
 std::optional<double> flops_of(const protocol::AgentFields& agent, const Facts& facts) {
@@ -68,6 +71,7 @@ bool StepFold::on_hello(const protocol::Hello& hello) {
     each = {.last = each.last,
             .pass = each.pass,
             .lap = each.lap,
+            .trial = each.trial,
             .shift = each.shift,
             .pass_is_over = true};
   }
@@ -95,7 +99,7 @@ int64_t StepFold::position(Stage stage, int64_t step) {
   return training.shift + (stage == Stage::fit ? step : training.last.value_or(-1));
 }
 
-bool StepFold::assign_number(protocol::Step& step, const StageStats& stats) {
+bool StepFold::assign_number(protocol::Step& step, StageStats& stats) {
   Cursor& at = cursor(step.stage);
   const bool training = step.stage == Stage::fit;
   const bool new_pass = !training && (at.pass_is_over || last_stage_ != step.stage);
@@ -111,6 +115,13 @@ bool StepFold::assign_number(protocol::Step& step, const StageStats& stats) {
   if (from_the_beginning || new_fit) ++at.lap;
   // Steps that count within each epoch start over without anything having restarted.
   const bool restarted = training && started_over && step.epoch <= stats.epoch;
+  const bool is_new_trial =
+      training && stats.steps > 0 && (new_fit || (restarted && from_the_beginning));
+  if (is_new_trial) {
+    ++at.trial;
+    begin_lap(run_, stats, false, at.lap);
+  }
+  if (Lap* lap = lap_of(stats, at.lap)) ++lap->steps;
 
   step.step = at.last = number;
   // A total holds until another is sent, or its pass ends.
@@ -119,7 +130,7 @@ bool StepFold::assign_number(protocol::Step& step, const StageStats& stats) {
   if (!step.epoch) step.epoch = stats.epoch;
   at.pass_is_over = step.total == number + 1;
   last_stage_ = step.stage;
-  return !std::exchange(at.attempt_has_steps, true) || restarted;
+  return !std::exchange(at.attempt_has_steps, true) || restarted || is_new_trial;
 }
 
 void StepFold::save(Stage stage) {
@@ -161,15 +172,20 @@ FoldedStep StepFold::add(protocol::Step& step, store::Time time, bool during_rep
   prepend(step.metrics, ahead_.metrics);
   prepend(step.timers, ahead_.timers);
   drop_shadowed_phases(step.timers);
-  StepRecord record{.step = step_number,
-                    .attempt = attempt_,
-                    .lap = at.lap,
-                    .time = step.duration.value_or(Seconds{}),
-                    .is_first = is_first,
-                    .during_reporting = during_reporting,
-                    .has_evaluated = agent.evaluation > Seconds{},
-                    .begins_epoch = begins_epoch,
-                    .has_compiled = rank_.clock.has_compiled()};
+  StepRecord record{
+      .step = step_number,
+      .attempt = attempt_,
+      .lap = at.lap,
+      .time = step.duration.value_or(Seconds{}),
+      .batch_size = static_cast<float>(agent.tokens.value_or(agent.samples.value_or(0))),
+      .trained_set =
+          static_cast<uint8_t>(static_cast<int64_t>(rank_.facts.trained_set.value_or(0))),
+      .trial = at.trial,
+      .is_first = is_first,
+      .during_reporting = during_reporting,
+      .has_evaluated = agent.evaluation > Seconds{},
+      .begins_epoch = begins_epoch,
+      .has_compiled = rank_.clock.has_compiled()};
   if (step.stage == Stage::fit) builder_.fill(record, step);
   // The compiler's garbage and its processes are a cost of compiling, and no cause of their own.
   if (record.has_compiled) record.phases[Phase::gc] = record.queued = 0;
@@ -177,7 +193,7 @@ FoldedStep StepFold::add(protocol::Step& step, store::Time time, bool during_rep
   const int64_t place = position(step.stage, step_number);
   const bool is_steady = !is_first && !run_.disturbances.cover(id);
   stats.steady_steps += is_steady ? 1 : 0;
-  count({place, step.stage, step_number}, step.metrics);
+  count({place, step.stage, step_number}, at.lap, step.metrics);
   count(stats, step.timers, is_steady);
   fill_longest_range(record, step, stats.ranges);
 
@@ -204,6 +220,8 @@ void StepFold::count_time(StageStats& stats, Stage stage, const StepRecord& reco
                           int64_t position) {
   stats.times.add(record, run_.disturbances_of(stage));
   if (stage != Stage::fit || record.is_first) return;
+  if (Lap* lap = lap_of(stats, record.lap); lap != nullptr && !run_.disturbances.cover(record.id()))
+    lap->times.add(record.time);
   stats.time_series.add(position, record.time.count());
   if (!record.has_untimed_waits) stats.busy_series.add(position, record.busy());
 }
@@ -266,17 +284,28 @@ void StepFold::add(protocol::Part part) {
 void StepFold::add(const protocol::Late& late) {
   std::vector<protocol::Metric> metrics = late.metrics;
   if (const auto pending = late.ticket ? pending_.take_metric(*late.ticket) : std::nullopt) {
-    count({pending->position, pending->id.stage, pending->id.step}, metrics);
+    count({pending->position, pending->id.stage, pending->id.step}, pending->id.lap, metrics);
     return observer_.on_late({rank_number_, pending->id, pending->pass, 1, metrics});
   }
   const StageStats* stats = rank_.stage(late.stage);
   if (stats == nullptr) return;
   // An unknown ticket belongs to a step that never ended, or was replaced.
   const int64_t step = late.ticket ? stats->last_step : late.step;
-  count({position(late.stage, step), late.stage, step}, metrics);
   const Cursor& at = cursor(late.stage);
+  count({position(late.stage, step), late.stage, step}, at.lap, metrics);
   if (!late.ticket)
     observer_.on_late({rank_number_, {attempt_, at.lap, late.stage, step}, at.pass, 1, metrics});
+}
+
+void StepFold::add(const protocol::SideStep& step) {
+  StageStats& stats = rank_.stages[Stage::fit];
+  const auto known = std::ranges::find_if(
+      stats.laps, [&](const Lap& each) { return each.is_side_trial && each.key == step.trial; });
+  Lap* lap = known != stats.laps.end() ? &*known : begin_lap(run_, stats, true, step.trial);
+  if (lap == nullptr) return;
+  if (step.duration) lap->times.add(*step.duration);
+  for (const protocol::Metric& metric : step.metrics) add_metric(*lap, metric, lap->steps);
+  ++lap->steps;
 }
 
 void StepFold::finish() {
@@ -292,7 +321,8 @@ void StepFold::count_leftovers() {
 
 void StepFold::count_without_step(Stage stage, protocol::Part& part) {
   StageStats& stats = rank_.stages.at(stage);
-  count({position(stage, stats.last_step), stage, stats.last_step}, part.metrics);
+  count({position(stage, stats.last_step), stage, stats.last_step}, cursor(stage).lap,
+        part.metrics);
   count(stats, part.timers, false);
 }
 
@@ -311,12 +341,14 @@ void StepFold::chart(const protocol::Metric& metric, int64_t position, ByName<Se
   (series != nullptr ? *series : all[metric.name]).add(position, *number);
 }
 
-void StepFold::count(const Moment& when, std::vector<protocol::Metric>& metrics) {
+void StepFold::count(const Moment& when, uint32_t lap, std::vector<protocol::Metric>& metrics) {
   StageStats& stats = rank_.stages.at(when.stage);
+  Lap* its_lap = lap_of(stats, lap);
   std::erase_if(metrics, [&](const protocol::Metric& metric) {
     MetricStats* known = stats.metrics.find(metric.name);
     if (known == nullptr && !admit_name(metric.name)) return true;
     (known != nullptr ? *known : stats.metrics[metric.name]).add(metric.value, when);
+    if (its_lap != nullptr) add_metric(*its_lap, metric, when.step);
     if (when.stage == Stage::fit) {
       chart(metric, when.position, stats.automatic ? run_.automatic_series : run_.own_series);
       stats.tokens.add_metric(metric, when.step);

@@ -27,6 +27,7 @@ class StepFold {
   FoldedStep add(protocol::Step& step, store::Time time, bool during_reporting);
   void add(protocol::Part part);
   void add(const protocol::Late& late);
+  void add(const protocol::SideStep& step);
   /// Returns none if no step awaits this time. The result refers to `time`.
   std::optional<DeviceTimedStep> add(const protocol::DeviceTime& time);
   /// Counts values that no step came to carry, and gives up on those that are still pending.
@@ -52,6 +53,7 @@ class StepFold {
     int64_t pass = 0;
     uint32_t lap = 0;
     int64_t agent_lap = 0;
+    uint16_t trial = 0;
     int64_t shift = 0;  ///< From a step's number to its position, which never goes back.
     bool pass_is_over = false;
     bool attempt_has_steps = false;
@@ -65,7 +67,7 @@ class StepFold {
   /// The step's position in a chart. A step outside training is where training had got to.
   int64_t position(Stage stage, int64_t step);
   /// Returns whether the step is the first of an attempt.
-  bool assign_number(protocol::Step& step, const StageStats& stats);
+  bool assign_number(protocol::Step& step, StageStats& stats);
   /// Returns false if the name is new, and the rank has too many.
   bool admit_name(const std::string& name);
   /// Counts the time of a step: the GPU's if it ran on one, else the host's.
@@ -74,7 +76,7 @@ class StepFold {
   void count_device_phase(StageStats& stats, const protocol::Timer& phase);
   void give_up(const PendingStep& step);
   void count_leftovers();
-  void count(const Moment& when, std::vector<protocol::Metric>& metrics);
+  void count(const Moment& when, uint32_t lap, std::vector<protocol::Metric>& metrics);
   void count(StageStats& stats, std::vector<protocol::Timer>& timers, bool is_steady);
   void count_without_step(Stage stage, protocol::Part& part);
   static void chart(const protocol::Metric& metric, int64_t position, ByName<Series>& all);

@@ -59,6 +59,10 @@ struct StepRecord {
   float probe = 0;       ///< Seconds that the agent's fixed loop took; zero if unknown.
   float range_time = 0;  ///< Seconds in the longest of the program's own ranges.
 
+  float batch_size = 0;     ///< Its tokens, or else its samples; zero if unknown.
+  uint8_t trained_set = 0;  ///< Changes when parameters are frozen or unfrozen.
+  uint16_t trial =
+      0;  ///< Counts the laps of StageStats, in which steps may also count from 0 again.
   uint16_t range = 0;                  ///< The index of that range in StageStats::ranges.
   bool is_first : 1 = false;           ///< The first step of an attempt.
   bool device_times_lag : 1 = false;   ///< The phases may hold an earlier step's pause.
@@ -80,15 +84,6 @@ struct StepRecord {
   }
   /// The step's time without its waiting for other ranks.
   [[nodiscard]] double busy() const { return std::max(time.count() - phases.waiting(), 0.0); }
-  /// Busy time if the rank had the host to itself, and the processor at its best speed.
-  [[nodiscard]] double busy_on_idle_host() const {
-    return std::max(busy() - queued, 0.0) / slowness;
-  }
-  /// Busy time on an idle host, without the stalls, which are causes of their own.
-  [[nodiscard]] double work() const {
-    const double stalls = phases.sum<PhaseKind::stall>();
-    return busy() > stalls ? busy_on_idle_host() * (1 - stalls / busy()) : 0;
-  }
   /// The time in no phase.
   [[nodiscard]] double rest() const { return phases.rest_of(time.count()); }
 };

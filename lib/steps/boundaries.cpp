@@ -18,6 +18,7 @@ void Boundaries::forget_step() {
 }
 
 void Boundaries::end_step(Decision& out, Kind ending) {
+  if (is_plain_loop()) laps_.before_step_end(optimizers_, epoch_, out);
   forget_step();
   passes_.on_step_end();
   ++steps_;
@@ -29,8 +30,9 @@ void Boundaries::end_step_if_due(Decision& out) {
   if (is_end_due_ || (is_plain_loop() && has_updated())) end_step(out);
 }
 
-void Boundaries::on_optimizer_built(Id optimizer, Decision& out) {
+void Boundaries::on_optimizer_built(Id optimizer, bool has_new_model, Decision& out) {
   optimizers_.on_built(optimizer);
+  laps_.on_optimizer_built(optimizer, has_new_model, steps_);
   // Passes before the optimizer was built only tried the model out, as for the largest batch.
   if (std::exchange(has_updated_by_hand_, false)) out.add(Kind::begin_lap, 0);
   // Without a loader, this is the last event before the first forward pass.
@@ -173,6 +175,13 @@ void Boundaries::announce_evaluation(Decision& out) {
   const bool evaluates = is_plain_loop() && (passes_.is_evaluating() || is_in_eval_mode);
   if (std::exchange(is_evaluating_, evaluates) != evaluates)
     out.add(Kind::set_evaluating, evaluates ? 1 : 0);
+}
+
+bool Boundaries::may_begin_trial(Id optimizer) const {
+  if (optimizers_.updates() > 0) return false;
+  const PassPtr& pass = passes_.training_pass();
+  return has_fetched_ && pass ? pass->batches <= (passes_.fetches_late() ? 2 : 1)
+                              : laps_.is_new(optimizer);
 }
 
 void Boundaries::on_own_step(Decision& out) {

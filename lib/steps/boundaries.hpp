@@ -1,5 +1,6 @@
 #pragma once
 
+#include "steps/laps.hpp"
 #include "steps/loader_passes.hpp"
 #include "steps/optimizers.hpp"
 
@@ -14,8 +15,11 @@ class Boundaries {
  public:
   // Events of any loop.
   void on_loader_built() { has_loader_ = true; }
-  void on_optimizer_built(Id optimizer, Decision& out);
-  void on_optimizer_gone(Id optimizer) { optimizers_.on_gone(optimizer); }
+  void on_optimizer_built(Id optimizer, bool has_new_model, Decision& out);
+  void on_optimizer_gone(Id optimizer) {
+    optimizers_.on_gone(optimizer);
+    laps_.on_optimizer_gone(optimizer);
+  }
   /// A null pass stands for the making of an iterator.
   void before_fetch(const PassPtr& pass, bool is_grad_enabled, Decision& out);
   void after_fetch(const PassPtr& pass, int64_t rows);
@@ -68,6 +72,9 @@ class Boundaries {
   void end_step_if_due(Decision& out);
   void end_step(Decision& out, Action::Kind ending = Action::Kind::end_step);
 
+  /// Whether the update under way may be a new trial's first, and not that of a probe beside the
+  /// training.
+  [[nodiscard]] bool may_begin_trial(Id optimizer) const;
   [[nodiscard]] Id framework() const { return framework_; }
   [[nodiscard]] bool has_updated() const {
     return optimizers_.updates() > 0 || has_compiled_update_;
@@ -88,6 +95,7 @@ class Boundaries {
 
   LoaderPasses passes_;
   Optimizers optimizers_;
+  Laps laps_;
   Id framework_ = Id::none;
   bool is_training_ = false;
   bool has_loader_ = false;

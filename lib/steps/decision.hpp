@@ -35,7 +35,9 @@ struct Action {
     end_own_step,      ///< The program has ended a step itself.
     begin_step,        ///< Does nothing if the step has begun.
     restart_step,      ///< The time so far was set-up, and is in no step.
-    begin_lap,         ///< A fit() starts at step `first`.
+    begin_lap,         ///< A lap starts at step `first`.
+    split_lap,         ///< A lap starts, in which the steps count on.
+    resume_lap,        ///< A lap starts at the step that the one before the latest had come to.
     set_progress,      ///< `first` is the epoch, and `second` the total of steps.
     enter_stage,       ///< `first` is a protocol::Stage, and `second` its total of steps.
     leave_stage,
@@ -60,7 +62,7 @@ struct Action {
 
   [[nodiscard]] bool ends_step() const { return kind <= Kind::end_own_step; }
   /// Such an action may open or close a window.
-  [[nodiscard]] bool moves_steps() const { return kind <= Kind::begin_lap; }
+  [[nodiscard]] bool moves_steps() const { return kind <= Kind::resume_lap; }
 };
 
 /// What follows from one event: first a stamp, if the job runs on a GPU, and then the actions.
@@ -78,8 +80,8 @@ class Decision {
 
  private:
   size_t size_ = 0;
-  /// No event needs more than one action for each slot, or else nine.
-  std::array<Action, protocol::phase_table.size() + 9> actions_;
+  /// No event needs more than one action for each slot, or else eleven.
+  std::array<Action, protocol::phase_table.size() + 11> actions_;
 };
 
 }  // namespace profrun::steps

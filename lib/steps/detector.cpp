@@ -7,9 +7,9 @@ namespace profrun::steps {
 
 using Kind = Action::Kind;
 
-void Detector::optimizer_built(Decision& out, Id optimizer) {
-  boundaries_.on_optimizer_built(optimizer, out);
-  metric_names_.on_optimizer_built();
+void Detector::optimizer_built(Decision& out, Id optimizer, bool has_new_model) {
+  boundaries_.on_optimizer_built(optimizer, has_new_model, out);
+  metric_names_.on_optimizer_built(has_new_model);
 }
 
 void Detector::optimizer_gone(Id optimizer) {

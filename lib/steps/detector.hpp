@@ -23,7 +23,7 @@ enum class Outcome {
 /// profrun/_native.pyi says when a hook reports each event.
 class Detector {
  public:
-  void optimizer_built(Decision& out, Id optimizer);
+  void optimizer_built(Decision& out, Id optimizer, bool has_new_model);
   void optimizer_gone(Id optimizer);
   void loader_built() { boundaries_.on_loader_built(); }
 
@@ -46,6 +46,10 @@ class Detector {
 
   /// Unless the update is nested, the caller has made the stamp, which gave `is_recorded`.
   Outcome begin_update(Decision& out, Id thread, Id optimizer, bool has_closure, bool is_recorded);
+  /// Call it in an update for which MetricNames::needs_names().
+  void name_metrics(Id optimizer, bool has_loss) {
+    metric_names_.assign(optimizer, has_loss, boundaries_.may_begin_trial(optimizer));
+  }
   void end_update(Decision& out, Id optimizer, bool has_run);
   void compiled_update() { boundaries_.on_compiled_update(); }
   /// The parameters are seen to have changed since the last backward pass, without an optimizer.

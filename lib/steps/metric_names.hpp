@@ -8,12 +8,6 @@
 
 namespace profrun::steps {
 
-/// What an optimizer trains.
-struct Model {
-  std::vector<Id> parameters;
-  int64_t hash_of_shapes = 0;
-};
-
 /// Names the automatic metrics: `lr` and `loss` for the first optimizer to update, `lr_1` and
 /// `loss_1` for the next that has a loss of its own, and so on. An optimizer that replaces another
 /// keeps its names.
@@ -25,13 +19,14 @@ class MetricNames {
   };
 
   /// Whether assign() must come before of(), which is rare.
-  [[nodiscard]] bool needs_model(Id optimizer, bool has_loss) const;
-  void assign(Id optimizer, Model model, bool has_loss);
+  [[nodiscard]] bool needs_names(Id optimizer, bool has_loss) const;
+  /// `may_begin_trial` is as in Boundaries.
+  void assign(Id optimizer, bool has_loss, bool may_begin_trial);
   /// None for an optimizer that has no metrics.
   [[nodiscard]] std::optional<Names> of(Id optimizer) const;
 
   /// The new optimizer may replace any other.
-  void on_optimizer_built();
+  void on_optimizer_built(bool has_new_model);
   void on_optimizer_gone(Id optimizer);
   void clear() { entries_.clear(); }
 
@@ -39,11 +34,12 @@ class MetricNames {
   struct Entry {
     Names names;
     Id optimizer = Id::none;  ///< None once it is gone.
-    Model model;
-    bool is_in_use = false;  ///< Its optimizer has updated since any was last built.
+    Id replaced = Id::none;   ///< The one that had the names before.
+    bool is_in_use = false;   ///< Its optimizer has updated since any was last built.
   };
 
   std::vector<Entry> entries_;
+  bool has_new_model_ = false;  ///< Of the optimizer that was built last.
 };
 
 }  // namespace profrun::steps

@@ -37,6 +37,15 @@ struct Sample {
   protocol::Seconds time{};  ///< The time that they stand for.
 };
 
+/// The text of a line of the user's that has been sampled.
+struct SourceLine {
+  std::string file;  ///< As in its frames.
+  int line = 0;
+  std::string text;
+  std::optional<int64_t> cell;  ///< Set if the file is a notebook's cell: its number, or else zero.
+  PROFRUN_FIELDS(file, line, text, cell)
+};
+
 /// The samples since the last such entry. Their stacks are nodes of a CallTree, which each entry
 /// continues with the frames and the nodes that are new.
 struct Samples {
@@ -46,15 +55,16 @@ struct Samples {
   std::vector<sampler::CallTree::Node> nodes;
   std::vector<Sample> samples;
   std::vector<std::string> problems;  ///< Why a process could not be sampled. Each is said once.
+  std::vector<SourceLine> lines;
   static constexpr std::string_view tag = "samples";
-  PROFRUN_FIELDS(first_frame, frames, first_node, nodes, samples, problems)
+  PROFRUN_FIELDS(first_frame, frames, first_node, nodes, samples, problems, lines)
 };
 
 struct RankMemory {
   int rank = 0;
   int64_t resident = 0;  ///< This and the next two are bytes.
   int64_t peak_resident = 0;
-  int64_t workers = 0;  ///< The sum of the resident memory of the processes below it.
+  int64_t workers = 0;  ///< The sum of the pages that the processes below it share with no other.
   int64_t descriptors = 0;
   int64_t descriptor_limit = 0;
   static constexpr bool is_row = true;

@@ -25,8 +25,24 @@ std::optional<ResidentMemory> resident_memory_of(pid_t pid) {
   const std::string status = text_of("/proc/" + std::to_string(pid) + "/status");
   const std::optional<int64_t> now = kernel_field(status, "VmRSS:");
   if (!now) return std::nullopt;
-  return ResidentMemory{(*now - kernel_field(status, "RssFile:").value_or(0)) * kibibyte,
-                        kernel_field(status, "VmHWM:").value_or(*now) * kibibyte};
+  const auto bytes = [&](const char* name) {
+    return kernel_field(status, name).value_or(0) * kibibyte;
+  };
+  return ResidentMemory{*now * kibibyte - bytes("RssFile:"),
+                        std::max(bytes("VmHWM:"), *now * kibibyte), bytes("RssShmem:")};
+}
+
+int64_t private_memory_of(pid_t pid) {
+  const std::string sums = text_of("/proc/" + std::to_string(pid) + "/smaps_rollup");
+  // A page of shared memory is private too, as long as one process alone has touched it.
+  if (const auto written = kernel_field(sums, "Private_Dirty:"))
+    return std::min(*written, kernel_field(sums, "Pss_Anon:").value_or(*written)) * kibibyte;
+  const ResidentMemory resident = resident_memory_of(pid).value_or(ResidentMemory{});
+  return resident.now - resident.shared;
+}
+
+int64_t host_shared_memory() {
+  return kernel_field(text_of("/proc/meminfo"), "\nShmem:").value_or(0) * kibibyte;
 }
 
 SharedLimit shared_memory_limit() {

@@ -34,6 +34,7 @@ BENCHMARKS = {
     "dumps": flight_recorder.dumps,
     "findings": verdicts.findings,
     "exam": verdicts.exam,
+    "cures": verdicts.cures,
     "compare": verdicts.compare,
 }
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections import Counter
 from pathlib import Path
+from statistics import median
 
 from measure import DDP_SPAWN, PROFRUN, PYTHON, SHARED, need, profiled, run
 
@@ -29,6 +30,34 @@ def exam():
     path = f"{PROFRUN.parent}:{Path(PYTHON).parent}:{os.environ['PATH']}"
     grade = need(SHARED / "exam/grade.py")
     print(run(PYTHON, grade, SHARED / "exam/slow", statuses=(0, 1), PATH=path), end="", flush=True)
+
+
+def cures():
+    """Sets each top finding's cost beside what its job's cure gives back, in three pairs of runs."""
+
+    def time_of(summary, is_of_wall_time):
+        if is_of_wall_time:
+            return summary["time_s"]["wall"]
+        return max(rank["stages"]["fit"]["step_time_ms"]["mean"] for rank in summary["ranks"])
+
+    folder, errors = need(SHARED / "exam/slow"), []
+    for name, answer in json.loads((folder / "answers.json").read_text()).items():
+        script = folder / f"{name}.py"
+        cure = ["--fixed"] if "--fixed" in script.read_text() else []
+        if not (cure or "FIXED" in script.read_text()) or "memory-growth" in answer["causes"]:
+            continue
+        command, costs, gains = [*answer["options"].split(), "--", PYTHON, script], [], []
+        for _ in range(3):
+            slow, cured = profiled(*command)[1], profiled(*command, *cure, FIXED=1)[1]
+            top = next((each for each in slow["findings"] if each["cause"] in answer["causes"]), {})
+            is_of_wall_time = "of the wall time" in top.get("message", "")
+            costs.append(top.get("cost_percent", 0))
+            gains.append(
+                100 - 100 * time_of(cured, is_of_wall_time) / time_of(slow, is_of_wall_time)
+            )
+        errors.append(abs(median(costs) - median(gains)))
+        print(f"{name}: cost {median(costs):.0f}%, gain {median(gains):.0f}%", flush=True)
+    print(f"cures: median error {median(errors):.1f} points in {len(errors)} jobs (target 8)")
 
 
 def compare():

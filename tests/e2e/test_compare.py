@@ -237,3 +237,36 @@ def test_a_slower_start_shows_in_the_wall_time_beside_equal_steps(space):
         assert result["time_s"][side] == pytest.approx(own, abs=1e-4)
     assert result["time_s"]["new"]["startup"] >= 2.9
     assert "Wall time" in space.run("compare base new").out
+
+
+def settings(**facts):
+    return {"event": "agent.facts", "rank": 0, "metrics": facts}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_cure_is_confirmed_with_what_changed(space, count):
+    slow = [
+        [*each, settings(loader_workers=0, versions="Python 3.12.1 torch 2.8.0")]
+        for each in runs(0, count, extra=added(data=0.1))
+    ]
+    cured = [
+        [*each, settings(loader_workers=4, versions="Python 3.12.1 torch 2.9.0")]
+        for each in runs(10, count)
+    ]
+    result = compare(space, slow, cured, "--strict")
+    assert result["verdict"] == "improved"
+    assert "; data fell from " in result["message"]
+    changed = {each["name"]: (each["base"], each["new"]) for each in result["changed"]}
+    changed.pop("the command", None)
+    assert changed == {"num_workers": ("0", "4"), "torch": ("2.8.0", "2.9.0")}
+    assert "Changed: num_workers, from 0 to 4." in space.run("compare base new").out
+
+
+@pytest.mark.parametrize(("workers", "verdict"), [(2, "improved"), (0, "undecided")])
+def test_the_jobs_own_workers_are_no_busy_host(space, workers, verdict):
+    crowded = [
+        *from_agent(job(ranks=1), queued=lambda s, r: 0.9),
+        settings(loader_workers=workers, threads=1, cores=1),
+    ]
+    base = [*from_agent(job(added(data=0.15 if workers else 0.1), ranks=1))]
+    assert compare(space, [base], [crowded])["verdict"] == verdict

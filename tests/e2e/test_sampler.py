@@ -168,3 +168,61 @@ def test_a_files_name_stays_text_in_the_page(space):
     page = (job.directory / "report.html").read_text()
     assert "&lt;img src=x&gt;.py:3" in page
     assert "<img" not in page
+
+
+def test_a_place_has_its_text_and_the_function_inside_a_trainer(space):
+    (space.path / "site-packages").mkdir()
+    space.script(
+        SLEEPS.replace("\nfor _", "\ndef fit(token):\n  for _"), "site-packages/trainer.py"
+    )
+    job = space.run(
+        code="import trainer\ntrainer.fit(token='swordfish-1234')",
+        env={"PYTHONPATH": space.path / "site-packages", "HF_TOKEN": "swordfish-1234"},
+    )
+    top = job.summary["hot_spots"][0]
+    assert (top["text"], top["inside"]["function"]) == (
+        f"trainer.fit(token='{'*' * 14}')",
+        "dawdle",
+    )
+    assert "script.py:2, inside trainer.py:3 in dawdle" in job.err
+
+
+def test_a_job_without_steps_ends_with_its_wall_time_and_its_hottest_line(space):
+    job = space.run(code="import time\ntime.sleep(2)")
+    assert "profrun: wall time " in job.err
+    assert "the largest part of the run is at script.py:2: about " in job.err
+
+
+def test_the_cell_of_a_real_ipython_is_named(space):
+    code = """
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.run_cell("import time, torch\\nweight = torch.ones(1, requires_grad=True)", store_history=True)
+        shell.run_cell(
+            "optimizer = torch.optim.SGD([weight], lr=0.1)\\n"
+            "for _ in range(40):\\n"
+            "    weight.sum().backward(); optimizer.step()\\n"
+            "    time.sleep(0.05)\\n",
+            store_history=True,
+        )
+    """
+    job = space.run(code=code, env={"IPYTHONDIR": space.path / "ipython"})
+    (spot,) = [each for each in job.summary["hot_spots"] if each.get("text") == "time.sleep(0.05)"]
+    assert (spot["cell"], spot["line"]) == (2, 4)
+    assert "cell 2:4 (time.sleep(0.05))" in job.report()
+
+
+def test_pages_that_a_worker_shares_with_its_rank_count_once(space):
+    code = """
+        import os, time, profrun
+        data = bytearray(b"x") * (300 << 20)
+        profrun.step()
+        if (worker := os.fork()) == 0:
+            data[: 50 << 20 : 4096] = bytes(len(range(0, 50 << 20, 4096)))
+            time.sleep(2)
+            os._exit(0)
+        os.waitpid(worker, 0)
+        profrun.step()
+    """
+    memory = space.run(code=code).rank()["memory"]
+    assert 50 << 20 <= memory["workers_peak_bytes"] < 100 << 20

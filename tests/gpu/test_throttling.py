@@ -36,9 +36,12 @@ def test_heat_a_brake_and_a_lowered_limit_are_throttling(gpu, state):
     assert_only_cause(gpu.run("", JOB, env={"SIM_NVML_0": state}), "throttling", [0])
 
 
-def test_a_clock_below_its_peers_is_throttling(gpu):
+def test_a_clock_below_its_peers_is_throttling_if_its_rank_is_slower(gpu):
     env = {"SIM_NVML_0": nvml(POWER_CAP, mhz=1750), "SIM_NVML_1": nvml(POWER_CAP, mhz=1200)}
-    assert_only_cause(gpu.run("", f"{JOB} parallel=ddp", ranks=2, env=env), "throttling", [1])
+    # The simulated clock does not slow the kernels, so the job does.
+    slower = gpu.run("", f"{JOB} parallel=ddp slow=14", ranks=2, env=env)
+    assert_only_cause(slower, "throttling", [1], 100 * 14 / 44)
+    assert_healthy(gpu.run("", f"{JOB} parallel=ddp", ranks=2, env=env), gpu.truth())
 
 
 def test_heat_and_power_between_the_readings_are_counted(gpu):

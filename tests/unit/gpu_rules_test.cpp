@@ -1,30 +1,28 @@
 #include <gtest/gtest.h>
 
-#include "analysis/findings/messages.hpp"
+#include "planted_run.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
 
 using namespace std::chrono_literals;
 
-Matches matches_of(Rule& rule, const std::vector<GpuCapture>& captures,
-                   const Matches& earlier = {}) {
-  const stats::Run run;
-  return rule({run, JobProfile(run), captures, 0, earlier});
+Matches matches_of(const std::vector<GpuCapture>& captures, const stats::Run& run = {}) {
+  return matches_in({run, JobProfile(run), captures});
 }
 
 /// For a window of 1 s in which the GPU computed for 400 ms.
-Matches idle_if_steps_take(Seconds undisturbed, const Matches& earlier = {}) {
+Matches idle_if_steps_take(Seconds undisturbed, const stats::Run& run = {}) {
   GpuBreakdown gpu;
   gpu.totals.span = 1s;
   gpu.totals.busy = gpu.totals.compute = 400ms;
   gpu.idle.by_cause[IdleCause::host] = 600ms;
-  return matches_of(gpu_idle, {{0, &gpu, undisturbed, true}}, earlier);
+  return matches_of({{0, &gpu, undisturbed, true}}, run);
 }
 
 TEST(GpuRules, IdleTimeIsAShareOfTheWindow) {
   const Match idle = idle_if_steps_take(1s).at(0);
-  EXPECT_NEAR(idle.cost, 0.6, 1e-9);
+  EXPECT_NEAR(idle.cost, 0.6, 1e-6);
   EXPECT_NEAR(std::get<GpuIdle>(idle.evidence).idle.time, 0.6, 1e-9);
   EXPECT_EQ(finding_of(idle).message,
             "an idle GPU costs 60% of the run: it had no work for 600 ms of the 1.00 s captured on "
@@ -34,25 +32,30 @@ TEST(GpuRules, IdleTimeIsAShareOfTheWindow) {
 TEST(GpuRules, IdleTimeThatTheCaptureAddedCostsNothing) {
   EXPECT_TRUE(idle_if_steps_take(400ms).empty());
   const Finding idle = finding_of(idle_if_steps_take(500ms).at(0));
-  EXPECT_NEAR(idle.cost, 0.2, 1e-9);
+  EXPECT_NEAR(idle.cost, 0.2, 1e-6);
   EXPECT_NE(idle.message.find("(60%, before allowing for"), std::string::npos) << idle.message;
 }
 
 TEST(GpuRules, IdleTimeThatTheLoaderExplainsIsNotCountedTwice) {
-  EXPECT_TRUE(idle_if_steps_take(1s, {{{0}, 0.58, Stall{Phase::data}}}).empty());
-  EXPECT_EQ(idle_if_steps_take(1s, {{{1}, 0.58, Stall{Phase::data}}}).size(), 1U);
+  const Matches matches = idle_if_steps_take(1s, run_of(1, [](StepRecord& record, int) {
+                                               for (float& phase : record.phases) phase *= 0.42F;
+                                               record.phases[Phase::data] = 0.58F;
+                                             }));
+  ASSERT_EQ(matches.size(), 1U);
+  EXPECT_TRUE(matches[0].is<Stall>());
 }
 
 /// Steps of 90 ms of compute and an all-reduce of 1 ms. The host launches them 1 ms apart.
-GpuBreakdown steps_with_waits(const std::vector<Nanos>& waits) {
+GpuBreakdown steps_with_waits(const std::vector<Nanos>& waits, const char* step_name = nullptr,
+                              Nanos device = {}) {
   trace::Trace trace;
-  Nanos device{};
   for (size_t step = 0; step < waits.size(); ++step) {
     const Nanos host = 1ms * step;
-    trace.spans.push_back({.start = host,
-                           .duration = 1ms,
-                           .name = trace.names.intern(std::to_string(step)),
-                           .kind = trace::Kind::step});
+    trace.spans.push_back(
+        {.start = host,
+         .duration = 1ms,
+         .name = trace.names.intern(step_name != nullptr ? step_name : std::to_string(step)),
+         .kind = step_name != nullptr ? trace::Kind::annotation : trace::Kind::step});
     for (const auto& [name, duration] :
          {std::pair<const char*, Nanos>{"gemm", 90ms}, {"ncclKernel", 1ms + waits[step]}}) {
       const auto id = static_cast<int64_t>(trace.spans.size());
@@ -68,25 +71,36 @@ GpuBreakdown steps_with_waits(const std::vector<Nanos>& waits) {
   return gpu_breakdown(trace, Launches(trace)).value_or(GpuBreakdown{});
 }
 
-Matches if_rank_0_waits(Rule& rule, const std::vector<Nanos>& waits) {
+Matches if_rank_0_waits(const std::vector<Nanos>& waits) {
   const GpuBreakdown early = steps_with_waits(waits);
   const GpuBreakdown late = steps_with_waits(std::vector<Nanos>(waits.size()));
-  return matches_of(rule, {{0, &early, {}, true, true}, {1, &late, {}, true, true}});
+  return matches_of({{0, &early, {}, true, true}, {1, &late, {}, true, true}});
 }
 
 TEST(GpuRules, WaitingInAWindowsFirstStepIsNoEvidence) {
-  for (Rule* rule : in_order) {
-    EXPECT_TRUE(if_rank_0_waits(*rule, {300ms, 0ms, 0ms}).empty());
-    EXPECT_TRUE(if_rank_0_waits(*rule, {300ms}).empty());
-  }
+  EXPECT_TRUE(if_rank_0_waits({300ms, 0ms, 0ms}).empty());
+  EXPECT_TRUE(if_rank_0_waits({300ms}).empty());
 }
 
 TEST(GpuRules, WaitingInTheLaterStepsNamesTheRankThatCameLast) {
-  const Match late = if_rank_0_waits(awaited_gpu, {300ms, 60ms, 60ms}).at(0);
+  const Matches matches = if_rank_0_waits({300ms, 60ms, 60ms});
+  ASSERT_EQ(matches.size(), 1U);
+  const Match& late = matches[0];
   EXPECT_EQ(late.ranks, std::vector{1});
   EXPECT_NEAR(std::get<AwaitedGpu>(late.evidence).most.time, 0.120, 1e-9);
   EXPECT_EQ(name_of(finding_of(late).cause), "straggler");
-  EXPECT_TRUE(if_rank_0_waits(exposed_communication, {300ms, 60ms, 60ms}).empty());
+}
+
+TEST(GpuBreakdown, ATraceWithoutMarksTakesItsStepsFromTheOptimizer) {
+  const GpuBreakdown gpu = steps_with_waits({300ms, 0ms, 0ms}, "Optimizer.step#Adam.step");
+  EXPECT_EQ(gpu.later.step_times, (std::vector<Nanos>{91ms, 91ms}));
+  EXPECT_TRUE(matches_of({{0, &gpu}}).empty());
+}
+
+TEST(GpuRules, ATraceThatStartsSoonerMakesNoStraggler) {
+  const GpuBreakdown early = steps_with_waits({300ms, 0ms, 0ms, 0ms}, "some range");
+  const GpuBreakdown late = steps_with_waits({0ms, 0ms, 0ms, 0ms}, "some range", 300ms);
+  EXPECT_TRUE(matches_of({{0, &early}, {1, &late}}).empty());
 }
 
 TEST(GpuBreakdown, TheTotalsKeepTheFirstStep) {

@@ -15,7 +15,6 @@ constexpr int64_t usual_time = 33;
 
 struct Loop : ScriptedLoop, testing::Test {
   Id optimizer = build_optimizer();
-  const Model other_model{{Id{6}}, 2};
 
   void epoch(int64_t batches) {
     for_each_batch(batches, training_data, [&] { train(optimizer); });
@@ -114,8 +113,8 @@ TEST_F(Loop, AccumulationOverBatchesCountsAllTheirSamples) {
 }
 
 TEST_F(Loop, TwoOptimizersAndAnUnusedOneWithoutALoader) {
-  const Id second = build_optimizer(other_model);
-  build_optimizer({{Id{7}}, 3});
+  const Id second = build_optimizer();
+  build_optimizer();
   for (int step = 0; step < 12; ++step) {
     train(optimizer);
     forward(step);
@@ -127,7 +126,7 @@ TEST_F(Loop, TwoOptimizersAndAnUnusedOneWithoutALoader) {
 }
 
 TEST_F(Loop, ACriticThatUpdatesThreeTimesABatch) {
-  const Id critic = build_optimizer(other_model);
+  const Id critic = build_optimizer();
   for_each_batch(12, training_data, [&] {
     train(optimizer);
     for (int i = 0; i < 3; ++i) {
@@ -185,7 +184,7 @@ TEST_F(Loop, AnUpdateThatRaisesIsNone) {
 }
 
 TEST_F(Loop, OptimizersInTheBackwardPassEndTheStepWithIt) {
-  const Id second = build_optimizer(other_model);
+  const Id second = build_optimizer();
   for (int step = 0; step < 12; ++step) {
     forward(step);
     stamps = 0;
@@ -237,24 +236,40 @@ TEST_F(Loop, AModelThatStaysInEvalModeStillTrains) {
 
 TEST_F(Loop, ANewOptimizerEachEpochKeepsTheNames) {
   for (int i = 0; i < 3; ++i) {
-    optimizer = build_optimizer({{Id{5}}, i});
+    optimizer = build_optimizer(false);
     epoch(4);
   }
   expect_twelve_steps();
+  EXPECT_EQ(laps, (decltype(laps){{Action::Kind::split_lap, 4}, {Action::Kind::split_lap, 8}}));
+  EXPECT_EQ(steps.back().epoch, 2);
 }
 
-TEST_F(Loop, ANewModelOfTheSameShapesForEachFoldKeepsTheNames) {
+TEST_F(Loop, EachTrialIsALapWithTheSameNamesThoughTheOldOptimizersLive) {
   for (int i = 0; i < 3; ++i) {
-    optimizer = build_optimizer({{new_id()}, 1});
-    epoch(4);
+    optimizer = build_optimizer();
+    epoch(2);
+    epoch(2);
   }
   expect_twelve_steps();
+  EXPECT_EQ(laps, (decltype(laps){{Action::Kind::begin_lap, 4}, {Action::Kind::begin_lap, 8}}));
+  EXPECT_EQ(std::tuple(steps[8].epoch, steps[11].epoch), std::tuple(0, 1));
+}
+
+TEST_F(Loop, TrainingCountsOnAfterAProbeBetweenItsEpochs) {
+  for (int i = 0; i < 3; ++i) {
+    epoch(4);
+    const Id probe = build_optimizer();
+    for (int step = 0; step < 4; ++step) train(probe);
+  }
+  finish();
+  EXPECT_EQ(laps, (decltype(laps){{Action::Kind::begin_lap, 4}, {Action::Kind::resume_lap, 8}}));
+  EXPECT_TRUE(steps.at(8).losses.contains("loss"));
 }
 
 TEST_F(Loop, AnyOptimizerTakesTheNamesOfOneThatIsGone) {
   for (int i = 0; i < 3; ++i) {
     detector.optimizer_gone(optimizer);
-    optimizer = build_optimizer({{new_id()}, 10 + i});
+    optimizer = build_optimizer();
     for (int step = 0; step < 4; ++step) train(optimizer);
   }
   expect_twelve_steps();
@@ -263,7 +278,7 @@ TEST_F(Loop, AnyOptimizerTakesTheNamesOfOneThatIsGone) {
 TEST_F(Loop, AnOptimizerBuiltOnTheWayHasNamesOfItsOwn) {
   for_each_batch(6, training_data, [&] {
     if (steps.size() % 2 == 1) {
-      const Id probe = build_optimizer({{new_id()}, 2});
+      const Id probe = build_optimizer();
       backward(100);
       update(probe);
     }

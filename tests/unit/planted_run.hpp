@@ -4,16 +4,18 @@
 
 #include <functional>
 
+#include "analysis/findings/diagnosis.hpp"
 #include "analysis/findings/messages.hpp"
+#include "analysis/findings/table/sources.hpp"
 
 /// Runs whose steps and stack samples are made up, so that their causes are known.
 namespace profrun::analysis::rules {
 
 using protocol::Stage;
-using Change = std::function<void(StepRecord& record, int rank)>;
+using Fault = std::function<void(StepRecord& record, int rank)>;
 
 /// 100 steps of 1 s without `change`. Each rank waits for the slowest.
-inline stats::Run run_of(int ranks, const Change& change) {
+inline stats::Run run_of(int ranks, const Fault& change) {
   stats::Run run;
   for (int64_t step = 0; step < 100; ++step) {
     std::vector<StepRecord> records(static_cast<size_t>(ranks), {.step = step});
@@ -35,12 +37,14 @@ inline stats::Run run_of(int ranks, const Change& change) {
   return run;
 }
 
-inline Matches matches_in(const stats::Run& run) {
-  const JobProfile job(run);
-  Input input{run, job};
-  for (Rule* rule : in_order) std::ranges::move(rule(input), std::back_inserter(input.earlier));
-  return input.earlier;
+inline Matches matches_in(const Input& input) {
+  TimeTable table = table_of(input);
+  Matches matches = rank_cures(input, table);
+  for (Check* check : checks) std::ranges::move(check(input), std::back_inserter(matches));
+  return matches;
 }
+
+inline Matches matches_in(const stats::Run& run) { return matches_in(Input{run, JobProfile(run)}); }
 
 template <typename Evidence>
 std::pair<Match, Evidence> only_match(const stats::Run& run) {

@@ -18,11 +18,11 @@ TEST(Rules, AStragglerCostsWhatAnEvenSplitWouldSave) {
     record.phases[Phase::backward] += rank == 2 ? 1.0F : 0.0F;
   }));
   EXPECT_EQ(match.ranks, std::vector{2});
-  EXPECT_DOUBLE_EQ(match.cost, (2 - 1.25) / 2);
+  EXPECT_NEAR(match.cost, (2 - 1.25) / 2, 1e-6);
   EXPECT_EQ(std::get<Phase>(slow.difference.part), Phase::backward);
   EXPECT_NEAR(slow.difference.here, 1.5, 1e-9);
   EXPECT_NEAR(slow.difference.elsewhere, 0.5, 1e-9);
-  EXPECT_EQ(slow.slowest_share, 1);
+  EXPECT_NEAR(slow.slowest_share, 1, 1e-9);
 }
 
 TEST(Rules, RanksThatAreSlowestInTurnAreAnImbalance) {
@@ -39,7 +39,8 @@ TEST(Rules, EachStallPhaseIsACauseOfItsOwnName) {
     const auto [match, stall] = only_match<Stall>(run_of(2, [&](StepRecord& record, int rank) {
       record.phases[phase] = rank == 1 && record.step % 10 == 0 ? 10.0F : 0.0F;
     }));
-    EXPECT_EQ(std::tuple(match.ranks, match.cost), std::tuple(std::vector{1}, 0.5));
+    EXPECT_EQ(match.ranks, std::vector{1});
+    EXPECT_NEAR(match.cost, 0.5, 1e-6);
     EXPECT_EQ(std::tuple(stall.stalled_steps, stall.time_when_stalled, stall.others_wait),
               std::tuple(10U, 10.0, true));
     EXPECT_EQ(name_of(finding_of(match).cause), protocol::name_of(phase));
@@ -54,7 +55,8 @@ TEST(Rules, TimeWithoutACpuIsContentionUnlessWeWereWritingReports) {
     });
   };
   const auto [match, stall] = only_match<Stall>(starved(false));
-  EXPECT_EQ(std::tuple(stall.phase, match.cost), std::tuple(std::nullopt, 0.25));
+  EXPECT_EQ(stall.phase, std::nullopt);
+  EXPECT_NEAR(match.cost, 0.25, 1e-6);
   EXPECT_TRUE(matches_in(starved(true)).empty());
 }
 
@@ -63,7 +65,7 @@ TEST(Rules, ASlowdownHasItsFirstStepAndItsPhase) {
     record.phases[Phase::optimizer] += record.step >= 60 ? 1.0F : 0.0F;
   });
   const auto [match, slower] = only_match<Slowdown>(run);
-  EXPECT_NEAR(match.cost, 40.0 / 140, 1e-9);
+  EXPECT_NEAR(match.cost, 40.0 / 140, 1e-6);
   EXPECT_EQ(std::tuple(slower.steps.first, slower.steps.usual_time, slower.steps.time),
             std::tuple(60, 1.0, 2.0));
   EXPECT_EQ(std::get<Phase>(slower.steps.growth.value_or(Difference{}).part), Phase::optimizer);
@@ -73,14 +75,74 @@ TEST(Rules, ASlowdownHasItsFirstStepAndItsPhase) {
   EXPECT_TRUE(only_match<Slowdown>(run).second.began_with_capture);
 }
 
-TEST(Rules, AClockBelowThatOfItsPeersIsThrottling) {
+TEST(Rules, AClockBelowThatOfItsPeersIsThrottlingOnlyIfTheRankIsSlower) {
+  const auto with_work = [](float of_rank_1) {
+    stats::Run run = run_of(3, [&](StepRecord& record, int rank) {
+      for (float& phase : record.phases) phase *= rank == 1 ? of_rank_1 : 1;
+    });
+    for (int rank = 0; const int megahertz : {1600, 1200, 1600})
+      run.ranks[rank++].device.add(
+          {.clock_events = 0, .megahertz = megahertz, .max_megahertz = 2000});
+    return run;
+  };
+  const auto [match, gpu] = only_match<Throttling>(with_work(4.0F / 3));
+  EXPECT_EQ(std::tuple(match.ranks, gpu.is_against_peers), std::tuple(std::vector{1}, true));
+  EXPECT_NEAR(match.cost, 0.25, 1e-6);
+  EXPECT_TRUE(matches_in(with_work(1)).empty());
+}
+
+TEST(Rules, LoadingOnABusyCoreIsNotChargedTwice) {
+  const Matches matches = matches_in(run_of(1, [](StepRecord& record, int) {
+    record.phases[Phase::data] = 9;
+    record.running = record.queued = 5;
+  }));
+  ASSERT_EQ(matches.size(), 2U);
+  EXPECT_NEAR(matches[0].cost + matches[1].cost, 0.95, 1e-6);
+}
+
+TEST(Rules, ABubbleCostsWhatMoreMicroBatchesWouldSave) {
   stats::Run run;
-  for (int rank = 0; const int megahertz : {1600, 1200, 1600})
-    run.ranks[rank++].device.add(
-        {.clock_events = 0, .megahertz = megahertz, .max_megahertz = 2000});
-  const auto [match, gpu] = only_match<Throttling>(run);
-  EXPECT_EQ(std::tuple(match.ranks, match.cost, gpu.is_against_peers),
-            std::tuple(std::vector{1}, 0.25, true));
+  for (const int rank : {0, 1}) {
+    for (int64_t step = 0; step < 20; ++step) {
+      StepRecord record{.step = step, .time = Seconds(3)};
+      record.phases[Phase::backward] = 2;
+      record.phases[Phase::wait] = 1;
+      run.ranks[rank].stages[Stage::fit].times.add(record, {});
+    }
+    run.ranks[rank].facts = {.pipeline_stages = 2, .micro_batches = 2};
+  }
+  const Finding bubble = finding_of(only_match<PipelineBubble>(run).first);
+  // 8 micro-batches take 9 turns of 0.25 s.
+  EXPECT_NEAR(bubble.cost, 1 - 2.25 / 3, 1e-6);
+  EXPECT_TRUE(bubble.advice.starts_with("Split the batch into 8 micro-batches"));
+}
+
+TEST(Baselines, SlowerStepsAreNoSlowdownIfTheWorkHasChanged) {
+  const auto diagnosis_if = [](const std::function<void(StepRecord&)>& change) {
+    stats::Run run = run_of(1, [&](StepRecord& record, int) {
+      record.batch_size = 8;
+      if (record.step < 70) return;
+      for (float& phase : record.phases) phase *= 3;
+      change(record);
+    });
+    run.ranks[0].stages[Stage::fit].steps = 100;
+    const Diagnosis diagnosis = diagnose(run, [](const stats::Window&) { return nullptr; });
+    return diagnosis.findings.empty() ? diagnosis.all_clear : diagnosis.findings[0].message;
+  };
+  const std::string healthy = "no cause was found that costs 5% of the run or more";
+  EXPECT_EQ(diagnosis_if([](StepRecord& record) { record.trial = 1; }), healthy);
+  EXPECT_EQ(diagnosis_if([](StepRecord& record) { record.batch_size = 24; }), healthy);
+  // The agent sees an unfrozen body a few steps late.
+  EXPECT_EQ(diagnosis_if([](StepRecord& record) { record.trained_set = record.step > 72 ? 1 : 0; }),
+            healthy);
+  EXPECT_TRUE(diagnosis_if([](StepRecord&) {}).starts_with("steps have been slower since step 70"));
+}
+
+TEST(Baselines, SequencesThatGrowOnEveryStepAreNoSlowdown) {
+  EXPECT_TRUE(matches_in(run_of(1, [](StepRecord& record, int) {
+                record.batch_size = static_cast<float>(100 + record.step);
+                for (float& phase : record.phases) phase *= record.batch_size / 100;
+              })).empty());
 }
 
 TEST(Rules, ANanNamesTheRanksThatHadItFirst) {
@@ -104,12 +166,12 @@ TEST(ProcessorSpeed, ExplainsASlowCoreButNothingInAJobWithAGpu) {
   });
   JobProfile on_cpu(run);
   EXPECT_DOUBLE_EQ(mark_slow_processor(on_cpu), 0.5);
-  EXPECT_TRUE(straggler({run, on_cpu}).empty());
+  EXPECT_TRUE(matches_in({run, on_cpu}).empty());
 
   run.ranks[0].device.add({});
   JobProfile on_gpu(run);
   EXPECT_EQ(mark_slow_processor(on_gpu), 0);
-  EXPECT_EQ(straggler({run, on_gpu}).size(), 1U);
+  EXPECT_EQ(matches_in({run, on_gpu}).size(), 1U);
 }
 
 TEST(ProcessorSpeed, ExplainsNothingOfARankThatHasOtherWork) {

@@ -20,7 +20,7 @@ TEST(SampledRules, AHealthyJobHasNoFindingAndIsToldItsLargestLines) {
   plant_model(run, 0);
   const Diagnosis diagnosis = diagnose(run, [](const stats::Window&) { return nullptr; });
   EXPECT_TRUE(diagnosis.findings.empty());
-  EXPECT_NE(diagnosis.largest_parts.find("train.py:11"), std::string::npos);
+  EXPECT_NE(diagnosis.top_place.find("train.py:11"), std::string::npos);
 }
 
 TEST(SampledRules, TheProgramsOwnPythonIsHostCodeAtItsLine) {
@@ -90,7 +90,8 @@ TEST(SampledRules, BatchesMadeByHandAreData) {
 
 TEST(SampledRules, AFewSamplesProveNothing) {
   stats::Run run = run_of(1, [](StepRecord&, int) {});
-  plant(run, 0, {own("train", 11), installed("torch/_tensor.py", "Tensor.backward")}, 2.7);
+  plant(run, 0, {own("train", 11), installed("torch/_tensor.py", "Tensor.backward")}, 2.7,
+        {.phase = Phase::backward});
   plant(run, 0, {own("summarize", 40)}, 0.3);
   EXPECT_TRUE(matches_in(run).empty());
 }
@@ -106,6 +107,48 @@ TEST(SampledRules, OnAGpuHostCodeCostsOnlyWhatTheDeviceWaited) {
   };
   EXPECT_TRUE(matches_in(waiting_for(0)).empty());
   EXPECT_NEAR(only_match<HostCode>(waiting_for(0.125)).first.cost, 0.1, 1e-6);
+}
+
+TEST(SampledRules, ALineThatWaitsForTheGpuIsNoHostCode) {
+  const auto matches_at = [](const char* text) {
+    stats::Run run = slower_run();
+    plant(run, 0, {own("train", 13)}, 25, {.gil = Gil::released});
+    run.samples.add({.file = "train.py", .line = 13, .text = text});
+    stats::StageStats& fit = run.ranks[0].stages[Stage::fit];
+    fit.host_times.emplace();
+    fit.host_bound = {.count = 100, .total = Seconds(125)};
+    return matches_in(run).size();
+  };
+  EXPECT_EQ(matches_at("total += loss.item()"), 0U);
+  EXPECT_EQ(matches_at("time.sleep(0.25)"), 1U);
+}
+
+TEST(SampledRules, ATrainersOverheadIsHostCodeInsideItsFunction) {
+  stats::Run run = run_of(1, [](StepRecord& record, int) { record.phases[Phase::forward] += 1; });
+  const sampler::Frame fit = installed("lightning/trainer.py", "fit");
+  plant(run, 0, {own("<module>", 9), fit, installed("torch/_tensor.py", "Tensor.backward")}, 100,
+        {.gil = Gil::released, .phase = Phase::backward});
+  plant(run, 0, {own("<module>", 9), fit, installed("lightning/results.py", "gather_metrics")},
+        100);
+  const Finding finding = finding_of(only_match<HostCode>(run).first);
+  EXPECT_NEAR(finding.cost, 0.5, 1e-6);
+  EXPECT_TRUE(
+      finding.message.ends_with("train.py:9, inside lightning/results.py:1 in gather_metrics"))
+      << finding.message;
+}
+
+TEST(SampledRules, ThePackageThatWasStartedIsTheUsersUnlessItRunsOtherCode) {
+  const auto matches_if_started = [](const std::string& package) {
+    stats::Run run = slower_run();
+    plant(run, 0,
+          {{"<frozen runpy>", "_run_code", 88},
+           installed(package + "/__main__.py", "<module>"),
+           installed(package + "/metrics.py", "summarize")},
+          25);
+    return matches_in(run);
+  };
+  EXPECT_EQ(matches_if_started("mytrainer").at(0).where.at(0).frame.function, "summarize");
+  EXPECT_TRUE(matches_if_started("ipykernel").empty());
 }
 
 TEST(SampledRules, WaitingForTheGilNamesItsHolder) {
@@ -188,8 +231,8 @@ TEST(SampledRules, ASlowStageAndUnevenBatchesAreTwoCauses) {
     record.phases[Phase::backward] *= length;
   }));
   ASSERT_EQ(matches.size(), 2U);
-  EXPECT_TRUE(matches[0].is<Straggler>() && matches[1].is<Imbalance>());
-  EXPECT_EQ(matches[0].ranks, std::vector{3});
+  EXPECT_TRUE(matches[0].is<Imbalance>() && matches[1].is<Straggler>());
+  EXPECT_EQ(matches[1].ranks, std::vector{3});
 }
 
 /// A reading a second, in MiB, with 1,000 MiB left at the end.

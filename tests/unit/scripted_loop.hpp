@@ -57,10 +57,9 @@ class ScriptedLoop {
   }
 
   Id new_id() { return Id{++last_id_}; }
-  Id build_optimizer(const Model& trains = {{Id{5}}, 1}) {
+  Id build_optimizer(bool has_new_model = true) {
     const Id id = new_id();
-    models_[id] = trains;
-    report(&Detector::optimizer_built, id);
+    report(&Detector::optimizer_built, id, has_new_model);
     return id;
   }
 
@@ -123,8 +122,8 @@ class ScriptedLoop {
   void log_update(Id optimizer) {
     const LossSum loss = std::exchange(detector.loss(), {});
     MetricNames& names = detector.metric_names();
-    if (names.needs_model(optimizer, loss.has_terms()))
-      names.assign(optimizer, models_[optimizer], loss.has_terms());
+    if (names.needs_names(optimizer, loss.has_terms()))
+      detector.name_metrics(optimizer, loss.has_terms());
     if (const auto own = names.of(optimizer); own && loss.has_terms())
       current_.losses[own->loss] = loss.known();
   }
@@ -152,6 +151,7 @@ class ScriptedLoop {
   Detector detector;
   std::vector<Step> steps;
   std::vector<Action::Kind> stage_changes;
+  std::vector<std::pair<Action::Kind, size_t>> laps;  ///< With the index of their first steps.
   bool is_grad_enabled = true;
   int stamps = 0;
 
@@ -177,6 +177,9 @@ class ScriptedLoop {
       case claim_optimizer: return clock_.claim_optimizer(now_);
       case claim_evaluation: return clock_.claim_evaluation(now_);
       case add_samples: current_.samples += action.first; return;
+      case begin_lap:
+      case split_lap:
+      case resume_lap: laps.emplace_back(action.kind, steps.size()); return;
       case enter_stage:
       case leave_stage: return stage_changes.push_back(action.kind);
       default: return;
@@ -196,7 +199,6 @@ class ScriptedLoop {
   agent::StepClock clock_;
   agent::Nanos now_{};
   Step current_;
-  std::map<Id, Model> models_;
   uintptr_t last_id_ = 100;
   int64_t nodes_ = 0;
   int64_t epoch_ = 0;

@@ -153,20 +153,25 @@ std::optional<std::string> drop_short_runs(Side& side, const char* name,
   return std::nullopt;
 }
 
-void note_differences(const Sides& sides, std::vector<std::string>& notes) {
-  const RunDigest& first = sides.fresh.front();
-  if (const size_t ranks = sides.base.front().ranks.size(); ranks != first.ranks.size()) {
-    notes.push_back(fmt::format("BASE has {}, and NEW {}",
-                                sys::counted(static_cast<int64_t>(ranks), "rank"),
-                                first.ranks.size()));
+std::vector<ChangedSetting> changed_settings(const RunDigest& base, const RunDigest& fresh) {
+  std::vector<ChangedSetting> changed;
+  for (const auto& [name, value] : base.settings) {
+    const auto other = fresh.settings.find(name);
+    if (other != fresh.settings.end() && other->second != value)
+      changed.push_back({name, value, other->second});
   }
-  for (const Finding& finding : first.findings) {
+  return changed;
+}
+
+/// The findings that all runs of `side` have, and none of `other`.
+void note_own_findings(const Side& side, const Side& other, const std::string& name,
+                       std::vector<std::string>& notes) {
+  for (const Finding& finding : side.front().findings) {
     const auto has_it = [&](const RunDigest& run) {
       return std::ranges::count(run.findings, finding.cause, &Finding::cause) > 0;
     };
-    if (std::ranges::all_of(sides.fresh, has_it) && std::ranges::none_of(sides.base, has_it)) {
-      notes.push_back("only in NEW: " + finding.message);
-    }
+    if (std::ranges::all_of(side, has_it) && std::ranges::none_of(other, has_it))
+      notes.push_back(fmt::format("only in {}: {}", name, finding.message));
   }
 }
 
@@ -187,7 +192,8 @@ Comparison compare(Side base, Side fresh, double threshold) {
   Comparison result{.threshold = threshold};
   std::ranges::transform(base, std::back_inserter(result.base_runs), &RunDigest::id);
   std::ranges::transform(fresh, std::back_inserter(result.fresh_runs), &RunDigest::id);
-  const bool ended_well = std::ranges::all_of(fresh, &RunDigest::ended_well);
+  result.has_failed_run = !std::ranges::all_of(fresh, &RunDigest::ended_well);
+  result.changed = changed_settings(base.front(), fresh.front());
   Sides sides{std::move(base), std::move(fresh)};
   result.wall_time = wall_time_changes(sides);
   // Before any run is rescaled: kernels do not follow the processor's speed.
@@ -198,7 +204,8 @@ Comparison compare(Side base, Side fresh, double threshold) {
       return result;
     }
   }
-  note_differences(sides, result.notes);
+  note_own_findings(sides.fresh, sides.base, "NEW", result.notes);
+  note_own_findings(sides.base, sides.fresh, "BASE", result.notes);
 
   const Change measured = sides.median_step();
   if (measured.base <= 0) {
@@ -227,8 +234,7 @@ Comparison compare(Side base, Side fresh, double threshold) {
   result.phases = phase_changes(sides);
   result.ranges = sides.changes(&RunDigest::ranges);
   std::tie(result.outcome, result.message) = judge(
-      result, {typical, average,
-               std::max(worst_contention(sides.base), worst_contention(sides.fresh)), ended_well});
+      result, {typical, average, worst_contention(sides.base), worst_contention(sides.fresh)});
   result.message += wall_time_text(result.wall_time);
   return result;
 }

@@ -5,13 +5,22 @@
 
 namespace profrun::analysis {
 
-enum class Outcome { pass, regression, undecided };
+enum class Outcome { pass, regression, undecided, improved };
+
+/// A version or a setting that differs between the first runs of the two sides.
+struct ChangedSetting {
+  std::string name;
+  std::string base;
+  std::string fresh;
+};
 
 struct Comparison {
   Outcome outcome = Outcome::undecided;
   std::string message;
   std::vector<std::string> notes;
-  double threshold = 0;  ///< A share of the base's step time.
+  std::vector<ChangedSetting> changed;
+  bool has_failed_run = false;  ///< Among the NEW ones, or one that is incomplete.
+  double threshold = 0;         ///< A share of the base's step time.
   std::vector<std::string> base_runs;
   std::vector<std::string> fresh_runs;
   /// If set, all times but `measured` and the kernels' are at equal processor speed.

@@ -15,7 +15,13 @@ constexpr double busy_host = 0.10;
 /// A pass rules out a regression of this much beyond the threshold.
 constexpr double leeway = 0.10;
 
-std::string what_grew(const Comparison& result, double growth) {
+/// The share by which a busy host may have lengthened a run.
+double lengthening_by(double contention) {
+  return contention >= busy_host ? contention / std::max(1 - contention, 0.01) : 0;
+}
+
+/// The parts that account for a change in the step's time, which is negative for a gain.
+std::string what_changed(const Comparison& result, double growth) {
   std::vector<std::string> parts;
   for (const auto& [kind, changes] : {std::pair{"", &result.phases},
                                       {"the range ", &result.ranges},
@@ -25,19 +31,20 @@ std::string what_grew(const Comparison& result, double growth) {
                                       {"the operator ", &result.operators}}) {
     const Change* most = nullptr;
     // Waiting grows on all other ranks when one rank's work does.
-    const auto weight = [](const Change& each) {
+    const auto weight = [&](const Change& each) {
       const auto phase = protocol::from_name<Phase>(each.name);
-      return each.growth() / (phase && traits_of(*phase).kind == PhaseKind::wait ? 4 : 1);
+      return each.growth() / growth / (phase && traits_of(*phase).kind == PhaseKind::wait ? 4 : 1);
     };
     for (const Change& change : *changes) {
-      if (change.growth() < growth / 10 || !change.is_significant()) continue;
+      if (change.growth() / growth < 0.1 || !change.is_significant()) continue;
       if (most == nullptr || weight(change) > weight(*most)) most = &change;
     }
     if (most == nullptr) continue;
     const bool is_rest = changes == &result.phases && most->name == "rest";
-    parts.push_back(fmt::format("{}{} grew from {} to {}", kind,
+    parts.push_back(fmt::format("{}{} {} from {} to {}", kind,
                                 is_rest ? "the time outside the phases" : name_text(most->name),
-                                duration_text(most->base), duration_text(most->fresh)));
+                                growth > 0 ? "grew" : "fell", duration_text(most->base),
+                                duration_text(most->fresh)));
   }
   return parts.empty() ? "" : "; " + sys::joined(parts, "; ");
 }
@@ -56,21 +63,30 @@ std::string change_text(const Change& change) {
 std::pair<Outcome, std::string> judge(const Comparison& result, const VerdictInput& input) {
   const Change& typical = input.median;
   const Change& average = input.mean;
-  const double contention = input.contention;
-  // The share by which a busy host may have lengthened a run.
-  const double host_effect =
-      contention >= busy_host ? contention / std::max(1 - contention, 0.01) : 0;
+  const double contention = std::max(input.base_contention, input.fresh_contention);
+  const double host_effect = lengthening_by(contention);
   for (const Change* change : {&typical, &average}) {
     const double growth = change->growth() - host_effect * change->base;
     if (growth > result.threshold * change->base && growth > change->margin.value_or(0)) {
       return {Outcome::regression,
-              "the " + change_text(*change) + what_grew(result, change->growth())};
+              "the " + change_text(*change) + what_changed(result, change->growth())};
     }
   }
   const std::string summary = "the " + change_text(typical);
   const auto undecided = [&](const std::string& why) {
     return std::pair(Outcome::undecided, summary + ", but " + why);
   };
+  if (result.has_failed_run) return undecided("a NEW run failed or is incomplete");
+  // A cure for rare stalls shows in the mean alone.
+  for (const Change* change : {&typical, &average}) {
+    const double busy = input.base_contention >= busy_host ? input.base_contention : 0;
+    const double gain = -change->growth() - busy * change->base;
+    if (change->margin && gain > std::max(result.threshold * change->base, *change->margin) &&
+        average.growth() < 0 && typical.growth() <= result.threshold * typical.base) {
+      return {Outcome::improved,
+              "the " + change_text(*change) + what_changed(result, change->growth())};
+    }
+  }
   const double share = typical.growth() / typical.base;
   if (host_effect > 0 && share + host_effect > result.threshold) {
     return undecided(fmt::format("a busy host cost one run {} of its time; run them on an idle one",
@@ -83,9 +99,6 @@ std::pair<Outcome, std::string> judge(const Comparison& result, const VerdictInp
   if (average.growth() / average.base > result.threshold + leeway / 2) {
     return undecided("a few slow steps, which may be chance, mean that the " +
                      change_text(average));
-  }
-  if (!input.ended_well) {
-    return undecided("a NEW run failed or is incomplete");
   }
   return {Outcome::pass, summary};
 }

@@ -7,8 +7,8 @@ namespace profrun::analysis {
 struct VerdictInput {
   Change median;
   Change mean;
-  double contention;  ///< The largest share that a busy host cost any run.
-  bool ended_well;    ///< Whether all of the new runs did.
+  double base_contention = 0;  ///< The largest share that a busy host cost any run of the side.
+  double fresh_contention = 0;
 };
 
 /// The outcome of a comparison whose tables are filled in, and the sentence that explains it.

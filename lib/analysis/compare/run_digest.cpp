@@ -1,6 +1,10 @@
 #include "analysis/compare/run_digest.hpp"
 
-#include "analysis/findings/rules.hpp"
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "sys/text.hpp"
 
 namespace profrun::analysis {
 namespace {
@@ -21,6 +25,42 @@ std::map<std::string, double> kernels_a_step(const stats::Run& run, const GpuOf&
   return kernels;
 }
 
+/// Whether the job's own threads and workers are more than its cores.
+bool crowds_its_cores(const stats::Run& run, const stats::Rank& rank) {
+  const double busy = rank.facts.loader_workers.value_or(0) +
+                      (rank.trains_on_gpu() ? 1 : rank.facts.threads.value_or(1));
+  const bool has_helpers = busy > 1;
+  return has_helpers && busy * static_cast<double>(run.ranks_on(rank.host)) >
+                            rank.usable_cores().value_or(INFINITY);
+}
+
+std::map<std::string, std::string> settings_of(const stats::Run& run) {
+  std::map<std::string, std::string> settings = {
+      {"the command", sys::shell_words(run.header.command)},
+      {"the ranks", std::to_string(run.ranks.size())}};
+  if (run.ranks.empty()) return settings;
+  const stats::Rank& rank = run.ranks.begin()->second;
+  const stats::Facts& facts = rank.facts;
+  for (const auto& [name, fact] : {std::pair{"num_workers", facts.loader_workers},
+                                   {"torch's threads", facts.threads},
+                                   {"the cores", rank.usable_cores()},
+                                   {"the micro-batches", facts.micro_batches}}) {
+    if (fact) settings[name] = fmt::format("{}", *fact);
+  }
+  if (facts.loader_workers > 0)
+    settings["persistent_workers"] = facts.persistent_workers == 1 ? "True" : "False";
+  for (const auto& [name, text] :
+       {std::pair{"the GPU", facts.gpu_name}, {"the precision", facts.precision}}) {
+    if (!text.empty()) settings[name] = text;
+  }
+  std::istringstream versions(facts.versions);
+  for (std::string package, version; versions >> package >> version;) settings[package] = version;
+  if (const stats::StageStats* fit = rank.stage(protocol::Stage::fit);
+      fit != nullptr && fit->largest_batch > 0)
+    settings["the batch size"] = std::to_string(fit->largest_batch);
+  return settings;
+}
+
 }  // namespace
 
 RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
@@ -31,7 +71,17 @@ RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
   findings = std::move(diagnosis.findings);
   time = diagnosis.time;
   JobProfile job(run);
-  contention = rules::contention_cost(job);
+  for (const RankProfile& rank : job.ranks) {
+    if (job.step_time > 0 && !crowds_its_cores(run, run.ranks.at(rank.rank)))
+      contention = std::max(contention, rank.contended / job.step_time);
+  }
+  // What the job's own threads cost each other is a part of its speed.
+  for (JobStep& step : job.steps) {
+    for (StepRecord& record : step.records) {
+      if (crowds_its_cores(run, run.ranks.at(job.ranks[record.rank_index].rank))) record.queued = 0;
+    }
+  }
+  settings = settings_of(run);
   is_sampled = job.is_sampled;
   uses_gpu = job.uses_gpu;
   unsampled_time = job.step_time;

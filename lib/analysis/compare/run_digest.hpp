@@ -17,9 +17,10 @@ struct RunDigest : RunSteps {
   /// The exact means less the means of the sample, which may lack rare stalls, or overrate them.
   double unsampled_time = 0;
   PhaseSums unsampled;
-  double contention = 0;                  ///< The share of the run that a busy host cost.
-  std::map<std::string, double> ranges;   ///< The program's own, as means over ranks.
-  std::map<std::string, double> kernels;  ///< As means over windows.
+  double contention = 0;                        ///< The share of the run that a busy host cost.
+  std::map<std::string, double> ranges;         ///< The program's own, as means over ranks.
+  std::map<std::string, double> kernels;        ///< As means over windows.
+  std::map<std::string, std::string> settings;  ///< Those that bear on speed, by name.
   Findings findings;
   TimeAccount time;
 };

@@ -4,7 +4,8 @@
 
 #include "analysis/findings/messages.hpp"
 #include "analysis/findings/period.hpp"
-#include "analysis/findings/steady_samples.hpp"
+#include "analysis/findings/table/sources.hpp"
+#include "analysis/findings/table/steady_samples.hpp"
 #include "analysis/hosts.hpp"
 #include "analysis/processor_speed.hpp"
 #include "analysis/statistics.hpp"
@@ -14,8 +15,6 @@ namespace profrun::analysis {
 namespace {
 
 constexpr size_t slowest_shown = 5;
-/// A job that fails within this many steps has a fault to fix before its speed matters.
-constexpr int64_t early_failure_steps = 30;
 
 std::vector<SlowStep> slowest_steps(const JobProfile& job) {
   std::map<uint64_t, SlowStep> by_key;
@@ -52,63 +51,68 @@ std::vector<GpuCapture> captures_in(const stats::Run& run, const JobProfile& job
   return captures;
 }
 
-/// The share of the run that steps of over twice the median took beyond the median.
-double cost_of_slow_steps(const JobProfile& job) {
-  std::vector<double> times;
-  std::ranges::transform(job.steps, std::back_inserter(times), &JobStep::time);
-  if (times.empty() || job.step_time <= 0) return 0;
-  // A sample may lack the slow steps, so compare the exact mean with that of the other steps.
-  const double usual = median(times);
-  for (double& time : times) time = time > 2 * usual ? usual : time;
-  return 1 - mean(times) / job.step_time;
+/// The share of the run that steps of over twice their baseline's median take beyond it, in the
+/// table as the cures have left it.
+double cost_of_slow_steps(const rules::TimeTable& table) {
+  double lost = 0;
+  for (const std::span<const rules::Row> baseline : rules::baselines_of(table)) {
+    std::vector<double> times;
+    std::ranges::transform(baseline, std::back_inserter(times), &rules::Row::time);
+    const double usual = median(times);
+    for (const double time : times) lost += time > 2 * usual ? time - usual : 0;
+  }
+  return lost > 0 ? lost / static_cast<double>(table.rows.size()) / table.step_time : 0;
 }
 
-std::optional<rules::Period> period_of_slow_steps(const JobProfile& job, double cost) {
-  return rules::period_of(job, &StepRecord::busy, cost * job.step_time / 2);
+/// A sample may lack the slow steps, which the exact mean has.
+double cost_of_unsampled_steps(const JobProfile& job, const rules::TimeTable& table) {
+  if (!job.is_sampled || job.steps.empty()) return 0;
+  double sampled = 0;
+  for (const JobStep& step : job.steps) sampled += step.time();
+  sampled = sampled / static_cast<double>(job.steps.size()) + table.unsampled.time();
+  return std::max(1 - sampled / job.step_time, 0.0);
 }
 
 bool has_failed_early(const rules::Input& input) {
   return input.run.ending && input.run.ending->failure &&
-         input.job.steady_steps < early_failure_steps;
+         input.job.steady_steps < rules::early_failure_steps;
 }
 
-rules::NoCause no_cause(const rules::Input& input) {
+/// What can be said of the time that the findings leave. `explained` is what they cost together.
+std::string rest_text(const rules::Input& input, const rules::TimeTable& table, double unsampled,
+                      std::optional<double> explained) {
   const JobProfile& job = input.job;
-  if (!job.can_be_judged()) return {.too_few_steps = job.steady_steps};
-  if (has_failed_early(input)) return {.steps_until_failure = job.ranks.front().stats->steps};
+  if (!job.can_be_judged())
+    return explained ? "" : rules::all_clear_text({.too_few_steps = job.steady_steps});
+  if (has_failed_early(input))
+    return rules::all_clear_text({.steps_until_failure = job.ranks.front().stats->steps});
+  const double cost = cost_of_slow_steps(table) + unsampled;
+  const auto period = rules::period_of(
+      table, [](const rules::Cell& cell) { return cell.total(); }, cost * table.step_time / 2);
+  if (explained)
+    return cost >= std::max(2 * rules::min_cost, *explained) ? rules::unexplained_text(cost, period)
+                                                             : "";
   const auto has_phases = [](const RankProfile& rank) { return rank.rest() < rank.time; };
-  const double cost = cost_of_slow_steps(job);
-  return {.slowdown = rules::past_slowdown(input),
-          .cost_of_slow_steps = cost,
-          .period = period_of_slow_steps(job, cost),
-          .lacks_phases = input.captures.empty() && std::ranges::none_of(job.ranks, has_phases)};
+  return rules::all_clear_text(
+      {.slowdown = rules::past_slowdown(input, table),
+       .cost_of_slow_steps = cost,
+       .period = period,
+       .lacks_phases = input.captures.empty() && std::ranges::none_of(job.ranks, has_phases)});
 }
 
-/// The lines that take most of a step, or its phases where there is a GPU or there are no samples.
-std::string largest_parts(const rules::Input& input) {
+/// On a GPU, the host's lines say nothing of where the device's time goes.
+std::string top_place_text(const rules::Input& input, const Places& hot_spots) {
+  if (!input.run.has_training_steps())
+    return hot_spots.empty() || input.time.wall < rules::min_wall_seconds
+               ? ""
+               : rules::top_place_text(hot_spots.front(), false);
   std::vector<int> ranks;
-  PhaseSums sums;
-  for (const RankProfile& rank : input.job.ranks) {
-    ranks.push_back(rank.rank);
-    if (rank.time > 0) sums.add(rank, 1 / rank.time / static_cast<double>(input.job.ranks.size()));
-  }
-  std::vector<std::pair<std::string, double>> parts;
+  std::ranges::transform(input.job.ranks, std::back_inserter(ranks), &RankProfile::rank);
   const StackTimes samples = rules::samples_of(
       input, ranks, [](const stats::SampleKey& key) { return rules::is_steady(key); });
-  if (samples.total.count >= rules::min_samples && !input.job.uses_gpu) {
-    for (const Place& place : places_of(input.stacks, samples, 1))
-      parts.emplace_back(place_text(place.frame), place.share);
-  } else {
-    for (const protocol::PhaseTraits& row : protocol::phase_table) {
-      if (sums.phases[row.phase] >= rules::min_cost)
-        parts.emplace_back(row.name, sums.phases[row.phase]);
-    }
-    if (!parts.empty() && sums.rest >= rules::min_cost)
-      parts.emplace_back("time outside the phases", sums.rest);
-  }
-  std::ranges::stable_sort(parts, std::greater(), [](const auto& part) { return part.second; });
-  parts.resize(std::min<size_t>(parts.size(), 2));
-  return rules::largest_parts_text(parts);
+  const Places places = places_of(input.stacks, samples, 1);
+  if (samples.total.count < rules::min_samples || input.job.uses_gpu || places.empty()) return "";
+  return rules::top_place_text(places.front(), true);
 }
 
 /// The steady state's time, or without one the longest capture's.
@@ -127,17 +131,6 @@ bool is_of_wall_time(const rules::Match& match) {
                     match.evidence);
 }
 
-/// Says so if slow steps cost far more than the findings about the steady state explain.
-std::string unexplained_loss(const rules::Input& input, double explained) {
-  if (!input.job.can_be_judged()) return "";
-  if (input.time.rank)
-    explained +=
-        input.run.ranks.at(*input.time.rank).clock.compile_in_steps.count() / steady_seconds(input);
-  const double left = cost_of_slow_steps(input.job) - explained;
-  if (!(left >= std::max(2 * rules::min_cost, explained))) return "";
-  return rules::unexplained_text(left, period_of_slow_steps(input.job, left));
-}
-
 void name_hosts(const stats::Run& run, Finding& finding) {
   constexpr std::array<std::string_view, 5> may_be_a_machines = {"straggler", "slowdown", "data",
                                                                  "contention", "throttling"};
@@ -146,48 +139,54 @@ void name_hosts(const stats::Run& run, Finding& finding) {
     finding.advice += " " + hosts_sentence(finding.hosts, true);
 }
 
-/// Returns whether any finding is about speed.
-bool apply_rules(rules::Input& input, Diagnosis& result) {
-  for (rules::Rule* rule : rules::in_order)
-    std::ranges::move(rule(input), std::back_inserter(input.earlier));
+/// Gives what the findings on the steady state cost together; none if no finding is about speed.
+std::optional<double> add_findings(const rules::Input& input, rules::TimeTable& table,
+                                   Diagnosis& result) {
+  rules::Matches matches = rules::rank_cures(input, table);
+  for (rules::Check* check : rules::checks)
+    std::ranges::move(check(input), std::back_inserter(matches));
   result.collectives = input.collectives.rows;
-  result.warnings = rules::debug_warnings(input.run, input.earlier);
-  bool is_slow = false;
-  double explained = 0;
-  for (const rules::Match& match : input.earlier) {
+  result.warnings = rules::debug_warnings(input.run, matches);
+  std::optional<double> explained;
+  for (const rules::Match& match : matches) {
     const bool is_about_speed = !match.is<rules::NonFinite>() && !match.is<rules::MemoryGrowth>();
     if (is_about_speed && has_failed_early(input)) continue;
-    explained += is_about_speed && !is_of_wall_time(match) ? match.cost : 0;
     const auto* slowdown = std::get_if<rules::Slowdown>(&match.evidence);
     if (slowdown != nullptr && slowdown->began_with_capture) {
       result.warnings.push_back(rules::capture_warning(match));
       continue;
     }
     Finding& finding = result.findings.emplace_back(rules::finding_of(match));
+    finding.is_of_wall_time = is_of_wall_time(match);
     finding.seconds =
-        match.cost * (is_of_wall_time(match) ? input.time.wall : steady_seconds(input));
+        match.cost * (finding.is_of_wall_time ? input.time.wall : steady_seconds(input));
     name_hosts(input.run, finding);
-    is_slow = is_slow || is_about_speed;
+    if (is_about_speed)
+      explained = explained.value_or(0) + (finding.is_of_wall_time ? 0 : match.cost);
   }
   std::ranges::stable_sort(result.findings, std::greater(),
                            [](const Finding& each) { return std::pair(each.seconds, each.cost); });
-  if (is_slow) result.all_clear = unexplained_loss(input, explained);
-  return is_slow;
+  return explained;
 }
 
 }  // namespace
 
 Diagnosis diagnose(const stats::Run& run, const GpuOf& gpu_of) {
   JobProfile job(run);
-  rules::Input input{run, job, captures_in(run, job, gpu_of), mark_slow_processor(job)};
+  const rules::Input input{run, job, captures_in(run, job, gpu_of), mark_slow_processor(job)};
   Diagnosis result{.time = input.time,
                    .hot_spots = hot_spots(input.stacks, run.samples),
                    .is_judged = job.can_be_judged() && !has_failed_early(input),
                    .slowest = slowest_steps(job)};
-  if (!apply_rules(input, result) && run.has_steps()) {
-    result.all_clear = rules::all_clear_text(no_cause(input));
-    if (result.is_judged) result.largest_parts = largest_parts(input);
-  }
+  for (const RankProfile& rank : job.ranks)
+    result.step.add(rank, 1 / static_cast<double>(job.ranks.size()));
+  rules::TimeTable table = rules::table_of(input);
+  const double unsampled =
+      input.time.parts[TimeUse::compile] > 0 ? 0 : cost_of_unsampled_steps(job, table);
+  const std::optional<double> explained = add_findings(input, table, result);
+  if (run.has_steps()) result.all_clear = rest_text(input, table, unsampled, explained);
+  if (!explained && !has_failed_early(input))
+    result.top_place = top_place_text(input, result.hot_spots);
   if (result.is_judged && input.processor_cost >= rules::min_cost)
     result.processor = rules::processor_text(input.processor_cost);
   result.ranks = std::move(job.ranks);
@@ -197,9 +196,11 @@ Diagnosis diagnose(const stats::Run& run, const GpuOf& gpu_of) {
 Diagnosis diagnose(const std::vector<GpuCapture>& captures) {
   const stats::Run no_run;
   const JobProfile no_steps(no_run);
-  rules::Input input{no_run, no_steps, captures};
+  const rules::Input input{no_run, no_steps, captures};
+  rules::TimeTable table = rules::table_of(input);
   Diagnosis result{.is_judged = !captures.empty()};
-  if (!apply_rules(input, result) && result.is_judged) result.all_clear = rules::all_clear_text({});
+  if (!add_findings(input, table, result) && result.is_judged)
+    result.all_clear = rules::all_clear_text({});
   return result;
 }
 

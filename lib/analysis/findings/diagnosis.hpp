@@ -26,8 +26,9 @@ struct Diagnosis {
   /// If nothing slows the job: a sentence that says so, or says why that cannot be told. Beside
   /// findings: a sentence on a large loss that they do not explain.
   std::string all_clear;
-  /// If nothing slows the job: a sentence on where most of its steps' time goes.
-  std::string largest_parts;
+  /// If nothing slows the job: a sentence on the line that takes longest.
+  std::string top_place;
+  PhaseSums step;  ///< The mean over the ranks' steady steps.
   TimeAccount time;
   Places hot_spots;
   bool is_judged = false;  ///< Whether the steady state had enough steps.

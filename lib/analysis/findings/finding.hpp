@@ -33,7 +33,8 @@ struct Finding {
   std::string message;
   std::string advice;
   double seconds = 0;  ///< The cost as time.
-  Places where;        ///< Their shares are parts of `cost`.
+  bool is_of_wall_time = false;
+  Places where;  ///< Their shares are parts of `cost`.
   std::vector<Figure> evidence;
   std::vector<std::string> hosts;  ///< Those of `ranks`, if they stand out among the job's.
 };

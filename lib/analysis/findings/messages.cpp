@@ -21,10 +21,11 @@ std::string slow_steps_text(double cost, const std::optional<Period>& period) {
 Finding finding_of(const Match& match) {
   Words words =
       std::visit([&](const auto& evidence) { return evidence.words(match); }, match.evidence);
+  if (match.is_joint) words.message += "; other ranks stall meanwhile, so fix those too";
   if (!match.where.empty()) {
     words.message +=
         fmt::format("; {} at {}", match.is<GilWait>() ? "the holder is" : "the largest part is",
-                    place_text(match.where.front().frame));
+                    place_text(match.where.front()));
   }
   return {.cause = {words.cause},
           .ranks = match.ranks,
@@ -63,12 +64,10 @@ std::string unexplained_text(double cost, const std::optional<Period>& period) {
   return "beyond these causes, " + slow_steps_text(cost, period);
 }
 
-std::string largest_parts_text(const std::vector<std::pair<std::string, double>>& parts) {
-  std::vector<std::string> texts;
-  texts.reserve(parts.size());
-  for (const auto& [name, share] : parts)
-    texts.push_back(fmt::format("{} ({})", name, percent_text(share)));
-  return parts.empty() ? "" : "most of a step goes to " + sys::joined(texts, " and ");
+std::string top_place_text(const Place& place, bool is_of_steps) {
+  return fmt::format("the largest part of {} is at {}: about {}",
+                     is_of_steps ? "a step" : "the run", place_text(place),
+                     percent_text(place.share));
 }
 
 std::vector<std::string> debug_warnings(const stats::Run& run, const Matches& matches) {

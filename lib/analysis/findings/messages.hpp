@@ -10,8 +10,8 @@ Finding finding_of(const Match& match);
 std::string all_clear_text(const NoCause& evidence);
 /// For slow steps that cost more than the findings explain.
 std::string unexplained_text(double cost, const std::optional<Period>& period);
-/// `parts` are names with their shares of the steps' time, the largest first.
-std::string largest_parts_text(const std::vector<std::pair<std::string, double>>& parts);
+/// Its share is of the steps' samples, or else of all.
+std::string top_place_text(const Place& place, bool is_of_steps);
 /// The warning that replaces a slowdown that began with a capture.
 std::string capture_warning(const Match& slowdown);
 /// For the debugging aids that are on, and whose cost is in no finding.

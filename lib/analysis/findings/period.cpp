@@ -7,8 +7,6 @@
 namespace profrun::analysis::rules {
 namespace {
 
-constexpr size_t min_stalls = 3;
-
 /// The periods to try, the shortest first. A sample of the steps shows only multiples of the
 /// period.
 std::set<int64_t> candidates(const std::vector<int64_t>& stalled) {
@@ -24,23 +22,23 @@ std::set<int64_t> candidates(const std::vector<int64_t>& stalled) {
 
 }  // namespace
 
-std::optional<Period> period_of(const JobProfile& job,
-                                const std::function<double(const StepRecord&)>& time,
-                                double least) {
-  if (job.steps.size() < 2 * min_stalls) return std::nullopt;
+std::optional<Period> period_of(const TimeTable& table,
+                                const std::function<double(const Cell&)>& time, double least) {
+  const std::vector<Row>& rows = table.rows;
+  if (rows.size() < 2 * min_stalls) return std::nullopt;
   std::vector<double> excess;
-  excess.reserve(job.steps.size());
-  for (const JobStep& step : job.steps)
-    excess.push_back(time(std::ranges::max(step.records, {}, time)));
+  excess.reserve(rows.size());
+  for (const Row& row : rows)
+    excess.push_back(time(*std::ranges::max_element(row.cells, {}, time)));
   const double usual = quantile(excess, 0.4);
   for (double& each : excess) each -= usual;
   // A share of the third largest, so that one or two hiccups do not set the bar.
   std::vector<double> sorted = excess;
   std::ranges::sort(sorted, std::greater());
-  const double bar = std::max(0.4 * sorted[min_stalls - 1], min_cost * job.step_time);
+  const double bar = std::max(0.4 * sorted[min_stalls - 1], min_cost * table.step_time);
   std::vector<int64_t> stalled;
   for (size_t i = 0; i < excess.size(); ++i) {
-    if (excess[i] > bar) stalled.push_back(job.steps[i].step);
+    if (excess[i] > bar) stalled.push_back(rows[i].step->step);
   }
 
   // Most steps that are due must stall, and most stalls must be due.
@@ -49,7 +47,7 @@ std::optional<Period> period_of(const JobProfile& job,
     size_t hits = 0;
     double total = 0;
     for (size_t i = 0; i < excess.size(); ++i) {
-      if (!is_due(job.steps[i])) continue;
+      if (!is_due(*rows[i].step)) continue;
       ++due;
       hits += excess[i] > bar ? 1U : 0U;
       total += excess[i];

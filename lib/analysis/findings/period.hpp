@@ -8,7 +8,10 @@ namespace profrun::analysis::rules {
 
 /// The period with which `time` stands out on some rank, if it has one that explains `least`
 /// seconds a step or more.
-std::optional<Period> period_of(const JobProfile& job,
-                                const std::function<double(const StepRecord&)>& time, double least);
+std::optional<Period> period_of(const TimeTable& table,
+                                const std::function<double(const Cell&)>& time, double least);
+inline std::optional<Period> period_of(const TimeTable& table, Part part, double least) {
+  return period_of(table, [part](const Cell& cell) { return cell[part]; }, least);
+}
 
 }  // namespace profrun::analysis::rules

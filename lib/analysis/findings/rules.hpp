@@ -3,16 +3,15 @@
 #include <set>
 #include <variant>
 
-#include "analysis/findings/diagnosis.hpp"
+#include "analysis/findings/finding.hpp"
+#include "analysis/findings/input.hpp"
+#include "analysis/findings/table/time_table.hpp"
 
 /// The rules behind the findings, and the evidence that they return. Times are in seconds.
 ///
 /// A new finding takes its evidence and its rule here, a file in rules/, and its words in
 /// words/. summary.schema.json lists the causes' names.
 namespace profrun::analysis::rules {
-
-/// A cause that costs less than this share of the run is not reported.
-inline constexpr double min_cost = 0.05;
 
 struct Match;
 
@@ -47,7 +46,6 @@ struct Stall {
   double time = 0;             ///< The mean a step, on the named ranks.
   double step_time = 0;
   bool others_wait = false;
-  bool overlaps_other_stalls = false;
   size_t stalled_steps = 0;  ///< Of `steps`.
   size_t steps = 0;
   bool is_sampled = false;
@@ -56,6 +54,8 @@ struct Stall {
   stats::Facts facts;  ///< This and the next are of the first of the named ranks.
   stats::LimitStats limits;
   int64_t ranks_on_host = 1;
+  bool has_epochs = false;
+  bool is_asleep = false;  ///< Most of it needs no CPU, as when it waits for storage.
 
   [[nodiscard]] Words words(const Match& match) const;
 };
@@ -66,7 +66,6 @@ struct Straggler {
   std::optional<Difference> range;  ///< The range that accounts for most of a phase's difference.
   double slowest_share = 0;         ///< The share of the steps on which they were the slowest.
   int other_rank = 0;
-  bool is_throttled = false;
 
   [[nodiscard]] Words words(const Match& match) const;
 };
@@ -75,17 +74,9 @@ struct Straggler {
 struct Imbalance {
   Difference difference;     ///< Between each step's slowest rank and the mean.
   double slowest_share = 0;  ///< The largest share of the steps on which one rank was the slowest.
-  bool is_beside_straggler = false;  ///< The figures then leave out each rank's steady excess.
+  bool has_uneven_batches = false;
 
   [[nodiscard]] Words words(const Match& match) const;
-};
-
-/// A part of the time that was captured of one GPU.
-struct GpuTime {
-  std::string name;  ///< As GpuCapture::name() gives it.
-  double time = 0;
-  double captured = 0;
-  bool lacks_first_step = false;
 };
 
 /// A straggler that shows only in how long the other GPUs sit in the same collectives.
@@ -93,8 +84,7 @@ struct AwaitedGpu {
   GpuTime most;  ///< This and the next are exposed lateness.
   GpuTime least;
   int64_t collectives = 0;
-  /// How much more of its time the awaited GPU spends so than the one that waits most, as shares.
-  double more_idle = 0;
+  /// The compute share of the awaited GPU, minus that of the GPU that waits longest.
   double more_compute = 0;
 
   [[nodiscard]] Words words(const Match& match) const;
@@ -122,9 +112,28 @@ struct GpuIdle {
   [[nodiscard]] Words words(const Match& match) const;
 };
 
+/// The GPU keeps up with the host's launches, which no window has shown in detail.
+struct SlowLaunching {
+  double time = 0;
+  double step_time = 0;
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
+struct PipelineBubble {
+  double time = 0;  ///< The mean a step that even the busiest stage waits.
+  double step_time = 0;
+  std::optional<double> stages;
+  std::optional<double> micro_batches;
+  double factor = 1;  ///< The cost is that of so many times the micro-batches.
+
+  [[nodiscard]] Words words(const Match& match) const;
+};
+
 struct Throttling {
   std::set<std::string> faults;
-  bool is_against_peers = false;  ///< The cost is against the peers' clock, and not the maximum.
+  double clock_lost = 0;          ///< The share of the clock, on the GPU that lost most.
+  bool is_against_peers = false;  ///< That is of the peers' clock, and not of the maximum.
   int64_t readings = 0;
 
   [[nodiscard]] Words words(const Match& match) const;
@@ -158,12 +167,14 @@ struct NonFinite {
   [[nodiscard]] Words words(const Match& match) const;
 };
 
-/// The program's own Python, outside the model's operators.
+/// Python outside the model's operators: the program's own, or a library's.
 struct HostCode {
   double time = 0;  ///< The mean a step that it cost, on the named ranks.
   double step_time = 0;
   bool makes_batches = false;
   bool is_tiny_operators = false;  ///< Most of it is a part of the model.
+  bool is_framework = false;       ///< Most of it is a framework's own Python.
+  bool is_jax = false;
   bool is_on_gpu = false;
   bool others_wait = false;
   std::optional<Period> period;
@@ -246,11 +257,12 @@ struct StartUp : WallShare {
 struct Match {
   std::vector<int> ranks;
   double cost = 0;
-  std::variant<Stall, Straggler, Imbalance, AwaitedGpu, ExposedCommunication, GpuIdle, Throttling,
-               Slowdown, NonFinite, HostCode, GilWait, AnomalyDetection, Transfer, MemoryGrowth,
-               Evaluation, Compiling, StartUp>
+  std::variant<Stall, Straggler, Imbalance, AwaitedGpu, ExposedCommunication, GpuIdle,
+               SlowLaunching, PipelineBubble, Throttling, Slowdown, NonFinite, HostCode, GilWait,
+               AnomalyDetection, Transfer, MemoryGrowth, Evaluation, Compiling, StartUp>
       evidence;
   Places where;
+  bool is_joint = false;  ///< Its cure gains little without that of another match.
 
   template <typename Evidence>
   [[nodiscard]] bool is() const {
@@ -260,36 +272,52 @@ struct Match {
 
 using Matches = std::vector<Match>;
 
-struct Input {
-  const stats::Run& run;
-  const JobProfile& job;
-  std::vector<GpuCapture> captures;
-  double processor_cost = 0;  ///< The share of the time that a processor below its best cost.
-  Matches earlier;            ///< What the rules before this one matched.
-  StackTraits stacks{run.samples.tree};
-  TimeAccount time{run, stacks};
-  MatchedCollectives collectives{captures};
-
-  /// The least cost of a difference between ranks or steps. It is higher where the processor's
-  /// speed changed, since allowing for that leaves an error.
-  [[nodiscard]] double min_difference() const { return min_cost + processor_cost / 5; }
+/// A cure that a rule has found for the table as it stands.
+struct Proposal {
+  Change change;
+  Match match;                   ///< The ranker gives it its cost. Its places' shares are of that.
+  double least_cost = min_cost;  ///< The cure must give back this much even without the outliers.
+  size_t outliers = 0;           ///< How many steps may be slow by chance.
+  bool moves_work = false;       ///< It gives work to other ranks.
 };
 
-using Rule = Matches(const Input& input);
-Rule stalls, gil, debug_mode, straggler, imbalance, slowdown, host_code, awaited_gpu,
-    exposed_communication, communication, gpu_idle, throttling, evaluation, compile, start_up,
-    memory_growth, non_finite;
+/// A rule reads what was measured, and never another rule's result.
+using Rule = std::optional<Proposal>(const Input& input, const TimeTable& table);
+Rule slowdown, throttling, straggler, imbalance, loading, collecting, saving, contention, gil,
+    debug_mode, making_batches_by_hand, host_code, gpu_idle, pipeline_bubble, communication;
 
-/// The order matters: a rule leaves out the time that earlier matches explain.
-inline constexpr std::array in_order = {stalls,        gil,         debug_mode,
-                                        straggler,     imbalance,   slowdown,
-                                        host_code,     awaited_gpu, exposed_communication,
-                                        communication, gpu_idle,    throttling,
-                                        evaluation,    compile,     start_up,
-                                        memory_growth, non_finite};
+/// For Part::data or Part::gpu_idle, where only a capture has shown it.
+std::optional<Proposal> without_captured_idling(const TimeTable& table, Part part);
 
-/// The cost of time without a CPU, however small.
-double contention_cost(const JobProfile& job);
+/// Where two cures give back the same time, the earlier of these says more about it.
+inline constexpr std::array step_rules = {slowdown,
+                                          throttling,
+                                          straggler,
+                                          imbalance,
+                                          loading,
+                                          collecting,
+                                          saving,
+                                          contention,
+                                          gil,
+                                          debug_mode,
+                                          making_batches_by_hand,
+                                          host_code,
+                                          gpu_idle,
+                                          pipeline_bubble,
+                                          communication};
+
+/// Takes the best cure, applies it to the table, and asks the other rules again. So each cost is
+/// what is left to gain once the causes before it are gone.
+Matches rank_cures(const Input& input, TimeTable& table);
+
+/// For what lies outside the steady state, or costs no time.
+using Check = Matches(const Input& input);
+Check evaluation, compile, start_up, memory_growth, non_finite;
+inline constexpr std::array checks = {evaluation, compile, start_up, memory_growth, non_finite};
+
+/// The stretches of steps within which like is compared with like: each has one lap, one size of
+/// batch, and one set of trained parameters.
+std::vector<std::span<const Row>> baselines_of(const TimeTable& table);
 
 /// The costliest stretch of slow steps, wherever it lies. Once it has passed, it is no finding.
 struct PastSlowdown {
@@ -297,7 +325,7 @@ struct PastSlowdown {
   double cost = 0;
   SlowSteps steps;
 };
-std::optional<PastSlowdown> past_slowdown(const Input& input);
+std::optional<PastSlowdown> past_slowdown(const Input& input, const TimeTable& table);
 
 /// What can still be said of the time that no rule explains.
 struct NoCause {

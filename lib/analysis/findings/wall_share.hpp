@@ -1,13 +1,10 @@
 #pragma once
 
-#include "analysis/findings/steady_samples.hpp"
+#include "analysis/findings/rules.hpp"
+#include "analysis/findings/table/steady_samples.hpp"
 
 /// What the rules outside the steady state have in common. Their costs are shares of the wall time.
 namespace profrun::analysis::rules {
-
-/// Every job starts, and most compile and evaluate. So these causes need more than min_cost.
-inline constexpr double min_wall_share = 0.1;
-inline constexpr double min_wall_seconds = 1;
 
 inline WallShare share_of(const Input& input, double time) {
   return {time, input.time.wall, input.time.parts[TimeUse::steps]};

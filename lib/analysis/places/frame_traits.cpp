@@ -28,6 +28,13 @@ constexpr auto signatures = std::to_array<Signature>({
     {"jax/_src/pjit.py", "_trace_for_jit", framework | compiling},
     {"jax/_src/pjit.py", "_resolve_and_lower", framework | compiling},
     {"jax/_src/compiler.py", "", framework | compiling},
+    {"jax/_src/numpy/", "", framework | eager_jax},
+    {"jax/_src/lax/", "", framework | eager_jax},
+    {"jax/_src/dispatch.py", "apply_primitive", framework | eager_jax},
+    {"jax/_src/array.py", "_value", framework | awaiting_device},
+    {"jax/_src/api.py", "block_until_ready", framework | awaiting_device},
+    {"torch/cuda/", "synchronize", framework | awaiting_device},
+    {"torch/amp/grad_scaler.py", "_maybe_opt_step", framework | awaiting_device},
     {"torch/fx/traceback.py", "format_stack", framework | detecting_anomalies},
     {"torch/distributed/distributed_c10d.py", "init_process_group", framework | rendezvous},
     {"torch/distributed/distributed_c10d.py", "new_group", framework | rendezvous},
@@ -134,7 +141,63 @@ Text below_standard_library(Text file) {
   return {};
 }
 
+/// The rest of `file` below site-packages; empty if it is not there.
+Text below_packages(Text file) {
+  for (const Text folder : {"site-packages/", "dist-packages/"}) {
+    if (const size_t at = file.rfind(folder); at != Text::npos)
+      return file.substr(at + folder.size());
+  }
+  return {};
+}
+
+/// The command of an installed package, such as torchrun.
+bool is_command(const sampler::Frame& frame) {
+  return frame.is_in("bin/") && frame.file.find('.', frame.file.rfind('/')) == Text::npos;
+}
+
+/// A call into C has no frame, so only the line's text shows that it needs a tensor's value.
+bool may_read_tensor(Text line) {
+  constexpr std::array calls = {".item(",
+                                ".cpu(",
+                                ".tolist(",
+                                ".numpy(",
+                                ".to(",
+                                ".cuda(",
+                                "float(",
+                                "int(",
+                                "bool(",
+                                "nonzero(",
+                                "asarray(",
+                                "synchronize(",
+                                "block_until_ready("};
+  constexpr std::array tests = {"if ", "elif ", "while ", "assert "};
+  return std::ranges::any_of(calls, [&](Text call) { return line.find(call) != Text::npos; }) ||
+         std::ranges::any_of(tests, [&](Text keyword) { return line.starts_with(keyword); });
+}
+
 }  // namespace
+
+unsigned traits_of_own(const sampler::Frame& frame, Text text) {
+  return (names_batch_making(frame.short_function()) ? unsigned{making_batches} : 0U) |
+         (may_read_tensor(text) ? unsigned{awaiting_device} : 0U);
+}
+
+Text package_of(const sampler::Frame& frame) {
+  const Text path = below_packages(frame.file);
+  return path.substr(0, path.find_first_of("/."));
+}
+
+bool starts_own_package(const sampler::Frame& caller, const sampler::Frame& frame) {
+  if (caller.function != "_run_code" && !is_command(caller)) return false;
+  const Text package = package_of(frame);
+  const bool runs_other_code =
+      package.starts_with("jupyter") ||
+      is_among(package, {"ipykernel", "ipykernel_launcher", "IPython", "nbconvert", "papermill",
+                         "pytest", "_pytest", "coverage", "debugpy", "ray", "submitit", "joblib",
+                         "distributed", "mpi4py", "optuna"});
+  return !package.empty() && !runs_other_code &&
+         (traits_of_library(package, "") & (framework | logging)) == 0;
+}
 
 FrameTraits traits_of(const sampler::Frame& frame) {
   const Text file = frame.file;
@@ -142,20 +205,15 @@ FrameTraits traits_of(const sampler::Frame& frame) {
   if (frame.is_in("profrun/python/") || frame.is_in("profrun/_") ||
       file.ends_with("_profrun_startup.py"))
     return {Origin::profrun};
-  for (const Text folder : {"site-packages/", "dist-packages/"}) {
-    if (const size_t at = file.rfind(folder); at != Text::npos)
-      return {Origin::package, traits_of_library(file.substr(at + folder.size()), function)};
-  }
+  if (const Text path = below_packages(file); !path.empty())
+    return {Origin::package, traits_of_library(path, function)};
   if (const Text path = below_standard_library(file); !path.empty())
     return {Origin::python, traits_of_library(path, function)};
   if (file.starts_with("<frozen ")) return {Origin::python, traits_of_library(file, function)};
   if (frame.is_in("torchinductor_") || file.starts_with("<eval_with_key>"))
     return {Origin::python, framework};
-  // The command of an installed package, such as torchrun.
-  if (frame.is_in("bin/") && file.substr(file.rfind('/')).find('.') == Text::npos)
-    return {Origin::package};
-  if (file.empty()) return {Origin::python};
-  return {Origin::user, names_batch_making(function) ? unsigned{making_batches} : 0U};
+  if (is_command(frame)) return {Origin::package};
+  return {file.empty() ? Origin::python : Origin::user};
 }
 
 sampler::Frame with_library_folder(sampler::Frame frame) {

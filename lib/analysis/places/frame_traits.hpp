@@ -15,7 +15,7 @@ enum class Origin : uint8_t {
 };
 
 /// Flags. StackTraits says how they pass from a frame to the stacks that hold it.
-enum Trait : uint16_t {
+enum Trait : uint32_t {
   importing = 1U << 0U,
   compiling = 1U << 1U,
   rendezvous = 1U << 2U,
@@ -32,6 +32,8 @@ enum Trait : uint16_t {
   awaiting_messages = 1U << 13U,
   process_start = 1U << 14U,  ///< The frames above it are those of the process that forked.
   sharding = 1U << 15U,       ///< The bookkeeping of DDP, FSDP and DTensor.
+  eager_jax = 1U << 16U,  ///< One operation of JAX's. Under jit, these run only while it compiles.
+  awaiting_device = 1U << 17U,  ///< It reads a result, and on a GPU waits for all work before it.
 };
 
 struct FrameTraits {
@@ -46,6 +48,14 @@ inline bool is_users(const sampler::Frame& frame) {
 inline bool is_profruns(const sampler::Frame& frame) {
   return traits_of(frame).origin == Origin::profrun;
 }
+/// The traits of a frame that is known to be the user's. `text` is its source, or empty.
+unsigned traits_of_own(const sampler::Frame& frame, std::string_view text);
+
+/// The installed package that the frame is in; empty if it is in none.
+std::string_view package_of(const sampler::Frame& frame);
+/// Whether `frame` is the entry point of the job's own package, given its caller. The packages that
+/// run other code, such as torchrun's or a notebook's kernel, are not the job's own.
+bool starts_own_package(const sampler::Frame& caller, const sampler::Frame& frame);
 
 /// torch.profiler cuts the folders of sys.path off a frame's file. This puts one back in front of a
 /// library that it knows by its name, so that traits_of() can tell it from the user's code.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "sampler/frames.hpp"
@@ -10,8 +12,14 @@ namespace profrun::analysis {
 struct Place {
   sampler::Frame frame;
   double share = 0;
-  std::vector<sampler::Frame>
-      callers;  ///< The user's frames on its commonest stack, innermost first.
+  /// The user's frames on its commonest stack, innermost first.
+  std::vector<sampler::Frame> callers;
+  std::string text;             ///< The line's source; empty if it is not known.
+  std::optional<int64_t> cell;  ///< As in store::SourceLine.
+  /// The library's function in which the line spends most of this time.
+  std::optional<sampler::Frame> inside;
+  /// The line is on nearly every sample, as `trainer.fit()` is, and only `inside` says anything.
+  bool spans_training = false;
 };
 
 /// The most costly first.

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "analysis/places/frame_traits.hpp"
-#include "sampler/call_tree.hpp"
+#include "stats/stack_samples.hpp"
 
 namespace profrun::analysis {
 
@@ -12,11 +13,12 @@ using sampler::NodeId;
 /// For each stack of a call tree: where the user's own code is in it, and what goes on around that.
 class StackTraits {
  public:
+  /// The package that the job was started from is the user's, wherever it is installed.
   struct Stack {
     NodeId user = 0;        ///< The innermost frame of the user's; zero if there is none.
     NodeId package = 0;     ///< The innermost frame of an installed package.
     unsigned anywhere = 0;  ///< The traits of all frames.
-    unsigned below = 0;     ///< Those of the frames that `user` has called.
+    unsigned below = 0;     ///< Those of `user`, and of the frames that it has called.
 
     /// Whether it has any of `traits`.
     [[nodiscard]] bool has(unsigned traits) const { return (anywhere & traits) != 0; }
@@ -24,6 +26,8 @@ class StackTraits {
   };
 
   explicit StackTraits(const sampler::CallTree& tree) : tree_(tree) { extend(); }
+  /// With the lines' texts, and with how often each line was sampled.
+  explicit StackTraits(const stats::StackSamples& samples);
   /// Takes in the stacks that the tree has gained.
   void extend();
 
@@ -37,9 +41,18 @@ class StackTraits {
   [[nodiscard]] NodeId place_of(NodeId stack) const;
   /// The next frame of the user's above this one; zero if there is none.
   [[nodiscard]] NodeId caller_of(NodeId node) const;
+  /// Null if the text of the node's line is not known.
+  [[nodiscard]] const store::SourceLine* source_of(NodeId node) const;
+  /// Whether the node's line is on nearly every sample of the training.
+  [[nodiscard]] bool spans_training(NodeId node) const {
+    return spanning_.contains(tree_[node].frame);
+  }
 
  private:
   const sampler::CallTree& tree_;
+  const stats::StackSamples* samples_ = nullptr;
+  std::set<std::string, std::less<>> own_packages_;
+  std::set<sampler::FrameId> spanning_;
   std::vector<FrameTraits> frames_;
   std::vector<Stack> stacks_{1};
 };

@@ -146,6 +146,7 @@ std::vector<CollectiveKernel> collective_kernels(const HostTimeline& host, const
       covers.emplace(span->device, std::move(compute[span->device]));
     kernels.emplace_back(describe(host, *span)).exposed =
         covers.at(span->device).uncovered({span->start, span->end()});
+    kernels.back().traced = span->end() - work.front()->start;
   }
   const auto is_in_no_step = [](const CollectiveKernel& kernel) { return kernel.step.empty(); };
   if (!std::ranges::all_of(kernels, is_in_no_step)) std::erase_if(kernels, is_in_no_step);

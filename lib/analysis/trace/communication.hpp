@@ -17,7 +17,8 @@ struct CollectiveKernel {
   Nanos end{};         ///< Since the Unix epoch, by the rank's own clock.
   Nanos duration{};
   Nanos exposed{};  ///< With no compute beside it.
-  PROFRUN_FIELDS(kind, group, members, group_size, bytes, step, end, duration, exposed)
+  Nanos traced{};   ///< From the trace's first device work to its end.
+  PROFRUN_FIELDS(kind, group, members, group_size, bytes, step, end, duration, exposed, traced)
 };
 
 /// By name id: the kernels of a known library of collectives, and those that only collectives'

@@ -107,32 +107,56 @@ std::map<int, Work> by_device(const Work& work) {
   return devices;
 }
 
+/// The host's steps, in order. Without marks, each ends with the last optimizer of the trace.
+std::vector<Interval> steps_of(const HostTimeline& host) {
+  std::vector<Interval> steps;
+  for (const Nesting::Node& node : host.steps.nodes())
+    steps.push_back({node.span->start, node.span->end()});
+  if (!steps.empty()) {
+    std::ranges::sort(steps, {}, &Interval::end);
+    return steps;
+  }
+  Work updates;
+  for (const Nesting::Node& node : host.ranges.nodes()) {
+    if (host.trace.names[node.span->name].starts_with("Optimizer.step#"))
+      updates.push_back(node.span);
+  }
+  std::ranges::sort(updates, {}, &Span::end);
+  for (const Span* update : updates) {
+    if (update->name == updates.back()->name)
+      steps.push_back({steps.empty() ? Nanos::min() : steps.back().end, update->end()});
+  }
+  return steps;
+}
+
+Nanos launch_time(const HostTimeline& host, const Span& work) {
+  const Span* launch = host.launches.of(work);
+  return (launch != nullptr ? *launch : work).start;
+}
+
 /// Where the work of the first step ends; none if there is no other step, or no later work.
-std::optional<Nanos> end_of_first_step(const HostTimeline& host, const Work& work) {
-  if (host.steps.nodes().size() < 2) return std::nullopt;
-  const Nanos on_host = std::ranges::min(host.steps.nodes(), {}, [](const auto& node) {
-                          return node.span->end();
-                        }).span->end();
+std::optional<Nanos> end_of_first_step(const HostTimeline& host, const std::vector<Interval>& steps,
+                                       const Work& work) {
+  if (steps.size() < 2) return std::nullopt;
   Nanos end = work.front()->start;
   for (const Span* span : work) {
-    const Span* launch = host.launches.of(*span);
-    if ((launch != nullptr ? launch : span)->start < on_host) end = std::max(end, span->end());
+    if (launch_time(host, *span) < steps.front().end) end = std::max(end, span->end());
   }
   return end < std::ranges::max(work, {}, &Span::end)->end() ? std::optional(end) : std::nullopt;
 }
 
-std::vector<Nanos> step_times(const HostTimeline& host, const Work& work, Nanos from) {
-  std::map<Nanos, Nanos> end_by_start;
+std::vector<Nanos> step_times(const HostTimeline& host, const std::vector<Interval>& steps,
+                              const Work& work, Nanos from) {
+  std::vector<Nanos> ends(steps.size(), from);
   for (const Span* span : work) {
-    const Span* launch = host.launches.of(*span);
-    const Span& moment = launch != nullptr ? *launch : *span;
-    const auto* step = host.steps.at_any_thread(moment.track, moment.start);
-    if (step == nullptr) continue;
-    Nanos& end = end_by_start.try_emplace(step->span->start, span->end()).first->second;
+    const Nanos launched = launch_time(host, *span);
+    const auto step = std::ranges::upper_bound(steps, launched, {}, &Interval::end);
+    if (step == steps.end() || launched < step->start) continue;
+    Nanos& end = ends[static_cast<size_t>(step - steps.begin())];
     end = std::max(end, span->end());
   }
   std::vector<Nanos> times;
-  for (const auto& [start, end] : end_by_start) {
+  for (const Nanos end : ends) {
     if (end > from) times.push_back(end - std::exchange(from, end));
   }
   return times;
@@ -181,7 +205,8 @@ std::optional<GpuBreakdown> gpu_breakdown(const trace::Trace& trace, const Launc
   const HostTimeline host(trace, launches);
   const std::vector<bool> collective = communicating_names(host, work);
   const Nanos origin = work.front()->start;
-  const std::optional<Nanos> later_start = end_of_first_step(host, work);
+  const std::vector<Interval> steps = steps_of(host);
+  const std::optional<Nanos> later_start = end_of_first_step(host, steps, work);
   const std::vector<IdleTime> idle = idle_time(host, work, {origin, later_start.value_or(origin)});
   GpuBreakdown gpu{.totals = totals_of(work, collective),
                    .kernels = kernels_of(trace, work),
@@ -203,12 +228,8 @@ std::optional<GpuBreakdown> gpu_breakdown(const trace::Trace& trace, const Launc
   if (later_start) {
     const Nanos from = *later_start;
     std::erase_if(work, [&](const Span* span) { return span->end() <= from; });
-    gpu.later = {std::ssize(host.steps.nodes()) - 1,
-                 totals_of(work, collective, from),
-                 gpu.gaps,
-                 idle.back(),
-                 kernels_of(trace, work),
-                 step_times(host, work, from)};
+    gpu.later = {std::ssize(steps) - 1,   totals_of(work, collective, from),  gpu.gaps, idle.back(),
+                 kernels_of(trace, work), step_times(host, steps, work, from)};
     std::erase_if(gpu.later.gaps, [&](const Gap& gap) { return origin + gap.start < from; });
     if (gpu.later.gaps.empty()) gpu.later.gaps = longest_gaps(host, by_device(work), origin);
   }

@@ -145,8 +145,13 @@ struct RowSums {
       const Nanos own = call.kernel->duration - kernel.duration;
       lateness += own / std::ssize(collective);
       ++waits[call.capture].matched;
-      waits[call.capture].exposed_lateness +=
-          std::clamp(call.kernel->exposed - kernel.exposed, Nanos{}, own);
+      const Nanos exposed = std::clamp(call.kernel->exposed - kernel.exposed, Nanos{}, own);
+      waits[call.capture].exposed_lateness += exposed;
+      // It ends on all ranks at once, so this is how much sooner the trace began.
+      const GpuBreakdown& gpu = *captures[call.capture].gpu;
+      if (gpu.later.steps == 0 && call.kernel == gpu.collectives.data())
+        waits[call.capture].skew =
+            std::clamp(call.kernel->traced - kernel.traced, Nanos{}, exposed);
     }
     row.lateness = row.lateness.value_or(Nanos{}) + lateness;
     if (lateness > Nanos{}) caused[captures[last.capture].name()] += lateness;

@@ -27,6 +27,7 @@ struct CollectiveRow {
 struct CaptureWaits {
   int64_t matched = 0;
   Nanos exposed_lateness{};
+  Nanos skew{};  ///< The part of that which comes of its trace's earlier start.
 };
 
 struct MatchedCollectives {

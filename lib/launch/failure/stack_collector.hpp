@@ -1,8 +1,8 @@
 #pragma once
 
 #include "analysis/failure/hang_evidence.hpp"
-#include "launch/failure/source_lines.hpp"
 #include "launch/monitor/monitor.hpp"
+#include "launch/monitor/source_lines.hpp"
 
 namespace profrun::launch {
 

@@ -162,7 +162,7 @@ void JobSampler::sample(Nanos now, Nanos interval) {
   for (auto& [pid, process] : processes_) {
     if (table_.rows().at(pid).role != TableRole::undecided) continue;
     for (const ThreadStack& main : read(pid, process, now, Threads::main)) {
-      process.latest_stack = batch_.stack_of(main.frames);
+      process.latest_stack = batch_.stack_of(main.frames, true);
       process.start_up.add(
           {.gil = main.gil, .stack = process.latest_stack, .count = 1, .time = interval});
     }
@@ -188,7 +188,7 @@ void JobSampler::sample_rank(pid_t pid, Nanos now, Nanos interval) {
     Sample sample = state;
     sample.role = role;
     sample.gil = thread.gil;
-    sample.stack = batch_.stack_of(thread.frames);
+    sample.stack = batch_.stack_of(thread.frames, state.activity.step == Sample::start_up);
     sample.time *= static_cast<double>(rounds);
     batch_.add(sample);
   };
@@ -218,7 +218,7 @@ void JobSampler::sample_worker(const std::vector<pid_t>& workers, Sample sample,
   sample.activity.phase.reset();
   for (const ThreadStack& main : read(pid, worker, now, Threads::main)) {
     sample.gil = main.gil;
-    sample.stack = batch_.stack_of(main.frames);
+    sample.stack = batch_.stack_of(main.frames, sample.activity.step == Sample::start_up);
     batch_.add(sample);
   }
 }

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -12,9 +11,10 @@
 #include "analysis/time_account.hpp"
 #include "analysis/wording.hpp"
 #include "launch/monitor/process_census.hpp"
+#include "launch/monitor/rank_memory.hpp"
+#include "launch/monitor/sampled_lines.hpp"
 #include "launch/monitor/sampling_pace.hpp"
 #include "sys/clock.hpp"
-#include "sys/files.hpp"
 #include "sys/memory.hpp"
 
 namespace profrun::launch {
@@ -27,22 +27,6 @@ Nanos thread_time() {
   timespec time{};
   ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return std::chrono::seconds(time.tv_sec) + Nanos(time.tv_nsec);
-}
-
-std::optional<store::RankMemory> memory_of(pid_t pid, int rank, const std::vector<pid_t>& workers) {
-  const std::optional<sys::ResidentMemory> own = sys::resident_memory_of(pid);
-  if (!own) return std::nullopt;
-  rlimit limit{};
-  ::prlimit(pid, RLIMIT_NOFILE, nullptr, &limit);
-  store::RankMemory memory{
-      .rank = rank,
-      .resident = own->now,
-      .peak_resident = own->peak,
-      .descriptors = std::ssize(sys::list_numbers(fmt::format("/proc/{}/fd", pid))),
-      .descriptor_limit = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX))};
-  for (const pid_t worker : workers)
-    memory.workers += sys::resident_memory_of(worker).value_or(sys::ResidentMemory{}).now;
-  return memory;
 }
 
 }  // namespace
@@ -64,6 +48,7 @@ class Schedule {
     first_ = first_.value_or(now);
     return true;
   }
+  void postpone_to(Nanos time) { due_ = std::max(due_, time); }
 
  private:
   int64_t divisor_;
@@ -76,6 +61,8 @@ class Schedule {
 struct Monitor::Shared {
   const std::shared_ptr<SharedProcessTable> table;
   const std::optional<double> sample_rate;
+  const store::Secrets secrets;
+  const protocol::Scratch scratch;
   std::mutex mutex;
   std::condition_variable wake_up;
   bool is_stopped = false;
@@ -101,7 +88,7 @@ class Monitor::Reader {
       // A longer gap means that the launcher was suspended, and the job with it.
       const Nanos elapsed = std::min(now - std::exchange(before, now), 4 * pause() + 200ms);
       if (shared_.sample_rate != 0) sampler_.sample(now, elapsed);
-      if (!sampler_.workers().empty() && memory_schedule_.is_due(now)) read_memory();
+      if (!sampler_.workers().empty() && memory_schedule_.is_due(now)) read_memory(now);
       if (limit_schedule_.is_due(now)) read_limits();
       if (!sampler_.has_had_rank() && unranked_memory_schedule_.is_due(now)) read_unranked_memory();
       if (journal_schedule_.is_due(now)) hand_over_samples();
@@ -187,12 +174,16 @@ class Monitor::Reader {
     }
   }
 
-  void read_memory() {
+  void read_memory(Nanos now) {
+    const Nanos cost_before = thread_time();
     store::Memory memory;
     for (const auto& [pid, workers] : sampler_.workers()) {
-      if (const auto reading = memory_of(pid, sampler_.table().rows().at(pid).rank, workers))
+      const int rank = sampler_.table().rows().at(pid).rank;
+      if (const auto reading = memory_readers_[pid].read(pid, rank, workers))
         memory.ranks.push_back(*reading);
     }
+    // For the workers' private pages, the kernel walks their page tables.
+    memory_schedule_.postpone_to(now + 200 * (thread_time() - cost_before));
     const std::lock_guard lock(shared_.mutex);
     shared_.entries.emplace_back(std::move(memory));
   }
@@ -217,7 +208,7 @@ class Monitor::Reader {
       int64_t all = 0;
       for (const auto& [pid, row] : table.rows()) {
         if (!table.is_within(pid, child)) continue;
-        const auto reading = memory_of(pid, rank, {});
+        const auto reading = RankMemoryReader().read(pid, rank, {});
         all += reading ? reading->resident : 0;
         if (reading && (!largest || reading->resident > largest->resident)) largest = reading;
       }
@@ -231,8 +222,11 @@ class Monitor::Reader {
 
   void hand_over_samples() {
     std::optional<store::Samples> samples = sampler_.batch().take();
+    if (!samples || shared_.sample_rate == 0) return;
+    traits_.extend();
+    lines_.add_to(*samples, sampler_.batch(), traits_);
     const std::lock_guard lock(shared_.mutex);
-    if (samples && shared_.sample_rate != 0) shared_.entries.emplace_back(std::move(*samples));
+    shared_.entries.emplace_back(std::move(*samples));
   }
 
   void describe_start_up(Nanos now) {
@@ -269,10 +263,12 @@ class Monitor::Reader {
   ProcessCensus census_;
   JobSampler sampler_;
   analysis::StackTraits traits_{sampler_.batch().tree()};
+  SampledLines lines_{shared_.secrets, shared_.scratch};
   std::vector<int> pipe_ranks_;
   std::vector<StacksRequest> requests_;
   std::map<pid_t, sampler::NodeId> latest_stacks_;
   std::map<int, store::RankMemory> unranked_memory_;
+  std::map<pid_t, RankMemoryReader> memory_readers_;
 
   Nanos began_ = sys::monotonic_now();
   SamplingPace pace_{shared_.sample_rate};
@@ -288,8 +284,8 @@ class Monitor::Reader {
   std::uniform_real_distribution<double> jitter_;
 };
 
-Monitor::Monitor(std::shared_ptr<SharedProcessTable> table, std::optional<double> sample_rate)
-    : shared_(new Shared{std::move(table), sample_rate}) {}
+Monitor::Monitor(std::shared_ptr<SharedProcessTable> table, const Job& job)
+    : shared_(new Shared{std::move(table), job.sample_rate, job.secrets, {job.header.scratch}}) {}
 
 Monitor::~Monitor() { signal_stop(); }
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "launch/job.hpp"
 #include "launch/monitor/job_sampler.hpp"
 #include "stats/observer.hpp"
 #include "sys/worker.hpp"
@@ -12,8 +13,9 @@ namespace profrun::launch {
 /// reading a process blocks while that is stuck in the kernel, as in a hang.
 class Monitor : public stats::Observer {
  public:
-  /// With a rate of 0 it reads only memory. Without one, it samples often at first, and then less.
-  Monitor(std::shared_ptr<SharedProcessTable> table, std::optional<double> sample_rate);
+  /// With a sample rate of 0 it reads only memory. Without one, it samples often at first, and then
+  /// less.
+  Monitor(std::shared_ptr<SharedProcessTable> table, const Job& job);
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor() override;

@@ -25,17 +25,21 @@ std::vector<store::Sample> SampleSums::all() const {
   return samples;
 }
 
-sampler::NodeId SampleBatch::stack_of(std::span<const sampler::FrameId> frames) {
+sampler::NodeId SampleBatch::stack_of(std::span<const sampler::FrameId> frames,
+                                      bool is_of_start_up) {
   while (is_hidden_.size() < tree_.frames.size()) {
     // The patches have this name in their file's too, so that Python's warnings skip them.
     const sampler::Frame& frame = tree_.frames[static_cast<sampler::FrameId>(is_hidden_.size())];
     is_hidden_.push_back(frame.file.find("importlib._bootstrap") != std::string::npos &&
                          frame.function != "_find_and_load");
   }
+  const size_t room = sampler::CallTree::capacity / (is_of_start_up ? 2 : 1);
   sampler::CallTree::Position stack;
   for (const sampler::FrameId frame : frames) {
-    if (!is_hidden_[frame]) stack = tree_.child(stack, frame);
+    if (!is_hidden_[frame]) stack = tree_.child(stack, frame, room);
   }
+  if (stack.is_cut && !is_of_start_up)
+    add_problem("the table of stacks is full, so the inner frames of new stacks are left out");
   return stack.node;
 }
 

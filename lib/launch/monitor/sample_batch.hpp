@@ -31,8 +31,8 @@ class SampleBatch {
   [[nodiscard]] const sampler::CallTree& tree() const { return tree_; }
 
   /// Leaves out the frames of Python's import machinery, but one for each import, and those of
-  /// profrun's patches.
-  sampler::NodeId stack_of(std::span<const sampler::FrameId> frames);
+  /// profrun's patches. The start-up gets only half of the tree, which compiling would fill.
+  sampler::NodeId stack_of(std::span<const sampler::FrameId> frames, bool is_of_start_up);
   void add(const store::Sample& sample) { sums_.add(sample); }
   void add_problem(const std::string& problem);
 

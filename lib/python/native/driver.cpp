@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
-#include <cstring>
 #include <utility>
 
 #include "steps/detector.hpp"
@@ -242,19 +241,6 @@ bool has_updated() {
   return detector->boundaries().has_updated();
 }
 
-void assign_metric_names(PyObject* optimizer, bool has_loss) {
-  const Owned described(PyObject_CallMethod(callbacks, "describe_optimizer", "(O)", optimizer));
-  const char* ids = nullptr;
-  Py_ssize_t bytes = 0;
-  long long hash_of_shapes = 0;
-  if (!described || PyArg_ParseTuple(described.get(), "y#L", &ids, &bytes, &hash_of_shapes) == 0)
-    return;
-  std::vector<Id> parameters(static_cast<size_t>(bytes) / sizeof(Id));
-  if (bytes > 0) std::memcpy(parameters.data(), ids, static_cast<size_t>(bytes));
-  detector->metric_names().assign(from_python<Id>(optimizer),
-                                  {std::move(parameters), hash_of_shapes}, has_loss);
-}
-
 void log_loss(const char* name, LossSum& loss) {
   if (loss.has_tensors()) {
     // Python gives the number of a copy of its tensors' sum, or else has seen to the metric itself.
@@ -271,8 +257,10 @@ void log_loss(const char* name, LossSum& loss) {
 void log_update(PyObject* optimizer, PyObject* rate) {
   LossSum loss = std::exchange(detector->loss(), {});
   const Id id = from_python<Id>(optimizer);
-  if (detector->metric_names().needs_model(id, loss.has_terms()))
-    assign_metric_names(optimizer, loss.has_terms());
+  if (detector->metric_names().needs_names(id, loss.has_terms())) {
+    Py_XDECREF(PyObject_CallMethod(callbacks, "watch_optimizer", "(O)", optimizer));
+    detector->name_metrics(id, loss.has_terms());
+  }
   // A copy, since the calls below may let other threads report.
   const std::optional<steps::MetricNames::Names> names = detector->metric_names().of(id);
   if (!names) return;

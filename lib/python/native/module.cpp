@@ -55,7 +55,7 @@ void note(PyObject* text, bool idle) {
     profrun_private_note(PyBytes_AsString(bytes.get()), idle);
 }
 
-void report_facts(PyObject* facts) {
+std::vector<Fact> facts_in(PyObject* facts) {
   std::vector<Fact> list;
   PyObject* name = nullptr;
   PyObject* value = nullptr;
@@ -63,9 +63,15 @@ void report_facts(PyObject* facts) {
     const bool is_text = PyUnicode_Check(value) != 0;
     list.push_back({PyUnicode_AsUTF8AndSize(name, nullptr), is_text ? 0 : PyFloat_AsDouble(value),
                     is_text ? PyUnicode_AsUTF8AndSize(value, nullptr) : nullptr});
-    if (PyErr_Occurred() != nullptr) return;
+    if (PyErr_Occurred() != nullptr) return {};
   }
-  profrun_private_report_facts(list);
+  return list;
+}
+
+void report_facts(PyObject* facts) { profrun_private_report_facts(facts_in(facts)); }
+
+void report_side_step(int64_t trial, double seconds, PyObject* metrics) {
+  profrun_private_report_side_step(trial, seconds, facts_in(metrics));
 }
 
 void leak(PyObject* object) { Py_INCREF(object); }
@@ -159,6 +165,7 @@ PyMODINIT_FUNC PyInit__native() {
       method<watch_crashes>("watch_crashes"),
       method<dump_stacks_on>("dump_stacks_on"),
       method<report_facts>("report_facts"),
+      method<report_side_step>("report_side_step"),
       method<profrun_private_report_compilation>("report_compilation"),
       method<profrun_private_report_restored, StepsLock>("report_restored"),
       method<profrun_private_wants_nvtx>("wants_nvtx"),

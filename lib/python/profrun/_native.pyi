@@ -83,7 +83,7 @@ class _Driver:
         """Give whether a loss is waiting that these gradients may take with them."""
 
     # Optimizers.
-    def optimizer_built(self, optimizer: object, /) -> None: ...
+    def optimizer_built(self, optimizer: object, has_new_model: bool, /) -> None: ...
     def optimizer_gone(self, key: int, dead_reference: object, /) -> None: ...
     def begin_update(self, optimizer: object, has_closure: bool, /) -> int: ...
     def clear_loss_of_reruns(self) -> bool: ...
@@ -195,6 +195,9 @@ def watch_crashes(
 def dump_stacks_on(signal: int, /) -> bool:
     """After watch_crashes(): on that signal, add the stacks to the file ".dump". Gives False if
     the program has a use for the signal."""
+
+def report_side_step(trial: int, seconds: float, metrics: dict[str, float], /) -> None:
+    """A step of a trial on another thread. `seconds` is UNKNOWN for its first."""
 
 def report_facts(facts: dict[str, float | str], /) -> None:
     """lib/stats/facts.hpp has their names."""

@@ -56,6 +56,9 @@ Json places_json(const analysis::Places& places) {
   for (const analysis::Place& place : places) {
     Json json = frame_json(place.frame);
     json["share_percent"] = in_percent(place.share);
+    if (!place.text.empty()) json["text"] = place.text;
+    if (place.cell > 0) json["cell"] = or_null(place.cell);
+    if (place.inside) json["inside"] = frame_json(*place.inside);
     json["callers"] = Json::array();
     for (const sampler::Frame& caller : place.callers)
       json["callers"].push_back(frame_json(caller));
@@ -70,6 +73,7 @@ Json failure_json(const std::optional<store::Failure>& failure) {
   Json where = Json::array();
   for (const store::FailurePlace& place : cause.where) {
     Json& json = where.emplace_back(frame_json(place.frame));
+    if (!place.source.empty()) json["text"] = place.source;
     json["callers"] = Json::array();
     for (const sampler::Frame& caller : place.callers)
       json["callers"].push_back(frame_json(caller));

@@ -35,10 +35,14 @@ Json wall_time_json(const std::vector<Change>& changes) {
 }  // namespace
 
 std::string comparison_json(const analysis::Comparison& comparison) {
+  Json changed = Json::array();
+  for (const auto& [name, base, fresh] : comparison.changed)
+    changed.push_back({{"name", name}, {"base", base}, {"new", fresh}});
   return json_text({{"format", json_format},
                     {"verdict", verdict_of(comparison)},
                     {"message", comparison.message},
                     {"notes", comparison.notes},
+                    {"changed", std::move(changed)},
                     {"threshold_percent", in_percent(comparison.threshold)},
                     {"base_runs", comparison.base_runs},
                     {"new_runs", comparison.fresh_runs},

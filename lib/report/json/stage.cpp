@@ -39,6 +39,12 @@ void append(Json& object, const std::string& key, Json value) {
   object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
 }
 
+Json metrics_json(const stats::ByName<stats::MetricStats>& metrics) {
+  Json json = Json::object();
+  for (const auto& [name, metric] : metrics) append(json, name, metric_json(metric));
+  return json;
+}
+
 void add_throughput(Json& json, const Throughput& throughput) {
   const auto add = [&](const char* name, const std::optional<double>& value) {
     if (value) json[name] = number_json(*value);
@@ -87,14 +93,19 @@ Json stage_json(const StageView& view, const Throughput& throughput) {
   for (const auto& [name, range] : stats.ranges) {
     append(ranges, name, {{"calls", range.calls}, {"total_ms", in_ms(range.total)}});
   }
-  Json metrics = Json::object();
-  for (const auto& [name, metric] : stats.metrics) append(metrics, name, metric_json(metric));
   for (const auto& [name, tally] : stats.device_phases) {
     if (stats.device_is_cpu) break;
     json["gpu_phases"][name] = {{"calls", tally.count}, {"total_ms", in_ms(tally.total)}};
   }
   json["ranges"] = std::move(ranges);
-  json["metrics"] = std::move(metrics);
+  json["metrics"] = metrics_json(stats.metrics);
+  if (view.stage != protocol::Stage::fit) return json;
+  for (const stats::Lap& lap : view.laps()) {
+    json["laps"].push_back({{"steps", lap.steps},
+                            {"step_time_ms", times_json(lap.times)},
+                            {"metrics", metrics_json(lap.metrics)}});
+    if (lap.is_side_trial) json["laps"].back()["on_another_thread"] = true;
+  }
   return json;
 }
 

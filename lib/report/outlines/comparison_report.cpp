@@ -49,11 +49,14 @@ void add_wall_time(Sections& sections, const std::vector<Change>& changes) {
 }  // namespace
 
 const char* verdict_of(const analysis::Comparison& comparison) {
-  return std::array{"pass", "regression", "undecided"}[static_cast<size_t>(comparison.outcome)];
+  return std::array{"pass", "regression", "undecided",
+                    "improved"}[static_cast<size_t>(comparison.outcome)];
 }
 
 std::string comparison_report(const analysis::Comparison& comparison, Format format) {
   List notes;
+  for (const auto& [name, base, fresh] : comparison.changed)
+    notes.items.push_back(fmt::format("Changed: {}, from {} to {}.", name, base, fresh));
   for (const std::string& note : comparison.notes) notes.items.push_back("Note: " + note + ".");
   Document document{
       .title = fmt::format("profrun compare: {}", verdict_of(comparison)),

@@ -276,7 +276,7 @@ std::string rank_report(const Assessment& assessment, int rank, Stage stage) {
       .banner = stage_name + " Profiler Report",
       .origin = {fmt::format("Run {}, rank {} on {}: {}", run.header.run_id, rank,
                              run.ranks.at(rank).host, sys::shell_words(run.header.command))},
-      .lead = {Alert{closing_lines(assessment)}, finding_list(assessment.diagnosis)},
+      .lead = lead_blocks(assessment),
       .sections = rank_sections(assessment, rank, stage)};
   if (!run.is_complete()) {
     document.origin.emplace_back(

@@ -12,22 +12,19 @@ using stats::Role;
 constexpr size_t max_hot_spots = 10;
 /// These bound a flame graph's size.
 constexpr double min_box_share = 0.003;
-constexpr size_t max_depth = 24;
+constexpr size_t max_depth = 40;
+/// A library's frame that passes this share of its time on to one callee says nothing.
+constexpr double pass_through_share = 0.95;
 
-/// The user's frames, the library functions that they call, and the innermost frame; outermost
-/// first.
+/// The outermost first, without profrun's own and those of a process that forked.
 std::vector<NodeId> shown_frames(const analysis::StackTraits& stacks, NodeId stack) {
-  std::vector<NodeId> all;
+  std::vector<NodeId> shown;
   for (NodeId node = stack;
        node != 0 && (stacks.innermost(node).traits & analysis::process_start) == 0;
        node = stacks.tree()[node].parent) {
-    if (stacks.innermost(node).origin != analysis::Origin::profrun) all.push_back(node);
+    if (stacks.innermost(node).origin != analysis::Origin::profrun) shown.push_back(node);
   }
-  const auto is_users = [&](size_t index) { return stacks[all[index]].user == all[index]; };
-  std::vector<NodeId> shown;
-  for (size_t i = all.size(); i-- > 0;) {
-    if (i == 0 || i + 1 == all.size() || is_users(i) || is_users(i + 1)) shown.push_back(all[i]);
-  }
+  std::ranges::reverse(shown);
   return shown;
 }
 
@@ -39,26 +36,34 @@ class FlameBuilder {
   void add(const std::vector<FlameGraph::Box>& path, double seconds) {
     size_t at = 0;
     nodes_[at].box.seconds += seconds;
-    for (size_t depth = 0; depth < std::min(path.size(), max_depth); ++depth) {
-      at = nodes_[at].callees.try_emplace(path[depth].label, nodes_.size()).first->second;
-      if (at == nodes_.size())
-        nodes_.push_back({{path[depth].label, path[depth].kind, 0, depth + 1}});
+    for (const FlameGraph::Box& box : path) {
+      at = nodes_[at].callees.try_emplace(box.label, nodes_.size()).first->second;
+      if (at == nodes_.size()) nodes_.push_back({{box.label, box.kind}});
       nodes_[at].box.seconds += seconds;
     }
   }
 
   /// Each box's callees come widest first. Empty without any time.
   [[nodiscard]] std::vector<FlameGraph::Box> boxes() const {
+    struct Pending {
+      const Node* node;
+      size_t depth;
+      bool is_called_by_library;
+    };
     std::vector<FlameGraph::Box> boxes;
-    for (std::vector<size_t> pending = {0}; !pending.empty();) {
-      const Node& node = nodes_[pending.back()];
+    for (std::vector<Pending> pending = {{nodes_.data(), 0, false}}; !pending.empty();) {
+      const auto [node, depth, is_called_by_library] = pending.back();
       pending.pop_back();
-      if (node.box.seconds <= min_box_share * nodes_[0].box.seconds) continue;
-      boxes.push_back(node.box);
-      const auto known = std::ssize(pending);
-      for (const auto& [label, callee] : node.callees) pending.push_back(callee);
-      std::ranges::stable_sort(pending.begin() + known, pending.end(), {},
-                               [&](size_t each) { return nodes_[each].box.seconds; });
+      if (node->box.seconds <= min_box_share * nodes_[0].box.seconds || depth > max_depth) continue;
+      std::vector<const Node*> callees;
+      for (const auto& [label, callee] : node->callees) callees.push_back(&nodes_[callee]);
+      std::ranges::stable_sort(callees, {}, [](const Node* each) { return each->box.seconds; });
+      const bool is_library = node->box.kind == FlameGraph::Kind::library;
+      const bool is_skipped = is_library && is_called_by_library && !callees.empty() &&
+                              callees.back()->box.seconds >= pass_through_share * node->box.seconds;
+      if (!is_skipped) boxes.emplace_back(node->box).depth = depth;
+      for (const Node* callee : callees)
+        pending.push_back({callee, is_skipped ? depth : depth + 1, is_library});
     }
     return boxes;
   }
@@ -92,7 +97,8 @@ FlameGraph flame_graph(const Assessment& assessment, Role role, const char* titl
     builder.add(path, time);
   }
   return {builder.boxes(),
-          "Click a box to zoom in, and the top one to zoom out. Calls within libraries are left "
+          "Click a box to zoom in, and the top one to zoom out. A library's frames that only pass "
+          "a call on are left "
           "out; samples.speedscope.json has them."};
 }
 
@@ -103,7 +109,7 @@ void add_hot_spots(Sections& sections, const analysis::Places& places, bool is_o
   for (const analysis::Place& place : places) {
     if (table.rows.size() == max_hot_spots || place.share < 0.005) break;
     table.rows.push_back(
-        {analysis::place_text(place.frame), share_text(Seconds(place.share), Seconds(1))});
+        {analysis::place_text(place), share_text(Seconds(place.share), Seconds(1))});
   }
   table.note =
       "Shares of the main thread's samples over the whole run. A line includes the libraries that "

@@ -9,6 +9,7 @@ namespace profrun::report {
 void add_charts(Sections& sections, const Assessment& assessment);
 /// The timeline, and the table of the wall time's parts.
 void add_wall_time(Sections& sections, const Assessment& assessment);
+void add_laps(Sections& sections, const stats::Run& run);
 void add_hot_spots(Sections& sections, const analysis::Places& places, bool is_on_gpu);
 /// One for the main threads, one for the workers and one for the other threads.
 void add_flame_graphs(Sections& sections, const Assessment& assessment);

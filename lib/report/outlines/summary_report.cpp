@@ -52,14 +52,15 @@ std::string summary_report(const Assessment& assessment, Format format) {
                     .origin = {fmt::format("Run {}: {}", run.header.run_id,
                                            sys::shell_words(run.header.command))},
                     .headline = headline(run, assessment.traces),
-                    .lead = {Alert{closing_lines(assessment)}, finding_list(assessment.diagnosis),
-                             List{warnings_and_notes(assessment)}}};
+                    .lead = lead_blocks(assessment)};
+  document.lead.emplace_back(List{warnings_and_notes(assessment)});
   if (const auto status = assessment.exit_code())
     document.origin.push_back(fmt::format("Exit status {}", *status));
 
   add_wall_time(document.sections, assessment);
   add_flame_graphs(document.sections, assessment);
   add_charts(document.sections, assessment);
+  add_laps(document.sections, run);
   add_stage_tables(document.sections, run);
   add_hot_spots(
       document.sections, assessment.diagnosis.hot_spots,

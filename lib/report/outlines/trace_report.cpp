@@ -55,7 +55,7 @@ std::string trace_report(const std::vector<TraceFile>& traces, const analysis::D
                          Format format) {
   Document document{.banner = "TRACE Profiler Report",
                     .title = "profrun: " + sys::counted(std::ssize(traces), "trace"),
-                    .lead = {finding_list(diagnosis)}};
+                    .lead = finding_blocks(diagnosis)};
   add_totals_across_ranks(document.sections, traces);
   add_collectives(document.sections, diagnosis.collectives);
   const bool is_brief = format == Format::markdown;

@@ -21,6 +21,7 @@ void thin_charts(Rank& rank, Detail detail) {
   for (auto& [stage, stats] : rank.stages) {
     stats.time_series.thin(detail.steps);
     stats.busy_series.thin(detail.steps);
+    for (Lap& lap : stats.laps) lap.loss.thin(detail.steps);
   }
   MemoryStats& memory = rank.memory;
   for (Trend* trend :

@@ -8,8 +8,6 @@ namespace {
 using Of = MemoryGrowth::Of;
 using Points = std::vector<stats::Trend::Point>;
 
-constexpr double min_bytes = 64 << 20;
-constexpr double min_descriptors = 100;
 constexpr size_t stretches = 4;
 
 /// One reading for each step, without those of the warm-up and of the shutdown.
@@ -50,7 +48,7 @@ std::optional<MemoryGrowth> steady_growth(const stats::Trend& trend, Of of) {
   const MemoryGrowth growth{of, floors.front().value, last.value,
                             Seconds(last.time - floors.front().time).count(),
                             last.position - floors.front().position};
-  const double least = of == Of::descriptors ? min_descriptors : min_bytes;
+  const double least = of == Of::descriptors ? min_grown_descriptors : min_grown_bytes;
   const double risen =
       std::min(growth.last - growth.first, usual * static_cast<double>(growth.steps));
   return risen >= least && growth.time > 0 ? std::optional(growth) : std::nullopt;

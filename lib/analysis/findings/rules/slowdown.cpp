@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "analysis/findings/difference.hpp"
-#include "analysis/findings/steady_samples.hpp"
+#include "analysis/findings/table/steady_samples.hpp"
 #include "analysis/statistics.hpp"
 
 namespace profrun::analysis::rules {
@@ -11,15 +11,20 @@ namespace {
 
 using Times = std::span<const double>;
 
-/// The fewest steps that make a fast or a slow stretch.
-constexpr size_t min_stretch = 10;
+using Steps = std::span<const Row>;
+
+bool is_hosts_doing(size_t part) {
+  return part == static_cast<size_t>(Part::no_cpu) || part == static_cast<size_t>(Part::noise);
+}
 
 /// Each step's time without what a busy or slow host added.
-std::vector<double> times_on_idle_host(const JobProfile& job) {
+std::vector<double> times_on_idle_host(Steps steps) {
   std::vector<double> times;
-  times.reserve(job.steps.size());
-  for (const JobStep& step : job.steps) {
-    times.push_back(step.time() - step.gain(&StepRecord::busy_on_idle_host));
+  times.reserve(steps.size());
+  for (const Row& row : steps) {
+    double& time = times.emplace_back();
+    for (const Cell& cell : row.cells)
+      time = std::max(time, cell.total() - cell[Part::no_cpu] - cell[Part::noise]);
   }
   return times;
 }
@@ -62,19 +67,18 @@ std::optional<size_t> rise_in(Times times, Times smooth) {
 }
 
 /// Each rank's mean phases over some of the steps.
-std::vector<PhaseSums> phases_by_rank(const JobProfile& job, std::span<const JobStep> steps) {
+std::vector<PhaseSums> phases_by_rank(const JobProfile& job, Steps steps) {
   std::vector<PhaseSums> sums(job.ranks.size());
-  for (const JobStep& step : steps) {
-    for (const StepRecord& record : step.records)
+  for (const Row& row : steps) {
+    for (const StepRecord& record : row.step->records)
       sums[record.rank_index].add(record, 1 / static_cast<double>(steps.size()));
   }
   return sums;
 }
 
 /// The ranks whose own time grew most, and the part that grew on the worst of them.
-std::pair<std::vector<int>, std::optional<Difference>> what_grew(const JobProfile& job,
-                                                                 std::span<const JobStep> fast,
-                                                                 std::span<const JobStep> slow) {
+std::pair<std::vector<int>, std::optional<Difference>> what_grew(const JobProfile& job, Steps fast,
+                                                                 Steps slow) {
   const std::vector<PhaseSums> before = phases_by_rank(job, fast);
   const std::vector<PhaseSums> after = phases_by_rank(job, slow);
   std::vector<Difference> growth;
@@ -123,22 +127,67 @@ std::pair<size_t, size_t> worst_stretch(Times times, double limit) {
 }
 
 /// The seconds a step by stack, over some steps that take `time` each.
-StackTimes stacks_of(const stats::Run& run, std::span<const JobStep> steps, double time) {
+StackTimes stacks_of(const Input& input, Steps steps, double time) {
   StackTimes sampled;
+  double all = 0;
   for (const auto& [stack, seconds] :
-       run.samples.by_step.between(steps.front().step, steps.back().step))
-    sampled.add(stack, {0, seconds});
+       input.run.samples.by_step.between(steps.front().step->step, steps.back().step->step)) {
+    all += seconds;
+    if (!input.job.uses_gpu || !may_await_device(input.stacks[stack]))
+      sampled.add(stack, {0, seconds});
+  }
   StackTimes scaled;
-  if (sampled.total.seconds > 0) scaled.add(sampled, time / sampled.total.seconds);
+  if (all > 0) scaled.add(sampled, time / all);
   return scaled;
 }
 
-}  // namespace
+/// Whether batches that grow by degrees explain it. Attention grows with the square of a sequence.
+bool is_by_design(Steps fast, Steps slow, double slower_by) {
+  const auto size_of = [](Steps steps) {
+    double sum = 0;
+    for (const Row& row : steps) sum += row.step->mean(&StepRecord::batch_size);
+    return sum / static_cast<double>(steps.size());
+  };
+  const double larger_by = size_of(slow) / size_of(fast);
+  return larger_by > 1 + min_cost && slower_by < larger_by * larger_by * (1 + min_cost);
+}
 
-std::optional<PastSlowdown> past_slowdown(const Input& input) {
-  const JobProfile& job = input.job;
-  const std::vector<double> all = times_on_idle_host(job);
-  if (all.size() < 2 * min_stretch) return std::nullopt;
+/// Brings each of the `slow` steps back to the earlier pace, in the parts that have grown.
+Change back_to_pace(const TimeTable& table, Steps fast, Steps slow, Times smooth, double pace) {
+  std::vector<std::array<std::vector<double>, part_count>> values(table.ranks.size());
+  for (const Row& row : fast) {
+    for (const Cell& cell : row.cells) {
+      for (size_t part = 0; part < part_count; ++part)
+        values[cell.rank][part].push_back(cell.parts[part]);
+    }
+  }
+  std::vector<Cell> usual(values.size());
+  for (size_t rank = 0; rank < usual.size(); ++rank) {
+    std::ranges::transform(values[rank], usual[rank].parts.begin(), [](const auto& all) {
+      return all.empty() ? INFINITY : static_cast<float>(median(all));
+    });
+  }
+  std::map<const JobStep*, double> excess;
+  for (size_t i = 0; i < slow.size(); ++i) excess[slow[i].step] = smooth[i] - pace;
+  return [usual, excess](Row& row) {
+    if (!excess.contains(row.step)) return;
+    const double time = row.time() - excess.at(row.step);
+    for (Cell& cell : row.cells) {
+      Cell grown;
+      for (size_t part = 0; part < part_count; ++part) {
+        if (!is_hosts_doing(part))
+          grown.parts[part] = std::max(cell.parts[part] - usual[cell.rank].parts[part], 0.0F);
+      }
+      if (cell.total() <= time || grown.total() <= 0) continue;
+      const auto share = static_cast<float>(std::min((cell.total() - time) / grown.total(), 1.0));
+      for (size_t part = 0; part < part_count; ++part)
+        cell.parts[part] -= share * grown.parts[part];
+    }
+  };
+}
+
+std::optional<PastSlowdown> spell_in(const Input& input, const TimeTable& table, Steps baseline) {
+  const std::vector<double> all = times_on_idle_host(baseline);
   const double limit = 1.25 * quantile(all, 0.2);
   const auto [first, count] = worst_stretch(all, limit);
   const size_t after = all.size() - first - count;
@@ -147,59 +196,85 @@ std::optional<PastSlowdown> past_slowdown(const Input& input) {
     return from >= after ? each.first(from) : each.subspan(from + size);
   };
   const Times slow = Times(all).subspan(first, count);
+  const Steps steps = baseline.subspan(first, count);
   const double usual = median(beside(Times(all)));
   // The median, since stalls that fall into the stretch are no part of it.
   const double cost = (median(slow) - usual) * static_cast<double>(count) /
-                      (job.step_time * static_cast<double>(all.size()));
-  if (quantile(slow, 0.25) < limit || cost < input.min_difference()) return std::nullopt;
-
-  const std::span steps = std::span(job.steps).subspan(first, count);
-  const auto [ranks, growth] = what_grew(job, beside(std::span(job.steps)), steps);
-  return PastSlowdown{
-      ranks,
-      std::min(cost, 1.0),
-      {steps.front().step, steps.back().step, job.is_sampled, median(slow), usual, growth}};
+                      (table.step_time * static_cast<double>(table.rows.size()));
+  if (quantile(slow, 0.25) < limit || cost < input.min_difference() ||
+      is_by_design(beside(baseline), steps, median(slow) / usual))
+    return std::nullopt;
+  const auto [ranks, growth] = what_grew(input.job, beside(baseline), steps);
+  return PastSlowdown{ranks,
+                      std::min(cost, 1.0),
+                      {steps.front().step->step, steps.back().step->step, input.job.is_sampled,
+                       median(slow), usual, growth}};
 }
 
-/// The cost is the time beyond the earlier pace.
-Matches slowdown(const Input& input) {
-  const JobProfile& job = input.job;
-  const std::vector<double> all = times_on_idle_host(job);
-  if (all.size() < 2 * min_stretch) return {};
+std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, Steps baseline) {
+  const std::vector<double> all = times_on_idle_host(baseline);
   const std::vector<double> all_smooth = smoothed(all);
   const Times times = all;
   const Times smooth = all_smooth;
   // A gradual rise splits near its middle, so split the earlier steps again until they are flat.
   size_t onset = times.size();
   while (const auto earlier = rise_in(times.first(onset), smooth.first(onset))) onset = *earlier;
-  if (onset == times.size()) return {};
+  if (onset == times.size()) return std::nullopt;
 
   // The rise may have begun within the first steps, where no split may lie.
   const double halfway = (median(times.first(onset)) + median(times.subspan(onset))) / 2;
   while (onset > min_stretch / 2 && times[onset - 1] > halfway) --onset;
 
   const size_t last = std::max(min_stretch / 2, std::min(times.size() / 10, times.size() - onset));
+  const Steps fast = baseline.first(onset);
+  const Steps slow = baseline.subspan(onset);
   const double before = median(times.first(onset));
   const double after = median(times.subspan(onset));
   const double now = median(times.last(last));
-  const double cost = (mean(smooth.subspan(onset)) - before) *
-                      static_cast<double>(times.size() - onset) /
-                      (job.step_time * static_cast<double>(times.size()));
-  if (cost < input.min_difference() || now < (before + after) / 2) return {};
+  if (now < (before + after) / 2 || is_by_design(fast, slow, after / before)) return std::nullopt;
 
-  const auto [ranks, growth] =
-      what_grew(job, std::span(job.steps).first(onset), std::span(job.steps).last(last));
-  const int64_t since = job.steps[onset].step;
-  const bool host_sets_pace = std::ranges::any_of(job.ranks, [&](const RankProfile& rank) {
-    return host_bound_share(rank) + rank.phases.sum<PhaseKind::stall>() / rank.time >= cost / 2;
-  });
-  const Places where = places_of_excess(
-      input.stacks, stacks_of(input.run, std::span(job.steps).subspan(onset), after),
-      stacks_of(input.run, std::span(job.steps).first(onset), before), std::min(cost, 1.0));
-  return {{ranks, std::min(cost, 1.0),
-           Slowdown{{since, job.steps.back().step, job.is_sampled, now, before, growth},
-                    began_with_capture(input.run, job.steps[onset - 1].step, since)},
-           host_sets_pace ? where : Places()}};
+  const auto [ranks, growth] = what_grew(input.job, fast, baseline.last(last));
+  const int64_t since = slow.front().step->step;
+  const double lost =
+      (after - before) * static_cast<double>(slow.size()) / static_cast<double>(table.rows.size());
+  const bool host_sets_pace =
+      !input.job.uses_gpu || std::ranges::any_of(table.ranks, [&](const TableRank& rank) {
+        return 2 * rank.mean.total(Part::host_code) >= lost;
+      });
+  return Proposal{
+      back_to_pace(table, fast, slow, smooth.subspan(onset), before),
+      {ranks, 0,
+       Slowdown{{since, slow.back().step->step, input.job.is_sampled, now, before, growth},
+                began_with_capture(input.run, fast.back().step->step, since)},
+       host_sets_pace ? places_of_excess(input.stacks, stacks_of(input, slow, after),
+                                         stacks_of(input, fast, before), 1)
+                      : Places()},
+      input.min_difference()};
+}
+
+}  // namespace
+
+std::optional<PastSlowdown> past_slowdown(const Input& input, const TimeTable& table) {
+  std::optional<PastSlowdown> worst;
+  for (const Steps baseline : baselines_of(table)) {
+    if (baseline.size() < 2 * min_stretch) continue;
+    const std::optional<PastSlowdown> spell = spell_in(input, table, baseline);
+    if (spell && (!worst || spell->cost > worst->cost)) worst = spell;
+  }
+  return worst;
+}
+
+/// The costliest, if several baselines have one.
+std::optional<Proposal> slowdown(const Input& input, const TimeTable& table) {
+  std::optional<Proposal> worst;
+  double most = 0;
+  for (const Steps baseline : baselines_of(table)) {
+    if (baseline.size() < 2 * min_stretch) continue;
+    std::optional<Proposal> found = slowdown_in(input, table, baseline);
+    if (const double cost = found ? table.replay(found->change).total : 0; cost > most)
+      std::tie(worst, most) = std::pair(std::move(found), cost);
+  }
+  return worst;
 }
 
 }  // namespace profrun::analysis::rules

@@ -7,8 +7,6 @@ namespace profrun::analysis::rules {
 /// The cost is the program's own set-up, and what each other part takes beyond the usual.
 Matches start_up(const Input& input) {
   if (!can_judge_wall_time(input)) return {};
-  // What imports, a rendezvous and the like may each take without being remarkable.
-  constexpr double usual_start_up_seconds = 30;
   auto excess = input.time.start_up;
   for (double& part : excess) part = std::max(part - usual_start_up_seconds, 0.0);
   excess[StartUpPart::own_code] = input.time.start_up[StartUpPart::own_code];

@@ -42,21 +42,31 @@ const char* communication_advice(const ExposedCommunication& exposed) {
 }  // namespace
 
 Words AwaitedGpu::words(const Match& match) const {
-  const bool is_idle = more_idle > more_compute;
   std::string message = fmt::format(
       "the other GPUs wait for {}, costing {} of the run: in the same {}, waiting for a later rank "
       "took {}{}, and {}{}",
       match.ranks.empty() ? least.name : ranks_text(match.ranks), percent_text(match.cost),
       sys::counted(collectives, "collective"), duration_text(most.time), on_rank(most),
       duration_text(least.time), on_rank(least));
-  if (const double more = std::max(more_idle, more_compute); more >= match.cost / 2)
-    message += fmt::format(", whose GPU {} for {} more of its time",
-                           is_idle ? "is idle" : "computes", percent_text(more));
-  return {"straggler", message,
-          is_idle ? "Its host falls behind: see the causes of its idle time."
-                  : "Give the ranks equal work, or check that GPU's clocks. profrun compare on the "
-                    "two traces shows which kernels differ.",
-          figures_of(most)};
+  if (more_compute >= match.cost / 2)
+    message +=
+        fmt::format(", whose GPU computes for {} more of its time", percent_text(more_compute));
+  return {
+      "straggler", message,
+      "Give the ranks equal work, or check that GPU's clocks. profrun compare on the two traces "
+      "shows which kernels differ.",
+      figures_of(most)};
+}
+
+Words SlowLaunching::words(const Match& match) const {
+  return {
+      "gpu-idle",
+      fmt::format("a host that cannot launch fast enough costs up to {} of the run: {} "
+                  "launching work that the GPU finishes as it comes",
+                  percent_text(match.cost), spending_text(match.ranks, time, step_time)),
+      "Launch fewer, larger kernels: raise the batch size, or use torch.compile or CUDA graphs. "
+      "A window (--start, --end) measures how much of that time the GPU is idle.",
+      {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}, {"idle_cause", "launch"}}};
 }
 
 Words ExposedCommunication::words(const Match& match) const {
@@ -75,15 +85,15 @@ Words ExposedCommunication::words(const Match& match) const {
 
 Words Throttling::words(const Match& match) const {
   const std::string reasons = sys::joined({faults.begin(), faults.end()}, ", ");
-  return {
-      "throttling",
-      fmt::format("throttling{} costs up to {} of the run: on {}, it held the GPU's clock as "
-                  "much below {}, over {}",
-                  reasons.empty() ? "" : " (" + reasons + ")", percent_text(match.cost),
-                  ranks_text(match.ranks), is_against_peers ? "that of its peers" : "its maximum",
-                  sys::counted(readings, "reading")),
-      throttling_advice(faults),
-      {{"reasons", reasons}, {"readings", readings}}};
+  return {"throttling",
+          fmt::format("throttling{} costs up to {} of the run: on {}, it held the GPU's clock {} "
+                      "below {}, over {}",
+                      reasons.empty() ? "" : " (" + reasons + ")", percent_text(match.cost),
+                      ranks_text(match.ranks), percent_text(clock_lost),
+                      is_against_peers ? "that of its peers" : "its maximum",
+                      sys::counted(readings, "reading")),
+          throttling_advice(faults),
+          {{"reasons", reasons}, {"readings", readings}}};
 }
 
 }  // namespace profrun::analysis::rules

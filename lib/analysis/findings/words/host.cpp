@@ -7,8 +7,14 @@ namespace {
 
 std::string host_code_advice(const HostCode& code) {
   if (code.makes_batches)
-    return "Prepare batches ahead, in a DataLoader with workers, or do that line's work once "
-           "before training.";
+    return "Prepare batches ahead, in a DataLoader with workers, or do that work once before "
+           "training.";
+  if (code.is_framework && code.is_jax)
+    return "JAX runs that code one operation at a time: put it under jax.jit.";
+  if (code.is_framework) {
+    return "The library pays that for each call: use larger batches, have it log and report "
+           "progress less often, or call the model directly.";
+  }
   if (code.is_tiny_operators) {
     return "Python takes longer there than the operators that it calls: replace the loop with one "
            "operation on the whole batch, or use torch.compile.";
@@ -22,9 +28,11 @@ std::string host_code_advice(const HostCode& code) {
 }  // namespace
 
 Words HostCode::words(const Match& match) const {
+  const bool is_library = is_framework || (!match.where.empty() && match.where[0].spans_training);
+  const char* python = is_library ? "a library's Python" : "the program's own Python";
   Words words{makes_batches ? "data" : "host-code",
-              fmt::format("{} costs {} of the run: {} {}{}",
-                          makes_batches ? "making batches by hand" : "the program's own Python",
+              fmt::format("{} costs about {} of the run: {} {}{}",
+                          makes_batches ? "making batches by hand" : python,
                           percent_text(match.cost), spending_text(match.ranks, time, step_time),
                           is_on_gpu ? "in it with the GPU idle" : "in it",
                           others_wait ? ", while the others wait" : ""),
@@ -36,7 +44,7 @@ Words HostCode::words(const Match& match) const {
 
 Words GilWait::words(const Match& match) const {
   return {"gil",
-          fmt::format("another thread's Python costs {} of the run: {} waiting for the GIL",
+          fmt::format("another thread's Python costs about {} of the run: {} waiting for the GIL",
                       percent_text(match.cost), spending_text(match.ranks, time, step_time)),
           "Have that thread work less often, or move it to a process of its own.",
           {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};

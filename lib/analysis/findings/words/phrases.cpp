@@ -34,6 +34,11 @@ std::string spending_text(const std::vector<int>& ranks, double time, double ste
                      duration_text(step_time));
 }
 
+const char* place_noun(const Match& match) {
+  if (match.where.empty()) return "that work";
+  return match.where.front().spans_training ? "that function" : "that line";
+}
+
 void add_period(Words& words, const std::optional<Period>& period) {
   if (!period) return;
   words.message +=

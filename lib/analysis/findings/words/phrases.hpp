@@ -15,6 +15,9 @@ std::string period_text(const Period& period);
 /// "ranks 0,1 spend 21.0 ms of a 220 ms step".
 std::string spending_text(const std::vector<int>& ranks, double time, double step_time);
 
+/// What advice calls the first place: "that line", "that function", or "that work" without one.
+const char* place_noun(const Match& match);
+
 /// " on rank 3", or nothing.
 std::string on_rank(const GpuTime& gpu);
 /// "9 ms of the 90 ms captured on rank 3". If the cost is not that share, it says why.

@@ -7,13 +7,12 @@ namespace {
 
 std::string straggler_advice(const Straggler& slow, const Match& match) {
   const std::vector<int>& ranks = match.ranks;
-  if (slow.is_throttled)
-    return "The GPU there is throttled: start with its cooling and power limit.";
   const auto* phase = std::get_if<Phase>(&slow.difference.part);
   // The line that calls backward() says nothing of why the model has more to do.
   const bool is_whole_model = phase != nullptr && *phase == Phase::backward;
   if (!match.where.empty() && ranks.size() == 1 && !is_whole_model)
-    return "Give that line the same work on every rank, or take it out of the step.";
+    return fmt::format("Give {} the same work on every rank, or take it out of the step.",
+                       place_noun(match));
   if (ranks.size() > 1)
     return "If they form a pipeline stage, give it fewer layers; otherwise run without their "
            "devices.";
@@ -49,21 +48,42 @@ Words Straggler::words(const Match& match) const {
 }
 
 Words Imbalance::words(const Match& match) const {
-  const std::string detail =
-      is_beside_straggler
-          ? "apart from the stragglers' steady excess, each rank's forward and backward passes "
-            "rise and fall together, as with uneven sequence lengths"
-          : fmt::format(
-                "the slowest rank's {} takes {}, against a mean of {}, and no rank is the slowest "
-                "on over {} of the steps",
-                part_name(difference), duration_text(difference.here),
-                duration_text(difference.elsewhere), percent_text(slowest_share));
+  const std::string detail = fmt::format(
+      "the slowest rank's {} takes {}, against a mean of {}, and no rank is the slowest on over {} "
+      "of the steps{}",
+      part_name(difference), duration_text(difference.here), duration_text(difference.elsewhere),
+      percent_text(slowest_share),
+      has_uneven_batches ? "; forward and backward passes rise and fall together, as with uneven "
+                           "sequence lengths"
+                         : "");
   return {
       "imbalance",
       fmt::format("the ranks' work is uneven, costing {} of the run: {}", percent_text(match.cost),
                   detail),
       "Give the ranks batches of equal cost, by packing sequences or grouping samples by length.",
       figures_of(difference, slowest_share)};
+}
+
+Words PipelineBubble::words(const Match& match) const {
+  const std::string more = micro_batches ? fmt::format("{:.0f}", *micro_batches * factor)
+                                         : fmt::format("{:.0f} times as many", factor);
+  Words words{
+      "pipeline-bubble",
+      fmt::format("the pipeline's bubble costs about {} of the run: even the busiest stage "
+                  "waits for {} of a {} step while the pipeline fills and drains",
+                  percent_text(match.cost), duration_text(time), duration_text(step_time)),
+      fmt::format("Split the batch into {} micro-batches, which would give that back, or use "
+                  "an interleaved schedule.",
+                  more),
+      {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
+  if (!stages || !micro_batches) return words;
+  words.message += fmt::format(", with {:.0f} stages and {:.0f} micro-batch{}", *stages,
+                               *micro_batches, *micro_batches == 1 ? "" : "es");
+  words.evidence.insert(words.evidence.end(),
+                        {{"stages", static_cast<int64_t>(*stages)},
+                         {"micro_batches", static_cast<int64_t>(*micro_batches)},
+                         {"advised_micro_batches", static_cast<int64_t>(*micro_batches * factor)}});
+  return words;
 }
 
 Words Transfer::words(const Match& match) const {

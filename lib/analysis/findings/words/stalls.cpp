@@ -31,24 +31,48 @@ constexpr std::array stall_words = {
                "count the ranks, their OMP_NUM_THREADS and their loader workers."},
 };
 
-std::optional<std::string> loader_advice(const Stall& stall) {
+/// Handing a batch from a worker to its rank takes about this long, so a cheaper one gains nothing.
+constexpr double handover_seconds = 1e-3;
+
+/// Workers help only if they have a core, or need none.
+std::optional<std::string> loader_advice(const Stall& stall, const Match& match) {
   if (!stall.facts.loader_workers) return std::nullopt;
   const int64_t workers = std::llround(*stall.facts.loader_workers);
-  if (workers == 0) {
-    return "The loader has num_workers=0, so training stops for each batch: give it workers, or "
-           "make that line cheaper.";
-  }
-  if (stall.period && stall.period->steps == 0) {
-    return stall.facts.persistent_workers == 1
+  const bool persist = stall.facts.persistent_workers == 1;
+  if (workers > 0 && stall.period && stall.period->steps == 0) {
+    return persist
                ? "The workers persist, but load nothing ahead of an epoch: make the epochs longer."
                : "The workers start anew for each epoch: set persistent_workers=True.";
   }
   const int64_t cores = std::llround(stall.facts.cores.value_or(0));
-  return fmt::format("The loader has num_workers={}, and the process has {}: {}.", workers,
-                     sys::counted(cores, "core"),
-                     (workers + 1) * stall.ranks_on_host < cores
-                         ? "raise num_workers, or make that line cheaper"
-                         : "make that line cheaper, or raise num_workers if it waits for storage");
+  const int64_t free_cores = cores / stall.ranks_on_host - 1 - workers;
+  const std::string cheaper = fmt::format("make {} cheaper", place_noun(match));
+  if (workers == 0 && stall.time < handover_seconds && !stall.period) {
+    return "Workers would take longer to hand over such small batches than loading them does: use "
+           "larger batches, or slice each from tensors that hold all the data.";
+  }
+  if (free_cores <= 0 && !(workers == 0 && stall.is_asleep)) {
+    return fmt::format(
+        "The loader has num_workers={}, and no core is free for {} ({} for {}): {}, or ask for "
+        "more "
+        "cores. Raise num_workers only if it waits for storage.",
+        workers, workers == 0 ? "a worker" : "another", sys::counted(cores, "core"),
+        sys::counted(stall.ranks_on_host, "rank"), cheaper);
+  }
+  // Starting them again for each epoch can cost more than all its loading.
+  const char* keep = stall.has_epochs && !persist ? ", with persistent_workers=True" : "";
+  if (workers > 0) {
+    return fmt::format(
+        "The loader has num_workers={}, and the process has {}: raise num_workers{}, or {}.",
+        workers, sys::counted(cores, "core"), keep, cheaper);
+  }
+  const double needed = std::ceil(stall.time / std::max(stall.step_time - stall.time, 1e-6));
+  const auto most =
+      static_cast<double>(stall.is_asleep ? std::max<int64_t>(free_cores, 8) : free_cores);
+  return fmt::format(
+      "The loader has num_workers=0, so training stops for each batch: give it workers "
+      "(num_workers={:.0f}{}), or {}.",
+      std::min(needed, most), keep, cheaper);
 }
 
 std::optional<std::string> threads_advice(const Stall& stall) {
@@ -68,7 +92,7 @@ std::optional<std::string> threads_advice(const Stall& stall) {
 }
 
 /// None if nothing is known of the job that would make the usual advice more exact.
-std::optional<std::string> advice_from_facts(const Stall& stall) {
+std::optional<std::string> advice_from_facts(const Stall& stall, const Match& match) {
   if (const std::string quota = throttling_text(stall.limits);
       !quota.empty() && (!stall.phase || stall.phase == Phase::data)) {
     return "The job " + quota +
@@ -76,7 +100,7 @@ std::optional<std::string> advice_from_facts(const Stall& stall) {
            "defaults go by the host's cores.";
   }
   if (!stall.phase) return threads_advice(stall);
-  if (stall.phase == Phase::data) return loader_advice(stall);
+  if (stall.phase == Phase::data) return loader_advice(stall, match);
   if (stall.phase == Phase::gc && stall.facts.explicit_collections > 0)
     return "The program calls gc.collect() itself: remove that call, or make it far rarer.";
   return std::nullopt;
@@ -97,17 +121,16 @@ Words Stall::words(const Match& match) const {
                           !phase && throttled ? "throttling by the CPU quota" : usual.subject,
                           percent_text(match.cost), spending_text(match.ranks, time, step_time),
                           usual.activity, others_wait ? ", while the others wait" : ""),
-              advice_from_facts(*this).value_or(std::string(usual.advice)),
+              advice_from_facts(*this, match).value_or(std::string(usual.advice)),
               {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
   add_period(words, period);
   if (!period && stalled_steps > 0 && 2 * stalled_steps <= steps) {
     words.message += fmt::format("; {} of {} {}steps stall, for {} each", stalled_steps, steps,
                                  is_sampled ? "sampled " : "", duration_text(time_when_stalled));
   }
-  if (overlaps_other_stalls) words.message += "; other ranks stall meanwhile, so fix those too";
   // A rank with time to spare loses less than it stalls, and ranks that stall in turn lose more.
   if (const double own = time / step_time;
-      !overlaps_other_stalls && std::abs(own - match.cost) > 0.2 * match.cost) {
+      !match.is_joint && std::abs(own - match.cost) > 0.2 * match.cost) {
     words.message += own > match.cost ? "; the job would have waited for some of that time anyway"
                                       : "; each also waits while another stalls";
   }

@@ -14,7 +14,8 @@ Words Slowdown::words(const Match& match) const {
                   duration_text(steps.usual_time), duration_text(steps.time),
                   growth_text(steps, match.ranks)),
       !match.where.empty()
-          ? "Look at that line for work that grows with the run, or that begins at that step."
+          ? fmt::format("Look at {} for work that grows with the run, or that begins at that step.",
+                        place_noun(match))
           : "Run with --capture-slow, or capture one window before that step and one after it with "
             "profrun ctl start, and compare their operators.",
       {{"first_step", steps.first},
@@ -37,26 +38,30 @@ Words NonFinite::words(const Match& match) const {
 }
 
 Words MemoryGrowth::words(const Match& match) const {
-  struct Row {
+  struct Resource {
     std::string_view subject;
     std::string_view limit;
     std::string_view advice;
   };
   const std::string_view host_limit = is_cgroups_limit ? "the cgroup's limit" : "the host's limit";
   const std::array rows = {
-      Row{"memory", host_limit,
+      Resource{
+          "memory", host_limit,
           "Look for a list or a dict that gains a tensor at each step. A kept loss or output also "
           "keeps its graph: store loss.item() or tensor.detach()."},
-      Row{"the workers' memory", host_limit,
+      Resource{
+          "the workers' memory", host_limit,
           "Look for a cache in the dataset. Reading a large list of Python objects also copies it "
           "into each worker: keep it in an array."},
-      Row{"GPU memory", "the device's limit",
+      Resource{
+          "GPU memory", "the device's limit",
           "Look for a list, a dict or a running sum that gains a tensor at each step. A kept loss "
           "or output also keeps its graph: store loss.item() or tensor.detach()."},
-      Row{"the number of open files", "their limit",
+      Resource{
+          "the number of open files", "their limit",
           "Close the files that each step opens. A kept batch from a loader's worker also holds a "
           "descriptor: clone it."}};
-  const Row& row = rows[static_cast<size_t>(of)];
+  const Resource& row = rows[static_cast<size_t>(of)];
   const auto amount = [&](double value) {
     return of == Of::descriptors ? three_digits(value) : bytes_text(value);
   };

@@ -55,10 +55,10 @@ Words Compiling::words(const Match& /*match*/) const {
       {{"compilations", count}, {"training_s", training}}};
   if (!function) return words;
   const protocol::Compilation& latest = function->latest;
-  words.message +=
-      fmt::format("; {} was compiled {}",
-                  place_text({latest.file, latest.function, static_cast<int>(latest.line)}),
-                  function->count == 1 ? "once" : sys::counted(function->count, "time"));
+  words.message += fmt::format(
+      "; {} was compiled {}",
+      place_text(sampler::Frame{latest.file, latest.function, static_cast<int>(latest.line)}),
+      function->count == 1 ? "once" : sys::counted(function->count, "time"));
   words.evidence.insert(words.evidence.end(),
                         {{"function", latest.function}, {"count", function->count}});
   if (latest.reason.empty()) return words;

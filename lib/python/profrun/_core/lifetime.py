@@ -17,6 +17,7 @@ from profrun._core import (
     job_device,
     listener,
     losses,
+    notebook_cells,
     own_threads,
     profiler_thread,
     stacks,
@@ -116,6 +117,7 @@ def _finish() -> None:
     driver.finish()
     for function in _exit_calls:
         function()
+    notebook_cells.save()
     jax_results.await_all(_LONGEST_WAIT_WITHOUT_PROGRESS, _LONGEST_WAIT)
     _await_device()
     _native.shutdown()

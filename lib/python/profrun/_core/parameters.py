@@ -50,10 +50,18 @@ def ids_of(holder: Any) -> frozenset[int]:
     return frozenset(map(id, (*of_optimizer(holder), *_of_module(holder))))
 
 
-def hash_of_shapes(optimizer: Any) -> int:
-    """A nested tensor has no shape."""
-    shapes = (each.is_nested or str(each.shape) for each in of_optimizer(optimizer))
-    return hash(unobserved(tuple, shapes))
+def are_untrained(optimizer: Any) -> bool:
+    """Call it unobserved, for a new optimizer. One that it replaces usually still lives."""
+    own = list(of_optimizer(optimizer))
+    ids = frozenset(map(id, own))
+    return all(each.isdisjoint(ids) for each in _trained()) and all(
+        each.grad is None for each in own if each.is_leaf
+    )
+
+
+def count_trained() -> int:
+    """Call it unobserved. The tensors that the optimizers update."""
+    return sum(each.requires_grad for optimizer in optimizers() for each in of_optimizer(optimizer))
 
 
 def device_of(optimizer: Any) -> Any:

@@ -4,6 +4,7 @@ PROCESS.who, .ask, .dump, .flight   see lib/launch/failure/stack_collector.hpp
 PROCESS.raised                      the whole traceback of the exception that ends it
 PROCESS.crash                       its stacks at a fatal signal
 PROCESS.wake                        see listener.py
+cell-NAME                           see notebook_cells.py
 RANK.last                           its state at an exception or at its end
 """
 

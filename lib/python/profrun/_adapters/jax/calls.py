@@ -13,7 +13,7 @@ from profrun import _native
 from profrun._adapters.jax import accumulation, call_hook, traces
 from profrun._adapters.jax.shared import adapter, jax
 from profrun._adapters.jax.traces import Training
-from profrun._core import crashes, jax_results, listener
+from profrun._core import crashes, jax_results, listener, versions
 from profrun._core.adapter import first_argument
 from profrun._core.parameters import StandInOptimizer
 from profrun._core.patching import RAISED
@@ -39,14 +39,16 @@ def _begin_training() -> None:
         _State.has_update = True
         crashes.watch()
         listener.notice_training()
-        driver.optimizer_built(_update)
+        driver.optimizer_built(_update, False)
 
 
 def _describe_device(array: Any) -> None:
     device = next(iter(array.sharding.addressable_devices))
     is_cpu = device.platform == "cpu"
     name = {} if is_cpu else {"gpu_name": str(device.device_kind)}
-    _native.report_facts({"runs_on_jax": True, "device_is_cpu": is_cpu, **name})
+    _native.report_facts(
+        {"runs_on_jax": True, "device_is_cpu": is_cpu, "versions": versions.text(), **name}
+    )
 
 
 def _marker_among(training: Training, leaves: list[Any]) -> Any:

@@ -34,6 +34,7 @@ def _count_batch(options: Options) -> None:
     State.global_batch = micro_batches * rows * State.replicas
     if options.get("forward_only"):
         return
+    parallelism.set_pipeline(int(groups.get_pipeline_model_parallel_world_size()), micro_batches)
     context_ranks = int(groups.get_context_parallel_world_size())
     parts = items_of(options.get("model")) or [options.get("model")]
     # A loop that reports its own loss, as Megatron's and NeMo's do, gives the true length. Any other

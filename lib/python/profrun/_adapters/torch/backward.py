@@ -14,7 +14,9 @@ from profrun._adapters.torch import (
     hand_updates,
     loss_owners,
     model_facts,
+    parallelism,
     scalers,
+    side_trials,
     tokens,
     unknown_versions,
 )
@@ -78,6 +80,8 @@ def _roots_among(tensors: Any) -> list[Any]:
 
 
 def _begin_backward(roots: Sequence[Any], are_losses: bool) -> Any:
+    if side_trials.may_exist and side_trials.takes_backward(roots if are_losses else ()):
+        return None
     if not device_clock.is_settled and roots and roots[0].is_cuda and not driver.is_in_backward():
         device_clock.use(roots[0].device, is_of_loss=True)
     if roots and driver.may_update_by_hand() and not driver.is_in_backward():
@@ -147,6 +151,7 @@ def install() -> None:
 def install_pipelining(module: Any) -> None:
     schedule = module._PipelineSchedule
     adapter.patch(schedule, "_compute_loss", first_argument, _after_micro_batch_loss)
+    parallelism.watch_schedules(schedule)
     # A stage finds its shapes by a forward pass that trains nothing.
     for kind, name in (
         (module.PipelineScheduleSingle, "_initialize_stage"),

@@ -13,10 +13,10 @@ from collections.abc import Callable
 from typing import Any
 
 from profrun import _native
-from profrun._adapters.torch import model_facts
+from profrun._adapters.torch import model_facts, parallelism
 from profrun._adapters.torch.shared import torch
-from profrun._core import job_device, lifetime
-from profrun._core.inspection import stored
+from profrun._core import job_device, lifetime, notebook_cells, parameters, versions
+from profrun._core.inspection import stored, unobserved
 from profrun._core.warnings import warn_of
 from profrun._native import driver
 
@@ -28,6 +28,11 @@ _reported: Facts = {}
 _loader: Facts = {}
 
 
+class _Trained:
+    count: int | None = None
+    changes = 0
+
+
 def note_loader(iterator: Any) -> None:
     """The first loader to be iterated with gradients on is taken for the one that trains."""
     if not _loader and torch.is_grad_enabled():
@@ -35,9 +40,18 @@ def note_loader(iterator: Any) -> None:
         _loader["persistent_workers"] = bool(stored(iterator, "_persistent_workers"))
 
 
+def _trained_set() -> Facts:
+    count = unobserved(parameters.count_trained)
+    _Trained.changes += _Trained.count not in (None, count)
+    _Trained.count = count
+    return {"trained_set": _Trained.changes}
+
+
 def _settings() -> Facts:
     return {
         **_loader,
+        **parallelism.pipeline,
+        "versions": versions.text(),
         "threads": torch.get_num_threads(),
         "cores": len(os.sched_getaffinity(0)),
         "explicit_collections": driver.explicit_collections(),
@@ -116,7 +130,12 @@ def report_at_end() -> None:
         _report(_settings, _gpu_memory, _collectives)
 
 
+def _report_now_and_then() -> None:
+    _report(_settings, _trained_set, _gpu_memory, model_facts.facts)
+    notebook_cells.save()
+
+
 def install() -> None:
-    driver.call_now_and_then(lambda: _report(_settings, _gpu_memory, model_facts.facts))
+    driver.call_now_and_then(_report_now_and_then)
     lifetime.at_exit(report_at_end)
     os.register_at_fork(after_in_child=_reported.clear)

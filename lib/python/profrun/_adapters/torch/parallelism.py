@@ -25,6 +25,10 @@ class _State:
     share_of_tokens: float = 1
 
 
+#: The facts of its schedule, if the job has a pipeline.
+pipeline: dict[str, float | str] = {}
+
+
 def world_size() -> int:
     distributed = torch.distributed
     is_shared = distributed.is_available() and distributed.is_initialized()
@@ -39,6 +43,15 @@ def set_framework_replicas(count: int, share_of_tokens: float = 1) -> None:
 
 def set_sampled_replicas(count: int) -> None:
     _State.sampled_replicas = count
+
+
+def set_pipeline(stages: int, micro_batches: int) -> None:
+    if stages > 1:
+        pipeline.update(pipeline_stages=stages, micro_batches=micro_batches)
+
+
+def watch_schedules(kind: type) -> None:
+    _after_built(kind, lambda built: set_pipeline(_State.pipeline_ranks, built._n_microbatches))
 
 
 def is_pipelined() -> bool:

@@ -7,7 +7,7 @@ import gc
 from typing import Any
 
 from profrun import _native
-from profrun._adapters.torch import forward, graphs, hand_updates, loss_owners
+from profrun._adapters.torch import forward, graphs, hand_updates, loss_owners, side_trials
 from profrun._adapters.torch.shared import adapter, torch
 from profrun._core import compiled_values, listener, losses, parameters, patching
 from profrun._core.adapter import first_argument
@@ -30,6 +30,9 @@ _inner: Any = None
 
 def before_update(optimizer: Any, *args: Any, **kwargs: Any) -> Update | None:
     if _ignores_updates:
+        return None
+    if side_trials.may_exist and (trial := side_trials.of_this_thread()):
+        side_trials.end_step(trial, optimizer)
         return None
     if not device_clock.runs and _is_cuda_initialized():
         _use_device_of(optimizer)
@@ -89,6 +92,8 @@ def ignore_during(owner: object, name: str) -> None:
 
 def _before_zero_grad(holder: Any, *args: Any, **kwargs: Any) -> None:
     """Gradients that are thrown away take their loss with them, if no optimizer has any left."""
+    if side_trials.may_exist and side_trials.of_this_thread():
+        return
     hand_updates.check()
     if driver.zero_grad(forward.has_not_begun()) and parameters.has_all_trained(holder):
         driver.discard_loss()
@@ -108,9 +113,11 @@ def _on_optimizer_built(optimizer: Any, result: Any) -> None:
     if result is not RAISED:
         if (device := parameters.device_of(optimizer)) is not None and device.type == "cuda":
             device_clock.use_for_new_model(device)
+        has_new_model = bool(driver.steps()) and unobserved(parameters.are_untrained, optimizer)
         parameters.add_optimizer(optimizer)
+        side_trials.on_optimizer_built(optimizer)
         listener.notice_training()
-        driver.optimizer_built(optimizer)
+        driver.optimizer_built(optimizer, has_new_model)
 
 
 @dispensable("the step of a restored optimizer could not be read")

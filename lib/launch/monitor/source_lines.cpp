@@ -1,4 +1,4 @@
-#include "launch/failure/source_lines.hpp"
+#include "launch/monitor/source_lines.hpp"
 
 #include <array>
 #include <filesystem>

@@ -1,0 +1,242 @@
+#include <numeric>
+#include <ranges>
+
+#include "analysis/findings/table/sources.hpp"
+#include "analysis/findings/table/steady_samples.hpp"
+#include "analysis/statistics.hpp"
+
+namespace profrun::analysis::rules {
+namespace {
+
+using Stack = StackTraits::Stack;
+using Function = std::pair<std::string_view, std::string_view>;  ///< Its file, and its name.
+
+enum class Kind {
+  python,    ///< The user's code with the GIL held, or a library that is no framework.
+  native,    ///< A call into C from the user's line: an operator, a sleep or I/O.
+  modules,   ///< The frameworks' modules.
+  overhead,  ///< The frameworks' Python outside the model, the backward pass and the update.
+  gil,
+  anomalies,
+  excluded,
+};
+
+Kind kind_of(const SampleKey& key, const Stack& stack, bool is_on_gpu) {
+  const bool is_held = key.gil == stats::Gil::held;
+  if (!is_work(key)) return Kind::excluded;
+  if (key.gil == stats::Gil::awaited) return Kind::gil;
+  if (stack.has(compiling)) return Kind::excluded;
+  if (stack.calls(detecting_anomalies)) return Kind::anomalies;
+  if (stack.calls(importing | sharding) || (is_on_gpu && !is_held && may_await_device(stack)))
+    return Kind::excluded;
+  if (stack.calls(logging)) return Kind::python;
+  if (stack.calls(eager_jax)) return Kind::overhead;
+  if (stack.calls(module_call)) return stack.user != 0 ? Kind::modules : Kind::excluded;
+  if (stack.calls(framework))
+    return is_held && !key.phase && !stack.has(module_call) ? Kind::overhead : Kind::excluded;
+  if (stack.user == 0) return Kind::excluded;
+  return is_held || stack.calls(other_library) ? Kind::python : Kind::native;
+}
+
+struct FunctionTimes {
+  StackTimes python;
+  StackTimes native;
+  StackTimes modules;
+  SampleWeight held_own;
+  SampleWeight held_in_modules;
+
+  [[nodiscard]] double own() const { return python.total.seconds + native.total.seconds; }
+  [[nodiscard]] bool has_tiny_modules() const {
+    return held_in_modules.count >= min_held_samples &&
+           held_own.seconds + held_in_modules.seconds >=
+               held_with_modules * (own() + modules.total.seconds);
+  }
+  /// The share of `native` that goes to dispatching tiny operators.
+  [[nodiscard]] double dispatch_share() const {
+    if (held_own.count < min_held_samples || held_own.seconds < held_in_own_lines * own()) return 0;
+    return std::min(dispatch_per_python * held_own.seconds / native.total.seconds, 1.0);
+  }
+};
+
+/// One rank's samples, with seconds that are shares of its steps.
+struct SortedSamples {
+  std::map<Function, FunctionTimes> functions;  ///< By the innermost of the user's.
+  std::map<Kind, StackTimes> others;
+  double work = 0;
+  double in_modules = 0;
+
+  SortedSamples(const Input& input, const RankProfile& rank) {
+    const double per_second = 1 / steady_weight(input, {rank.rank}).seconds;
+    for (auto [key, weight] : input.run.samples.ranks.at(rank.rank)) {
+      const Stack& stack = input.stacks[key.stack];
+      const Kind kind = kind_of(key, stack, rank.stats->host_times.has_value());
+      weight.seconds *= per_second;
+      work += is_work(key) && !may_await_device(stack) ? weight.seconds : 0;
+      in_modules += is_work(key) && !key.phase && stack.has(module_call) ? weight.seconds : 0;
+      if (kind > Kind::modules) {
+        others[kind].add(key.stack, weight);
+        continue;
+      }
+      const sampler::Frame& frame = input.stacks.tree().frame_of(stack.user);
+      FunctionTimes& times = functions[{frame.file, frame.function}];
+      (kind == Kind::python   ? times.python
+       : kind == Kind::native ? times.native
+                              : times.modules)
+          .add(key.stack, weight);
+      if (key.gil == stats::Gil::held)
+        (kind == Kind::modules ? times.held_in_modules : times.held_own) += weight;
+    }
+  }
+};
+
+/// The share of a step that neither the model, with the share `model` in its forward pass, nor the
+/// `known` host code accounts for. A forward pass takes less than its backward pass.
+double unaccounted_on_cpu(const Input& input, const RankProfile& rank, double model,
+                          const StackTimes& known) {
+  const double model_time = std::max(model * rank.time, rank.phases[Phase::backward]);
+  double left = (rank.rest() + std::max(rank.phases[Phase::forward] - model_time, 0.0)) / rank.time;
+  for (const auto& [stack, share] : known.seconds)
+    left -= input.stacks[stack].has(module_call) ? 0 : share;
+  return left;
+}
+
+/// The program's own code outside the model's operators, and its libraries' overhead.
+StackTimes host_code_of(const Input& input, const RankProfile& rank, SortedSamples& samples,
+                        double limit) {
+  const bool is_on_gpu = rank.stats->host_times.has_value();
+  // Without a backward pass to go by, the model's work cannot be told from anything else.
+  if (!is_on_gpu && rank.phases[Phase::backward] <= 0) return {};
+  // Anomaly detection holds the GIL within every operator.
+  const bool detects_anomalies = samples.others[Kind::anomalies].total.seconds >= min_cost;
+  StackTimes certain;
+  StackTimes doubtful;  // These count only as far as the step has time unaccounted for.
+  if (samples.others[Kind::overhead].total.seconds >= min_overhead_cost)
+    certain.add(samples.others[Kind::overhead]);
+  for (const auto& [function, times] : samples.functions) {
+    certain.add(times.python);
+    if (times.has_tiny_modules() && !detects_anomalies) certain.add(times.modules);
+    const double dispatch = is_on_gpu ? 0 : times.dispatch_share();
+    for (const auto& [stack, share] : times.native.seconds) {
+      if (dispatch > 0) certain.add(stack, {0, share * dispatch});
+      if (!input.stacks[stack].has(module_call)) doubtful.add(stack, {0, share * (1 - dispatch)});
+    }
+  }
+  // A host may be waiting for its GPU, in any call into C.
+  const double unaccounted = is_on_gpu
+                                 ? limit + doubtful.total.seconds - samples.work
+                                 : unaccounted_on_cpu(input, rank, samples.in_modules, certain);
+  if (unaccounted > 0 && doubtful.total.seconds > 0)
+    certain.add(doubtful, std::min(unaccounted / doubtful.total.seconds, 1.0));
+  return certain;
+}
+
+/// The share of a step in which the host launches work that the GPU finishes as it comes. Only the
+/// backward pass shows that, since a forward pass may end in a wait for the GPU.
+double launching_share(const Input& input, const RankProfile& rank, const SortedSamples& samples) {
+  if (!rank.stats->host_times || !rank.stats->is_on_gpu()) return 0;
+  const stats::SteadySteps host = rank.stats->host_times->steady_steps(input.run.disturbances);
+  const auto mean_of = [&](Phase phase) {
+    return host.phases[phase] / std::max(static_cast<double>(host.count), 1.0);
+  };
+  if (rank.phases[Phase::backward] >= keeps_up_within * mean_of(Phase::backward)) return 0;
+  return samples.in_modules + (mean_of(Phase::backward) + mean_of(Phase::optimizer)) / rank.time;
+}
+
+/// Fills the rank's stacks, and gives the share of its steps that each sampled part has.
+std::map<Part, double> sampled_shares(const Input& input, TableRank& rank) {
+  const RankProfile& profile = *rank.profile;
+  rank.samples = steady_weight(input, {profile.rank}).count;
+  // With a core of its own, the host might stay ahead of the GPU in spite of its Python.
+  const bool is_starved =
+      profile.stats->host_times && profile.contended >= min_overhead_cost * profile.time;
+  if (rank.samples < min_samples || profile.time <= 0 || is_starved) return {};
+  double left = host_bound_share(input, profile);
+  SortedSamples samples(input, profile);
+  rank.stacks[Part::gil] = samples.others[Kind::gil];
+  rank.stacks[Part::anomaly_detection] = samples.others[Kind::anomalies];
+  double code_in_modules = 0;
+  for (const auto& [id, share] : host_code_of(input, profile, samples, left).seconds) {
+    const Stack& stack = input.stacks[id];
+    const bool makes_batches = profile.phases[Phase::data] <= 0 && !stack.has(module_call) &&
+                               (stack.has(making_batches) || stack.calls(reading_files));
+    rank.stacks[makes_batches ? Part::making_batches : Part::host_code].add(id, {0, share});
+    code_in_modules += stack.has(module_call) ? share : 0;
+  }
+  std::map<Part, double> shares;
+  for (const auto& [part, stacks] : rank.stacks | std::views::reverse)
+    left -= shares[part] = std::min(stacks.total.seconds, left);
+  // A capture measures the idle time, of which this is only a bound.
+  const double launching =
+      std::min(launching_share(input, profile, samples) - code_in_modules, left);
+  if (input.captures.empty() && launching >= min_overhead_cost) shares[Part::gpu_idle] = launching;
+  return shares;
+}
+
+/// A rank's cells in some consecutive steps, with the weights of their rows.
+using Stretch = std::vector<std::pair<Cell*, double>>;
+
+/// Samples do not say in which step a part lay. It goes first to the steps that had more time
+/// outside the backward pass than their batch explains, and then to all alike.
+void spread(Part part, double time, const Stretch& cells) {
+  const auto batch = [](const Cell& cell) {
+    const double backward = cell.record->phases[Phase::backward];
+    return backward > 0 ? backward : 1;
+  };
+  std::vector<double> ratios;
+  for (const auto& [cell, weight] : cells) ratios.push_back((*cell)[Part::model] / batch(*cell));
+  const double usual = quantile(ratios, 0.25);
+  for (const double kept_ratio : {usual, 0.0}) {
+    const auto room_in = [&](const Cell& cell) {
+      return std::max(cell[Part::model] - kept_ratio * batch(cell), 0.0);
+    };
+    double room = 0;
+    for (const auto& [cell, weight] : cells) room += weight * room_in(*cell);
+    if (room <= 0) continue;
+    for (const auto& [cell, weight] : cells)
+      cell->carve(part, room_in(*cell) * std::min(time / room, 1.0));
+    time = std::max(time - room, 0.0);
+  }
+}
+
+}  // namespace
+
+void add_sampled_parts(TimeTable& table, const Input& input) {
+  // The samples do say in which quarter of the run a part lay.
+  constexpr size_t quarters = 4;
+  std::vector<std::array<Stretch, quarters>> by_rank(table.ranks.size());
+  std::array<std::map<NodeId, double>, quarters> sampled;
+  for (size_t quarter = 0; quarter < quarters; ++quarter) {
+    const size_t first = table.rows.size() * quarter / quarters;
+    const std::span rows =
+        std::span(table.rows).subspan(first, table.rows.size() * (quarter + 1) / quarters - first);
+    if (rows.empty()) continue;
+    sampled[quarter] =
+        input.run.samples.by_step.between(rows.front().step->step, rows.back().step->step);
+    for (Row& row : rows) {
+      for (Cell& cell : row.cells) by_rank[cell.rank][quarter].emplace_back(&cell, row.weight);
+    }
+  }
+  for (size_t index = 0; index < table.ranks.size(); ++index) {
+    TableRank& rank = table.ranks[index];
+    const Cell& mean = rank.mean;
+    // The samples also cover the time without a CPU.
+    const double on_idle_host =
+        rank.profile->time * (1 - (mean[Part::no_cpu] + mean[Part::noise]) / mean.total());
+    for (const auto& [part, share] : sampled_shares(input, rank)) {
+      std::array<double, quarters> weights{};
+      for (size_t quarter = 0; quarter < quarters; ++quarter) {
+        for (const auto& [stack, its_share] : rank.stacks[part].seconds)
+          weights[quarter] += sampled[quarter].contains(stack) ? sampled[quarter].at(stack) : 0;
+      }
+      if (std::ranges::max(weights) <= 0) weights.fill(1);
+      const double all = std::reduce(weights.begin(), weights.end());
+      for (size_t quarter = 0; quarter < quarters; ++quarter) {
+        if (share > 0 && !by_rank[index][quarter].empty())
+          spread(part, share * on_idle_host * weights[quarter] / all, by_rank[index][quarter]);
+      }
+    }
+  }
+  table.apply([](Row&) {});
+}
+
+}  // namespace profrun::analysis::rules
