@@ -147,7 +147,12 @@ void Agent::begin_lap(const steps::Action& action) {
   const std::lock_guard lock(steps_);
   if (precedence_in(Stage::fit).has_own_steps()) return;
   if (action.kind == steps::Action::Kind::split_lap) return accumulator_.apply(action);
-  step_began_.reset();
+  if (std::exchange(step_began_, std::nullopt) && has_ended_step_) {
+    at_edge([&] {
+      recorder_.on_renumbering();
+      return false;
+    });
+  }
   if (action.kind == steps::Action::Kind::resume_lap) return accumulator_.apply(action);
   restored_steps_.reset();
   // A framework that has not resumed leaves the numbering to --first-step.

@@ -59,6 +59,13 @@ void Recorder::rearm() {
                                    : window::Window();
 }
 
+void Recorder::on_renumbering() {
+  const auto& start = settings().start;
+  if (start && window_.open() == window::Plan{*start, settings().end} &&
+      !window_.has_captured_step())
+    rearm();
+}
+
 bool Recorder::is_selected() const { return rank_ && settings().ranks.contains(*rank_); }
 
 bool Recorder::is_capturing_graph() { return capture::is_capturing_graph(context_.framework); }

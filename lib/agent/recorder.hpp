@@ -21,6 +21,9 @@ class Recorder {
   void set_rank(int rank);
   /// Starts over, because the steps so far were not the program's own.
   void rearm();
+  /// The step under way has another number after all. If it has opened the scheduled window, that
+  /// waits for its own first step again.
+  void on_renumbering();
 
   bool before_step(window::Step step, bool step_is_over);
   bool after_step(window::Step step, Interval interval);

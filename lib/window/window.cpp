@@ -14,7 +14,7 @@ const Plan* Window::due(Step step) const {
 
 bool Window::has_edge_before(Step step) const {
   if (!open_) return due(step) != nullptr;
-  const bool started_over = last_captured_ && step < *last_captured_;
+  const bool started_over = step < last_captured_.value_or(open_->start);
   return open_->ends_by(step) || started_over;
 }
 

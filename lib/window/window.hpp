@@ -43,6 +43,7 @@ class Window {
 
   /// The plan of the open window.
   [[nodiscard]] const std::optional<Plan>& open() const { return open_; }
+  [[nodiscard]] bool has_captured_step() const { return last_captured_.has_value(); }
   /// Whether a window is requested and not yet open.
   [[nodiscard]] bool has_requests() const { return !requested_.empty(); }
   [[nodiscard]] bool busy() const { return open_ || has_requests(); }

@@ -27,6 +27,11 @@ FREE = {
 }
 
 
+#: Recorded verdicts that were wrong, and the causes that are right. This job has one slow function,
+#: which was charged three times, for 111% of the run.
+CORRECTED_CAUSES = {"format-1-gpu": ["host-code"]}
+
+
 def assert_holds(now, then, where="summary"):
     """Keys may have been added."""
     if isinstance(then, dict):
@@ -47,7 +52,13 @@ def test_a_recorded_run_opens_whole(space, folder):
     for part in ("events", "traces"):
         shutil.copytree(folder / "run" / part, space.path / "run" / part)
     recorded = json.loads((folder / "run/summary.json").read_text())
-    assert_holds(json.loads(space.run("report run --json").out), recorded)
+    rebuilt = json.loads(space.run("report run --json").out)
+    if causes := CORRECTED_CAUSES.get(folder.name):
+        now, then = rebuilt["findings"], recorded.pop("findings")
+        assert [each["cause"] for each in now] == causes
+        assert now[0]["ranks"] == then[0]["ranks"]
+        assert now[0]["where"][0]["function"] == then[0]["where"][0]["function"]
+    assert_holds(rebuilt, recorded)
     assert {path.name for path in folder.glob("run/*.*")} <= {
         path.name for path in space.path.glob("run/*.*")
     }

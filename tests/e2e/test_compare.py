@@ -58,7 +58,7 @@ def test_a_regression_exits_3_and_names_what_grew(space, count):
     assert space.run("compare base new", status=3).out.startswith(said)
     assert "| backward | " in space.run("compare base new --markdown", status=3).out
     reverse = strict_json(space.run("compare new base --json").out)
-    assert reverse["verdict"] == "pass"
+    assert reverse["verdict"] == "improved"
     assert reverse["step_time"]["median"]["change_percent"] == pytest.approx(-100 / 6, abs=1)
     space.run("compare base new --threshold 25")
 

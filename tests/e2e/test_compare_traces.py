@@ -60,7 +60,7 @@ def test_what_changed_is_given_a_step_whatever_the_count_of_steps(
     [row] = [row for row in result[table] if row["name"] == name]
     assert (row["base_ms"], row["new_ms"]) == (before, before + 3)
     assert "30% slower" in result["message"]
-    assert compare(space, 0, "b.json a.json")["verdict"] == "pass"
+    assert compare(space, 0, "b.json a.json")["verdict"] == "improved"
 
 
 def test_a_lone_step_includes_the_wait_before_its_first_kernel(space):

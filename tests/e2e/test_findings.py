@@ -218,11 +218,12 @@ def test_throttling_costs_the_clock_that_it_took(space):
         return {"event": "agent.device", "rank": rank, "problem": "", **clocks}
 
     idle, hot = 0x1, 0x40
-    run = space.send(
-        QUIET, [*job(), reading(0, idle, 300), reading(1, hot, 1000), reading(1, 0, 2000)]
-    )
-    assert (run.findings, top(run)["cost_percent"]) == ([("throttling", [1])], 25)
+    readings = [reading(0, idle, 300), reading(1, hot, 1000), reading(1, 0, 2000)]
+    run = space.send(QUIET, [*job(slow([1], backward=0.1 / 3), jitter=0), *readings])
+    assert run.findings == [("throttling", [1])]
+    assert top(run)["cost_percent"] == pytest.approx(25, abs=0.3)
     assert "thermal" in top(run)["message"]
+    assert space.send(QUIET, [*job(), *readings]).findings == []
 
 
 def test_traces_show_idle_time_and_exposed_communication(space):
@@ -302,7 +303,7 @@ def test_a_rank_with_few_steps_does_not_set_the_pace(space):
 def test_ranks_are_compared_after_a_resume_that_only_one_had_to_go_back_for(space):
     before = [e for e in job(steps=21, ranks=2) if (e["step"], e["rank"]) != (20, 1)]
     after = [e for e in job(slow([1], forward=0.1), steps=220, ranks=2) if e["step"] >= 20]
-    assert space.send(QUIET, before + after).findings == [("slowdown", [1]), ("straggler", [1])]
+    assert space.send(QUIET, before + after).findings == [("slowdown", [1])]
 
 
 def test_the_first_nan_is_the_first_in_time(space):

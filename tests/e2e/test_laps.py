@@ -1,10 +1,12 @@
 """Sweeps: each trial is a lap with figures of its own, and is compared only with itself."""
 
 import json
+from statistics import fmean
 
 import pytest
 
-from loops import run_loop
+from harness import steps_in
+from loops import run_loop, worked_steps
 
 TRIALS = """
     def trial(value, steps, pause=0, kept=[]):
@@ -72,3 +74,19 @@ def test_a_body_that_is_unfrozen_is_no_slowdown(space):
             update(body(batch), step)
     """
     assert "slowdown" not in dict(run_loop(space, "", loop)[0].findings)
+
+
+@pytest.mark.parametrize("steps", [3, 4, 8])
+def test_a_window_has_the_steps_of_the_first_fold_that_comes_to_them(space, steps):
+    loop = f"""
+        kept = []
+        for count in ({steps}, 8, 8):
+            model, optimizer = model_and_optimizer(); kept.append(optimizer)
+            for step, (batch,) in enumerate(loader(count)): update(batch, step)
+    """
+    job, losses = run_loop(space, "--start 4 --end 6 --log-interval 1", loop)
+    assert (job.fit()["steps"], len(job.lines)) == (steps + 16, steps + 16)
+    assert job.fit()["metrics"]["loss"]["mean"] == pytest.approx(fmean(losses))
+    assert job.windows() == [(4, 6, "torch")]
+    assert steps_in(job.trace()) == worked_steps(job.trace()) == [4, 5]
+    assert job.summary["warnings"] == []

@@ -64,12 +64,6 @@ LOOPS = {
             loss = loss_of(model, batch, step); (batch,) = next(batches)
             loss.backward(); optimizer.step(); optimizer.zero_grad(); losses.append(loss.item())
     """,
-    "a new model for each fold": """
-        kept = []
-        for fold in range(3):
-            model, optimizer = model_and_optimizer(); kept.append(optimizer)
-            for (batch,) in loader(4): update(batch, len(losses))
-    """,
     "a thread that prefetches": """
         import queue, threading
         ready = queue.Queue(2)

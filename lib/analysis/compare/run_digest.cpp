@@ -25,13 +25,20 @@ std::map<std::string, double> kernels_a_step(const stats::Run& run, const GpuOf&
   return kernels;
 }
 
-/// Whether the job's own threads and workers are more than its cores.
-bool crowds_its_cores(const stats::Run& run, const stats::Rank& rank) {
-  const double busy = rank.facts.loader_workers.value_or(0) +
-                      (rank.trains_on_gpu() ? 1 : rank.facts.threads.value_or(1));
-  const bool has_helpers = busy > 1;
-  return has_helpers && busy * static_cast<double>(run.ranks_on(rank.host)) >
-                            rank.usable_cores().value_or(INFINITY);
+/// For each of the profile's ranks: whether its host has more of the job's own threads and workers
+/// than cores.
+std::vector<bool> crowded_ranks(const stats::Run& run, const JobProfile& job) {
+  std::map<std::string_view, double> ranks_by_host;
+  for (const auto& [number, rank] : run.ranks) ++ranks_by_host[rank.host];
+  std::vector<bool> are_crowded;
+  for (const RankProfile& profile : job.ranks) {
+    const stats::Rank& rank = run.ranks.at(profile.rank);
+    const double busy = rank.facts.loader_workers.value_or(0) +
+                        (rank.trains_on_gpu() ? 1 : rank.facts.threads.value_or(1));
+    are_crowded.push_back(busy > 1 &&
+                          busy * ranks_by_host[rank.host] > rank.usable_cores().value_or(INFINITY));
+  }
+  return are_crowded;
 }
 
 std::map<std::string, std::string> settings_of(const stats::Run& run) {
@@ -71,14 +78,15 @@ RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
   findings = std::move(diagnosis.findings);
   time = diagnosis.time;
   JobProfile job(run);
-  for (const RankProfile& rank : job.ranks) {
-    if (job.step_time > 0 && !crowds_its_cores(run, run.ranks.at(rank.rank)))
-      contention = std::max(contention, rank.contended / job.step_time);
-  }
   // What the job's own threads cost each other is a part of its speed.
+  const std::vector<bool> are_crowded = crowded_ranks(run, job);
+  for (size_t rank = 0; rank < job.ranks.size(); ++rank) {
+    if (job.step_time > 0 && !are_crowded[rank])
+      contention = std::max(contention, job.ranks[rank].contended / job.step_time);
+  }
   for (JobStep& step : job.steps) {
     for (StepRecord& record : step.records) {
-      if (crowds_its_cores(run, run.ranks.at(job.ranks[record.rank_index].rank))) record.queued = 0;
+      if (are_crowded[record.rank_index]) record.queued = 0;
     }
   }
   settings = settings_of(run);

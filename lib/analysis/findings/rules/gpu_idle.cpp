@@ -22,8 +22,10 @@ Places places_of(const GpuUse& use, IdleCause cause, double cost) {
 
 /// The evidence is that of the GPU that is idle for longest.
 std::optional<Proposal> without_captured_idling(const TimeTable& table, Part part) {
-  RankGroup group = table.ranks_with(part);
-  std::erase_if(group, [](const TableRank* rank) { return !rank->gpu; });
+  RankGroup group;
+  for (const TableRank& rank : table.ranks) {
+    if (rank.gpu && rank.mean[part] > min_cost * table.step_time) group.push_back(&rank);
+  }
   const auto worst =
       std::ranges::max_element(group, {}, [&](const TableRank* rank) { return rank->mean[part]; });
   if (worst == group.end()) return std::nullopt;

@@ -13,7 +13,7 @@ struct SampledPart {
     if (group.empty()) return;
     double samples = 0;
     for (const TableRank* rank : group) {
-      stacks.add(rank->stacks.at(part));
+      if (rank->stacks.contains(part)) stacks.add(rank->stacks.at(part));
       samples += rank->samples;
     }
     time = mean_of(group, part);

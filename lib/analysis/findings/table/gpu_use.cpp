@@ -7,6 +7,8 @@ namespace {
 
 using enum IdleCause;
 
+constexpr std::array idle_parts = {Part::data, Part::host_code, Part::gpu_idle};
+
 void add_idle(GpuUse& use, const IdleTime& idle) {
   for (const IdleCause cause : idle_causes)
     use.idle[cause] += Seconds(idle.by_cause[cause]).count();
@@ -69,6 +71,9 @@ Cell captured_shares(GpuUse& use, const Cell& known, double step_time) {
   subtract_idle(use, known.total(Part::host_code) / step_time - loading,
                 {host, sync, transfer, launch, data, other});
   Cell shares;
+  // The samples have named the host's work, and the capture has measured more of it.
+  if (known[Part::host_code] >= min_cost * step_time)
+    shares[Part::host_code] = static_cast<float>(std::exchange(use.idle_costs[host], 0));
   for (const IdleCause cause : idle_causes) {
     const bool is_cause_of_its_own = cause == data && use.idle_costs[cause] >= min_cost;
     shares[is_cause_of_its_own ? Part::data : Part::gpu_idle] +=
@@ -132,7 +137,7 @@ void add_captured_parts(TimeTable& table, std::vector<GpuUse> uses) {
   std::map<size_t, Cell> shares;
   // A rank that was not captured is taken to be as little idle as any, and to wait as long as any.
   Cell others;
-  others[Part::data] = others[Part::gpu_idle] = 1;
+  for (const Part part : idle_parts) others[part] = 1;
   for (size_t index = 0; index < uses.size(); ++index) {
     const auto rank = has_steps
                           ? std::ranges::find(table.ranks, uses[index].rank, &TableRank::number)
@@ -141,8 +146,7 @@ void add_captured_parts(TimeTable& table, std::vector<GpuUse> uses) {
     Cell& own = shares[static_cast<size_t>(rank - table.ranks.begin())] =
         captured_shares(uses[index], rank->mean, table.step_time);
     own[Part::transfer] += static_cast<float>(transfer);
-    for (const Part part : {Part::data, Part::gpu_idle})
-      others[part] = std::min(others[part], own[part]);
+    for (const Part part : idle_parts) others[part] = std::min(others[part], own[part]);
     others[Part::transfer] = std::max(others[Part::transfer], own[Part::transfer]);
     rank->gpu = std::move(uses[index]);
   }
@@ -153,7 +157,7 @@ void add_captured_parts(TimeTable& table, std::vector<GpuUse> uses) {
       const Cell& own = shares.contains(cell.rank) ? shares.at(cell.rank) : others;
       const double timed = table.ranks[cell.rank].mean[Part::transfer] / table.step_time;
       cell.carve(Part::transfer, (own[Part::transfer] - timed) * time);
-      for (const Part part : {Part::data, Part::gpu_idle}) cell.carve(part, own[part] * time);
+      for (const Part part : idle_parts) cell.carve(part, own[part] * time);
     }
   });
 }

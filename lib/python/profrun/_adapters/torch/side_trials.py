@@ -32,6 +32,9 @@ _builders: IdentityMap[int] = IdentityMap()
 _undecided: dict[int, int] = {}
 _trials: dict[int, Trial] = {}
 _followed: threading.Thread | None = None
+#: Whether that thread has come to a backward pass, of which the driver may not have heard yet.
+_has_followed_begun = False
+_choice = threading.RLock()
 #: False as long as one thread builds all optimizers, so that the hooks need not ask.
 may_exist = False
 
@@ -55,25 +58,30 @@ def _is_another_training(updates_before: int) -> bool:
     # The main thread may have trained earlier, and now only wait for this one.
     if _followed is threading.main_thread():
         return driver.updates_begun() > updates_before or driver.has_loss()
-    return driver.has_run_backward()
+    return _has_followed_begun or driver.has_run_backward()
 
 
 def of_this_thread() -> Trial | None:
     return _trials.get(threading.get_ident())
 
 
+def _decide(thread: int, updates_before: int) -> None:
+    global _followed, _has_followed_begun
+    if not _is_another_training(updates_before):
+        _followed, _has_followed_begun = threading.current_thread(), True
+        return
+    _trials[thread] = Trial()
+    for optimizer, builder in list(_builders.by_id.items()):
+        if builder == thread:
+            driver.optimizer_gone(optimizer, None)
+
+
 def takes_backward(roots: Any) -> bool:
     """Call it unobserved. A thread's first backward pass decides whether it is followed."""
-    global _followed
     thread = threading.get_ident()
     if (updates_before := _undecided.pop(thread, None)) is not None:
-        if _is_another_training(updates_before):
-            _trials[thread] = Trial()
-            for optimizer, builder in list(_builders.by_id.items()):
-                if builder == thread:
-                    driver.optimizer_gone(optimizer, None)
-        else:
-            _followed = threading.current_thread()
+        with _choice:
+            _decide(thread, updates_before)
     if (trial := _trials.get(thread)) is None:
         return False
     # Reading a loss on a GPU would wait for it.
