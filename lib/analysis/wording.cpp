@@ -65,8 +65,7 @@ std::string place_text(const Place& place) {
   if (place.cell) frame.file = place.cell > 0 ? fmt::format("cell {}", *place.cell) : "a cell";
   std::string text = place_text(frame);
   if (place.cell && !place.text.empty()) text += " (" + name_text(place.text) + ")";
-  return place.spans_training && place.inside ? text + ", inside " + place_text(*place.inside)
-                                              : text;
+  return place.is_wrapper && place.inside ? text + ", inside " + place_text(*place.inside) : text;
 }
 
 std::string steps_text(int64_t start, int64_t end) {

@@ -180,6 +180,36 @@ TEST(SampledRules, SlowDataNamesTheWorkersFunctionAndTheLoadersSettings) {
             std::string::npos);
 }
 
+TEST(SampledRules, WorkersAreAdvisedOnlyWhereTheyWouldHaveACore) {
+  const auto advice_for = [](float loading, double cores, double threads) {
+    stats::Run run = run_of(1, [&](StepRecord& record, int) {
+      record.phases[Phase::data] = loading;
+      record.running = loading + 1;
+      record.begins_epoch = record.step % 8 == 0;
+    });
+    run.ranks[0].facts = {.threads = threads, .cores = cores, .loader_workers = 0};
+    return finding_of(only_match<Stall>(run).first).advice;
+  };
+  const auto has = [](const std::string& text, const char* part) {
+    return text.find(part) != std::string::npos;
+  };
+  EXPECT_PRED2(has, advice_for(3, 16, 4), "(num_workers=3, with persistent_workers=True)");
+  EXPECT_PRED2(has, advice_for(6, 2, 2),
+               "num_workers=2, with persistent_workers=True, and OMP_NUM_THREADS=1");
+  EXPECT_PRED2(has, advice_for(0.5, 2, 2), "with none free");
+  EXPECT_PRED2(has, advice_for(6, 1, 1), "with none free");
+}
+
+TEST(SampledRules, WaitingForIdleWorkersIsTheHandOver) {
+  stats::Run run = run_of(1, [](StepRecord& record, int) { record.phases[Phase::data] = 1; });
+  plant(run, 0,
+        {installed("torch/utils/data/_utils/worker.py", "_worker_loop"),
+         {"/usr/lib/python3.12/multiprocessing/queues.py", "Queue.get", 1}},
+        800, {.role = Role::worker});
+  run.ranks[0].facts = {.cores = 16, .loader_workers = 4};
+  EXPECT_TRUE(finding_of(only_match<Stall>(run).first).advice.ends_with("or num_workers=0."));
+}
+
 TEST(SampledRules, AStragglerHasThePlaceThatDiffersAndIsNotAlsoHostCode) {
   stats::Run run = run_of(2, [](StepRecord& record, int rank) {
     record.phases[Phase::forward] += rank == 1 ? 0.4F : 0;

@@ -55,6 +55,8 @@ struct Stall {
   stats::LimitStats limits;
   int64_t ranks_on_host = 1;
   bool has_epochs = false;
+  bool has_idle_workers = false;  ///< Its loader's workers mostly wait for orders.
+  bool is_on_gpu = false;
   bool is_asleep = false;  ///< Most of it needs no CPU, as when it waits for storage.
 
   [[nodiscard]] Words words(const Match& match) const;

@@ -23,6 +23,7 @@ constexpr auto signatures = std::to_array<Signature>({
     {"multiprocessing/process.py", "_bootstrap", process_start},
     {"multiprocessing/queues.py", "get", other_library | awaiting_messages},
     {"torch/utils/data/_utils/worker.py", "_worker_loop", loader_worker},
+    {"torch/utils/data/dataloader.py", "__next__", framework | fetching},
     {"torch/_dynamo/convert_frame.py", "", framework | compiling},
     {"torch/_inductor/compile_fx.py", "", framework | compiling},
     {"jax/_src/pjit.py", "_trace_for_jit", framework | compiling},

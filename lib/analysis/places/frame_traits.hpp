@@ -33,7 +33,8 @@ enum Trait : uint32_t {
   process_start = 1U << 14U,  ///< The frames above it are those of the process that forked.
   sharding = 1U << 15U,       ///< The bookkeeping of DDP, FSDP and DTensor.
   eager_jax = 1U << 16U,  ///< One operation of JAX's. Under jit, these run only while it compiles.
-  awaiting_device = 1U << 17U,  ///< It reads a result, and on a GPU waits for all work before it.
+  fetching = 1U << 17U,
+  awaiting_device = 1U << 18U,  ///< It reads a result, and on a GPU waits for all work before it.
 };
 
 struct FrameTraits {

@@ -18,8 +18,9 @@ struct Place {
   std::optional<int64_t> cell;  ///< As in store::SourceLine.
   /// The library's function in which the line spends most of this time.
   std::optional<sampler::Frame> inside;
-  /// The line is on nearly every sample, as `trainer.fit()` is, and only `inside` says anything.
-  bool spans_training = false;
+  /// Only `inside` says anything: the line is on nearly every sample, as `trainer.fit()` is, or it
+  /// only asks a loader for a batch.
+  bool is_wrapper = false;
 };
 
 /// The most costly first.

@@ -79,7 +79,7 @@ std::vector<NodeTimes> functions_inside(const StackTraits& traits, const NodeTim
   return sorted;
 }
 
-/// One place, or for a line that spans the training, one for each function inside it.
+/// One place, or for a line that is a wrapper, one for each function inside it.
 void add_places(Places& places, const StackTraits& traits, const Line& line, double share) {
   NodeTimes by_place;
   for (const auto& [stack, seconds] : line.stacks) by_place[traits.place_of(stack)] += seconds;
@@ -97,10 +97,10 @@ void add_places(Places& places, const StackTraits& traits, const Line& line, dou
   double in_libraries = 0;
   for (const NodeTimes& function : functions) in_libraries += sum_of(function);
   if (2 * in_libraries < all) return places.push_back(place);
-  place.spans_training = traits.spans_training(node);
+  place.is_wrapper = traits.spans_training(node) || traits[heaviest(line.stacks)].calls(fetching);
   for (const NodeTimes& function : functions) {
     place.inside = traits.tree().frame_of(heaviest(function));
-    if (!place.spans_training) return places.push_back(place);
+    if (!place.is_wrapper) return places.push_back(place);
     place.share = share * sum_of(function) / all;
     places.push_back(place);
   }

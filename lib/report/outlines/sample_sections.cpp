@@ -56,6 +56,7 @@ class FlameBuilder {
       pending.pop_back();
       if (node->box.seconds <= min_box_share * nodes_[0].box.seconds || depth > max_depth) continue;
       std::vector<const Node*> callees;
+      callees.reserve(node->callees.size());
       for (const auto& [label, callee] : node->callees) callees.push_back(&nodes_[callee]);
       std::ranges::stable_sort(callees, {}, [](const Node* each) { return each->box.seconds; });
       const bool is_library = node->box.kind == FlameGraph::Kind::library;

@@ -13,10 +13,6 @@ using Times = std::span<const double>;
 
 using Steps = std::span<const Row>;
 
-bool is_hosts_doing(size_t part) {
-  return part == static_cast<size_t>(Part::no_cpu) || part == static_cast<size_t>(Part::noise);
-}
-
 /// Each step's time without what a busy or slow host added.
 std::vector<double> times_on_idle_host(Steps steps) {
   std::vector<double> times;
@@ -152,21 +148,26 @@ bool is_by_design(Steps fast, Steps slow, double slower_by) {
   return larger_by > 1 + min_cost && slower_by < larger_by * larger_by * (1 + min_cost);
 }
 
-/// Brings each of the `slow` steps back to the earlier pace, in the parts that have grown.
-Change back_to_pace(const TimeTable& table, Steps fast, Steps slow, Times smooth, double pace) {
-  std::vector<std::array<std::vector<double>, part_count>> values(table.ranks.size());
-  for (const Row& row : fast) {
+/// The median of each part, for each rank.
+std::vector<Cell> usual_cells(size_t ranks, Steps steps) {
+  std::vector<std::array<std::vector<double>, part_count>> values(ranks);
+  for (const Row& row : steps) {
     for (const Cell& cell : row.cells) {
       for (size_t part = 0; part < part_count; ++part)
         values[cell.rank][part].push_back(cell.parts[part]);
     }
   }
-  std::vector<Cell> usual(values.size());
-  for (size_t rank = 0; rank < usual.size(); ++rank) {
+  std::vector<Cell> usual(ranks);
+  for (size_t rank = 0; rank < ranks; ++rank) {
     std::ranges::transform(values[rank], usual[rank].parts.begin(), [](const auto& all) {
       return all.empty() ? INFINITY : static_cast<float>(median(all));
     });
   }
+  return usual;
+}
+
+/// Brings each of the `slow` steps back to the earlier pace, in the parts that have grown.
+Change back_to_pace(const std::vector<Cell>& usual, Steps slow, Times smooth, double pace) {
   std::map<const JobStep*, double> excess;
   for (size_t i = 0; i < slow.size(); ++i) excess[slow[i].step] = smooth[i] - pace;
   return [usual, excess](Row& row) {
@@ -174,10 +175,9 @@ Change back_to_pace(const TimeTable& table, Steps fast, Steps slow, Times smooth
     const double time = row.time() - excess.at(row.step);
     for (Cell& cell : row.cells) {
       Cell grown;
-      for (size_t part = 0; part < part_count; ++part) {
-        if (!is_hosts_doing(part))
-          grown.parts[part] = std::max(cell.parts[part] - usual[cell.rank].parts[part], 0.0F);
-      }
+      std::ranges::transform(cell.parts, usual[cell.rank].parts, grown.parts.begin(),
+                             [](float now, float before) { return std::max(now - before, 0.0F); });
+      grown[Part::no_cpu] = grown[Part::noise] = 0;
       if (cell.total() <= time || grown.total() <= 0) continue;
       const auto share = static_cast<float>(std::min((cell.total() - time) / grown.total(), 1.0));
       for (size_t part = 0; part < part_count; ++part)
@@ -242,7 +242,7 @@ std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, 
         return 2 * rank.mean.total(Part::host_code) >= lost;
       });
   return Proposal{
-      back_to_pace(table, fast, slow, smooth.subspan(onset), before),
+      back_to_pace(usual_cells(table.ranks.size(), fast), slow, smooth.subspan(onset), before),
       {ranks, 0,
        Slowdown{{since, slow.back().step->step, input.job.is_sampled, now, before, growth},
                 began_with_capture(input.run, fast.back().step->step, since)},

@@ -6,19 +6,13 @@
 namespace profrun::analysis::rules {
 namespace {
 
-/// A rank waits for its loader's workers in one line, whatever keeps them busy. So theirs come
-/// first.
-Places places_of_stall(const Input& input, const std::vector<int>& ranks, Phase phase) {
-  StackTimes times = samples_of(input, ranks, [&](const SampleKey& key) {
+/// The samples of the loaders' workers, at work or else waiting for orders.
+StackTimes workers_of(const Input& input, const std::vector<int>& ranks, bool at_work) {
+  return samples_of(input, ranks, [&](const SampleKey& key) {
     const StackTraits::Stack& stack = input.stacks[key.stack];
-    return phase == Phase::data && is_steady(key, stats::Role::worker) &&
-           stack.has(loader_worker) && (stack.user != 0 || !stack.has(awaiting_messages));
+    return is_steady(key, stats::Role::worker) && stack.has(loader_worker) &&
+           (stack.user != 0 || !stack.has(awaiting_messages)) == at_work;
   });
-  if (times.seconds.empty()) {
-    times = samples_of(input, ranks,
-                       [&](const SampleKey& key) { return is_steady(key) && key.phase == phase; });
-  }
-  return places_of(input.stacks, times, 1);
 }
 
 void count_stalled_steps(Stall& stall, const TimeTable& table, Part part) {
@@ -53,12 +47,21 @@ std::optional<Proposal> without_stall(const Input& input, const TimeTable& table
   count_stalled_steps(stall, table, part);
   stall.period = period_of(table, part, stall.time / 2);
   stall.is_asleep = !input.job.uses_gpu && 2 * (1 - profile.cpu_share) * profile.time > stall.time;
+  stall.is_on_gpu = input.job.uses_gpu;
   stall.facts.cores = first.usable_cores();
-  return Proposal{
-      .change = shrink(part),
-      .match = {ranks, 0, stall, phase ? places_of_stall(input, ranks, *phase) : Places()},
-      // Python soon makes one full collection of all that the imports created.
-      .outliers = part == Part::gc ? 1U : 0U};
+  // A rank waits for its workers in one line, whatever keeps them busy. So theirs come first.
+  StackTimes times = workers_of(input, ranks, true);
+  stall.has_idle_workers = !stall.period && 2 * stall.stalled_steps > stall.steps &&
+                           workers_of(input, ranks, false).total.seconds > 2 * times.total.seconds;
+  if (phase != Phase::data || times.seconds.empty() || stall.has_idle_workers) {
+    times = samples_of(input, ranks, [&](const SampleKey& key) {
+      return phase && is_steady(key) && key.phase == phase;
+    });
+  }
+  return Proposal{.change = shrink(part),
+                  .match = {ranks, 0, stall, places_of(input.stacks, times, 1)},
+                  // Python soon makes one full collection of all that the imports created.
+                  .outliers = part == Part::gc ? 1U : 0U};
 }
 
 }  // namespace

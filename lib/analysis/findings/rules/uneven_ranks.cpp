@@ -211,13 +211,15 @@ std::optional<Proposal> straggler(const Input& input, const TimeTable& table) {
   const Suspects suspects(table.ranks.size(), rows);
   // Uneven batches hide a slow rank on any one step, and then only its mean shows it.
   const bool goes_by_mean = has_uneven_batches(table.ranks.size(), rows);
-  const std::vector<double> excess = steady_excess(table.ranks.size(), rows);
-  std::vector<double> most(table.ranks.size());
+  // The most work that each rank would give up on a step.
+  std::vector<double> most =
+      goes_by_mean
+          ? steady_excess(table.ranks.size(), rows)
+          : std::vector<double>(table.ranks.size(), suspects.are_steadily_last ? INFINITY : 0);
   RankGroup slow;
   RankGroup others;
   for (size_t rank = 0; rank < most.size(); ++rank) {
-    if (suspects.is_slow[rank])
-      most[rank] = goes_by_mean ? excess[rank] : suspects.are_steadily_last ? INFINITY : 0;
+    if (!suspects.is_slow[rank]) most[rank] = 0;
     if (table.ranks[rank].mean.total() > 0)
       (most[rank] > 0 ? slow : others).push_back(&table.ranks[rank]);
   }

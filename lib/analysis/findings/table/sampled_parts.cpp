@@ -1,4 +1,3 @@
-#include <numeric>
 #include <ranges>
 
 #include "analysis/findings/table/sources.hpp"
@@ -177,7 +176,9 @@ using Stretch = std::vector<std::pair<Cell*, double>>;
 
 /// Samples do not say in which step a part lay. It goes first to the steps that had more time
 /// outside the backward pass than their batch explains, and then to all alike.
-void spread(Part part, double time, const Stretch& cells) {
+/// Gives what they had no room for.
+double spread(Part part, double time, const Stretch& cells) {
+  if (cells.empty() || time <= 0) return time;
   const auto batch = [](const Cell& cell) {
     const double backward = cell.record->phases[Phase::backward];
     return backward > 0 ? backward : 1;
@@ -196,26 +197,44 @@ void spread(Part part, double time, const Stretch& cells) {
       cell->carve(part, room_in(*cell) * std::min(time / room, 1.0));
     time = std::max(time - room, 0.0);
   }
+  return time;
+}
+
+/// The samples do say in which quarter of the steps a part lay, if those count up.
+struct Quarter {
+  std::map<NodeId, double> sampled;
+  std::vector<Stretch> by_rank;
+
+  [[nodiscard]] double seconds_in(const StackTimes& part) const {
+    double sum = 0;
+    for (const auto& [stack, share] : part.seconds)
+      sum += sampled.contains(stack) ? sampled.at(stack) : 0;
+    return sum;
+  }
+};
+
+std::array<Quarter, 4> quarters_of(TimeTable& table, const stats::SamplesByStep& samples) {
+  std::array<Quarter, 4> quarters;
+  const bool counts_up =
+      std::ranges::is_sorted(table.rows, {}, [](const Row& row) { return row.step->step; });
+  for (size_t first = 0, index = 0; Quarter & quarter : quarters) {
+    const size_t end = table.rows.size() * ++index / quarters.size();
+    const std::span rows = std::span(table.rows).subspan(first, end - first);
+    first = end;
+    quarter.by_rank.resize(table.ranks.size());
+    if (counts_up && !rows.empty())
+      quarter.sampled = samples.between(rows.front().step->step, rows.back().step->step);
+    for (Row& row : rows) {
+      for (Cell& cell : row.cells) quarter.by_rank[cell.rank].emplace_back(&cell, row.weight);
+    }
+  }
+  return quarters;
 }
 
 }  // namespace
 
 void add_sampled_parts(TimeTable& table, const Input& input) {
-  // The samples do say in which quarter of the run a part lay.
-  constexpr size_t quarters = 4;
-  std::vector<std::array<Stretch, quarters>> by_rank(table.ranks.size());
-  std::array<std::map<NodeId, double>, quarters> sampled;
-  for (size_t quarter = 0; quarter < quarters; ++quarter) {
-    const size_t first = table.rows.size() * quarter / quarters;
-    const std::span rows =
-        std::span(table.rows).subspan(first, table.rows.size() * (quarter + 1) / quarters - first);
-    if (rows.empty()) continue;
-    sampled[quarter] =
-        input.run.samples.by_step.between(rows.front().step->step, rows.back().step->step);
-    for (Row& row : rows) {
-      for (Cell& cell : row.cells) by_rank[cell.rank][quarter].emplace_back(&cell, row.weight);
-    }
-  }
+  const std::array quarters = quarters_of(table, input.run.samples.by_step);
   for (size_t index = 0; index < table.ranks.size(); ++index) {
     TableRank& rank = table.ranks[index];
     const Cell& mean = rank.mean;
@@ -223,16 +242,13 @@ void add_sampled_parts(TimeTable& table, const Input& input) {
     const double on_idle_host =
         rank.profile->time * (1 - (mean[Part::no_cpu] + mean[Part::noise]) / mean.total());
     for (const auto& [part, share] : sampled_shares(input, rank)) {
-      std::array<double, quarters> weights{};
-      for (size_t quarter = 0; quarter < quarters; ++quarter) {
-        for (const auto& [stack, its_share] : rank.stacks[part].seconds)
-          weights[quarter] += sampled[quarter].contains(stack) ? sampled[quarter].at(stack) : 0;
-      }
-      if (std::ranges::max(weights) <= 0) weights.fill(1);
-      const double all = std::reduce(weights.begin(), weights.end());
-      for (size_t quarter = 0; quarter < quarters; ++quarter) {
-        if (share > 0 && !by_rank[index][quarter].empty())
-          spread(part, share * on_idle_host * weights[quarter] / all, by_rank[index][quarter]);
+      double all = 0;
+      for (const Quarter& quarter : quarters) all += quarter.seconds_in(rank.stacks[part]);
+      double time = 0;
+      for (const Quarter& quarter : quarters) {
+        time +=
+            share * on_idle_host * (all > 0 ? quarter.seconds_in(rank.stacks[part]) / all : 0.25);
+        time = spread(part, time, quarter.by_rank[index]);
       }
     }
   }

@@ -28,7 +28,7 @@ std::string host_code_advice(const HostCode& code) {
 }  // namespace
 
 Words HostCode::words(const Match& match) const {
-  const bool is_library = is_framework || (!match.where.empty() && match.where[0].spans_training);
+  const bool is_library = is_framework || (!match.where.empty() && match.where[0].is_wrapper);
   const char* python = is_library ? "a library's Python" : "the program's own Python";
   Words words{makes_batches ? "data" : "host-code",
               fmt::format("{} costs about {} of the run: {} {}{}",

@@ -36,7 +36,7 @@ std::string spending_text(const std::vector<int>& ranks, double time, double ste
 
 const char* place_noun(const Match& match) {
   if (match.where.empty()) return "that work";
-  return match.where.front().spans_training ? "that function" : "that line";
+  return match.where.front().is_wrapper ? "that function" : "that line";
 }
 
 void add_period(Words& words, const std::optional<Period>& period) {

@@ -34,45 +34,66 @@ constexpr std::array stall_words = {
 /// Handing a batch from a worker to its rank takes about this long, so a cheaper one gains nothing.
 constexpr double handover_seconds = 1e-3;
 
-/// Workers help only if they have a core, or need none.
+/// For a loader without workers. They help only if they have a core, or need none. On a CPU they
+/// take it from torch's threads, whose work may grow in proportion.
+std::optional<std::string> workers_to_add(const Stall& stall, double cores, double threads) {
+  constexpr double most_for_storage = 8;
+  const double rest = std::max(stall.step_time - stall.time, 1e-6);
+  const double needed = std::ceil(stall.time / rest);
+  // Starting them again for each epoch can cost more than all its loading.
+  const char* keep = stall.has_epochs ? ", with persistent_workers=True" : "";
+  if (stall.is_asleep)
+    return fmt::format("num_workers={}{}", std::min(needed, std::max(cores, most_for_storage)),
+                       keep);
+  const double workers = std::clamp(needed, 1.0, std::max(cores, 1.0));
+  const double threads_left = std::clamp(cores - workers, 1.0, threads);
+  const double training = rest * threads / threads_left;
+  const double step =
+      std::max({stall.time / workers, training, (stall.time + training * threads_left) / cores});
+  if (stall.step_time - step < stall.time / 4) return std::nullopt;
+  return fmt::format(
+      "num_workers={}{}{}", workers, keep,
+      threads_left < threads ? fmt::format(", and OMP_NUM_THREADS={}", threads_left) : "");
+}
+
 std::optional<std::string> loader_advice(const Stall& stall, const Match& match) {
   if (!stall.facts.loader_workers) return std::nullopt;
-  const int64_t workers = std::llround(*stall.facts.loader_workers);
+  const double workers = *stall.facts.loader_workers;
   const bool persist = stall.facts.persistent_workers == 1;
   if (workers > 0 && stall.period && stall.period->steps == 0) {
     return persist
                ? "The workers persist, but load nothing ahead of an epoch: make the epochs longer."
                : "The workers start anew for each epoch: set persistent_workers=True.";
   }
-  const int64_t cores = std::llround(stall.facts.cores.value_or(0));
-  const int64_t free_cores = cores / stall.ranks_on_host - 1 - workers;
-  const std::string cheaper = fmt::format("make {} cheaper", place_noun(match));
+  if (stall.has_idle_workers) {
+    return "The workers are mostly idle, and the time goes to taking batches from them: use larger "
+           "batches, or num_workers=0.";
+  }
   if (workers == 0 && stall.time < handover_seconds && !stall.period) {
     return "Workers would take longer to hand over such small batches than loading them does: use "
            "larger batches, or slice each from tensors that hold all the data.";
   }
-  if (free_cores <= 0 && !(workers == 0 && stall.is_asleep)) {
+  const double all_cores = stall.facts.cores.value_or(0);
+  const double cores = std::floor(all_cores / static_cast<double>(stall.ranks_on_host));
+  const double threads = stall.is_on_gpu ? 1 : std::max(stall.facts.threads.value_or(1), 1.0);
+  const std::string cheaper = fmt::format("make {} cheaper", place_noun(match));
+  if (const auto added = workers == 0 ? workers_to_add(stall, cores, threads) : std::nullopt) {
     return fmt::format(
-        "The loader has num_workers={}, and no core is free for {} ({} for {}): {}, or ask for "
-        "more "
-        "cores. Raise num_workers only if it waits for storage.",
-        workers, workers == 0 ? "a worker" : "another", sys::counted(cores, "core"),
-        sys::counted(stall.ranks_on_host, "rank"), cheaper);
+        "The loader has num_workers=0, so training stops for each batch: give it workers ({}), or "
+        "{}.",
+        *added, cheaper);
   }
-  // Starting them again for each epoch can cost more than all its loading.
-  const char* keep = stall.has_epochs && !persist ? ", with persistent_workers=True" : "";
-  if (workers > 0) {
-    return fmt::format(
-        "The loader has num_workers={}, and the process has {}: raise num_workers{}, or {}.",
-        workers, sys::counted(cores, "core"), keep, cheaper);
+  const std::string has = fmt::format("The loader has num_workers={}, and the process has {}",
+                                      workers, sys::counted(std::llround(all_cores), "core"));
+  if (workers > 0 && workers + threads < cores) {
+    return fmt::format("{}: raise num_workers{}, or {}.", has,
+                       stall.has_epochs && !persist ? ", with persistent_workers=True" : "",
+                       cheaper);
   }
-  const double needed = std::ceil(stall.time / std::max(stall.step_time - stall.time, 1e-6));
-  const auto most =
-      static_cast<double>(stall.is_asleep ? std::max<int64_t>(free_cores, 8) : free_cores);
   return fmt::format(
-      "The loader has num_workers=0, so training stops for each batch: give it workers "
-      "(num_workers={:.0f}{}), or {}.",
-      std::min(needed, most), keep, cheaper);
+      "{}, with none free for more: {}, or ask for more cores. Raise num_workers only if loading "
+      "waits for storage.",
+      has, cheaper);
 }
 
 std::optional<std::string> threads_advice(const Stall& stall) {
@@ -87,6 +108,8 @@ std::optional<std::string> threads_advice(const Stall& stall) {
                   sys::counted(cores, "core"));
   if ((threads + workers) * stall.ranks_on_host <= cores)
     return demand + ", which should do: look for other work on it.";
+  if (stall.has_idle_workers)
+    return demand + ": the workers are mostly idle, so lower num_workers.";
   if (threads > 1) return demand + ": lower OMP_NUM_THREADS or torch.set_num_threads().";
   return demand + ": ask for more cores.";
 }

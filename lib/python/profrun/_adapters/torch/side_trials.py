@@ -51,9 +51,10 @@ def on_optimizer_built(optimizer: Any) -> None:
 
 
 def _is_another_training(updates_before: int) -> bool:
-    if _followed in (None, threading.current_thread()) or not _followed.is_alive():
+    if _followed is None or _followed is threading.current_thread() or not _followed.is_alive():
         return False
-    if _followed.ident not in _builders.by_id.values() or _followed.ident in _trials:
+    thread = _followed.ident or 0
+    if thread not in list(_builders.by_id.values()) or thread in _trials:
         return False
     # The main thread may have trained earlier, and now only wait for this one.
     if _followed is threading.main_thread():
