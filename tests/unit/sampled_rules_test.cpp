@@ -32,6 +32,25 @@ TEST(SampledRules, TheProgramsOwnPythonIsHostCodeAtItsLine) {
   EXPECT_EQ(name_of(finding_of(match).cause), "host-code");
 }
 
+TEST(SampledRules, HostCodeLiesInEveryStepHoweverUnevenlyTheWaitsWereTimed) {
+  for (const int period : {7, 40, 90, 1000}) {
+    SCOPED_TRACE(period);
+    stats::Run run = run_of(2, [&](StepRecord& record, int) {
+      record.phases[Phase::forward] += 1;
+      record.has_untimed_waits = record.step >= 20 && record.step % period != 0;
+    });
+    for (const int rank : {0, 1}) {
+      plant_model(run, rank);
+      plant(run, rank, {own("train", 13), own("summarize", 40)}, 100);
+    }
+    EXPECT_NEAR(only_match<HostCode>(run).first.cost, 0.5, 1e-6);
+    const JobProfile job(run);
+    const TimeTable table = table_of({run, job});
+    for (const Row& row : table.rows)
+      ASSERT_NEAR(row.cells.at(0)[Part::host_code], 1, 1e-5) << row.step->step;
+  }
+}
+
 TEST(SampledRules, ASleepOutsideTheModelIsHostCodeAndALargeOperatorInsideItIsNot) {
   stats::Run outside =
       run_of(1, [](StepRecord& record, int) { record.phases[Phase::forward] += 1; });

@@ -165,33 +165,37 @@ std::map<Part, double> sampled_shares(const Input& input, TableRank& rank) {
   for (const auto& [part, stacks] : rank.stacks | std::views::reverse)
     left -= shares[part] = std::min(stacks.total.seconds, left);
   // A capture measures the idle time, of which this is only a bound.
-  const double launching =
-      std::min(launching_share(input, profile, samples) - code_in_modules, left);
-  if (input.captures.empty() && launching >= min_overhead_cost) shares[Part::gpu_idle] = launching;
+  if (input.captures.empty() &&
+      launching_share(input, profile, samples) - code_in_modules >= min_overhead_cost)
+    shares[Part::gpu_idle] = left;
   return shares;
 }
 
 /// A rank's cells in some consecutive steps, with the weights of their rows.
 using Stretch = std::vector<std::pair<Cell*, double>>;
 
-/// Samples do not say in which step a part lay. It goes first to the steps that had more time
-/// outside the backward pass than their batch explains, and then to all alike.
+/// Samples do not say in which step a part lay. Its `time` a step goes first to the steps that had
+/// more time outside the backward pass than their batch explains, and then to all alike.
 /// Gives what they had no room for.
 double spread(Part part, double time, const Stretch& cells) {
-  if (cells.empty() || time <= 0) return time;
+  if (cells.empty() || time <= 0) return 0;
   const auto batch = [](const Cell& cell) {
     const double backward = cell.record->phases[Phase::backward];
     return backward > 0 ? backward : 1;
   };
   std::vector<double> ratios;
-  for (const auto& [cell, weight] : cells) ratios.push_back((*cell)[Part::model] / batch(*cell));
+  double all = 0;
+  for (const auto& [cell, weight] : cells) {
+    ratios.push_back((*cell)[Part::model] / batch(*cell));
+    all += weight;
+  }
   const double usual = quantile(ratios, 0.25);
   for (const double kept_ratio : {usual, 0.0}) {
     const auto room_in = [&](const Cell& cell) {
       return std::max(cell[Part::model] - kept_ratio * batch(cell), 0.0);
     };
     double room = 0;
-    for (const auto& [cell, weight] : cells) room += weight * room_in(*cell);
+    for (const auto& [cell, weight] : cells) room += weight / all * room_in(*cell);
     if (room <= 0) continue;
     for (const auto& [cell, weight] : cells)
       cell->carve(part, room_in(*cell) * std::min(time / room, 1.0));
@@ -203,7 +207,10 @@ double spread(Part part, double time, const Stretch& cells) {
 /// The samples do say in which quarter of the steps a part lay, if those count up.
 struct Quarter {
   std::map<NodeId, double> sampled;
-  std::vector<Stretch> by_rank;
+  double share_of_rows = 0;
+  /// The rows with timed waits, and the others. Those have a part too, but must not draw it to
+  /// themselves with the waiting that their model includes.
+  std::vector<std::array<Stretch, 2>> by_rank;
 
   [[nodiscard]] double seconds_in(const StackTimes& part) const {
     double sum = 0;
@@ -221,11 +228,15 @@ std::array<Quarter, 4> quarters_of(TimeTable& table, const stats::SamplesByStep&
     const size_t end = table.rows.size() * ++index / quarters.size();
     const std::span rows = std::span(table.rows).subspan(first, end - first);
     first = end;
+    quarter.share_of_rows =
+        static_cast<double>(rows.size()) / static_cast<double>(table.rows.size());
     quarter.by_rank.resize(table.ranks.size());
     if (counts_up && !rows.empty())
       quarter.sampled = samples.between(rows.front().step->step, rows.back().step->step);
     for (Row& row : rows) {
-      for (Cell& cell : row.cells) quarter.by_rank[cell.rank].emplace_back(&cell, row.weight);
+      const bool is_timed = row.weight > 0;
+      for (Cell& cell : row.cells)
+        quarter.by_rank[cell.rank][is_timed ? 0 : 1].emplace_back(&cell, is_timed ? row.weight : 1);
     }
   }
   return quarters;
@@ -244,11 +255,14 @@ void add_sampled_parts(TimeTable& table, const Input& input) {
     for (const auto& [part, share] : sampled_shares(input, rank)) {
       double all = 0;
       for (const Quarter& quarter : quarters) all += quarter.seconds_in(rank.stacks[part]);
-      double time = 0;
+      std::array<double, 2> left_over{};
       for (const Quarter& quarter : quarters) {
-        time +=
-            share * on_idle_host * (all > 0 ? quarter.seconds_in(rank.stacks[part]) / all : 0.25);
-        time = spread(part, time, quarter.by_rank[index]);
+        if (quarter.share_of_rows <= 0) continue;
+        const double density =
+            all > 0 ? quarter.seconds_in(rank.stacks[part]) / all / quarter.share_of_rows : 1;
+        for (size_t kind = 0; double& time : left_over)
+          time =
+              spread(part, time + share * on_idle_host * density, quarter.by_rank[index][kind++]);
       }
     }
   }
