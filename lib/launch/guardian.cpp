@@ -67,6 +67,7 @@ Outcome launch(Job job, const store::Claim& claim) {
   const int status = relay_signals(supervisor, context, log, outcome.sigterms);
   log.read(context.log_pipe);
   outcome.exit_code = log.has_finished ? sys::shell_status(status) : recover(status, context, log);
+  signals.block_stop_signals();
   context.sentinel.dismiss();
   return outcome;
 }

@@ -115,10 +115,10 @@ def descendants(root, without=()):
     return set(found)
 
 
-def kill_all(pids):
+def kill_all(pids, number=signal.SIGKILL):
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, number)
 
 
 def read_until(fd, awaited, shown=b""):
@@ -166,6 +166,14 @@ class Job:
 
     def signal(self, number):
         self.process.send_signal(number)
+
+    def kill_whole(self):
+        """As when a node or a pod dies: no process outlives another for long enough to act."""
+        pids = {self.process.pid, *descendants(self.process.pid)}
+        kill_all(pids, signal.SIGSTOP)
+        kill_all(pids)
+        wait_until(lambda: not any(map(is_alive, pids)))
+        self.process.wait()
 
     @property
     def out(self):

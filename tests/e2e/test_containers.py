@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, descendants, kill_all, skip_unless_it_runs, wait_until
+from harness import PYTHON, skip_unless_it_runs, wait_until
 
 BUSY = """
     import profrun, time
@@ -69,7 +69,7 @@ def test_the_report_of_a_container_that_was_killed_whole_says_how_its_memory_sto
     job = space.start("-o out", code=code, env={"PROFRUN_CGROUP_DIR": space.path})
     wait_until(lambda: len(job.lines) > 5)
     assert "memory was" not in space.run("report out").out
-    kill_all({job.process.pid, *descendants(job.process.pid)})
+    job.kill_whole()
     warnings = " ".join(json.loads(space.run("report out --json").out)["warnings"])
     assert f"memory was {words} the limit" in warnings
     assert "left of the cgroup's 256.0 MiB" in warnings

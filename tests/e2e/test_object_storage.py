@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, descendants, is_alive, kill_all, skip_unless_it_runs, wait_until
+from harness import PYTHON, descendants, is_alive, skip_unless_it_runs, wait_until
 from s3_server import NEW_RCLONE, EncryptingProxy, Server
 
 URL = "s3://bucket/runs/one"
@@ -127,7 +127,7 @@ def test_a_job_that_outstays_its_grace_has_its_reports_copied_at_the_sigterm(spa
 def test_a_launcher_that_is_killed_still_gets_its_journal_into_the_bucket(space, server):
     job = space.start(f"-o {URL}", code=ENDLESS, env=server.env)
     wait_until(lambda: len(job.lines) > 50)
-    kill_all({job.process.pid, *descendants(job.process.pid)})
+    job.kill_whole()
     (journal,) = local(space).glob("events/*.gz")
     copy = server.run / "events" / journal.name
     wait_until(lambda: copy.exists() and copy.read_bytes() == journal.read_bytes())
@@ -352,12 +352,25 @@ def test_a_pod_that_restarts_with_an_empty_disk_keeps_its_first_life(space, serv
     assert "a bad batch" in (server.run / "logs/rank-1.output.log").read_text()
 
 
-def test_a_second_sigterm_ends_a_stalled_copy(space, server):
-    job = space.start(f"-o {URL}", code=ENDLESS, env=server.env)
+def has_rclone_below(pid):
+    for each in descendants(pid):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{each}/comm").read_text() == "rclone\n":
+                return True
+    return False
+
+
+@pytest.mark.parametrize("supervisor_crashes", [False, True])
+def test_a_second_sigterm_ends_a_stalled_copy(space, server, supervisor_crashes):
+    code = '    import gates, os; gates.announce("supervisor", os.getppid())' + ENDLESS
+    job = space.start(f"-o {URL}", code=code, env=server.env, before=["prlimit", "--core=0"])
     wait_until(lambda: job.lines)
     server.process.send_signal(signal.SIGSTOP)
+    if supervisor_crashes:
+        os.kill(space.pid_in("supervisor"), signal.SIGSEGV)
+        wait_until(lambda: "supervisor has crashed" in job.err)
     job.signal(signal.SIGTERM)
-    wait_until(lambda: "reports are in" in job.err and len(descendants(job.process.pid)) == 1)
+    wait_until(lambda: "reports are in" in job.err and has_rclone_below(job.process.pid))
     wait_until(lambda: job.signal(signal.SIGTERM) or job.process.poll() is not None)
     assert "failed: a second SIGTERM came" in job.wait(143).err
 

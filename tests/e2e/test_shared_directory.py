@@ -11,7 +11,7 @@ import zlib
 import pytest
 
 import mounts
-from harness import descendants, kill_all, skip_unless_it_runs, steps_in, wait_until
+from harness import skip_unless_it_runs, steps_in, wait_until
 
 STEPS = "import profrun\nfor _ in range(10): profrun.step()"
 #: It sends $STEPS steps that name its life, and then waits to be given its status.
@@ -61,8 +61,7 @@ class Launcher:
         return self.job.wait(status)
 
     def kill(self):
-        kill_all({self.job.process.pid, *descendants(self.job.process.pid)})
-        self.job.process.wait()
+        self.job.kill_whole()
 
 
 def node(index, nodes=2, run="job"):

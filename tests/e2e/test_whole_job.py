@@ -14,8 +14,6 @@ from harness import (
     PYTHON,
     descendants,
     free_port,
-    is_alive,
-    kill_all,
     skip_unless_it_runs,
     steps_in,
     wait_until,
@@ -207,11 +205,7 @@ def test_the_host_that_vanished_is_named_when_the_others_lose_their_peers(space)
         raise RuntimeError("Connection closed by peer")
     """
     survivor, victim = start_nodes(space, code, ranks=1)
-    pids = {victim.process.pid, *descendants(victim.process.pid)}
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
-    kill_all(pids)
-    wait_until(lambda: not any(map(is_alive, pids)))
+    victim.kill_whole()
     assert "no answer from gpu1" in ctl(space, "status")
     space.touch("done")
     assert survivor.wait(1).summary["failure"]["hosts"] == ["gpu1"]

@@ -57,6 +57,8 @@ void Signals::unblock_stop_signals() const {
   sigprocmask(SIG_UNBLOCK, &stops, nullptr);
 }
 
+void Signals::block_stop_signals() const { sigprocmask(SIG_BLOCK, &handled_, nullptr); }
+
 bool Signals::is_stop(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }

@@ -18,6 +18,8 @@ class Signals {
   void restore() const;
   /// Once the job is gone, INT and TERM end this process like any other.
   void unblock_stop_signals() const;
+  /// Undoes that, for work that takes its signals itself.
+  void block_stop_signals() const;
 
   /// Whether a signal asks the job to end.
   static bool is_stop(int signal);
