@@ -128,6 +128,24 @@ TEST(SampledRules, OnAGpuHostCodeCostsOnlyWhatTheDeviceWaited) {
   EXPECT_NEAR(only_match<HostCode>(waiting_for(0.125)).first.cost, 0.1, 1e-6);
 }
 
+TEST(SampledRules, OnAGpuTheTimeWithoutACpuComesOffTheHostsTimeOnce) {
+  // Of a step of 2 s, the device waits for 0.6 s. For 0.2 s of that the host has no CPU.
+  stats::Run run = run_of(1, [](StepRecord& record, int) {
+    record.phases[Phase::forward] += 1;
+    record.queued = 0.2F;
+  });
+  plant_model(run, 0);
+  plant(run, 0, {own("summarize", 40)}, 100);
+  stats::StageStats& fit = run.ranks[0].stages[Stage::fit];
+  fit.host_times.emplace();
+  fit.host_bound = {.count = 100, .total = Seconds(100 * 0.6)};
+  const JobProfile job(run);
+  const Cell mean = table_of({run, job}).ranks.at(0).mean;
+  EXPECT_NEAR(mean[Part::no_cpu], 0.2, 1e-5);
+  EXPECT_NEAR(mean[Part::host_code], 0.4, 1e-5);
+  EXPECT_NEAR(mean[Part::model], 1.4, 1e-5);
+}
+
 TEST(SampledRules, ALineThatWaitsForTheGpuIsNoHostCode) {
   const auto matches_at = [](const char* text) {
     stats::Run run = slower_run();

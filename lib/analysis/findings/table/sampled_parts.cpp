@@ -141,15 +141,19 @@ double launching_share(const Input& input, const RankProfile& rank, const Sorted
   return samples.in_modules + (mean_of(Phase::backward) + mean_of(Phase::optimizer)) / rank.time;
 }
 
-/// Fills the rank's stacks, and gives the share of its steps that each sampled part has.
-std::map<Part, double> sampled_shares(const Input& input, TableRank& rank) {
+/// Fills the rank's stacks, and gives the time a step that each sampled part has.
+std::map<Part, double> sampled_times(const Input& input, TableRank& rank) {
   const RankProfile& profile = *rank.profile;
   rank.samples = steady_weight(input, {profile.rank}).count;
   // With a core of its own, the host might stay ahead of the GPU in spite of its Python.
   const bool is_starved =
       profile.stats->host_times && profile.contended >= min_overhead_cost * profile.time;
-  if (rank.samples < min_samples || profile.time <= 0 || is_starved) return {};
-  double left = host_bound_share(input, profile);
+  const double lost = rank.mean[Part::no_cpu] + rank.mean[Part::noise];
+  if (rank.samples < min_samples || profile.time <= 0 || is_starved || lost >= rank.mean.total())
+    return {};
+  // The samples also cover the time without a CPU, so their shares are of a step that lacks it.
+  const double with_cpu = 1 - lost / rank.mean.total();
+  double left = std::min(host_bound_share(input, profile) / with_cpu, 1.0);
   SortedSamples samples(input, profile);
   rank.stacks[Part::gil] = samples.others[Kind::gil];
   rank.stacks[Part::anomaly_detection] = samples.others[Kind::anomalies];
@@ -168,6 +172,7 @@ std::map<Part, double> sampled_shares(const Input& input, TableRank& rank) {
   if (input.captures.empty() &&
       launching_share(input, profile, samples) - code_in_modules >= min_overhead_cost)
     shares[Part::gpu_idle] = left;
+  for (auto& [part, share] : shares) share *= with_cpu * profile.time;
   return shares;
 }
 
@@ -248,11 +253,7 @@ void add_sampled_parts(TimeTable& table, const Input& input) {
   const std::array quarters = quarters_of(table, input.run.samples.by_step);
   for (size_t index = 0; index < table.ranks.size(); ++index) {
     TableRank& rank = table.ranks[index];
-    const Cell& mean = rank.mean;
-    // The samples also cover the time without a CPU.
-    const double on_idle_host =
-        rank.profile->time * (1 - (mean[Part::no_cpu] + mean[Part::noise]) / mean.total());
-    for (const auto& [part, share] : sampled_shares(input, rank)) {
+    for (const auto& [part, per_step] : sampled_times(input, rank)) {
       double all = 0;
       for (const Quarter& quarter : quarters) all += quarter.seconds_in(rank.stacks[part]);
       std::array<double, 2> left_over{};
@@ -261,8 +262,7 @@ void add_sampled_parts(TimeTable& table, const Input& input) {
         const double density =
             all > 0 ? quarter.seconds_in(rank.stacks[part]) / all / quarter.share_of_rows : 1;
         for (size_t kind = 0; double& time : left_over)
-          time =
-              spread(part, time + share * on_idle_host * density, quarter.by_rank[index][kind++]);
+          time = spread(part, time + per_step * density, quarter.by_rank[index][kind++]);
       }
     }
   }

@@ -34,9 +34,9 @@ inline bool may_await_device(const StackTraits::Stack& stack) {
   return stack.calls(awaiting_device) && !stack.calls(module_call | other_library);
 }
 
-/// The share of a rank's steps in which the host set the pace, without its stalls. Without a GPU
-/// that is all of them. With one, it is the intervals at whose end the GPU had caught up with the
-/// host, and no more than the time in which the host was not waiting for it.
+/// The share of a rank's steps in which the host set the pace. Without a GPU that is all of them.
+/// With one, it is the intervals at whose end the GPU had caught up with the host, less the stalls
+/// and the time without a CPU, and no more than the time in which the host was not waiting for it.
 double host_bound_share(const Input& input, const RankProfile& rank);
 
 }  // namespace profrun::analysis::rules
