@@ -146,6 +146,21 @@ TEST(SampledRules, OnAGpuTheTimeWithoutACpuComesOffTheHostsTimeOnce) {
   EXPECT_NEAR(mean[Part::model], 1.4, 1e-5);
 }
 
+TEST(SampledRules, APartKeepsItsShareWhereTheStepsWithTimedWaitsAreTheLongerOnes) {
+  stats::Run run = run_of(2, [](StepRecord& record, int) {
+    record.has_untimed_waits = record.step % 10 != 0;
+    record.phases[Phase::forward] += record.has_untimed_waits ? 1 : 1.5F;
+  });
+  for (const int rank : {0, 1}) {
+    plant_model(run, rank);
+    plant(run, rank, {own("train", 13), own("summarize", 40)}, 100);
+  }
+  const JobProfile job(run);
+  const Cell mean = table_of({run, job}).ranks.at(0).mean;
+  EXPECT_NEAR(mean.total(), 2.5, 1e-5);
+  EXPECT_NEAR(mean[Part::host_code] / mean.total(), 0.5, 1e-5);
+}
+
 TEST(SampledRules, ALineThatWaitsForTheGpuIsNoHostCode) {
   const auto matches_at = [](const char* text) {
     stats::Run run = slower_run();

@@ -172,7 +172,9 @@ std::map<Part, double> sampled_times(const Input& input, TableRank& rank) {
   if (input.captures.empty() &&
       launching_share(input, profile, samples) - code_in_modules >= min_overhead_cost)
     shares[Part::gpu_idle] = left;
-  for (auto& [part, share] : shares) share *= with_cpu * profile.time;
+  // The steps whose waits were timed stand for all, and may be longer than the others.
+  const double step = std::max(profile.time, rank.mean.total());
+  for (auto& [part, share] : shares) share *= with_cpu * step;
   return shares;
 }
 
