@@ -161,6 +161,39 @@ TEST(SampledRules, APartKeepsItsShareWhereTheStepsWithTimedWaitsAreTheLongerOnes
   EXPECT_NEAR(mean[Part::host_code] / mean.total(), 0.5, 1e-5);
 }
 
+/// Half of each step of 2 s is host code, and the samples of the quarters happen to differ.
+stats::Run unevenly_sampled_run(const std::array<double, 4>& seconds, float later_by = 0) {
+  stats::Run run = run_of(1, [&](StepRecord& record, int) {
+    record.phases[Phase::forward] += 1;
+    record.phases[Phase::backward] += record.step >= 50 ? later_by : 0;
+  });
+  plant_model(run, 0);
+  const Stack code = {own("train", 13), own("summarize", 40)};
+  plant(run, 0, code, 100);
+  for (size_t step = 0; step < 100; ++step)
+    run.samples.by_step.add(node_of(run, code), static_cast<int64_t>(step), seconds.at(step / 25));
+  return run;
+}
+
+TEST(SampledRules, ChanceInTheSamplesMakesNoSlowdownOfStepsThatKeptTheirPace) {
+  only_match<HostCode>(unevenly_sampled_run({1.3, 0.9, 0.9, 0.9}));
+
+  const stats::Run run = unevenly_sampled_run({1.2, 0.4, 1.2, 1.2});
+  const JobProfile job(run);
+  TimeTable table = table_of({run, job});
+  table.apply(shrink(Part::host_code));
+  EXPECT_FALSE(past_slowdown({run, job}, table));
+}
+
+TEST(SampledRules, ASlowdownBesideAnotherCauseHasTheTimesThatWereMeasured) {
+  const Matches matches = matches_in(unevenly_sampled_run({1.1, 1.1, 0.9, 0.9}, 0.5F));
+  ASSERT_EQ(matches.size(), 2U);
+  EXPECT_NEAR(matches[1].cost, 0.25 / 2.25, 0.01);
+  const std::string message = finding_of(matches[1]).message;
+  EXPECT_NE(message.find("took 2.00 s before, and 2.50 s at the end"), std::string::npos)
+      << message;
+}
+
 TEST(SampledRules, ALineThatWaitsForTheGpuIsNoHostCode) {
   const auto matches_at = [](const char* text) {
     stats::Run run = slower_run();

@@ -13,16 +13,18 @@ using Times = std::span<const double>;
 
 using Steps = std::span<const Row>;
 
-/// Each step's time without what a busy or slow host added.
 std::vector<double> times_on_idle_host(Steps steps) {
-  std::vector<double> times;
-  times.reserve(steps.size());
-  for (const Row& row : steps) {
-    double& time = times.emplace_back();
-    for (const Cell& cell : row.cells)
-      time = std::max(time, cell.total() - cell[Part::no_cpu] - cell[Part::noise]);
-  }
+  std::vector<double> times(steps.size());
+  std::ranges::transform(steps, times.begin(), &Row::time_on_idle_host);
   return times;
+}
+
+/// The median time before any cure. A sampled part differs by chance between stretches of steps,
+/// and so does what its cure leaves. A rise therefore counts only as far as it was measured.
+double measured_pace(Steps steps) {
+  std::vector<double> times(steps.size());
+  std::ranges::transform(steps, times.begin(), &Row::measured);
+  return median(times);
 }
 
 /// A running median of five, which drops spikes and keeps edges where they are. Slow steps that are
@@ -199,7 +201,10 @@ std::optional<PastSlowdown> spell_in(const Input& input, const TimeTable& table,
   const Steps steps = baseline.subspan(first, count);
   const double usual = median(beside(Times(all)));
   // The median, since stalls that fall into the stretch are no part of it.
-  const double cost = (median(slow) - usual) * static_cast<double>(count) /
+  const double slow_pace = measured_pace(steps);
+  const double usual_pace = measured_pace(beside(baseline));
+  const double cost = std::min(median(slow) - usual, slow_pace - usual_pace) *
+                      static_cast<double>(count) /
                       (table.step_time * static_cast<double>(table.rows.size()));
   if (quantile(slow, 0.25) < limit || cost < input.min_difference() ||
       is_by_design(beside(baseline), steps, median(slow) / usual))
@@ -208,7 +213,7 @@ std::optional<PastSlowdown> spell_in(const Input& input, const TimeTable& table,
   return PastSlowdown{ranks,
                       std::min(cost, 1.0),
                       {steps.front().step->step, steps.back().step->step, input.job.is_sampled,
-                       median(slow), usual, growth}};
+                       slow_pace, usual_pace, growth}};
 }
 
 std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, Steps baseline) {
@@ -232,24 +237,28 @@ std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, 
   const double after = median(times.subspan(onset));
   const double now = median(times.last(last));
   if (now < (before + after) / 2 || is_by_design(fast, slow, after / before)) return std::nullopt;
+  const double fast_pace = measured_pace(fast);
+  const double rise = std::min(after - before, measured_pace(slow) - fast_pace);
+  if (rise <= min_cost * before) return std::nullopt;
 
   const auto [ranks, growth] = what_grew(input.job, fast, baseline.last(last));
   const int64_t since = slow.front().step->step;
   const double lost =
-      (after - before) * static_cast<double>(slow.size()) / static_cast<double>(table.rows.size());
+      rise * static_cast<double>(slow.size()) / static_cast<double>(table.rows.size());
   const bool host_sets_pace =
       !input.job.uses_gpu || std::ranges::any_of(table.ranks, [&](const TableRank& rank) {
         return 2 * rank.mean.total(Part::host_code) >= lost;
       });
-  return Proposal{
-      back_to_pace(usual_cells(table.ranks.size(), fast), slow, smooth.subspan(onset), before),
-      {ranks, 0,
-       Slowdown{{since, slow.back().step->step, input.job.is_sampled, now, before, growth},
-                began_with_capture(input.run, fast.back().step->step, since)},
-       host_sets_pace ? places_of_excess(input.stacks, stacks_of(input, slow, after),
-                                         stacks_of(input, fast, before), 1)
-                      : Places()},
-      input.min_difference()};
+  return Proposal{back_to_pace(usual_cells(table.ranks.size(), fast), slow, smooth.subspan(onset),
+                               after - rise),
+                  {ranks, 0,
+                   Slowdown{{since, slow.back().step->step, input.job.is_sampled,
+                             measured_pace(baseline.last(last)), fast_pace, growth},
+                            began_with_capture(input.run, fast.back().step->step, since)},
+                   host_sets_pace ? places_of_excess(input.stacks, stacks_of(input, slow, after),
+                                                     stacks_of(input, fast, before), 1)
+                                  : Places()},
+                  input.min_difference()};
 }
 
 }  // namespace

@@ -22,6 +22,13 @@ double Row::time() const {
   return longest;
 }
 
+double Row::time_on_idle_host() const {
+  double longest = 0;
+  for (const Cell& cell : cells)
+    longest = std::max(longest, cell.total() - cell[Part::no_cpu] - cell[Part::noise]);
+  return longest;
+}
+
 Change shrink(Part part, double factor) {
   return [=](Row& row) {
     for (Cell& cell : row.cells) cell[part] *= static_cast<float>(factor);

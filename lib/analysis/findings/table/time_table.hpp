@@ -49,9 +49,12 @@ struct Row {
   /// The share of the steady steps that it stands for. Zero if its ranks cannot be compared.
   double weight = 0;
   std::vector<Cell> cells;
+  double measured = 0;  ///< What time_on_idle_host() was before any cure.
 
   /// The step ends when its last rank is ready.
   [[nodiscard]] double time() const;
+  /// Without what a busy or slow host added.
+  [[nodiscard]] double time_on_idle_host() const;
   template <typename Value>
   [[nodiscard]] double mean(const Value& value) const {
     double sum = 0;

@@ -129,6 +129,7 @@ TimeTable table_of(const Input& input) {
   }
   add_captured_parts(table, gpu_uses(input.captures, input.collectives));
   table.apply(settle_waits);
+  for (Row& row : table.rows) row.measured = row.time_on_idle_host();
   const double replayed = table.replay([](Row& row) { row.cells.clear(); }).total;
   table.step_time *= std::max(replayed, 1.0);
   return table;
