@@ -24,23 +24,29 @@ std::function<void()> synchronizer(Framework& framework) {
 
 }  // namespace
 
-DeviceWait::Outcome DeviceWait::wait() {
+bool DeviceWait::await_synchronization(std::chrono::nanoseconds patience) {
   const auto is_over = [&] {
     return synchronization_.wait_for(200us) == std::future_status::ready;
   };
-  if (synchronization_.valid() && !is_over()) return Outcome::blocked;
+  while (!is_over() && framework_.pause_for_device(patience)) {
+  }
+  const bool has_ended = is_over();
+  framework_.end_wait_for_device(!has_ended);
+  return has_ended;
+}
+
+DeviceWait::Outcome DeviceWait::wait() {
   const std::function<void()> synchronize = synchronizer(framework_);
   if (!synchronize) return Outcome::not_asked;
+  // The program may have seen the blockage end before the thread of the last wait got a core.
+  if (synchronization_.valid() && !await_synchronization(100ms)) return Outcome::blocked;
   const auto task = std::make_shared<std::packaged_task<void()>>(synchronize);
   synchronization_ = task->get_future();
   sys::Worker().post([task] { (*task)(); });
   // A job that always has a receive posted must not pay the whole wait at every step.
   const std::chrono::nanoseconds least = was_blocked_ ? 200ms : 5s;
   const auto patience = std::clamp<std::chrono::nanoseconds>(2 * step_time_, least, 60s);
-  while (!is_over() && framework_.pause_for_device(patience)) {
-  }
-  was_blocked_ = !is_over();
-  framework_.end_wait_for_device(was_blocked_);
+  was_blocked_ = !await_synchronization(patience);
   if (was_blocked_) return Outcome::blocked;
   synchronization_.get();
   return Outcome::idle;

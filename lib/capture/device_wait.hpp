@@ -36,6 +36,9 @@ class DeviceWait {
   void set_step_time(std::chrono::nanoseconds time) { step_time_ = time; }
 
  private:
+  /// Gives false if the GPU has stood still for `patience` first.
+  bool await_synchronization(std::chrono::nanoseconds patience);
+
   Framework& framework_;
   std::future<void> synchronization_;
   std::chrono::nanoseconds step_time_{};

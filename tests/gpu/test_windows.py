@@ -135,7 +135,9 @@ POSTED_RECEIVES = """
 
 @pytest.mark.parametrize("backend", ["torch", "cupti", "cuda"])
 def test_an_edge_is_put_off_while_a_receive_is_posted(gpu, backend):
-    job = gpu.run(f"--start 3 --end 8 --backend {backend}", code=POSTED_RECEIVES, ranks=2)
+    # The program learns that its receive has ended before profrun's waiting thread does.
+    options, env = f"--start 3 --end 8 --backend {backend}", {"SIM_WAKE_MS": "10"}
+    job = gpu.run(options, code=POSTED_RECEIVES, ranks=2, env=env)
     # The last receive outlasts the ten steps for which an end is put off.
     assert job.windows() == [(5, 8, backend), (10, 15, backend), (20, 32, backend)]
     blockage = "the GPU had work that did not end while the program stood still"

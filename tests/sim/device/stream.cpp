@@ -1,7 +1,10 @@
 #include "device/stream.hpp"
 
+#include <unistd.h>
+
 #include "device/capture.hpp"
 #include "device/context.hpp"
+#include "device/diagnostics.hpp"
 #include "device/tracing.hpp"
 
 namespace sim {
@@ -44,6 +47,14 @@ void wait_for_device(Scheduler& scheduler, int device) {
   std::vector<OperationPtr> awaited;
   for (const Stream* stream : scheduler.streams(device)) awaited.push_back(stream->last);
   for (const OperationPtr& operation : awaited) scheduler.wait(operation);
+}
+
+/// On a busy host, a thread that has waited for the device does not get a core at once.
+void wait_for_a_core() {
+  static const long milliseconds = number_setting("SIM_WAKE_MS", 0);
+  if (milliseconds > 0 && ::gettid() != ::getpid()) {
+    ::usleep(static_cast<useconds_t>(1000 * milliseconds));
+  }
 }
 
 }  // namespace
@@ -96,6 +107,7 @@ cudaError_t synchronize_device(int device, const char* function) {
     if (const cudaError_t error = check_device_wait(scheduler, device, function)) return error;
     wait_for_device(scheduler, device);
   }
+  wait_for_a_core();
   if (Tracer* listener = tracer()) listener->on_device_synchronized(device);
   return cudaSuccess;
 }
