@@ -99,6 +99,43 @@ for _ in range(5):
     assert space.run("", code=code).fit()["tokens_per_step"] == 2 * 4 * 3
 
 
+SEVERAL_LOOKUPS = """
+import torch
+from torch import nn
+words, edges, head = nn.Embedding(16, 8), nn.Embedding(32, 8), nn.LazyLinear(16)
+def deep(h):
+    for _ in range(3000):
+        h = h.tanh()
+    return h
+def cast(x):
+    return nn.functional.embedding(x, words.weight.double()).float()
+def translation(source, target):
+    places = edges(torch.arange(6))
+    return head(words(source) + places).sum() + head(words(target) + places).sum()
+optimizer = torch.optim.SGD(words.parameters())
+for _ in range(5):
+    x, y = torch.randint(16, (2, 4, 6))
+    (FORWARD).sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("forward", "batches"),
+    [
+        ("head(torch.cat([words(x.roll(k, 1)) for k in range(5)], -1))", 1),
+        ("deep(words(x) + edges(x) + nn.functional.dropout(edges(y)))", 1),
+        ("head(cast(x) + cast(y))", 1),
+        ("sum(head(words(each) + words(each.roll(1, 1))) for each in (x, y))", 2),
+        ("head(torch.cat([words(x), words(y)], 1))", 2),
+        ("translation(x, y)", 2),
+    ],
+)
+def test_lookups_that_are_joined_by_position_count_once(space, forward, batches):
+    fit = space.run("", code=SEVERAL_LOOKUPS.replace("FORWARD", forward)).fit()
+    assert fit["tokens_per_step"] == batches * 4 * 6
+
+
 def steps(**metrics):
     return [
         {"event": "step", "duration": 0.5, "metrics": {name: of(n) for name, of in metrics.items()}}

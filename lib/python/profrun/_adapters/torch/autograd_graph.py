@@ -8,13 +8,13 @@ from typing import Any
 MAX_NODES = 2000
 
 
-def nodes_behind(root: Any) -> Iterator[Any]:
-    """The nearest first, and at most MAX_NODES."""
+def nodes_behind(root: Any, most: int = MAX_NODES) -> Iterator[Any]:
+    """The nearest first."""
     nodes = [root.grad_fn] if root.grad_fn is not None else []
     seen = set(nodes)
     for node in nodes:
         yield node
         for earlier, _ in node.next_functions:
-            if earlier is not None and earlier not in seen and len(nodes) < MAX_NODES:
+            if earlier is not None and earlier not in seen and len(nodes) < most:
                 seen.add(earlier)
                 nodes.append(earlier)

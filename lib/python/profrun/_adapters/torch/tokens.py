@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from profrun import _native
-from profrun._adapters.torch import model_facts, parallelism
+from profrun._adapters.torch import joined_lookups, model_facts, parallelism
 from profrun._adapters.torch.shared import adapter, function_modes, is_training_thread, torch
 from profrun._core.inspection import unobserved
 from profrun._core.warnings import dispensable
@@ -15,10 +15,14 @@ from profrun._native import driver
 _Tensor = torch.Tensor
 _INDEX_TYPES = (torch.int64, torch.int32)
 _MAX_TABLES = 64
+#: A sweep brings new tables with each model.
+_MAX_TABLES_OF_ALL_MODELS = 4096
 
-#: Since the last backward pass, by table: the size of the output, and the tokens.
+#: Since the last backward pass, by table: the size of the output, the indices, and the calls.
 #: Tables of positions or of relative distances give smaller outputs than the table of tokens.
-_lookups: dict[object, tuple[int, int]] = {}
+_lookups: dict[object, tuple[int, int, int]] = {}
+#: For each table that has been looked up several times for one backward pass.
+_lookups_per_token: dict[object, int] = {}
 _compiled_depth = 0
 
 
@@ -59,10 +63,9 @@ def _count(indices: Any, table: Any, compiled: Any = None) -> None:
     # An image model looks up each of its positions, once for the whole batch.
     if indices.shape == (1, rows) or len(_lookups) == _MAX_TABLES:
         return
-    # A cast or a normalized table is a new tensor at each call.
-    key = id(table) if issubclass(type(table), torch.nn.Parameter) else (rows, width)
-    size, tokens = _lookups.get(key, (0, 0))
-    _lookups[key] = size + indices.numel() * width, tokens + indices.numel()
+    key = joined_lookups.key_of(table)
+    size, tokens, calls = _lookups.get(key, (0, 0, 0))
+    _lookups[key] = size + indices.numel() * width, tokens + indices.numel(), calls + 1
     _State.latest = indices.numel()
     model_facts.notice_forward(compiled)
 
@@ -93,11 +96,29 @@ def _after_compiled(has_counted: bool, result: Any) -> None:
     _compiled_depth -= bool(has_counted)
 
 
+@dispensable("tokens that are looked up several times are counted each time")
+def _find_joined_lookups(root: Any) -> None:
+    repeated = [key for key, (_, _, calls) in _lookups.items() if calls > 1]
+    _lookups_per_token.update(dict.fromkeys(repeated, 1))
+    _lookups_per_token.update(joined_lookups.lookups_per_token(root))
+
+
+def _tokens_of_largest_table(roots: Sequence[Any]) -> int:
+    largest = 0, 0
+    for key, (size, tokens, calls) in _lookups.items():
+        is_new = calls > 1 and key not in _lookups_per_token
+        if is_new and roots and len(_lookups_per_token) < _MAX_TABLES_OF_ALL_MODELS:
+            _find_joined_lookups(roots[0])
+        repeats = min(calls, _lookups_per_token.get(key, 1))
+        largest = max(largest, (size // repeats, tokens // repeats))
+    return largest[1]
+
+
 def take(roots: Sequence[Any]) -> int:
     """Call it unobserved, at a backward pass."""
     if not _lookups and _State.of_framework is None:
         return 0
-    _, tokens = max(_lookups.values(), default=(0, 0))
+    tokens = _tokens_of_largest_table(roots)
     _lookups.clear()
     # A pipeline runs several forward passes before its first backward pass.
     of_pass = _State.of_framework or (_State.latest if parallelism.is_pipelined() else tokens)
