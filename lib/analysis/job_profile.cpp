@@ -37,7 +37,17 @@ double RankProfile::range(const std::string& name) const {
 }
 
 double JobStep::time() const {
-  return std::ranges::max_element(records, {}, &StepRecord::time)->time.count();
+  Seconds longest{};
+  for (const RankStep& each : ranks) longest = std::max(longest, each.record->time);
+  return longest.count();
+}
+
+std::span<StepRecord> JobStep::copy_records() {
+  auto copies = std::make_shared<std::vector<StepRecord>>();
+  copies->reserve(ranks.size());
+  for (RankStep& each : ranks) each.record = &copies->emplace_back(*each.record);
+  copies_ = std::move(copies);
+  return *copies_;
 }
 
 JobProfile::JobProfile(const stats::Run& run) {
@@ -46,8 +56,9 @@ JobProfile::JobProfile(const stats::Run& run) {
   for (const auto& [number, rank] : run.ranks) {
     const stats::StageStats* fit = rank.stage(protocol::Stage::fit);
     if (fit == nullptr) continue;
-    const stats::SteadySteps steady = fit->times.steady_steps(run.disturbances);
-    if (steady.count == 0) continue;
+    auto steady_of_rank = fit->times.steady_steps(run.disturbances);
+    if (steady_of_rank->count == 0) continue;
+    const stats::SteadySteps& steady = *samples_.emplace_back(std::move(steady_of_rank));
     const auto index = static_cast<uint32_t>(ranks.size());
     for (const StepRecord& record : steady.sample) {
       if (record.has_compiled) continue;
@@ -56,8 +67,8 @@ JobProfile::JobProfile(const stats::Run& run) {
       step.device_times_lag = step.device_times_lag || record.device_times_lag;
       step.has_untimed_waits = step.has_untimed_waits || record.has_untimed_waits;
       // A step that was run again after a resume counts once.
-      if (!step.records.empty() && step.records.back().rank_index == index) step.records.pop_back();
-      step.records.emplace_back(record).rank_index = index;
+      if (!step.ranks.empty() && step.ranks.back().rank == index) step.ranks.pop_back();
+      step.ranks.push_back({.rank = index, .record = &record});
     }
     const RankProfile& profile = ranks.emplace_back(profile_of(number, *fit, steady));
     hash_limit = std::min(hash_limit, steady.hash_limit);

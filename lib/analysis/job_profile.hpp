@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "stats/run.hpp"
@@ -32,33 +34,34 @@ struct RankProfile {
   [[nodiscard]] double range(const std::string& name) const;
 };
 
+/// One rank's share in a step of the job. A large job has a million, so the record is no copy.
+struct RankStep {
+  uint32_t rank = 0;   ///< An index into JobProfile::ranks.
+  float slowness = 1;  ///< The factor by which a processor below its best stretched the step.
+  const StepRecord* record = nullptr;
+};
+
 /// One step of the job, with a record from each rank that ran it.
 struct JobStep {
   int64_t step = 0;
-  std::vector<StepRecord> records;
+  std::vector<RankStep> ranks;     ///< In order.
   bool device_times_lag = false;   ///< On some rank.
   bool has_untimed_waits = false;  ///< On some rank, whose work then seems longer than it was.
 
   [[nodiscard]] double time() const;
+  /// Gives the step copies of its records, in the order of `ranks`, to change or to outlive the
+  /// run.
+  std::span<StepRecord> copy_records();
 
   template <typename Value>
   [[nodiscard]] double mean(const Value& value) const {
     double sum = 0;
-    for (const StepRecord& record : records) sum += std::invoke(value, record);
-    return sum / static_cast<double>(records.size());
+    for (const RankStep& each : ranks) sum += std::invoke(value, *each.record);
+    return sum / static_cast<double>(ranks.size());
   }
 
-  /// How much sooner the last rank would have been ready, had each been busy for `busy(record)`.
-  template <typename Busy>
-  [[nodiscard]] double gain(const Busy& busy) const {
-    double with = 0;
-    double without = 0;
-    for (const StepRecord& record : records) {
-      with = std::max(with, record.busy());
-      without = std::max<double>(without, std::invoke(busy, record));
-    }
-    return with - without;
-  }
+ private:
+  std::shared_ptr<std::vector<StepRecord>> copies_;
 };
 
 /// A weighted sum of the phases, and of the time outside them, over StepRecords or RankProfiles.
@@ -73,6 +76,7 @@ struct PhaseSums {
   }
 };
 
+/// Refers to the run, which must outlive it.
 struct JobProfile {
   explicit JobProfile(const stats::Run& run);
 
@@ -87,6 +91,10 @@ struct JobProfile {
   double step_time = 0;     ///< The slowest mean of the ranks that ran most of the steps.
   bool is_coupled = false;  ///< Whether ranks are known to wait for each other.
   bool uses_gpu = false;    ///< On any rank.
+
+ private:
+  /// What the records of `steps` point into.
+  std::vector<std::shared_ptr<const stats::SteadySteps>> samples_;
 };
 
 }  // namespace profrun::analysis

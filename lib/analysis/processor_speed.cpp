@@ -17,9 +17,9 @@ constexpr size_t min_compute_phases = 3;
 constexpr double phases_may_differ = 0.07;
 
 template <typename Visit>
-void for_each_record(const Runs& runs, const Visit& visit) {
+void for_each_rank_step(const Runs& runs, const Visit& visit) {
   for (const RunSteps* run : runs) {
-    for (const JobStep& step : run->steps) std::ranges::for_each(step.records, visit);
+    for (const JobStep& step : run->steps) std::ranges::for_each(step.ranks, visit);
   }
 }
 
@@ -28,8 +28,8 @@ template <typename Value>
 double best_of(const std::vector<JobStep>& steps, const Value& value) {
   std::vector<double> values;
   for (const JobStep& step : steps) {
-    for (const StepRecord& record : step.records) {
-      if (record.probe > 0) values.push_back(std::invoke(value, record));
+    for (const RankStep& each : step.ranks) {
+      if (each.record->probe > 0) values.push_back(std::invoke(value, *each.record));
     }
   }
   return values.empty() ? 0 : quantile(values, 0.05);
@@ -45,8 +45,8 @@ std::vector<stats::ByPhase<double>> best_by_rank(const JobProfile& job, const Ph
   for (const Phase phase : phases) {
     std::vector<std::vector<double>> times(own.size());
     for (const JobStep& step : job.steps) {
-      for (const StepRecord& record : step.records)
-        times[record.rank_index].push_back(record.phases[phase]);
+      for (const RankStep& each : step.ranks)
+        times[each.rank].push_back(each.record->phases[phase]);
     }
     for (size_t rank = 0; rank < own.size(); ++rank)
       own[rank][phase] = times[rank].empty() ? 0 : quantile(times[rank], 0.05);
@@ -71,8 +71,8 @@ struct Reference {
   explicit Reference(const Runs& base) : medians(base.front()->ranks.size()) {
     for (const Phase phase : stats::phases_of<PhaseKind::compute>) {
       std::vector<std::vector<double>> times(medians.size());
-      for_each_record(base, [&](const StepRecord& record) {
-        times[record.rank_index].push_back(record.phases[phase] * unqueued(record));
+      for_each_rank_step(base, [&](const RankStep& each) {
+        times[each.rank].push_back(each.record->phases[phase] * unqueued(*each.record));
       });
       for (size_t rank = 0; rank < medians.size(); ++rank)
         medians[rank][phase] = times[rank].empty() ? 0 : median(times[rank]);
@@ -100,18 +100,19 @@ struct Rescaled {
 
   /// Returns the factor by which the step had been stretched.
   double rescale(JobStep& step, const RunSteps& run, const Reference& reference) {
+    const std::span<StepRecord> records = step.copy_records();
     // The last rank to be ready waits only for the transfer.
-    double transfer = step.records.front().phases.waiting();
+    double transfer = records.front().phases.waiting();
     double stretches = 0;
-    for (StepRecord& record : step.records) {
+    for (size_t index = 0; StepRecord & record : records) {
+      const uint32_t rank = step.ranks[index++].rank;
       std::vector<double> ratios;
       for (const Phase phase : reference.phases) {
-        ratios.push_back(record.phases[phase] * unqueued(record) /
-                         reference.medians[record.rank_index][phase]);
+        ratios.push_back(record.phases[phase] * unqueued(record) / reference.medians[rank][phase]);
         log_ratios[phase].push_back(std::log(std::max(ratios.back(), 1e-3)));
       }
       const double factor = median(ratios) > 0 ? median(ratios) : 1;
-      const double share = run.cpu_shares[record.rank_index];
+      const double share = run.cpu_shares[rank];
       const auto scale = static_cast<float>(unqueued(record) * (1 - share + share / factor));
       log_factors.push_back(std::log(factor));
       stretches += 1 / scale;
@@ -121,11 +122,11 @@ struct Rescaled {
         record.phases[row.phase] *= row.kind == PhaseKind::wait ? 0 : scale;
     }
     const Seconds time(step.time() + transfer);
-    for (StepRecord& record : step.records) {
+    for (StepRecord& record : records) {
       record.phases[Phase::wait] = static_cast<float>((time - record.time).count());
       record.time = time;
     }
-    return stretches / static_cast<double>(step.records.size());
+    return stretches / static_cast<double>(records.size());
   }
 
   void replace(const Runs& side) {
@@ -164,8 +165,8 @@ bool most_phases_grew(const Rescaled& before, const Rescaled& after, const Phase
 std::vector<double> log_probes(const Runs& side) {
   std::vector<double> probes;
   if (std::ranges::any_of(side, &RunSteps::uses_gpu)) return probes;
-  for_each_record(side, [&](const StepRecord& record) {
-    if (record.probe > 0) probes.push_back(std::log(record.probe));
+  for_each_rank_step(side, [&](const RankStep& each) {
+    if (each.record->probe > 0) probes.push_back(std::log(each.record->probe));
   });
   return probes;
 }
@@ -175,6 +176,7 @@ std::vector<double> log_probes(const Runs& side) {
 double mark_slow_processor(JobProfile& job) {
   if (job.uses_gpu) return 0;
   const double best_probe = best_of(job.steps, &StepRecord::probe);
+  if (best_probe <= 0) return 0;
   stats::ByPhase<double> best{};
   Phases phases;
   for (const Phase phase : stats::phases_of<PhaseKind::compute>) {
@@ -186,17 +188,22 @@ double mark_slow_processor(JobProfile& job) {
   double lost = 0;
   double time = 0;
   for (JobStep& step : job.steps) {
-    for (StepRecord& record : step.records) {
+    double latest = 0;
+    double latest_at_best = 0;
+    for (RankStep& each : step.ranks) {
+      const StepRecord& record = *each.record;
       // Cubed, since work on memory suffers more from a busy neighbour than the probe does.
       double factor = std::pow(record.probe / best_probe, 3);
       for (const Phase phase : phases)
-        factor = std::min(factor, record.phases[phase] / bests[record.rank_index][phase]);
+        factor = std::min(factor, record.phases[phase] / bests[each.rank][phase]);
       // Waiting for a CPU stretches all phases too, and is counted as contention.
-      factor *= record.busy() > 0 ? unqueued(record) / record.slowness : 1;
-      const double share = job.ranks[record.rank_index].cpu_share;
-      if (factor > 1) record.slowness = static_cast<float>(1 / (1 - share + share / factor));
+      factor *= record.busy() > 0 ? unqueued(record) : 1;
+      const double share = job.ranks[each.rank].cpu_share;
+      if (factor > 1) each.slowness = static_cast<float>(1 / (1 - share + share / factor));
+      latest = std::max(latest, record.busy());
+      latest_at_best = std::max(latest_at_best, record.busy() / each.slowness);
     }
-    lost += step.gain([](const StepRecord& record) { return record.busy() / record.slowness; });
+    lost += latest - latest_at_best;
     time += step.time();
   }
   return time > 0 ? lost / time : 0;

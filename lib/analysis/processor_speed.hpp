@@ -9,7 +9,7 @@
 /// only code that reads the probe, and it does nothing for a job that uses a GPU.
 namespace profrun::analysis {
 
-/// Sets StepRecord::slowness where two signs agree: all compute phases were slower than at their
+/// Sets RankStep::slowness where two signs agree: all compute phases were slower than at their
 /// best, and so was the probe. Returns the share of the run's time that this cost.
 double mark_slow_processor(JobProfile& job);
 

@@ -12,12 +12,12 @@ double mean(std::span<const double> values) {
 }
 
 double quantile(std::span<const double> values, double share) {
-  std::vector<double> sorted(values.begin(), values.end());
-  std::ranges::sort(sorted);
-  const double place = share * static_cast<double>(sorted.size() - 1);
-  const auto below = static_cast<size_t>(place);
-  const size_t above = std::min(below + 1, sorted.size() - 1);
-  return sorted[below] + (sorted[above] - sorted[below]) * (place - static_cast<double>(below));
+  std::vector<double> all(values.begin(), values.end());
+  const double place = share * static_cast<double>(all.size() - 1);
+  const auto below = all.begin() + static_cast<ptrdiff_t>(place);
+  std::ranges::nth_element(all, below);
+  const double above = below + 1 == all.end() ? *below : *std::min_element(below + 1, all.end());
+  return *below + (above - *below) * (place - std::floor(place));
 }
 
 double variance(std::span<const double> values) {
@@ -28,16 +28,20 @@ double variance(std::span<const double> values) {
   return squares / static_cast<double>(values.size() - 1);
 }
 
-double correlation(std::span<const double> first, std::span<const double> second) {
-  const double spread = std::sqrt(variance(first) * variance(second));
-  const double first_mean = mean(first);
-  const double second_mean = mean(second);
+void Correlation::add(double first, double second) {
+  const double first_off = first - first_mean_;
+  const double second_off = second - second_mean_;
+  first_mean_ += first_off / ++count_;
+  second_mean_ += second_off / count_;
+  first_squares_ += first_off * (first - first_mean_);
+  second_squares_ += second_off * (second - second_mean_);
+  products_ += first_off * (second - second_mean_);
+}
+
+double Correlation::value() const {
+  const double spread = std::sqrt(first_squares_ * second_squares_);
   // Less than this is the rounding of equal values.
-  if (spread <= 1e-12 * std::abs(first_mean * second_mean)) return 0;
-  double products = 0;
-  for (size_t i = 0; i < first.size(); ++i)
-    products += (first[i] - first_mean) * (second[i] - second_mean);
-  return products / static_cast<double>(first.size() - 1) / spread;
+  return spread <= 1e-12 * count_ * std::abs(first_mean_ * second_mean_) ? 0 : products_ / spread;
 }
 
 double t_95(double degrees_of_freedom) {

@@ -58,10 +58,21 @@ void write_reports(const Assessment& assessment, const store::Directory& directo
   std::vector<int> ranks;
   ranks.reserve(run.ranks.size());
   for (const auto& [number, rank] : run.ranks) ranks.push_back(number);
-  sys::for_each_in_parallel(
-      ranks.size(), [&](size_t index) { write_rank_reports(assessment, directory, ranks[index]); });
+  // Those of a large job take as long as thousands of the ranks' reports, so they are made first.
+  std::string text;
+  std::string json;
+  const size_t summaries = run.is_whole_job ? 2 : 0;
+  sys::for_each_in_parallel(summaries + ranks.size(), [&](size_t index) {
+    if (index >= summaries) {
+      write_rank_reports(assessment, directory, ranks[index - summaries]);
+    } else if (index == 0) {
+      json = summary_json(assessment);
+    } else {
+      text = summary_report(assessment, Format::text);
+    }
+  });
   if (!run.is_whole_job) return;
-  sys::replace_file(directory.summary_text(), summary_report(assessment, Format::text));
+  sys::replace_file(directory.summary_text(), text);
   // These two are the largest, and a disk that has no room for them may have it for summary.json.
   std::exception_ptr failure;
   try {
@@ -71,7 +82,7 @@ void write_reports(const Assessment& assessment, const store::Directory& directo
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  sys::replace_file(directory.summary_json(), summary_json(assessment));
+  sys::replace_file(directory.summary_json(), json);
   if (failure) std::rethrow_exception(failure);
 }
 

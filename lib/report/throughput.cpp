@@ -60,8 +60,9 @@ Throughput::Throughput(const stats::Run& run, const stats::Rank& rank, const Tra
   if (!view.is_timed() || view.mean() <= Seconds{}) return;
   double step_seconds = view.mean().count();
   if (rank.facts.pace_omits_saving == 1 && view.is_steady()) {
-    const stats::SteadySteps steady = fit->times.steady_steps(run.disturbances);
-    step_seconds -= steady.phases[protocol::Phase::checkpoint] / static_cast<double>(steady.count);
+    const auto steady = fit->times.steady_steps(run.disturbances);
+    step_seconds -=
+        steady->phases[protocol::Phase::checkpoint] / static_cast<double>(steady->count);
   }
   count_tokens(run, rank, *fit, step_seconds);
   count_flops(rank, *fit, traces, step_seconds);

@@ -61,8 +61,8 @@ struct StepRecord {
 
   float batch_size = 0;     ///< Its tokens, or else its samples; zero if unknown.
   uint8_t trained_set = 0;  ///< Changes when parameters are frozen or unfrozen.
-  uint16_t trial =
-      0;  ///< Counts the laps of StageStats, in which steps may also count from 0 again.
+  /// Counts the laps of StageStats, in which steps may also count from 0 again.
+  uint16_t trial = 0;
   uint16_t range = 0;                  ///< The index of that range in StageStats::ranges.
   bool is_first : 1 = false;           ///< The first step of an attempt.
   bool device_times_lag : 1 = false;   ///< The phases may hold an earlier step's pause.
@@ -71,10 +71,6 @@ struct StepRecord {
   bool has_evaluated : 1 = false;      ///< The rank ran an evaluation since the step before.
   bool begins_epoch : 1 = false;
   bool has_compiled : 1 = false;
-
-  // The analysis sets these two, once it has the ranks side by side.
-  uint32_t rank_index = 0;  ///< An index into JobProfile::ranks.
-  float slowness = 1;       ///< The factor by which a processor below its best stretched the step.
 
   /// Its identity as a training step.
   [[nodiscard]] StepId id() const { return {attempt, lap, protocol::Stage::fit, step}; }

@@ -54,10 +54,11 @@ StepTimes::Split StepTimes::split(const Disturbances& disturbances) const {
   return all;
 }
 
-SteadySteps StepTimes::steady_steps(const Disturbances& disturbances) const {
-  SteadySteps all = settled_steady_;
+std::shared_ptr<const SteadySteps> StepTimes::steady_steps(const Disturbances& disturbances) const {
+  if (recent_.empty()) return {std::shared_ptr<void>(), &settled_steady_};
+  const auto all = std::make_shared<SteadySteps>(settled_steady_);
   for (const StepRecord& record : recent_) {
-    if (is_steady(record, disturbances)) all.add(disturbances.without_evaluation(record));
+    if (is_steady(record, disturbances)) all->add(disturbances.without_evaluation(record));
   }
   return all;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 
 #include "stats/distribution.hpp"
 #include "stats/disturbances.hpp"
@@ -28,7 +29,9 @@ class StepTimes {
 
   void add(const StepRecord& record, const Disturbances& disturbances);
   [[nodiscard]] Split split(const Disturbances& disturbances) const;
-  [[nodiscard]] SteadySteps steady_steps(const Disturbances& disturbances) const;
+  /// Valid until this object changes. After freeze() it is no copy.
+  [[nodiscard]] std::shared_ptr<const SteadySteps> steady_steps(
+      const Disturbances& disturbances) const;
 
   /// Classifies all but the latest `steps` for good, and keeps a sample of as many of them.
   void thin(size_t steps, const Disturbances& disturbances);

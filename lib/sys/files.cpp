@@ -40,7 +40,7 @@ bool move_file(const fs::path& from, const fs::path& to) {
 
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
   // A random name: nobody can plant a symbolic link under it, and no other node uses it.
-  std::random_device random;
+  thread_local std::random_device random;
   const fs::path draft =
       path.parent_path() / (".draft-" + std::to_string(random()) + std::to_string(random()));
   try {

@@ -40,15 +40,16 @@ std::string escape(unsigned char byte) {
 
 std::string printable(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    const size_t length = printable_length(text);
-    if (length > 0) {
-      result += text.substr(0, length);
-    } else {
-      result += escape(static_cast<unsigned char>(text.front()));
+  size_t copied = 0;
+  for (size_t at = 0; at < text.size();) {
+    const size_t length = printable_length(text.substr(at));
+    if (length == 0) {
+      result.append(text, copied, at - copied) += escape(static_cast<unsigned char>(text[at]));
+      copied = at + 1;
     }
-    text.remove_prefix(std::max<size_t>(length, 1));
+    at += std::max<size_t>(length, 1);
   }
+  result.append(text, copied);
   return result;
 }
 

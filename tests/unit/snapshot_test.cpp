@@ -273,7 +273,7 @@ TEST_F(Snapshots, LessDetailKeepsEveryCountAndPercentileAndTheFinding) {
     stats::Run part = thinned(replay_one(journal).run, least);
     freeze(part, {}, least);
     for (auto& [number, rank] : part.ranks) {
-      EXPECT_EQ(rank.stage(Stage::fit)->times.steady_steps({}).sample.size(), 64);
+      EXPECT_EQ(rank.stage(Stage::fit)->times.steady_steps({})->sample.size(), 64);
       job.ranks.at(number) = std::move(rank);
     }
   }

@@ -85,8 +85,8 @@ RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
       contention = std::max(contention, job.ranks[rank].contended / job.step_time);
   }
   for (JobStep& step : job.steps) {
-    for (StepRecord& record : step.records) {
-      if (are_crowded[record.rank_index]) record.queued = 0;
+    for (size_t index = 0; StepRecord & record : step.copy_records()) {
+      if (are_crowded[step.ranks[index++].rank]) record.queued = 0;
     }
   }
   settings = settings_of(run);
@@ -96,8 +96,8 @@ RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
   for (const JobStep& step : job.steps) {
     const double weight = 1 / static_cast<double>(job.steps.size());
     unsampled_time -= weight * step.time();
-    for (const StepRecord& record : step.records)
-      unsampled.add(record, -weight / static_cast<double>(step.records.size()));
+    for (const RankStep& each : step.ranks)
+      unsampled.add(*each.record, -weight / static_cast<double>(step.ranks.size()));
   }
   double records = 0;
   for (const RankProfile& rank : job.ranks) records += static_cast<double>(rank.steps);

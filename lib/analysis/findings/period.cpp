@@ -59,7 +59,7 @@ std::optional<Period> period_of(const TimeTable& table,
     return Period{steps, total / static_cast<double>(due)};
   };
   if (const auto by_epoch =
-          fit(0, [](const JobStep& step) { return step.records.front().begins_epoch; }))
+          fit(0, [](const JobStep& step) { return step.ranks.front().record->begins_epoch; }))
     return by_epoch;
   for (const int64_t period : candidates(stalled)) {
     std::map<int64_t, int> counts;  // By remainder.

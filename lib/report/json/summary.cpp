@@ -1,3 +1,5 @@
+#include <boost/algorithm/string/replace.hpp>
+
 #include "report/failure_text.hpp"
 #include "report/json/stage.hpp"
 #include "report/reports.hpp"
@@ -104,33 +106,45 @@ Json slowest_json(const std::vector<analysis::SlowStep>& steps) {
   return list;
 }
 
+/// Fills the empty list at the end of `summary`. As a tree, all ranks would take thrice the memory.
+void append_ranks(std::string& summary, const Assessment& assessment) {
+  summary.erase(summary.rfind(']'));
+  for (const auto& [number, rank] : assessment.run.ranks) {
+    std::string text = "\n" + json_text(rank_json(assessment.run, number, rank, assessment.traces));
+    text.pop_back();
+    if (summary.back() != '[') summary += ',';
+    boost::replace_all_copy(std::back_inserter(summary), text, "\n", "\n  ");
+  }
+  summary += assessment.run.ranks.empty() ? "]\n}\n" : "\n ]\n}\n";
+}
+
 }  // namespace
 
 std::string summary_json(const Assessment& assessment) {
   const stats::Run& run = assessment.run;
-  Json ranks = Json::array();
-  for (const auto& [number, rank] : run.ranks)
-    ranks.push_back(rank_json(run, number, rank, assessment.traces));
   std::vector<std::string> notes = warnings(assessment);
   for (const auto& [text, senders] : run.notes) notes.push_back(text);
   Json failure = failure_json(run.ending ? run.ending->failure : std::nullopt);
   if (!failure.is_null()) failure["hosts"] = failed_hosts(run);
-  return json_text({{"format", json_format},
-                    {"run_id", run.header.run_id},
-                    {"command", run.header.command},
-                    {"exit_code", or_null(assessment.exit_code())},
-                    {"complete", run.is_complete()},
-                    {"failure", std::move(failure)},
-                    {"failed_gates", assessment.failed_gates},
-                    {"findings", findings_json(assessment.diagnosis.findings)},
-                    {"time_s", time_json(assessment.diagnosis.time)},
-                    {"hot_spots", places_json(assessment.diagnosis.hot_spots)},
-                    {"collectives", collectives_json(assessment.diagnosis.collectives)},
-                    {"slowest_steps", slowest_json(assessment.diagnosis.slowest)},
-                    {"warnings", notes},
-                    {"missing_ranks", run.missing_ranks()},
-                    {"unknown_events", run.unknown_events},
-                    {"ranks", std::move(ranks)}});
+  std::string summary =
+      json_text({{"format", json_format},
+                 {"run_id", run.header.run_id},
+                 {"command", run.header.command},
+                 {"exit_code", or_null(assessment.exit_code())},
+                 {"complete", run.is_complete()},
+                 {"failure", std::move(failure)},
+                 {"failed_gates", assessment.failed_gates},
+                 {"findings", findings_json(assessment.diagnosis.findings)},
+                 {"time_s", time_json(assessment.diagnosis.time)},
+                 {"hot_spots", places_json(assessment.diagnosis.hot_spots)},
+                 {"collectives", collectives_json(assessment.diagnosis.collectives)},
+                 {"slowest_steps", slowest_json(assessment.diagnosis.slowest)},
+                 {"warnings", notes},
+                 {"missing_ranks", run.missing_ranks()},
+                 {"unknown_events", run.unknown_events},
+                 {"ranks", Json::array()}});
+  append_ranks(summary, assessment);
+  return summary;
 }
 
 }  // namespace profrun::report

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <sstream>
 #include <utility>
 
 #include "report/render/render.hpp"
@@ -89,10 +88,12 @@ std::string text_of(const Blocks& blocks) {
 std::string paragraph(const std::string& text, size_t indent) {
   // The lines of a traceback keep their indentation.
   size_t column = std::min(text.find_first_not_of(' '), text.size());
-  std::istringstream words(sys::printable(text.substr(column)));
+  const std::string words = sys::printable(std::string_view(text).substr(column));
   std::string result(column, ' ');
   const size_t margin = column;
-  for (std::string word; std::getline(words, word, ' ');) {
+  for (size_t at = 0; at < words.size();) {
+    const auto word = std::string_view(words).substr(at, words.find(' ', at) - at);
+    at += word.size() + 1;
     if (column > indent && column + 1 + sys::width(word) > page_width) {
       result += "\n" + std::string(indent, ' ');
       column = indent;

@@ -68,8 +68,8 @@ std::optional<size_t> rise_in(Times times, Times smooth) {
 std::vector<PhaseSums> phases_by_rank(const JobProfile& job, Steps steps) {
   std::vector<PhaseSums> sums(job.ranks.size());
   for (const Row& row : steps) {
-    for (const StepRecord& record : row.step->records)
-      sums[record.rank_index].add(record, 1 / static_cast<double>(steps.size()));
+    for (const RankStep& each : row.step->ranks)
+      sums[each.rank].add(*each.record, 1 / static_cast<double>(steps.size()));
   }
   return sums;
 }
@@ -200,9 +200,9 @@ std::optional<PastSlowdown> spell_in(const Input& input, const TimeTable& table,
   const Times slow = Times(all).subspan(first, count);
   const Steps steps = baseline.subspan(first, count);
   const double usual = median(beside(Times(all)));
-  // The median, since stalls that fall into the stretch are no part of it.
   const double slow_pace = measured_pace(steps);
   const double usual_pace = measured_pace(beside(baseline));
+  // The median, since stalls that fall into the stretch are no part of it.
   const double cost = std::min(median(slow) - usual, slow_pace - usual_pace) *
                       static_cast<double>(count) /
                       (table.step_time * static_cast<double>(table.rows.size()));

@@ -17,7 +17,7 @@ StackTimes workers_of(const Input& input, const std::vector<int>& ranks, bool at
 
 void count_stalled_steps(Stall& stall, const TimeTable& table, Part part) {
   for (const Row& row : table.rows) {
-    stall.has_epochs |= row.step->records.front().begins_epoch;
+    stall.has_epochs |= row.step->ranks.front().record->begins_epoch;
     double longest = 0;
     for (const Cell& cell : row.cells) longest = std::max(longest, cell[part]);
     if (longest < min_cost * row.step->time()) continue;

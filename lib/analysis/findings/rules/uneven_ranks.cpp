@@ -59,18 +59,17 @@ std::vector<double> steady_excess(size_t ranks, const Rows& rows) {
 /// Whether batches differ in size: each rank's forward and backward passes then rise and fall
 /// together.
 bool has_uneven_batches(size_t ranks, const Rows& rows) {
-  std::vector<std::vector<double>> forward(ranks);
-  std::vector<std::vector<double>> backward(ranks);
+  std::vector<Correlation> passes(ranks);
   for (const Row* row : rows) {
     for (const Cell& cell : row->cells) {
       if (cell.record == nullptr) return false;
-      forward[cell.rank].push_back(cell.record->phases[Phase::forward] / cell.record->slowness);
-      backward[cell.rank].push_back(cell.record->phases[Phase::backward] / cell.record->slowness);
+      passes[cell.rank].add(cell.record->phases[Phase::forward] / cell.slowness,
+                            cell.record->phases[Phase::backward] / cell.slowness);
     }
   }
   std::vector<double> correlations;
-  for (size_t rank = 0; rank < ranks; ++rank) {
-    if (!forward[rank].empty()) correlations.push_back(correlation(forward[rank], backward[rank]));
+  for (const Correlation& of_rank : passes) {
+    if (!of_rank.is_empty()) correlations.push_back(of_rank.value());
   }
   return !correlations.empty() && median(correlations) >= uneven_batch_correlation;
 }

@@ -101,7 +101,7 @@ void begin_with(TimeTable& table, const std::vector<GpuUse>& uses) {
   table.step_time = std::ranges::max_element(uses, {}, &GpuUse::whole)->whole();
   Row& row = table.rows.emplace_back(Row{.weight = 1});
   for (const GpuUse& use : uses) {
-    row.cells.emplace_back(Cell{table.ranks.size()})[Part::model] =
+    row.cells.emplace_back(Cell{{static_cast<uint32_t>(table.ranks.size())}})[Part::model] =
         static_cast<float>(table.step_time);
     table.ranks.push_back({use.rank});
   }

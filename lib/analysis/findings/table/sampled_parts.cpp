@@ -133,9 +133,9 @@ StackTimes host_code_of(const Input& input, const RankProfile& rank, SortedSampl
 /// backward pass shows that, since a forward pass may end in a wait for the GPU.
 double launching_share(const Input& input, const RankProfile& rank, const SortedSamples& samples) {
   if (!rank.stats->host_times || !rank.stats->is_on_gpu()) return 0;
-  const stats::SteadySteps host = rank.stats->host_times->steady_steps(input.run.disturbances);
+  const auto host = rank.stats->host_times->steady_steps(input.run.disturbances);
   const auto mean_of = [&](Phase phase) {
-    return host.phases[phase] / std::max(static_cast<double>(host.count), 1.0);
+    return host->phases[phase] / std::max(static_cast<double>(host->count), 1.0);
   };
   if (rank.phases[Phase::backward] >= keeps_up_within * mean_of(Phase::backward)) return 0;
   return samples.in_modules + (mean_of(Phase::backward) + mean_of(Phase::optimizer)) / rank.time;
@@ -174,8 +174,9 @@ std::map<Part, double> sampled_times(const Input& input, TableRank& rank) {
     shares[Part::gpu_idle] = left;
   // The steps whose waits were timed stand for all, and may be longer than the others.
   const double step = std::max(profile.time, rank.mean.total());
-  for (auto& [part, share] : shares) share *= with_cpu * step;
-  return shares;
+  std::map<Part, double> times;
+  for (const auto& [part, share] : shares) times[part] = share * with_cpu * step;
+  return times;
 }
 
 /// A rank's cells in some consecutive steps, with the weights of their rows.
@@ -215,9 +216,20 @@ double spread(Part part, double time, const Stretch& cells) {
 struct Quarter {
   std::map<NodeId, double> sampled;
   double share_of_rows = 0;
+  std::span<Row> rows;
+
   /// The rows with timed waits, and the others. Those have a part too, but must not draw it to
   /// themselves with the waiting that their model includes.
-  std::vector<std::array<Stretch, 2>> by_rank;
+  [[nodiscard]] std::array<Stretch, 2> stretches_of(size_t rank) const {
+    std::array<Stretch, 2> found;
+    for (Row& row : rows) {
+      const auto cell = std::ranges::lower_bound(row.cells, rank, {}, &Cell::rank);
+      const bool is_timed = row.weight > 0;
+      if (cell != row.cells.end() && cell->rank == rank)
+        found[is_timed ? 0 : 1].emplace_back(&*cell, is_timed ? row.weight : 1);
+    }
+    return found;
+  }
 
   [[nodiscard]] double seconds_in(const StackTimes& part) const {
     double sum = 0;
@@ -237,14 +249,9 @@ std::array<Quarter, 4> quarters_of(TimeTable& table, const stats::SamplesByStep&
     first = end;
     quarter.share_of_rows =
         static_cast<double>(rows.size()) / static_cast<double>(table.rows.size());
-    quarter.by_rank.resize(table.ranks.size());
+    quarter.rows = rows;
     if (counts_up && !rows.empty())
       quarter.sampled = samples.between(rows.front().step->step, rows.back().step->step);
-    for (Row& row : rows) {
-      const bool is_timed = row.weight > 0;
-      for (Cell& cell : row.cells)
-        quarter.by_rank[cell.rank][is_timed ? 0 : 1].emplace_back(&cell, is_timed ? row.weight : 1);
-    }
   }
   return quarters;
 }
@@ -260,11 +267,12 @@ void add_sampled_parts(TimeTable& table, const Input& input) {
       for (const Quarter& quarter : quarters) all += quarter.seconds_in(rank.stacks[part]);
       std::array<double, 2> left_over{};
       for (const Quarter& quarter : quarters) {
-        if (quarter.share_of_rows <= 0) continue;
+        if (quarter.rows.empty() || per_step <= 0) continue;
+        const std::array cells = quarter.stretches_of(index);
         const double density =
             all > 0 ? quarter.seconds_in(rank.stacks[part]) / all / quarter.share_of_rows : 1;
         for (size_t kind = 0; double& time : left_over)
-          time = spread(part, time + per_step * density, quarter.by_rank[index][kind++]);
+          time = spread(part, time + per_step * density, cells[kind++]);
       }
     }
   }

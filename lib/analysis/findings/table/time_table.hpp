@@ -28,10 +28,9 @@ enum class Part : uint8_t {
 };
 inline constexpr size_t part_count = static_cast<size_t>(Part::gpu_idle) + 1;
 
-/// One step of one rank.
-struct Cell {
-  size_t rank = 0;                     ///< An index into TimeTable::ranks.
-  const StepRecord* record = nullptr;  ///< Null if a trace is all that is known.
+/// One step of one rank. Its `rank` is an index into TimeTable::ranks too. It has no record if a
+/// trace is all that is known.
+struct Cell : RankStep {
   std::array<float, part_count> parts{};
 
   float& operator[](Part part) { return parts[static_cast<size_t>(part)]; }
@@ -48,8 +47,8 @@ struct Row {
   const JobStep* step = nullptr;  ///< Null if the row is no single step.
   /// The share of the steady steps that it stands for. Zero if its ranks cannot be compared.
   double weight = 0;
-  std::vector<Cell> cells;
-  double measured = 0;  ///< What time_on_idle_host() was before any cure.
+  std::vector<Cell> cells;  ///< In order of rank.
+  double measured = 0;      ///< What time_on_idle_host() was before any cure.
 
   /// The step ends when its last rank is ready.
   [[nodiscard]] double time() const;

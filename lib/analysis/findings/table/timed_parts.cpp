@@ -9,7 +9,8 @@ constexpr std::array stalls = {std::pair{Phase::data, Part::data}, std::pair{Pha
 static_assert(stalls.size() == stats::phases_of<PhaseKind::stall>.size());
 
 /// `host_work` is the time outside the stalls in which the host set the pace.
-Cell cell_of(const StepRecord& record, double host_work) {
+Cell cell_of(const RankStep& step, double host_work) {
+  const StepRecord& record = *step.record;
   const double busy = record.busy();
   const double timed = record.phases.sum<PhaseKind::stall>();
   const double stalled = std::min(timed, busy);
@@ -22,9 +23,9 @@ Cell cell_of(const StepRecord& record, double host_work) {
   const double queued_in_stalls = awake > 0 ? queued * awake_in_stalls / awake : 0;
   const double work = std::max(busy - stalled - (queued - queued_in_stalls), 0.0);
 
-  Cell cell{record.rank_index, &record};
+  Cell cell{step};
   cell[Part::model] = static_cast<float>(work);
-  cell.carve(Part::noise, work - work / record.slowness);
+  cell.carve(Part::noise, work - work / step.slowness);
   for (const auto& [phase, part] : stalls) {
     if (timed > 0)
       cell[part] = static_cast<float>(record.phases[phase] * (stalled - queued_in_stalls) / timed);
@@ -35,7 +36,7 @@ Cell cell_of(const StepRecord& record, double host_work) {
 }
 
 bool has_timed_waits(const JobStep& step) {
-  return step.records.size() == 1 || !(step.has_untimed_waits || step.device_times_lag);
+  return step.ranks.size() == 1 || !(step.has_untimed_waits || step.device_times_lag);
 }
 
 void add_steps(TimeTable& table, const Input& input) {
@@ -53,10 +54,11 @@ void add_steps(TimeTable& table, const Input& input) {
   size_t latest_timed = 0;
   for (const JobStep& step : job.steps) {
     Row row{&step};
-    for (const StepRecord& record : step.records) {
+    row.cells.reserve(step.ranks.size());
+    for (const RankStep& each : step.ranks) {
       // A rank that ran few of the steps does not set the pace.
-      if (2 * job.ranks[record.rank_index].steps >= job.steady_steps)
-        row.cells.push_back(cell_of(record, host_work[record.rank_index]));
+      if (2 * job.ranks[each.rank].steps >= job.steady_steps)
+        row.cells.push_back(cell_of(each, host_work[each.rank]));
     }
     if (row.cells.empty()) continue;
     // A step whose waits were timed also stands for those after it whose waits were not.
@@ -89,8 +91,8 @@ void match_exact_totals(TimeTable& table, const JobProfile& job) {
     }
   });
   table.unsampled.weight = 1;
-  for (size_t rank = 0; rank < table.ranks.size(); ++rank) {
-    Cell& missed = table.unsampled.cells.emplace_back(Cell{rank});
+  for (uint32_t rank = 0; rank < table.ranks.size(); ++rank) {
+    Cell& missed = table.unsampled.cells.emplace_back(Cell{{rank}});
     for (const auto& [phase, part] : stalls)
       missed[part] = static_cast<float>(std::max(exact(rank, phase) - sampled[rank][phase], 0.0));
   }
