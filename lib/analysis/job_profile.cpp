@@ -36,12 +36,6 @@ double RankProfile::range(const std::string& name) const {
   return found->steady.count() / static_cast<double>(stats->steady_steps);
 }
 
-double JobStep::time() const {
-  Seconds longest{};
-  for (const RankStep& each : ranks) longest = std::max(longest, each.record->time);
-  return longest.count();
-}
-
 std::span<StepRecord> JobStep::copy_records() {
   auto copies = std::make_shared<std::vector<StepRecord>>();
   copies->reserve(ranks.size());
@@ -82,7 +76,10 @@ JobProfile::JobProfile(const stats::Run& run) {
   }
   is_sampled = hash_limit < UINT64_MAX;
   for (auto& [key, step] : by_key) {
-    if (protocol::sampling_hash(key) <= hash_limit) steps.push_back(std::move(step));
+    if (protocol::sampling_hash(key) > hash_limit) continue;
+    for (const RankStep& each : step.ranks)
+      step.time = std::max(step.time, each.record->time.count());
+    steps.push_back(std::move(step));
   }
 }
 

@@ -44,11 +44,11 @@ struct RankStep {
 /// One step of the job, with a record from each rank that ran it.
 struct JobStep {
   int64_t step = 0;
+  double time = 0;                 ///< The longest of its records.
   std::vector<RankStep> ranks;     ///< In order.
   bool device_times_lag = false;   ///< On some rank.
   bool has_untimed_waits = false;  ///< On some rank, whose work then seems longer than it was.
 
-  [[nodiscard]] double time() const;
   /// Gives the step copies of its records, in the order of `ranks`, to change or to outlive the
   /// run.
   std::span<StepRecord> copy_records();

@@ -121,7 +121,8 @@ struct Rescaled {
       for (const protocol::PhaseTraits& row : protocol::phase_table)
         record.phases[row.phase] *= row.kind == PhaseKind::wait ? 0 : scale;
     }
-    const Seconds time(step.time() + transfer);
+    const Seconds time = std::ranges::max(records, {}, &StepRecord::time).time + Seconds(transfer);
+    step.time = time.count();
     for (StepRecord& record : records) {
       record.phases[Phase::wait] = static_cast<float>((time - record.time).count());
       record.time = time;
@@ -143,7 +144,7 @@ struct Rescaled {
 double scatter(const Runs& side) {
   std::vector<double> times;
   for (const RunSteps* run : side) {
-    for (const JobStep& step : run->steps) times.push_back(std::log(std::max(step.time(), 1e-12)));
+    for (const JobStep& step : run->steps) times.push_back(std::log(std::max(step.time, 1e-12)));
   }
   return quantile(times, 0.8) - quantile(times, 0.2);
 }
@@ -204,7 +205,7 @@ double mark_slow_processor(JobProfile& job) {
       latest_at_best = std::max(latest_at_best, record.busy() / each.slowness);
     }
     lost += latest - latest_at_best;
-    time += step.time();
+    time += step.time;
   }
   return time > 0 ? lost / time : 0;
 }

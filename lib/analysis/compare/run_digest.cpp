@@ -95,7 +95,7 @@ RunDigest::RunDigest(const stats::Run& run, const GpuOf& gpu_of)
   unsampled_time = job.step_time;
   for (const JobStep& step : job.steps) {
     const double weight = 1 / static_cast<double>(job.steps.size());
-    unsampled_time -= weight * step.time();
+    unsampled_time -= weight * step.time;
     for (const RankStep& each : step.ranks)
       unsampled.add(*each.record, -weight / static_cast<double>(step.ranks.size()));
   }

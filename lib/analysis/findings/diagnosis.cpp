@@ -68,7 +68,7 @@ double cost_of_slow_steps(const rules::TimeTable& table) {
 double cost_of_unsampled_steps(const JobProfile& job, const rules::TimeTable& table) {
   if (!job.is_sampled || job.steps.empty()) return 0;
   double sampled = 0;
-  for (const JobStep& step : job.steps) sampled += step.time();
+  for (const JobStep& step : job.steps) sampled += step.time;
   sampled = sampled / static_cast<double>(job.steps.size()) + table.unsampled.time();
   return std::max(1 - sampled / job.step_time, 0.0);
 }

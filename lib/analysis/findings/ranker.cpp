@@ -1,4 +1,5 @@
 #include "analysis/findings/rules.hpp"
+#include "sys/parallel.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
@@ -13,6 +14,22 @@ struct Candidate {
   }
 };
 using Group = std::vector<Candidate*>;
+
+std::vector<Candidate> candidates_of(const std::vector<Rule*>& rules, const Input& input,
+                                     const TimeTable& table) {
+  std::vector<std::optional<Candidate>> of_rules(rules.size());
+  sys::for_each_in_parallel(rules.size(), [&](size_t index) {
+    if (std::optional<Proposal> proposal = rules[index](input, table)) {
+      const Saving saving = table.replay(proposal->change, proposal->outliers);
+      of_rules[index] = {rules[index], std::move(*proposal), saving};
+    }
+  });
+  std::vector<Candidate> candidates;
+  for (std::optional<Candidate>& each : of_rules) {
+    if (each) candidates.push_back(std::move(*each));
+  }
+  return candidates;
+}
 
 double joint_saving(const TimeTable& table, const Group& group,
                     const Candidate* without = nullptr) {
@@ -62,13 +79,7 @@ Group best_of(const TimeTable& table, std::vector<Candidate>& candidates) {
 Matches rank_cures(const Input& input, TimeTable& table) {
   Matches matches;
   for (std::vector<Rule*> rules(step_rules.begin(), step_rules.end()); !table.rows.empty();) {
-    std::vector<Candidate> candidates;
-    for (Rule* rule : rules) {
-      if (std::optional<Proposal> proposal = rule(input, table)) {
-        const Saving saving = table.replay(proposal->change, proposal->outliers);
-        candidates.push_back({rule, std::move(*proposal), saving});
-      }
-    }
+    std::vector<Candidate> candidates = candidates_of(rules, input, table);
     const Group best = best_of(table, candidates);
     if (best.empty()) break;
     for (Candidate* taken : best) {

@@ -1,5 +1,3 @@
-#include <boost/algorithm/string/replace.hpp>
-
 #include "report/failure_text.hpp"
 #include "report/json/stage.hpp"
 #include "report/reports.hpp"
@@ -110,10 +108,12 @@ Json slowest_json(const std::vector<analysis::SlowStep>& steps) {
 void append_ranks(std::string& summary, const Assessment& assessment) {
   summary.erase(summary.rfind(']'));
   for (const auto& [number, rank] : assessment.run.ranks) {
-    std::string text = "\n" + json_text(rank_json(assessment.run, number, rank, assessment.traces));
-    text.pop_back();
+    const std::string text = json_text(rank_json(assessment.run, number, rank, assessment.traces));
     if (summary.back() != '[') summary += ',';
-    boost::replace_all_copy(std::back_inserter(summary), text, "\n", "\n  ");
+    for (size_t at = 0, end = 0; at < text.size(); at = end + 1) {
+      end = text.find('\n', at);
+      summary.append("\n  ").append(text, at, end - at);
+    }
   }
   summary += assessment.run.ranks.empty() ? "]\n}\n" : "\n ]\n}\n";
 }

@@ -20,7 +20,7 @@ void count_stalled_steps(Stall& stall, const TimeTable& table, Part part) {
     stall.has_epochs |= row.step->ranks.front().record->begins_epoch;
     double longest = 0;
     for (const Cell& cell : row.cells) longest = std::max(longest, cell[part]);
-    if (longest < min_cost * row.step->time()) continue;
+    if (longest < min_cost * row.step->time) continue;
     ++stall.stalled_steps;
     stall.time_when_stalled += longest;
   }

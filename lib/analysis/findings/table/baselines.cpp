@@ -18,7 +18,7 @@ bool has_steady_size(std::span<const Row> rest) {
 /// This leaves out the steps since the look before the one that saw a change.
 std::span<const Row> without_doubtful_end(std::span<const Row> rows, double time_so_far) {
   for (double left = 1.5 * std::clamp(time_so_far / 10, 0.2, 10.0); left > 0 && !rows.empty();) {
-    left -= rows.back().step->time();
+    left -= rows.back().step->time;
     rows = rows.first(rows.size() - 1);
   }
   return rows;
@@ -33,7 +33,7 @@ std::vector<std::span<const Row>> baselines_of(const TimeTable& table) {
   size_t first = 0;
   float size = 0;
   double time = 0;
-  for (size_t i = 0; i < rows.size(); time += rows[i++].step->time()) {
+  for (size_t i = 0; i < rows.size(); time += rows[i++].step->time) {
     const StepRecord& begun = record_of(rows[first]);
     const StepRecord& record = record_of(rows[i]);
     const bool is_resized = has_steady_size(rows.subspan(i)) &&
