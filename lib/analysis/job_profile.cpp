@@ -27,6 +27,20 @@ RankProfile profile_of(int rank, const stats::StageStats& stats, const stats::St
   return profile;
 }
 
+void add_sample(std::map<uint64_t, JobStep>& by_key, const std::vector<StepRecord>& sample,
+                uint32_t rank) {
+  for (const StepRecord& record : sample) {
+    if (record.has_compiled) continue;
+    JobStep& step = by_key[record.key()];
+    step.step = record.step;
+    step.device_times_lag = step.device_times_lag || record.device_times_lag;
+    step.has_untimed_waits = step.has_untimed_waits || record.has_untimed_waits;
+    // A step that was run again after a resume counts once.
+    if (!step.ranks.empty() && step.ranks.back().rank == rank) step.ranks.pop_back();
+    step.ranks.push_back({.rank = rank, .record = &record});
+  }
+}
+
 }  // namespace
 
 double RankProfile::range(const std::string& name) const {
@@ -53,17 +67,7 @@ JobProfile::JobProfile(const stats::Run& run) {
     auto steady_of_rank = fit->times.steady_steps(run.disturbances);
     if (steady_of_rank->count == 0) continue;
     const stats::SteadySteps& steady = *samples_.emplace_back(std::move(steady_of_rank));
-    const auto index = static_cast<uint32_t>(ranks.size());
-    for (const StepRecord& record : steady.sample) {
-      if (record.has_compiled) continue;
-      JobStep& step = by_key[record.key()];
-      step.step = record.step;
-      step.device_times_lag = step.device_times_lag || record.device_times_lag;
-      step.has_untimed_waits = step.has_untimed_waits || record.has_untimed_waits;
-      // A step that was run again after a resume counts once.
-      if (!step.ranks.empty() && step.ranks.back().rank == index) step.ranks.pop_back();
-      step.ranks.push_back({.rank = index, .record = &record});
-    }
+    add_sample(by_key, steady.sample, static_cast<uint32_t>(ranks.size()));
     const RankProfile& profile = ranks.emplace_back(profile_of(number, *fit, steady));
     hash_limit = std::min(hash_limit, steady.hash_limit);
     steady_steps = std::max(steady_steps, steady.count);

@@ -32,6 +32,13 @@ LauncherRun thinned_replay(const fs::path& journal, const Disturbances* of_job =
   return {whole.ends, thinned(whole.run, Detail::for_reports(job_size_in(whole.run)))};
 }
 
+/// Loses no detail. Reports read a frozen run's steps in place, and would copy those of another.
+Run frozen_replay(const std::vector<fs::path>& journals) {
+  Run run = replay(journals);
+  freeze(run, Disturbances(run.disturbances), Detail{});
+  return run;
+}
+
 /// Where one launcher's statistics come from. It is read twice: first for its head.
 class Source {
  public:
@@ -108,7 +115,7 @@ struct Outline {
 
 Run merge_snapshots(std::vector<fs::path> journals, const MergeOptions& options) {
   const bool reads_journals = options.check != Check::none;
-  if (reads_journals && journals.size() == 1) return replay(journals);
+  if (reads_journals && journals.size() == 1) return frozen_replay(journals);
   std::ranges::sort(journals);
   std::vector<Source> sources;
   uint64_t bytes = 0;
@@ -118,7 +125,7 @@ Run merge_snapshots(std::vector<fs::path> journals, const MergeOptions& options)
   }
   const Outline outline(sources);
   // Two folds of one rank's steps cannot be merged.
-  if (reads_journals && outline.has_shared_rank) return replay(journals);
+  if (reads_journals && outline.has_shared_rank) return frozen_replay(journals);
 
   const Disturbances& of_job = outline.disturbances;
   const auto has_missed_news = [&](const Run& run) {
