@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <random>
 #include <ranges>
 #include <thread>
@@ -190,7 +191,7 @@ Answers JobContact::ask_by_board(Request request, const std::function<void()>& m
   const auto deadline =
       sys::monotonic_now() +
       (request.action == Request::Action::stacks ? longest_wait_for_stacks : 2400ms);
-  meanwhile();
+  std::future<void> other_work = std::async(meanwhile);
 
   Answers answers;
   for (bool is_over = false; !is_over;) {
@@ -205,6 +206,7 @@ Answers JobContact::ask_by_board(Request request, const std::function<void()>& m
     is_over = is_over || std::ranges::includes(answers.given | std::views::keys, running_);
     if (!is_over) std::this_thread::sleep_for(50ms);
   }
+  other_work.get();
   return answers;
 }
 

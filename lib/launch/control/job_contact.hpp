@@ -24,8 +24,8 @@ class JobContact {
   [[nodiscard]] const store::Header& header() const { return header_; }
   [[nodiscard]] const std::vector<std::filesystem::path>& journals() const { return journals_; }
 
-  /// Calls `meanwhile` before it waits. Throws std::runtime_error if a launcher refuses, or none
-  /// answers.
+  /// Calls `meanwhile`, perhaps on another thread, while it waits. Throws std::runtime_error if a
+  /// launcher refuses, or none answers.
   Answers ask(const Request& request, const std::function<void()>& meanwhile = [] {});
 
  private:
