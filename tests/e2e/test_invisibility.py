@@ -118,6 +118,24 @@ raise SystemExit(7)
 
 
 @needs_frameworks
+def test_python_does_not_shut_down_while_our_thread_drops_an_array_of_jax(space):
+    code = """
+        import os, time, weakref, jax, jax.numpy as jnp, profrun
+        turn = lambda _, a: jnp.tanh(a @ a)
+        work = jax.jit(lambda turns: jax.lax.fori_loop(0, turns, turn, jnp.ones((64, 64))).sum())
+        work(1).block_until_ready()
+        began = time.process_time(); work(5000).block_until_ready()
+        total = work(int(5000 * 6 / (time.process_time() - began)))
+        # The array's destructor calls this, and so is without the GIL for a while.
+        watcher = weakref.ref(total, lambda _: (time.sleep(0.2), os.write(1, b"dropped")))
+        profrun.step(); profrun.log(total=total); del total
+        raise SystemExit(7)
+    """
+    job = space.run("--log-interval 0", code=code, python=FRAMEWORKS_PYTHON, status=7)
+    assert job.out == "dropped"
+
+
+@needs_frameworks
 def test_a_jax_job_without_steps_ends_inside_a_window(space):
     code = """
         import sys, time, jax, jax.numpy as jnp

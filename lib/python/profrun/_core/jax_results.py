@@ -5,11 +5,11 @@ The moment at which an array is ready times the work that made it: see lib/agent
 
 from __future__ import annotations
 
-import functools
 import math
 import sys
 import time
 from _queue import SimpleQueue
+from collections import deque
 from typing import Any, NamedTuple
 
 from profrun import _native
@@ -31,11 +31,15 @@ class _Result(NamedTuple):
 
 
 class _State:
-    queue: SimpleQueue[_Result] | None = None
+    #: Has an item for each of `_waiting`, so that the thread holds no array while it is idle.
+    arrivals: SimpleQueue[bool] | None = None
     queued = 0
     finished = 0
     #: Whether the program has donated or deleted an array before we had seen it ready.
     has_lost_array = False
+
+
+_waiting: deque[_Result] = deque()
 
 
 def is_array(thing: object) -> bool:
@@ -76,20 +80,22 @@ def _stand_in(array: Any) -> Any:
 
 
 def _put(result: _Result) -> None:
-    if _State.queue is None:
-        _State.queue = SimpleQueue()
-        own_threads.start(_serve, _State.queue)
+    if _State.arrivals is None:
+        _State.arrivals = SimpleQueue()
+        own_threads.start(_serve, _State.arrivals)
     _State.queued += 1
-    _State.queue.put(result)
+    _waiting.append(result)
+    _State.arrivals.put(True)
 
 
-def _serve(queue: SimpleQueue[_Result]) -> None:
+def _serve(arrivals: SimpleQueue[bool]) -> None:
     # A wait for an array cannot be broken off. JAX itself waits for its work before the process ends.
-    while own_threads.work(functools.partial(_finish, queue.get()), math.inf):
+    while arrivals.get() and own_threads.work(_finish_next, math.inf):
         _State.finished += 1
 
 
-def _finish(result: _Result) -> None:
+def _finish_next() -> None:
+    result = _waiting.popleft()
     value = None
     is_pending = result.is_dispatch
     try:
@@ -122,4 +128,7 @@ def await_all(longest_without_progress: float, longest: float) -> None:
 
 def forget() -> None:
     """In a forked child, which has no such thread."""
-    _State.queue, _State.queued, _State.finished = None, 0, 0
+    _State.arrivals, _State.queued, _State.finished = None, 0, 0
+    if _waiting:
+        _native.leak(list(_waiting))
+        _waiting.clear()

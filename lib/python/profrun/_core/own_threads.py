@@ -86,7 +86,8 @@ def work(function: Callable[[], object], awaited_at_exit: float) -> bool:
     """A thread of ours calls a framework or the agent only through this. Gives False at exit.
 
     Python ends a thread that asks for the GIL while it shuts down. Within C++ code, that aborts the
-    process, or leaves a lock held.
+    process, or leaves a lock held. A framework's destructors are such code, so `function` must not
+    be bound to a framework's object: that would be dropped after the call.
     """
     _working[_thread.get_ident()] = awaited_at_exit
     try:
