@@ -34,7 +34,7 @@ struct RankProfile {
   [[nodiscard]] double range(const std::string& name) const;
 };
 
-/// One rank's share in a step of the job. A large job has a million, so the record is no copy.
+/// One rank's share in a step of the job. It points to its record, since a job may have millions.
 struct RankStep {
   uint32_t rank = 0;   ///< An index into JobProfile::ranks.
   float slowness = 1;  ///< The factor by which a processor below its best stretched the step.

@@ -58,7 +58,7 @@ void write_reports(const Assessment& assessment, const store::Directory& directo
   std::vector<int> ranks;
   ranks.reserve(run.ranks.size());
   for (const auto& [number, rank] : run.ranks) ranks.push_back(number);
-  // Those of a large job take as long as thousands of the ranks' reports, so they are made first.
+  // A large job's summaries take as long as thousands of ranks' reports, so they are begun first.
   std::string text;
   std::string json;
   const size_t summaries = run.is_whole_job ? 2 : 0;

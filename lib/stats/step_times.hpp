@@ -29,7 +29,7 @@ class StepTimes {
 
   void add(const StepRecord& record, const Disturbances& disturbances);
   [[nodiscard]] Split split(const Disturbances& disturbances) const;
-  /// Valid until this object changes. After freeze() it is no copy.
+  /// Valid until this object changes. After freeze(), it points into this object.
   [[nodiscard]] std::shared_ptr<const SteadySteps> steady_steps(
       const Disturbances& disturbances) const;
 

@@ -32,7 +32,7 @@ LauncherRun thinned_replay(const fs::path& journal, const Disturbances* of_job =
   return {whole.ends, thinned(whole.run, Detail::for_reports(job_size_in(whole.run)))};
 }
 
-/// Loses no detail. Reports read a frozen run's steps in place, and would copy those of another.
+/// The whole run, frozen at full detail, so that reports need not copy its steps.
 Run frozen_replay(const std::vector<fs::path>& journals) {
   Run run = replay(journals);
   freeze(run, Disturbances(run.disturbances), Detail{});

@@ -215,7 +215,6 @@ double spread(Part part, double time, const Stretch& cells) {
 /// The samples do say in which quarter of the steps a part lay, if those count up.
 struct Quarter {
   std::map<NodeId, double> sampled;
-  double share_of_rows = 0;
   std::span<Row> rows;
 
   /// The rows with timed waits, and the others. Those have a part too, but must not draw it to
@@ -247,8 +246,6 @@ std::array<Quarter, 4> quarters_of(TimeTable& table, const stats::SamplesByStep&
     const size_t end = table.rows.size() * ++index / quarters.size();
     const std::span rows = std::span(table.rows).subspan(first, end - first);
     first = end;
-    quarter.share_of_rows =
-        static_cast<double>(rows.size()) / static_cast<double>(table.rows.size());
     quarter.rows = rows;
     if (counts_up && !rows.empty())
       quarter.sampled = samples.between(rows.front().step->step, rows.back().step->step);
@@ -269,8 +266,10 @@ void add_sampled_parts(TimeTable& table, const Input& input) {
       for (const Quarter& quarter : quarters) {
         if (quarter.rows.empty() || per_step <= 0) continue;
         const std::array cells = quarter.stretches_of(index);
+        const double share_of_rows =
+            static_cast<double>(quarter.rows.size()) / static_cast<double>(table.rows.size());
         const double density =
-            all > 0 ? quarter.seconds_in(rank.stacks[part]) / all / quarter.share_of_rows : 1;
+            all > 0 ? quarter.seconds_in(rank.stacks[part]) / all / share_of_rows : 1;
         for (size_t kind = 0; double& time : left_over)
           time = spread(part, time + per_step * density, cells[kind++]);
       }
