@@ -169,8 +169,11 @@ class Job:
 
     def kill_whole(self):
         """As when a node or a pod dies: no process outlives another for long enough to act."""
-        pids = {self.process.pid, *descendants(self.process.pid)}
-        kill_all(pids, signal.SIGSTOP)
+        pids = set()
+        # A process may fork until it is stopped.
+        while found := {self.process.pid, *descendants(self.process.pid)} - pids:
+            kill_all(found, signal.SIGSTOP)
+            pids |= found
         kill_all(pids)
         wait_until(lambda: not any(map(is_alive, pids)))
         self.process.wait()

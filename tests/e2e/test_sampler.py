@@ -22,6 +22,8 @@ for _ in range(20):
     dawdle()
     profrun.step()
 """
+# The closing lines name a place from 25 samples on, and a busy machine may afford only 5 a second.
+SLEEPS_LONG = SLEEPS.replace("range(20)", "range(120)")
 
 
 def place_of(place):
@@ -43,7 +45,7 @@ def speedscope_functions(job):
 
 @pytest.mark.parametrize("python", [PYTHON, *filter(None, OTHER_PYTHONS)])
 def test_the_hottest_line_is_named_live_and_from_the_journal(space, python):
-    job = space.run("-o", "run", "--", python, space.script(SLEEPS))
+    job = space.run("-o", "run", "--", python, space.script(SLEEPS_LONG))
     live = job.summary
     (spot,) = [each for each in live["hot_spots"] if each["function"] == "dawdle"]
     assert place_of(spot) == ("script.py", 3, "dawdle")
@@ -173,7 +175,7 @@ def test_a_files_name_stays_text_in_the_page(space):
 def test_a_place_has_its_text_and_the_function_inside_a_trainer(space):
     (space.path / "site-packages").mkdir()
     space.script(
-        SLEEPS.replace("\nfor _", "\ndef fit(token):\n  for _"), "site-packages/trainer.py"
+        SLEEPS_LONG.replace("\nfor _", "\ndef fit(token):\n  for _"), "site-packages/trainer.py"
     )
     job = space.run(
         code="import trainer\ntrainer.fit(token='swordfish-1234')",
