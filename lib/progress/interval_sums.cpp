@@ -46,6 +46,8 @@ void IntervalSums::add(const stats::FoldedStep& step, Context& context) {
     context.latest_metrics = step.facts->latest_metrics;
     context.omits_saving = step.facts->pace_omits_saving == 1;
   }
+  if (step.facts != nullptr && !step.facts->pace_metric.empty())
+    context.pace_metric = step.facts->pace_metric;
   sums.last.skipped += event.skipped ? 1 : 0;
   sums.last.consumed_samples = step.consumed_samples;
   sums.flops += step.flops.value_or(0);
@@ -166,6 +168,11 @@ IntervalSummary IntervalSums::summary(protocol::Stage stage, const Context& cont
   }
   // A time that includes the program's start-up is shown only if there is no other.
   if (time.count == 0) time = time_since_launch;
+  for (const auto& [name, value] : result.metrics) {
+    const auto* seconds = std::get_if<double>(&value);
+    if (seconds != nullptr && !name.empty() && name == context.pace_metric)
+      time = {1, Seconds(*seconds)};
+  }
   if (time.count > 0) result.step_time = time.mean();
   if (steps_with_flops > 0 && time.total > Seconds{})
     result.tflops = flops / static_cast<double>(steps_with_flops) / time.mean().count() / 1e12;

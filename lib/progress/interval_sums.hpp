@@ -29,8 +29,9 @@ class IntervalSums {
     Options options;
     NameOrder metrics;
     NameOrder timers;
-    /// These two follow the framework's own line: see stats::Facts.
+    /// These three follow the framework's own line: see stats::Facts.
     std::string latest_metrics;
+    std::string pace_metric;
     bool omits_saving = false;
   };
 

@@ -59,10 +59,14 @@ Throughput::Throughput(const stats::Run& run, const stats::Rank& rank, const Tra
   const StageView view(run, Stage::fit, *fit);
   if (!view.is_timed() || view.mean() <= Seconds{}) return;
   double step_seconds = view.mean().count();
-  if (rank.facts.pace_omits_saving == 1 && view.is_steady()) {
+  if (fit->framework_pace.count > 0) {
+    step_seconds = fit->framework_pace.mean().count();
+    time_base_ = ", by its own step times";
+  } else if (rank.facts.pace_omits_saving == 1 && view.is_steady()) {
     const auto steady = fit->times.steady_steps(run.disturbances);
     step_seconds -=
         steady->phases[protocol::Phase::checkpoint] / static_cast<double>(steady->count);
+    time_base_ = ", without the time of checkpoints";
   }
   count_tokens(run, rank, *fit, step_seconds);
   count_flops(rank, *fit, traces, step_seconds);
@@ -126,8 +130,7 @@ std::vector<std::string> Throughput::sentences(const stats::Facts& facts) const 
   const auto text_of = [&](Source source, const std::string& framework) -> std::string {
     if (source != Source::logged || framework.empty())
       return sources.at(static_cast<size_t>(source));
-    return fmt::format("as {} counts them{}", sys::printable(framework),
-                       facts.pace_omits_saving == 1 ? ", without the time of checkpoints" : "");
+    return fmt::format("as {} counts them{}", sys::printable(framework), time_base_);
   };
   std::vector<std::string> all;
   if (tokens_per_second) {

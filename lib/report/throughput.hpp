@@ -39,6 +39,8 @@ struct Throughput {
                     double step_seconds);
   void count_flops(const stats::Rank& rank, const stats::StageStats& fit, const Traces& traces,
                    double step_seconds);
+
+  const char* time_base_ = "";  ///< How the framework's clock differs from ours, for a sentence.
 };
 
 }  // namespace profrun::report

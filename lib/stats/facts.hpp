@@ -42,6 +42,7 @@ struct Facts {
   std::string
       flops_counted_by;        ///< A framework's name. Empty for the estimate from the parameters.
   std::string latest_metrics;  ///< Those that the framework prints without averaging, with commas.
+  std::string pace_metric;     ///< The metric in which the framework gives its own step time.
 
   void add(const protocol::Facts& event);
   PROFRUN_FIELDS(threads, cores, loader_workers, persistent_workers, explicit_collections,
@@ -50,7 +51,7 @@ struct Facts {
                  collective_bytes_per_second, restored_steps, data_replicas, flops_per_token,
                  pace_omits_saving, has_one_channel, trained_set, pipeline_stages, micro_batches,
                  runs_on_jax, device_is_cpu, gpu_name, versions, precision, tokens_counted_by,
-                 flops_counted_by, latest_metrics)
+                 flops_counted_by, latest_metrics, pace_metric)
 };
 
 }  // namespace profrun::stats

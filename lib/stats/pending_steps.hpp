@@ -15,6 +15,7 @@ struct PendingStep {
   int64_t position = 0;
   int64_t metrics = 0;                    ///< How many are yet to come.
   std::optional<StepRecord> host_record;  ///< None unless the GPU's time is yet to come.
+  bool is_steady = false;                 ///< As far as was known when the step arrived.
 };
 
 /// The pending steps of one rank's current attempt.

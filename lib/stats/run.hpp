@@ -90,6 +90,7 @@ struct StageStats {
   /// Of the steady steps on a GPU: their number, and the time in which it had caught up with the
   /// host.
   Tally host_bound;
+  Tally framework_pace;  ///< The steady steps' times by Facts::pace_metric.
   /// The time of each training step but the first, with and without the waiting for other ranks.
   Series time_series;
   Series busy_series;
@@ -110,8 +111,9 @@ struct StageStats {
   [[nodiscard]] std::optional<int64_t> consumed_samples() const;
   PROFRUN_FIELDS(steps, first_step, last_step, skipped, epoch, total, automatic, times, host_times,
                  device_is_cpu, device_timed_steps, untimed_steps, steps_with_untimed_waits,
-                 steady_steps, host_bound, time_series, busy_series, evaluation, samples,
-                 sampled_steps, largest_batch, tokens, metrics, ranges, device_phases, laps)
+                 steady_steps, host_bound, framework_pace, time_series, busy_series, evaluation,
+                 samples, sampled_steps, largest_batch, tokens, metrics, ranges, device_phases,
+                 laps)
 };
 
 struct Window {

@@ -1,6 +1,7 @@
 #include "stats/step_fold.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "stats/lap_fold.hpp"
 
@@ -194,6 +195,7 @@ FoldedStep StepFold::add(protocol::Step& step, store::Time time, bool during_rep
   const bool is_steady = !is_first && !run_.disturbances.cover(id);
   stats.steady_steps += is_steady ? 1 : 0;
   count({place, step.stage, step_number}, at.lap, step.metrics);
+  if (is_steady) count_pace(stats, step.metrics);
   count(stats, step.timers, is_steady);
   fill_longest_range(record, step, stats.ranges);
 
@@ -206,8 +208,9 @@ FoldedStep StepFold::add(protocol::Step& step, store::Time time, bool during_rep
     if (step.duration) count_time(stats, step.stage, record, place);
   }
   if (agent.ticket && (agent.late > 0 || on_device)) {
-    const PendingStep pending{id, at.pass, place, agent.late,
-                              on_device ? std::optional(record) : std::nullopt};
+    const PendingStep pending{
+        id,       at.pass, place, agent.late, on_device ? std::optional(record) : std::nullopt,
+        is_steady};
     if (const auto displaced = pending_.add(*agent.ticket, pending)) give_up(*displaced);
   }
   return FoldedStep{rank_number_, step_number,  step,      at.pass,
@@ -224,6 +227,14 @@ void StepFold::count_time(StageStats& stats, Stage stage, const StepRecord& reco
     lap->times.add(record.time);
   stats.time_series.add(position, record.time.count());
   if (!record.has_untimed_waits) stats.busy_series.add(position, record.busy());
+}
+
+void StepFold::count_pace(StageStats& stats, const std::vector<protocol::Metric>& metrics) const {
+  if (rank_.facts.pace_metric.empty()) return;
+  const auto metric = std::ranges::find(metrics, rank_.facts.pace_metric, &protocol::Metric::name);
+  const auto* seconds = metric != metrics.end() ? std::get_if<double>(&metric->value) : nullptr;
+  if (seconds != nullptr && std::isfinite(*seconds) && *seconds > 0)
+    stats.framework_pace.add(Seconds(*seconds));
 }
 
 void StepFold::count_evaluation(StageStats& stats, const StepRecord& record, Seconds evaluation) {
@@ -285,6 +296,7 @@ void StepFold::add(const protocol::Late& late) {
   std::vector<protocol::Metric> metrics = late.metrics;
   if (const auto pending = late.ticket ? pending_.take_metric(*late.ticket) : std::nullopt) {
     count({pending->position, pending->id.stage, pending->id.step}, pending->id.lap, metrics);
+    if (pending->is_steady) count_pace(rank_.stages.at(pending->id.stage), metrics);
     return observer_.on_late({rank_number_, pending->id, pending->pass, 1, metrics});
   }
   const StageStats* stats = rank_.stage(late.stage);

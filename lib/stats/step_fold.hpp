@@ -72,6 +72,7 @@ class StepFold {
   bool admit_name(const std::string& name);
   /// Counts the time of a step: the GPU's if it ran on one, else the host's.
   void count_time(StageStats& stats, Stage stage, const StepRecord& record, int64_t position);
+  void count_pace(StageStats& stats, const std::vector<protocol::Metric>& metrics) const;
   void count_evaluation(StageStats& stats, const StepRecord& record, Seconds evaluation);
   void count_device_phase(StageStats& stats, const protocol::Timer& phase);
   void give_up(const PendingStep& step);

@@ -23,7 +23,7 @@ BUILD = Path(os.environ.get("PROFRUN_BUILD", ROOT / "build"))
 PROFRUN = BUILD / "bin/profrun"
 SIM = BUILD / "tests/sim"
 PROGRAMS = Path(__file__).with_name("programs")
-QUICK_EXIT = Path(__file__).with_name("quick_exit")
+QUICK_JOBS = Path(__file__).with_name("quick_jobs")
 SHARED = ROOT.parent / "shared"
 COMPARE_SCHEMA = json.loads((ROOT / "share/profrun/schema/compare.schema.json").read_text())
 SCHEMA = json.loads((ROOT / "share/profrun/schema/summary.schema.json").read_text())
@@ -233,14 +233,15 @@ class Space:
 
     def __init__(self, path, has_quick_exits=False):
         self.path = path
-        self._python_path = f"{PROGRAMS}:{QUICK_EXIT}" if has_quick_exits else PROGRAMS
+        self._has_quick_exits = has_quick_exits
         self.jobs = []
         (path / "tmp").mkdir()
 
     def environment(self, extra=None):
         paths = {
             "PATH": f"{Path(PYTHON).parent}:{os.environ['PATH']}",
-            "PYTHONPATH": self._python_path,
+            "PYTHONPATH": f"{PROGRAMS}:{QUICK_JOBS}",
+            "QUICK_EXIT": 1 if self._has_quick_exits else None,
             "TMPDIR": self.path / "tmp",
             "GLOO_SOCKET_IFNAME": "lo",
             "HF_HUB_OFFLINE": 1,

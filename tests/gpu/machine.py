@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, SIM, TIMEOUT, free_port
+from harness import PROGRAMS, QUICK_JOBS, SIM, TIMEOUT, free_port
 
 JOBS = Path(__file__).with_name("jobs")
 
@@ -81,7 +81,8 @@ class Gpu:
         self._runs += 1
         return {
             "SHARED_GPUS": self.machine.devices if ranks > self.machine.devices else None,
-            "PYTHONPATH": f"{JOBS}:{PROGRAMS}",
+            "PYTHONPATH": f"{JOBS}:{PROGRAMS}:{QUICK_JOBS}",
+            "QUICK_EXIT": None,
             "NCCL_SOCKET_IFNAME": "lo",
             "SLEEP_CYCLES_PER_MS": self.machine.sleep_cycles_per_ms,
             "SIM_SHM": self.space.path / f"tmp/collectives-{self._runs}",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import spans, steps_in
+from harness import QUICK_JOBS, spans, steps_in
 
 JOBS = Path(__file__).with_name("jobs")
 MAIN_COMMAND = "--start 10 --end 20 --ranks 0,1"
@@ -22,7 +22,7 @@ def folder_of(name):
 def environment_of(name, slowdown):
     """`slowdown` keeps the device busier than the host. No framework may use the network."""
     return {
-        "PYTHONPATH": folder_of(name),
+        "PYTHONPATH": f"{folder_of(name)}:{QUICK_JOBS}",
         "SIM_SLOWDOWN": slowdown,
         "TORCHDYNAMO_DISABLE": 1,
         "HF_DATASETS_OFFLINE": 1,

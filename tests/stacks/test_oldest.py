@@ -7,7 +7,7 @@ from statistics import fmean
 
 import pytest
 
-from harness import PROGRAMS, ROOT, steps_in
+from harness import PROGRAMS, QUICK_JOBS, ROOT, steps_in
 from stack import folder_of
 
 PYTHON = os.environ.get("PROFRUN_TEST_OLDEST_PYTHON")
@@ -15,7 +15,7 @@ PYTHON = os.environ.get("PROFRUN_TEST_OLDEST_PYTHON")
 
 @pytest.fixture
 def run(space):
-    env = {"PYTHONPATH": f"{folder_of('oldest')}:{PROGRAMS}"}
+    env = {"PYTHONPATH": f"{folder_of('oldest')}:{PROGRAMS}:{QUICK_JOBS}"}
 
     def run_with_oldest(options, *arguments):
         job = space.run("--strict", *options.split(), "--", PYTHON, *arguments, env=env)

@@ -41,6 +41,7 @@ def main():
     parser.add_argument("--tensor", type=int, default=1)
     parser.add_argument("--pipeline", type=int, default=1)
     parser.add_argument("--nsys", type=int, nargs=2, default=[22, 25])
+    parser.add_argument("--interval", type=int, default=10)
     parser.add_argument("--save", action="store_true")
     options = parser.parse_args()
 
@@ -85,7 +86,7 @@ def main():
             tensor_model_parallel_size=options.tensor,
             pipeline_model_parallel_size=options.pipeline,
             pipeline_dtype=torch.bfloat16,
-            progress_interval=10,
+            progress_interval=options.interval,
             ckpt_async_save=False,
         ),
         plugins=nl.MegatronMixedPrecision(precision="bf16-mixed"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from profrun import _native
 from profrun._adapters import lightning
 from profrun._adapters.megatron import schedules
 from profrun._adapters.torch import facts, model_facts
@@ -31,7 +32,13 @@ def _after_counting_flops(token: None, counts: Any) -> None:
         facts.report_model()
 
 
+def _before_setup(*args: Any, **kwargs: Any) -> None:
+    """NeMo's rates rest on this timer, which stops between two batches."""
+    _native.report_facts({"pace_metric": "train_step_timing in s"})
+
+
 def install(module: Any) -> None:
+    adapter.require(module.MegatronStrategy, "setup", _before_setup)
     adapter.require(module.MegatronStrategy, "training_step", _before_step)
 
 
