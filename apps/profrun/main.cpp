@@ -19,7 +19,11 @@ void occupy_standard_descriptors() {
   }
 }
 
-int dispatch(const app::Words& words) {
+}  // namespace
+
+int main(int argc, char** argv) try {
+  occupy_standard_descriptors();
+  const app::Words words(argv + 1, argv + argc);
   const std::map<std::string, int (*)(const app::Words&)> commands = {
       {"compare", app::compare_command},
       {"ctl", app::ctl_command},
@@ -28,16 +32,7 @@ int dispatch(const app::Words& words) {
   const auto command = words.empty() ? commands.end() : commands.find(words.front());
   if (command == commands.end()) return app::run_command(words);
   return command->second({words.begin() + 1, words.end()});
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  try {
-    occupy_standard_descriptors();
-    return dispatch({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    publish::print_message(error.what());
-    return app::exit_usage;
-  }
+} catch (const std::exception& error) {
+  publish::print_message(error.what());
+  return app::exit_usage;
 }

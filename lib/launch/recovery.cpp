@@ -63,8 +63,8 @@ std::optional<store::Ending> take_over(SupervisorContext& context, const Supervi
 
 void SupervisorLog::read(const sys::Pipe& pipe) {
   while (const std::optional<Child> child = pipe.take<Child>()) {
-    is_job_over = is_job_over || child->pid == job_over;
-    has_finished = child->pid == finished;
+    is_job_over = is_job_over || child->pid == job_over.pid;
+    has_finished = child->pid == finished.pid;
     if (child->pid > 0) children.push_back(*child);
   }
 }

@@ -15,20 +15,16 @@ struct SupervisorLog {
     int rank;
   };
 
-  static void add(const sys::Pipe& pipe, Child child) { pipe.send(child); }
-  static void add_job_over(const sys::Pipe& pipe) { add(pipe, {job_over, 0}); }
+  static constexpr Child job_over{-1, 0};
   /// Says that the run is saved, and nothing is left to do.
-  static void add_finished(const sys::Pipe& pipe) { add(pipe, {finished, 0}); }
+  static constexpr Child finished{0, 0};
+
   /// Takes in what has been added since the last call.
   void read(const sys::Pipe& pipe);
 
   std::vector<Child> children;
   bool is_job_over = false;
   bool has_finished = false;
-
- private:
-  static constexpr pid_t finished = 0;
-  static constexpr pid_t job_over = -1;
 };
 
 /// In the guardian, after the supervisor has died unfinished: stops the job or follows it to its

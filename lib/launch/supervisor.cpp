@@ -65,7 +65,7 @@ class Supervisor {
       if (notice->receiver != SignalNotice::Receiver::sentinel) on_notice(*notice);
     }
     own_ending_ = start_children(context_, relay_, [&](pid_t pid, int rank, bool has_terminal) {
-      SupervisorLog::add(context_.log_pipe, {pid, rank});
+      context_.log_pipe.send(SupervisorLog::Child{pid, rank});
       context_.sentinel.guard(pid);
       table_->add_child(pid, rank);
       blame_.on_child(pid, rank);
@@ -315,7 +315,7 @@ class Supervisor {
     print_progress(true);
     console_.end_line();
     context_.signals.unblock_stop_signals();
-    SupervisorLog::add_job_over(context_.log_pipe);
+    context_.log_pipe.send(SupervisorLog::job_over);
     const bool journal_is_whole = journaler_.finish();
     guard_.run("reading the board", [&] { board_.finish(); });
     guard_.run("writing a snapshot", [&] { snapshots_.finish(journal_is_whole); });
@@ -328,7 +328,7 @@ class Supervisor {
     const int gate = is_discarded || has_moved ? 0 : publisher_.finish(journal_is_whole);
 
     remove_scratch(context_.scratch);
-    SupervisorLog::add_finished(context_.log_pipe);
+    context_.log_pipe.send(SupervisorLog::finished);
     console_.drain(guardian_killed_ ? 1s : 24h);
     return ending.exit_code != 0 ? ending.exit_code : gate;
   }

@@ -44,13 +44,9 @@ std::string name_without_digits(const fs::path& file) {
 
 /// torch ends a dump's name with its rank, as in "nccl_trace_rank_3". An extension may follow.
 int rank_of(const fs::path& file) {
-  const std::string name = file.filename();
-  const size_t last = name.find_last_of("0123456789");
-  const size_t first =
-      last == std::string::npos ? 0 : name.find_last_not_of("0123456789", last) + 1;
-  const auto rank = last == std::string::npos
-                        ? std::nullopt
-                        : protocol::parse_whole(name.substr(first, last + 1 - first));
+  std::string name = file.filename();
+  name.resize(name.find_last_of("0123456789") + 1);
+  const auto rank = protocol::parse_whole(name.substr(name.find_last_not_of("0123456789") + 1));
   if (!rank || *rank >= protocol::rank_limit)
     throw std::runtime_error("its name does not end in its rank, as in trace_3");
   return static_cast<int>(*rank);

@@ -75,49 +75,37 @@ void JournalWriter::pack(std::string_view bytes, int mode) {
   } while (stream_->avail_out == 0);
 }
 
-struct JournalReader::Input {
-  z_stream stream{};
-  off_t offset = 0;
-  std::string packed;
-  std::string record;
-  std::array<char, 32768> plain;
-  int result = Z_OK;
-  bool ended = false;
-};
-
 JournalReader::JournalReader(const std::filesystem::path& path)
-    : path_(path), input_(std::make_unique<Input>()) {
+    : path_(path), stream_(std::make_unique<z_stream>()) {
   sys::open_fd(path, O_RDONLY);
-  if (inflateInit2(&input_->stream, gzip_window) != Z_OK) throw std::bad_alloc();
+  if (inflateInit2(stream_.get(), gzip_window) != Z_OK) throw std::bad_alloc();
 }
 
-JournalReader::~JournalReader() { inflateEnd(&input_->stream); }
+JournalReader::~JournalReader() { inflateEnd(stream_.get()); }
 
-bool JournalReader::is_whole() const { return input_->result == Z_STREAM_END; }
-bool JournalReader::is_damaged() const { return input_->result == Z_DATA_ERROR; }
+bool JournalReader::is_whole() const { return result_ == Z_STREAM_END; }
+bool JournalReader::is_damaged() const { return result_ == Z_DATA_ERROR; }
 
 bool JournalReader::fill() {
-  Input& input = *input_;
-  while (unread_.empty() && !input.ended) {
-    if (input.stream.avail_in == 0) {
+  while (unread_.empty() && result_ == Z_OK) {
+    if (stream_->avail_in == 0) {
       // Opened for each block: a job may have more journals than a process may have open files.
-      input.packed = sys::read_at(sys::try_open_fd(path_, O_RDONLY).get(), input.offset, 32768);
-      if (input.packed.empty() && input.offset >= journal_piece_bytes) {
+      packed_ = sys::read_at(sys::try_open_fd(path_, O_RDONLY).get(), offset_, 32768);
+      if (packed_.empty() && offset_ >= journal_piece_bytes) {
         const sys::Fd piece =
-            sys::try_open_fd(journal_piece(path_, input.offset / journal_piece_bytes), O_RDONLY);
-        input.packed = sys::read_at(piece.get(), input.offset % journal_piece_bytes, 32768);
+            sys::try_open_fd(journal_piece(path_, offset_ / journal_piece_bytes), O_RDONLY);
+        packed_ = sys::read_at(piece.get(), offset_ % journal_piece_bytes, 32768);
       }
-      input.offset += static_cast<off_t>(input.packed.size());
-      input.stream.next_in = as_bytes(input.packed.data());
-      input.stream.avail_in = static_cast<uInt>(input.packed.size());
+      offset_ += static_cast<off_t>(packed_.size());
+      stream_->next_in = as_bytes(packed_.data());
+      stream_->avail_in = static_cast<uInt>(packed_.size());
     }
-    input.stream.next_out = as_bytes(input.plain.data());
-    input.stream.avail_out = static_cast<uInt>(input.plain.size());
-    const int result = inflate(&input.stream, Z_NO_FLUSH);
-    if (result == Z_DATA_ERROR && input.stream.total_out == 0) throw_not_a_journal(path_);
-    input.result = result;
-    input.ended = result != Z_OK;
-    unread_ = {input.plain.data(), input.plain.size() - input.stream.avail_out};
+    stream_->next_out = as_bytes(plain_.data());
+    stream_->avail_out = static_cast<uInt>(plain_.size());
+    const int result = inflate(stream_.get(), Z_NO_FLUSH);
+    if (result == Z_DATA_ERROR && stream_->total_out == 0) throw_not_a_journal(path_);
+    result_ = result;
+    unread_ = {plain_.data(), plain_.size() - stream_->avail_out};
   }
   return !unread_.empty();
 }
@@ -170,18 +158,17 @@ bool JournalReader::next(Record& record) {
     return false;
   }
   // The record is given whole, as the launcher saw it: steps that arrived together share a time.
-  std::string& bytes = input_->record;
-  bytes.clear();
-  while (remaining_ > 0 && bytes.size() < longest_piece && fill()) {
+  bytes_.clear();
+  while (remaining_ > 0 && bytes_.size() < longest_piece && fill()) {
     const std::string_view piece = unread_.substr(0, remaining_);
-    bytes += piece;
+    bytes_ += piece;
     unread_.remove_prefix(piece.size());
     remaining_ -= piece.size();
   }
-  if (bytes.empty()) return false;
+  if (bytes_.empty()) return false;
   uint64_t& end = ends_[current_.source];
   current_.offset = end;
-  current_.bytes = bytes;
+  current_.bytes = bytes_;
   end += current_.bytes.size();
   record = current_;
   return true;

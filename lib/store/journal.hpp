@@ -64,13 +64,17 @@ class JournalReader {
   bool read_line(std::string& line);
   bool read_record_header();
 
-  struct Input;
   std::filesystem::path path_;
-  std::unique_ptr<Input> input_;
+  std::unique_ptr<z_stream_s> stream_;
+  int result_ = 0;  ///< Of the last inflate(), and Z_OK until the stream has ended.
+  int64_t offset_ = 0;
+  std::string packed_;
+  std::string plain_ = std::string(32768, '\0');
   std::string_view unread_;
   bool has_read_magic_ = false;
   std::map<SourceId, uint64_t> ends_;
   Record current_;
+  std::string bytes_;  ///< Those of `current_`.
   uint64_t remaining_ = 0;
 };
 

@@ -4,15 +4,16 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <deque>
-#include <mutex>
 #include <thread>
+
+#include <boost/circular_buffer.hpp>
 
 #include "launch/ingest/journal_clock.hpp"
 #include "protocol/json_fields.hpp"
 #include "store/board.hpp"
 #include "sys/clock.hpp"
 #include "sys/files.hpp"
+#include "sys/locked.hpp"
 
 namespace profrun::launch {
 namespace {
@@ -38,24 +39,6 @@ std::string subject_of(const BoardLine& line) {
 
 }  // namespace
 
-/// The latest few hundred of something.
-class Recent {
- public:
-  [[nodiscard]] bool has(const std::string& item) const {
-    return std::ranges::find(items_, item) != items_.end();
-  }
-  /// Returns whether it is new.
-  bool add(const std::string& item) {
-    if (has(item)) return false;
-    items_.push_front(item);
-    if (items_.size() > 512) items_.pop_back();
-    return true;
-  }
-
- private:
-  std::deque<std::string> items_;
-};
-
 struct Inbox {
   std::vector<BoardLine> lines;
   std::string problem;
@@ -77,14 +60,17 @@ struct BoardLink::Shared {
   } catch (const std::system_error&) {
     return;  // Whoever merges the snapshots makes up for news that was missed.
   } catch (const std::runtime_error& error) {
-    const std::lock_guard lock(mutex);
-    if (!std::exchange(has_warned, true)) inbox.problem = error.what();
+    if (!std::exchange(has_warned, true)) inbox->problem = error.what();
+  }
+
+  [[nodiscard]] bool is_posted(const BoardLine& line) const {
+    return std::ranges::find(posted, subject_of(line)) != posted.end();
   }
 
   [[nodiscard]] std::vector<std::string> unposted(const std::vector<BoardLine>& news) const {
     std::vector<std::string> lines;
     for (const BoardLine& each : news) {
-      if (!posted.has(subject_of(each))) lines.push_back(board_text(each));
+      if (!is_posted(each)) lines.push_back(board_text(each));
     }
     return lines;
   }
@@ -101,9 +87,9 @@ struct BoardLink::Shared {
     if (request != nullptr && (request->id.find('/') != std::string::npos ||
                                !board.is_trusted(directory.answers(request->id))))
       return;
-    if (!posted.add(subject_of(line))) return;
-    const std::lock_guard lock(mutex);
-    inbox.lines.push_back(std::move(line));
+    if (is_posted(line)) return;
+    posted.push_front(subject_of(line));
+    inbox->lines.push_back(std::move(line));
   } catch (const std::invalid_argument&) {
     return;  // A torn line.
   }
@@ -118,11 +104,10 @@ struct BoardLink::Shared {
   const store::Directory directory;
   const std::string answer_name;
   store::Board board;
-  Recent posted;
+  boost::circular_buffer<std::string> posted{512};  ///< The subjects of the latest lines.
   bool has_warned = false;
 
-  std::mutex mutex;
-  Inbox inbox;
+  sys::Locked<Inbox> inbox;
 };
 
 BoardLink::BoardLink(const store::Claim& claim, const store::Header& header, Handlers handlers)
@@ -151,11 +136,7 @@ void BoardLink::tell_of_timeout() {
 }
 
 void BoardLink::tick() {
-  Inbox inbox;
-  {
-    const std::lock_guard lock(shared_->mutex);
-    std::swap(inbox, shared_->inbox);
-  }
+  const Inbox inbox = std::exchange(shared_->inbox.lock().value, {});
   const Time now = sys::monotonic_now();
   if (!inbox.problem.empty()) handlers_.on_problem(inbox.problem);
   for (const BoardLine& line : inbox.lines) {

@@ -63,12 +63,12 @@ struct Monitor::Shared {
   const std::optional<double> sample_rate;
   const store::Secrets secrets;
   const protocol::Scratch scratch;
-  std::mutex mutex;
+  sys::Locked<std::vector<store::Entry>> entries;
+  std::mutex mutex;  ///< Guards the rest.
   std::condition_variable wake_up;
   bool is_stopped = false;
   std::vector<int> new_pipe_ranks;
   std::vector<StacksRequest> stacks_requests;
-  std::vector<store::Entry> entries;
   std::map<pid_t, std::string> start_up_activities;
   std::optional<Nanos> stands_still_since;
 };
@@ -104,8 +104,7 @@ class Monitor::Reader {
     if (sampler_.has_had_rank() || unranked_memory_.empty()) return;
     store::Memory memory;
     for (const auto& [rank, reading] : unranked_memory_) memory.ranks.push_back(reading);
-    const std::lock_guard lock(shared_.mutex);
-    shared_.entries.emplace_back(std::move(memory));
+    shared_.entries->emplace_back(std::move(memory));
   }
 
  private:
@@ -184,8 +183,7 @@ class Monitor::Reader {
     }
     // For the workers' private pages, the kernel walks their page tables.
     memory_schedule_.postpone_to(now + 200 * (thread_time() - cost_before));
-    const std::lock_guard lock(shared_.mutex);
-    shared_.entries.emplace_back(std::move(memory));
+    shared_.entries->emplace_back(std::move(memory));
   }
 
   void read_limits() {
@@ -195,8 +193,7 @@ class Monitor::Reader {
       (limit.is_cgroups ? memory.left_in_cgroup : memory.left) = std::max<int64_t>(limit.left, 0);
       memory.limit = limit.bytes;
     }
-    const std::lock_guard lock(shared_.mutex);
-    shared_.entries.emplace_back(std::move(memory));
+    shared_.entries->emplace_back(std::move(memory));
   }
 
   /// In case no process ever becomes a rank: keeps the peaks of the largest process below each of
@@ -225,8 +222,7 @@ class Monitor::Reader {
     if (!samples || shared_.sample_rate == 0) return;
     traits_.extend();
     lines_.add_to(*samples, sampler_.batch(), traits_);
-    const std::lock_guard lock(shared_.mutex);
-    shared_.entries.emplace_back(std::move(*samples));
+    shared_.entries->emplace_back(std::move(*samples));
   }
 
   void describe_start_up(Nanos now) {
@@ -254,8 +250,7 @@ class Monitor::Reader {
         "{}, at {}",
         traits.has(analysis::compiling) ? analysis::label_of(analysis::TimeUse::compile)
                                         : label_of(analysis::start_up_part_of(traits)),
-        analysis::place_text(
-            sampler_.batch().shown(traits_.tree().frame_of(traits_.place_of(stack)))));
+        analysis::place_text(with_relative_path(traits_.tree().frame_of(traits_.place_of(stack)))));
   }
 
   Shared& shared_;
@@ -301,8 +296,7 @@ void Monitor::start() {
     try {
       Reader(*shared).run();
     } catch (const std::exception& error) {
-      const std::lock_guard lock(shared->mutex);
-      shared->entries.emplace_back(
+      shared->entries->emplace_back(
           store::Samples{.problems = {std::string("profrun failed at it: ") + error.what()}});
     }
   });
@@ -328,8 +322,7 @@ void Monitor::stop() {
 }
 
 std::vector<store::Entry> Monitor::take_entries() {
-  const std::lock_guard lock(shared_->mutex);
-  return std::exchange(shared_->entries, {});
+  return std::exchange(shared_->entries.lock().value, {});
 }
 
 Nanos Monitor::standstill() const {

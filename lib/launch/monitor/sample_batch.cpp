@@ -1,7 +1,8 @@
 #include "launch/monitor/sample_batch.hpp"
 
-#include <filesystem>
 #include <utility>
+
+#include "launch/monitor/source_lines.hpp"
 
 namespace profrun::launch {
 
@@ -49,22 +50,11 @@ void SampleBatch::add_problem(const std::string& problem) {
     next_.problems.push_back(problem);
 }
 
-SampleBatch::SampleBatch() {
-  std::error_code ignored;
-  working_directory_ = std::filesystem::current_path(ignored).string() + "/";
-}
-
-sampler::Frame SampleBatch::shown(sampler::Frame frame) const {
-  if (working_directory_.size() > 2 && frame.file.starts_with(working_directory_))
-    frame.file.erase(0, working_directory_.size());
-  return frame;
-}
-
 std::optional<store::Samples> SampleBatch::take() {
   next_.samples = std::exchange(sums_, {}).all();
   if (next_.samples.empty() && next_.problems.empty()) return std::nullopt;
   for (size_t id = next_.first_frame; id < tree_.frames.size(); ++id)
-    next_.frames.push_back(shown(tree_.frames[static_cast<sampler::FrameId>(id)]));
+    next_.frames.push_back(with_relative_path(tree_.frames[static_cast<sampler::FrameId>(id)]));
   for (size_t id = next_.first_node; id < tree_.size(); ++id)
     next_.nodes.push_back(tree_[static_cast<sampler::NodeId>(id)]);
   return std::exchange(next_, {.first_frame = tree_.frames.size(), .first_node = tree_.size()});

@@ -25,8 +25,6 @@ class SampleSums {
 /// Gathers the next entry of samples for the journal.
 class SampleBatch {
  public:
-  SampleBatch();
-
   sampler::Frames& frames() { return tree_.frames; }
   [[nodiscard]] const sampler::CallTree& tree() const { return tree_; }
 
@@ -36,13 +34,10 @@ class SampleBatch {
   void add(const store::Sample& sample) { sums_.add(sample); }
   void add_problem(const std::string& problem);
 
-  /// With a relative path, if its file is below the working directory.
-  [[nodiscard]] sampler::Frame shown(sampler::Frame frame) const;
   /// None if there is nothing new.
   std::optional<store::Samples> take();
 
  private:
-  std::string working_directory_;
   sampler::CallTree tree_;
   std::vector<bool> is_hidden_;  ///< By frame.
   SampleSums sums_;

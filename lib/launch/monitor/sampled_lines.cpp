@@ -29,7 +29,7 @@ void SampledLines::add_to(store::Samples& entry, const SampleBatch& batch,
     const sampler::Frame& frame = batch.tree().frames[id];
     std::optional<store::SourceLine> line = line_of(frame);
     if (!line) return false;
-    line->file = batch.shown(frame).file;
+    line->file = with_relative_path(frame).file;
     line->line = frame.line;
     if (!line->text.empty()) entry.lines.push_back(std::move(*line));
     return true;

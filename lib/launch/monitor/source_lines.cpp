@@ -22,6 +22,13 @@ std::string read_source_line(const sampler::Frame& frame) {
 
 }  // namespace
 
+sampler::Frame with_relative_path(sampler::Frame frame) {
+  std::error_code ignored;
+  static const std::string here = std::filesystem::current_path(ignored).string() + "/";
+  if (here.size() > 2 && frame.file.starts_with(here)) frame.file.erase(0, here.size());
+  return frame;
+}
+
 std::string SourceLines::text_at(const sampler::Frame& frame) {
   using namespace std::chrono_literals;
   if (is_stalled_ && !reader_.drain(0ms)) return "";
@@ -35,15 +42,10 @@ std::string SourceLines::text_at(const sampler::Frame& frame) {
 }
 
 void SourceLines::add_to(store::Cause& cause) {
-  std::error_code ignored;
-  const std::string here = std::filesystem::current_path(ignored).string() + "/";
-  const auto shorten = [&](std::string& file) {
-    if (here.size() > 2 && file.starts_with(here)) file.erase(0, here.size());
-  };
   for (store::FailurePlace& place : cause.where) {
     place.source = text_at(place.frame);
-    shorten(place.frame.file);
-    for (sampler::Frame& caller : place.callers) shorten(caller.file);
+    place.frame = with_relative_path(place.frame);
+    for (sampler::Frame& caller : place.callers) caller = with_relative_path(caller);
   }
 }
 

@@ -6,6 +6,9 @@
 
 namespace profrun::launch {
 
+/// With a relative path, if its file is below the working directory.
+sampler::Frame with_relative_path(sampler::Frame frame);
+
 /// Quotes the job's source code. A stalled file system is a common cause of hangs, so the files are
 /// read on another thread, and all that does not come at once is left out.
 class SourceLines {
