@@ -30,6 +30,8 @@ std::optional<Peers> command_peers(const std::vector<std::string>& command);
 /// From Kubernetes' Indexed Job, on which JobSet is built. Its pods may also train apart.
 std::optional<Peers> indexed_job_peers();
 
+/// The address of the node of the first task, if the batch system names one.
+std::optional<std::string> first_node_of_tasks();
 std::string rendezvous_id(const std::string& address, const std::string& port);
 
 }  // namespace profrun::cluster

@@ -4,7 +4,6 @@
 
 #include <numeric>
 
-#include "cluster/master.hpp"
 #include "cluster/peers.hpp"
 #include "protocol/rank_set.hpp"
 #include "store/claim.hpp"
@@ -15,6 +14,14 @@ namespace {
 
 /// The same as torchrun's.
 constexpr int default_port = 29500;
+
+/// A port that all tasks of one job agree on, and that two jobs are unlikely to share.
+int port_for(const std::string& run_id) {
+  // Below the ports that the kernel hands out by itself.
+  unsigned hash = 0;
+  for (const char c : run_id) hash = (hash * 131 + static_cast<unsigned char>(c)) % 12007;
+  return 20000 + static_cast<int>(hash);
+}
 
 bool is_loopback(const std::string& address) {
   return address == "localhost" || address.starts_with("127.");

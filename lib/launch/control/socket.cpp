@@ -1,18 +1,48 @@
 #include "launch/control/socket.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "protocol/json_fields.hpp"
-#include "sys/socket.hpp"
 
 namespace profrun::launch {
 namespace {
 
 constexpr size_t longest_request = 65536;
+
+using BindOrConnect = int (*)(int, const sockaddr*, socklen_t);
+
+/// The socket does not block, so connecting fails with EAGAIN if the listener has stopped
+/// accepting.
+sys::Fd socket_at(const std::filesystem::path& path, BindOrConnect bind_or_connect) {
+  // Through /proc, because an address holds 108 bytes, and a cluster's $TMPDIR can be longer.
+  const sys::Fd folder = sys::open_fd(path.parent_path(), O_PATH | O_DIRECTORY);
+  const std::string short_path =
+      "/proc/self/fd/" + std::to_string(folder.get()) + "/" + path.filename().string();
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  short_path.copy(address.sun_path, sizeof address.sun_path - 1);
+  sys::Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket || bind_or_connect(socket.get(), reinterpret_cast<const sockaddr*>(&address),
+                                 sizeof address) != 0) {
+    sys::throw_errno(path.string());
+  }
+  return socket;
+}
+
+/// A non-blocking connection. Empty if none waits, or if the peer is neither this user nor root.
+sys::Fd accept_own_user(int listener) {
+  sys::Fd socket(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool known =
+      socket && ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+  return known && (peer.uid == ::geteuid() || peer.uid == 0) ? std::move(socket) : sys::Fd();
+}
 
 /// Sends once, without waiting: a client that does not read must not hold the launcher up.
 void reply(const sys::Fd& socket, const Answer& answer) {
@@ -29,12 +59,13 @@ std::optional<Answer> send_request(const protocol::Scratch& scratch, const Reque
       "the launcher does not answer; it may have been stopped, by a signal or a debugger";
   sys::Fd socket;
   try {
-    socket = sys::connect_to(scratch.socket());
+    socket = socket_at(scratch.socket(), ::connect);
   } catch (const std::system_error& error) {
     if (error.code().value() == EACCES) throw std::runtime_error("the job belongs to another user");
     if (error.code().value() == EAGAIN) throw std::runtime_error(no_answer);
     return std::nullopt;
   }
+  ::fcntl(socket.get(), F_SETFL, 0);
   const timeval timeout{
       .tv_sec = request.action == Request::Action::stacks ? longest_wait_for_stacks.count() : 5,
       .tv_usec = 0};
@@ -54,7 +85,8 @@ ControlServer::ControlServer(Loop& loop, protocol::Scratch scratch, RequestHandl
 }
 
 void ControlServer::listen() {
-  listener_ = sys::listen_at(scratch_.socket());
+  listener_ = socket_at(scratch_.socket(), ::bind);
+  if (::listen(listener_.get(), 16) != 0) sys::throw_errno(scratch_.socket());
   watch_ = {loop_, listener_.get(), [this] { accept(); }};
 }
 
@@ -69,12 +101,12 @@ void ControlServer::listen_again_if_deleted() {
 ControlServer::~ControlServer() {
   ::unlink(scratch_.socket().c_str());
   ::shutdown(listener_.get(), SHUT_RDWR);
-  while (const sys::Fd waiting = sys::accept_own_user(listener_.get())) {
+  while (const sys::Fd waiting = accept_own_user(listener_.get())) {
   }
 }
 
 void ControlServer::accept() {
-  sys::Fd socket = sys::accept_own_user(listener_.get());
+  sys::Fd socket = accept_own_user(listener_.get());
   if (!socket) return;
   const auto client = clients_.insert(clients_.end(), {std::move(socket)});
   client->watch = {loop_, client->socket.get(), [this, client] {
