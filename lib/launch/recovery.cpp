@@ -6,7 +6,6 @@
 #include "analysis/failure/blame.hpp"
 #include "launch/ingest/journal_clock.hpp"
 #include "launch/ingest/journaler.hpp"
-#include "launch/output/console.hpp"
 #include "launch/process/children.hpp"
 #include "launch/process/process_tree.hpp"
 #include "launch/report_process.hpp"

@@ -9,8 +9,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include "sys/files.hpp"
-
 namespace profrun::store {
 namespace {
 

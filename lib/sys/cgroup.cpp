@@ -1,6 +1,5 @@
 #include "sys/cgroup.hpp"
 
-#include <algorithm>
 #include <cstdlib>
 #include <sstream>
 

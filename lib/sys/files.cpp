@@ -12,7 +12,6 @@
 #include <random>
 #include <stdexcept>
 
-#include "sys/fd.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::sys {

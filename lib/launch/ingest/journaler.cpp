@@ -8,7 +8,6 @@
 #include "store/journal.hpp"
 #include "store/kept_scratch.hpp"
 #include "store/spool.hpp"
-#include "sys/clock.hpp"
 #include "sys/files.hpp"
 
 namespace profrun::launch {

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "launch/process/signals.hpp"
-
 namespace profrun::launch {
 
 void Children::terminate_group(pid_t leader) {
