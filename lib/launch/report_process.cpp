@@ -1,6 +1,5 @@
 #include "launch/report_process.hpp"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>

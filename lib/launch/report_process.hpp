@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include "launch/job.hpp"
 #include "stats/run.hpp"
 #include "sys/worker.hpp"
