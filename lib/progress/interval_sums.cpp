@@ -27,12 +27,6 @@ Seconds pace_of(Seconds duration, const std::vector<protocol::Timer>& timers,
 
 }  // namespace
 
-size_t NameOrder::index(const std::string& name) {
-  const auto [known, fresh] = indexes_.try_emplace(name, names_.size());
-  if (fresh) names_.push_back(name);
-  return known->second;
-}
-
 void IntervalSums::add(const stats::FoldedStep& step, Context& context) {
   const protocol::Step& event = step.event;
   RankSums& sums = ranks_[step.rank];
@@ -66,7 +60,7 @@ void IntervalSums::add(const stats::FoldedStep& step, Context& context) {
   add_metrics(sums, step.number, event.metrics, context);
   for (const protocol::Timer& timer : event.timers) {
     if (timer.kind == TimerKind::own || (timer.kind == TimerKind::phase && shows_phases)) {
-      sums.timers[context.timers.index(timer.name)] += timer.total;
+      sums.timers[context.timers.intern(timer.name)] += timer.total;
     }
   }
 }
@@ -88,13 +82,13 @@ void IntervalSums::add(const stats::DeviceTimedStep& step, Context& context) {
   ++sums.device_timed_steps;
   if (!context.options.phases) return;
   for (const protocol::Timer& phase : step.time.phases)
-    sums.device_phases[context.timers.index(phase.name)] += phase.total;
+    sums.device_phases[context.timers.intern(phase.name)] += phase.total;
 }
 
 void IntervalSums::add_metrics(RankSums& sums, int64_t step,
                                const std::vector<protocol::Metric>& metrics, Context& context) {
   for (const protocol::Metric& metric : metrics) {
-    MetricSum& sum = sums.metrics[context.metrics.index(metric.name)];
+    MetricSum& sum = sums.metrics[context.metrics.intern(metric.name)];
     if (step >= sum.latest_step) {
       sum.latest = metric.value;
       sum.latest_step = step;
@@ -128,7 +122,7 @@ std::vector<protocol::Metric> IntervalSums::metric_values(const Context& context
   }
   std::vector<protocol::Metric> values;
   for (const auto& [index, sum] : all) {
-    const std::string& name = context.metrics[index];
+    const std::string& name = context.metrics.name_at(index);
     if (context.options.exclude.contains(name)) continue;
     const bool latest = context.options.skip_accumulate.contains(name) ||
                         is_listed(name, context.latest_metrics) ||
@@ -177,7 +171,7 @@ IntervalSummary IntervalSums::summary(protocol::Stage stage, const Context& cont
   if (steps_with_flops > 0 && time.total > Seconds{})
     result.tflops = flops / static_cast<double>(steps_with_flops) / time.mean().count() / 1e12;
   for (auto& [index, by_rank] : timers) {
-    result.timers.push_back({context.timers[index], std::move(by_rank)});
+    result.timers.push_back({context.timers.name_at(index), std::move(by_rank)});
   }
   return result;
 }

@@ -1,25 +1,18 @@
 #pragma once
 
 #include <map>
-#include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "progress/interval.hpp"
+#include "stats/by_name.hpp"
 #include "stats/distribution.hpp"
 #include "stats/observer.hpp"
 
 namespace profrun::progress {
 
 /// Numbers the names of a run in the order in which they first appear.
-class NameOrder {
- public:
-  size_t index(const std::string& name);
-  const std::string& operator[](size_t index) const { return names_[index]; }
-
- private:
-  std::vector<std::string> names_;
-  std::unordered_map<std::string, size_t> indexes_;
-};
+using NameOrder = stats::ByName<std::monostate>;
 
 /// Adds up what the ranks report in one interval.
 class IntervalSums {

@@ -46,65 +46,54 @@ std::string nemo_line(const IntervalSummary& interval, const Options& options) {
   return line + "\n";
 }
 
-class MegatronLine {
- public:
-  MegatronLine(const IntervalSummary& interval, const Options& options)
-      : interval_(interval), options_(options) {}
+std::string megatron_line(const IntervalSummary& interval, const Options& options,
+                          std::chrono::system_clock::time_point now) {
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(now);
+  std::tm local{};
+  ::localtime_r(&seconds, &local);
+  const auto micro = std::chrono::floor<std::chrono::microseconds>(now.time_since_epoch());
+  std::string line = fmt::format(" [{:%Y-%m-%d %H:%M:%S}.{:06}] iteration {:8}", local,
+                                 micro.count() % 1'000'000, interval.last_step + 1);
+  line += interval.total ? fmt::format("/{:8} |", *interval.total) : " |";
 
-  std::string text(std::chrono::system_clock::time_point now) {
-    const std::time_t seconds = std::chrono::system_clock::to_time_t(now);
-    std::tm local{};
-    ::localtime_r(&seconds, &local);
-    const auto micro = std::chrono::floor<std::chrono::microseconds>(now.time_since_epoch());
-    line_ = fmt::format(" [{:%Y-%m-%d %H:%M:%S}.{:06}] iteration {:8}", local,
-                        micro.count() % 1'000'000, interval_.last_step + 1);
-    line_ += interval_.total ? fmt::format("/{:8} |", *interval_.total) : " |";
-
-    field("consumed samples", "{:12.0f}", "consumed_samples", interval_.consumed_samples);
-    if (interval_.step_time) {
-      add("elapsed time per iteration (ms)", "{:.1f}", interval_.step_time->count() * 1e3);
-    }
-    field("throughput per GPU (TFLOP/s/GPU)", "{:.1f}", "tflops", interval_.tflops);
-    field("learning rate", "{:.6E}", "lr");
-    field("global batch size", "{:5.0f}", "global_batch_size", interval_.batch_size);
-    for (const Metric& metric : interval_.metrics) {
-      // The loss that backward() was given only repeats Megatron's own.
-      if (metric.name == "loss" && find_metric(interval_, "lm loss") != nullptr) continue;
-      if (prints_as_loss(metric.name)) add(sys::printable(metric.name), "{:.6E}", metric.value);
-    }
-    field("loss scale", "{:.1f}", "loss_scale");
-    field("grad norm", "{:.3f}", "grad_norm");
-    field("num zeros", "{:.0f}", "num_zeros");
-    field("params norm", "{:.3f}", "params_norm");
-    return line_ +
-           fmt::format(" number of skipped iterations: {:3} | number of nan iterations: {:3} |\n",
-                       interval_.skipped, interval_.non_finite);
-  }
-
- private:
-  /// The program's own metric wins over what profrun measured.
-  void field(const char* label, const char* format, const char* metric,
-             std::optional<double> measured = std::nullopt) {
-    if (const Metric* reported = find_metric(interval_, metric)) {
-      add(label, format, reported->value);
-    } else if (measured && !options_.exclude.contains(metric)) {
-      add(label, format, *measured);
-    }
-  }
-
-  void add(const std::string& label, const char* format, const protocol::Value& value) {
+  const auto add = [&](const std::string& label, const char* format, const protocol::Value& value) {
     const auto* number = std::get_if<double>(&value);
     // fmt shows the sign of a NaN, and Python does not.
-    line_ += fmt::format(
+    line += fmt::format(
         " {}: {} |", label,
         number == nullptr ? metric_text(value)
                           : fmt::format(fmt::runtime(format), std::isnan(*number) ? NAN : *number));
-  }
+  };
+  // The program's own metric wins over what profrun measured.
+  const auto field = [&](const char* label, const char* format, const char* metric,
+                         std::optional<double> measured = std::nullopt) {
+    if (const Metric* reported = find_metric(interval, metric)) {
+      add(label, format, reported->value);
+    } else if (measured && !options.exclude.contains(metric)) {
+      add(label, format, *measured);
+    }
+  };
 
-  const IntervalSummary& interval_;
-  const Options& options_;
-  std::string line_;
-};
+  field("consumed samples", "{:12.0f}", "consumed_samples", interval.consumed_samples);
+  if (interval.step_time) {
+    add("elapsed time per iteration (ms)", "{:.1f}", interval.step_time->count() * 1e3);
+  }
+  field("throughput per GPU (TFLOP/s/GPU)", "{:.1f}", "tflops", interval.tflops);
+  field("learning rate", "{:.6E}", "lr");
+  field("global batch size", "{:5.0f}", "global_batch_size", interval.batch_size);
+  for (const Metric& metric : interval.metrics) {
+    // The loss that backward() was given only repeats Megatron's own.
+    if (metric.name == "loss" && find_metric(interval, "lm loss") != nullptr) continue;
+    if (prints_as_loss(metric.name)) add(sys::printable(metric.name), "{:.6E}", metric.value);
+  }
+  field("loss scale", "{:.1f}", "loss_scale");
+  field("grad norm", "{:.3f}", "grad_norm");
+  field("num zeros", "{:.0f}", "num_zeros");
+  field("params norm", "{:.3f}", "params_norm");
+  return line +
+         fmt::format(" number of skipped iterations: {:3} | number of nan iterations: {:3} |\n",
+                     interval.skipped, interval.non_finite);
+}
 
 std::string timers_block(const IntervalSummary& interval, TimersStyle style) {
   if (interval.timers.empty() || style == TimersStyle::off) return "";
@@ -143,7 +132,7 @@ std::string interval_text(const IntervalSummary& interval, const Options& option
                           std::chrono::system_clock::time_point now) {
   if (interval.stage != Stage::fit) return evaluation_line(interval);
   return (options.format == LineFormat::nemo ? nemo_line(interval, options)
-                                             : MegatronLine(interval, options).text(now)) +
+                                             : megatron_line(interval, options, now)) +
          timers_block(interval, options.timers);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 namespace profrun::protocol {
 namespace {
@@ -11,17 +12,13 @@ using Type = JsonNode::Type;
 /// About 30 years: sums of such durations stay finite, and each fits in nanoseconds.
 constexpr double max_seconds = 1e9;
 
-template <typename Number>
-std::optional<Number> parse_all(std::string_view text) {
-  Number number = 0;
-  const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && stop == text.end() ? std::optional(number) : std::nullopt;
-}
-
 }  // namespace
 
 std::optional<double> as_number(const JsonNode& node) {
-  return node.type == Type::number ? node.number : parse_all<double>(node.text);
+  if (node.type == Type::number) return node.number;
+  double number = 0;
+  const auto [stop, error] = std::from_chars(node.text.begin(), node.text.end(), number);
+  return error == std::errc() && stop == node.text.end() ? std::optional(number) : std::nullopt;
 }
 
 std::optional<Seconds> as_seconds(const JsonNode& node) {
@@ -40,7 +37,7 @@ int64_t read_whole(const JsonNode& node, int64_t least, int64_t limit) {
   const bool is_whole = number == std::floor(number) || (node.key == "epoch" && number > 0);
   const int64_t whole = is_whole && std::abs(number) < exact
                             ? static_cast<int64_t>(number)
-                            : parse_all<int64_t>(node.text).value_or(limit);
+                            : parse_whole(node.text).value_or(limit);
   if (whole >= least && whole < limit) return whole;
   throw BadField(node.key, "a whole number, from " + std::to_string(least) + " and below " +
                                std::to_string(limit));

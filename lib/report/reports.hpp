@@ -48,7 +48,7 @@ std::string dump_report(const std::optional<store::Failure>& failure, size_t ran
 std::string dump_json(const std::optional<store::Failure>& failure,
                       const std::vector<UnreadableFile>& errors);
 
-/// "pass", "regression" or "undecided".
+/// "pass", "regression", "undecided" or "improved".
 const char* verdict_of(const analysis::Comparison& comparison);
 std::string comparison_report(const analysis::Comparison& comparison, Format format);
 /// As share/profrun/schema/compare.schema.json describes it.

@@ -73,6 +73,50 @@ void add_lost_data(MessagesByRank& messages, int number, const stats::Rank& rank
   }
 }
 
+/// For each kind, the rank that is worst off stands for all.
+void add_limit_warnings(const Assessment& assessment, std::vector<std::string>& lines) {
+  const stats::Run& run = assessment.run;
+  if (run.ranks.empty()) return;
+  const stats::Rank& throttled = std::ranges::max_element(run.ranks, {}, [](const auto& each) {
+                                   return each.second.limits.throttled_share();
+                                 })->second;
+  const bool is_in_finding =
+      std::ranges::any_of(assessment.diagnosis.findings, [](const auto& finding) {
+        return std::ranges::count(finding.evidence, "quota_cores", &analysis::Figure::name) > 0;
+      });
+  if (const std::string text = analysis::throttling_text(throttled.limits);
+      !text.empty() && !is_in_finding)
+    lines.push_back(fmt::format("on {}, the job {}", throttled.host, text));
+
+  const stats::Rank& silent =
+      std::ranges::max_element(run.ranks, {}, [](const auto& each) {
+        return std::pair(!each.second.has_whole_journal, each.second.limits.is_memory_near_limit());
+      })->second;
+  if (const std::string text = analysis::last_memory_text(silent.limits);
+      !text.empty() && !silent.has_whole_journal && !run.is_running && run.damaged_journals.empty())
+    lines.push_back(fmt::format("the journal of {} has no ending; {}", silent.host, text));
+}
+
+void add_restarts(const stats::Run& run, std::vector<std::string>& lines) {
+  constexpr size_t most_shown = 3;
+  for (const stats::Restart& restart : run.restarts | std::views::take(most_shown)) {
+    const std::optional<store::Ending>& ending = restart.ending;
+    std::string end = "SIGKILL, or the loss of its node";
+    if (ending && ending->complete) {
+      end = ending->failure ? message_of(*ending->failure)
+                            : fmt::format("status {}", ending->exit_code);
+    } else if (restart.limits.is_memory_near_limit()) {
+      end += "; " + analysis::last_memory_text(restart.limits);
+    }
+    lines.push_back(
+        fmt::format("a launcher on {} was restarted while the job went on; its steps count too, "
+                    "and it had ended with: {}",
+                    restart.host, end));
+  }
+  if (run.restarts.size() > most_shown)
+    lines.push_back(fmt::format("in all, {} launchers were restarted", run.restarts.size()));
+}
+
 }  // namespace
 
 std::vector<std::string> window_notes(const stats::Run& run, const stats::Window& window,
@@ -125,54 +169,6 @@ std::string why_not_captured(const stats::Run& run, int rank) {
   }
   return text;
 }
-
-namespace {
-
-/// For each kind, the rank that is worst off stands for all.
-void add_limit_warnings(const Assessment& assessment, std::vector<std::string>& lines) {
-  const stats::Run& run = assessment.run;
-  if (run.ranks.empty()) return;
-  const stats::Rank& throttled = std::ranges::max_element(run.ranks, {}, [](const auto& each) {
-                                   return each.second.limits.throttled_share();
-                                 })->second;
-  const bool is_in_finding =
-      std::ranges::any_of(assessment.diagnosis.findings, [](const auto& finding) {
-        return std::ranges::count(finding.evidence, "quota_cores", &analysis::Figure::name) > 0;
-      });
-  if (const std::string text = analysis::throttling_text(throttled.limits);
-      !text.empty() && !is_in_finding)
-    lines.push_back(fmt::format("on {}, the job {}", throttled.host, text));
-
-  const stats::Rank& silent =
-      std::ranges::max_element(run.ranks, {}, [](const auto& each) {
-        return std::pair(!each.second.has_whole_journal, each.second.limits.is_memory_near_limit());
-      })->second;
-  if (const std::string text = analysis::last_memory_text(silent.limits);
-      !text.empty() && !silent.has_whole_journal && !run.is_running && run.damaged_journals.empty())
-    lines.push_back(fmt::format("the journal of {} has no ending; {}", silent.host, text));
-}
-
-void add_restarts(const stats::Run& run, std::vector<std::string>& lines) {
-  constexpr size_t most_shown = 3;
-  for (const stats::Restart& restart : run.restarts | std::views::take(most_shown)) {
-    const std::optional<store::Ending>& ending = restart.ending;
-    std::string end = "SIGKILL, or the loss of its node";
-    if (ending && ending->complete) {
-      end = ending->failure ? message_of(*ending->failure)
-                            : fmt::format("status {}", ending->exit_code);
-    } else if (restart.limits.is_memory_near_limit()) {
-      end += "; " + analysis::last_memory_text(restart.limits);
-    }
-    lines.push_back(
-        fmt::format("a launcher on {} was restarted while the job went on; its steps count too, "
-                    "and it had ended with: {}",
-                    restart.host, end));
-  }
-  if (run.restarts.size() > most_shown)
-    lines.push_back(fmt::format("in all, {} launchers were restarted", run.restarts.size()));
-}
-
-}  // namespace
 
 std::vector<std::string> warnings(const Assessment& assessment) {
   const stats::Run& run = assessment.run;

@@ -30,11 +30,15 @@ class ByName {
     const size_t index = index_of(name);
     return index < size() ? &items_[index].second : nullptr;
   }
-  Value& operator[](const std::string& name) {
-    if (Value* known = find(name)) return *known;
-    index_.emplace(name, items_.size());
-    return items_.emplace_back(name, Value{}).second;
+  /// As index_of(), but an unknown name is added.
+  size_t intern(const std::string& name) {
+    const size_t index = index_of(name);
+    if (index < size()) return index;
+    index_.emplace(name, index);
+    items_.emplace_back(name, Value{});
+    return index;
   }
+  Value& operator[](const std::string& name) { return items_[intern(name)].second; }
 
   [[nodiscard]] auto begin() const { return items_.begin(); }
   [[nodiscard]] auto end() const { return items_.end(); }

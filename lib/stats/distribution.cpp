@@ -1,7 +1,6 @@
 #include "stats/distribution.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include <boost/histogram/axis/regular.hpp>

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "sys/text.hpp"
 
@@ -87,10 +88,8 @@ void Fold::add_peer_news(const store::Entry& entry) {
 }
 
 std::vector<int> Fold::ranks() const {
-  std::vector<int> numbers;
-  numbers.reserve(ranks_.size());
-  for (const auto& [number, fold] : ranks_) numbers.push_back(number);
-  return numbers;
+  const auto numbers = std::views::keys(ranks_);
+  return {numbers.begin(), numbers.end()};
 }
 
 Seconds Fold::elapsed() const {
@@ -278,7 +277,7 @@ void Fold::add_step(int rank, RankFold& fold, protocol::Step& step, store::Time 
   }
   WallClock& clock = run_.ranks[rank].clock;
   clock.latest = elapsed();
-  clock.on_step({step, clock.latest, run_.disturbances_of(step.stage).cover(folded.id)});
+  clock.on_step(step, clock.latest, run_.disturbances_of(step.stage).cover(folded.id));
   samples_.on_step(folded);
   fold.windows.on_step(folded, time);
   observer_.on_step(folded);

@@ -106,13 +106,6 @@ void SamplesByStep::thin(size_t count) {
   }
 }
 
-std::vector<NodeId> SamplesByStep::stacks() const {
-  std::vector<NodeId> all;
-  all.reserve(stacks_.size());
-  for (const auto& [stack, bins] : stacks_) all.push_back(stack);
-  return all;
-}
-
 std::map<NodeId, double> SamplesByStep::between(int64_t first, int64_t last) const {
   std::map<NodeId, double> seconds;
   for (const auto& [stack, bins] : stacks_) {
@@ -128,7 +121,7 @@ void StackSamples::add(const store::SourceLine& line) {
 
 void StackSamples::add(const StackSamples& other) {
   std::vector<bool> is_used(other.tree.size());
-  for (const NodeId stack : other.by_step.stacks()) is_used.at(stack) = true;
+  for (const auto& [stack, bins] : other.by_step.stacks()) is_used.at(stack) = true;
   for (const auto& [rank, table] : other.ranks) {
     for (const auto& [key, weight] : table) is_used.at(key.stack) = true;
   }

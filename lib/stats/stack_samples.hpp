@@ -62,6 +62,9 @@ class SampleTable {
 /// run grows.
 class SamplesByStep {
  public:
+  static constexpr int64_t bin_count = 32;
+  using Bins = std::array<float, bin_count>;
+
   void add(NodeId stack, int64_t step, double seconds);
   /// Each stack's seconds in the bins that hold the steps from `first` through `last`.
   [[nodiscard]] std::map<NodeId, double> between(int64_t first, int64_t last) const;
@@ -69,12 +72,9 @@ class SamplesByStep {
   void add(const SamplesByStep& other, const std::vector<NodeId>& ids);
   /// The rarest lose their stacks, until there are no more than `count`.
   void thin(size_t count);
-  [[nodiscard]] std::vector<NodeId> stacks() const;
+  [[nodiscard]] const std::map<NodeId, Bins>& stacks() const { return stacks_; }
 
  private:
-  static constexpr int64_t bin_count = 32;
-  using Bins = std::array<float, bin_count>;
-
   [[nodiscard]] int64_t bin_of(int64_t step) const;
   void widen();
 

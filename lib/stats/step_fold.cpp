@@ -69,12 +69,9 @@ bool StepFold::on_hello(const protocol::Hello& hello) {
   for (const auto& [ticket, pending] : pending_.take_all()) give_up(pending);
   saved_.clear();
   for (Cursor& each : cursors_) {
-    each = {.last = each.last,
-            .pass = each.pass,
-            .lap = each.lap,
-            .trial = each.trial,
-            .shift = each.shift,
-            .pass_is_over = true};
+    each.agent_lap = 0;
+    each.pass_is_over = true;
+    each.attempt_has_steps = false;
   }
   return true;
 }

@@ -21,11 +21,10 @@ Seconds take(Seconds& time, Seconds most) {
 
 }  // namespace
 
-void WallClock::on_step(const Step& step) {
-  const protocol::Step& event = step.event;
+void WallClock::on_step(const protocol::Step& event, Seconds arrival, bool is_captured) {
   const Seconds evaluation = event.agent ? event.agent->evaluation : Seconds{};
   const Seconds duration = event.duration.value_or(Seconds{});
-  const Seconds end = std::max(step.arrival - (event.agent ? event.agent->ago : Seconds{}),
+  const Seconds end = std::max(arrival - (event.agent ? event.agent->ago : Seconds{}),
                                last_end.value_or(Seconds{}));
   const Seconds begin = std::max(end - duration - evaluation, Seconds{});
   count_compilation(event, !first_begin || is_restarting_);
@@ -42,7 +41,7 @@ void WallClock::on_step(const Step& step) {
   other_stages -= std::min(staged, evaluation);
   evaluations += std::max(staged, evaluation) > Seconds{} && last_training_step_ ? 1 : 0;
   if (evaluation > staged) add_span({TimeUse::evaluation, begin, begin + evaluation});
-  if (step.is_captured) add_span({TimeUse::capture, begin + evaluation, end});
+  if (is_captured) add_span({TimeUse::capture, begin + evaluation, end});
   last_training_step_ = event.step;
   if (steps_since_checkpoint_) ++*steps_since_checkpoint_;
   if (const Seconds saving = checkpoint_time(event); saving > Seconds{}) {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "protocol/event.hpp"
-#include "store/record.hpp"
 
 namespace profrun::stats {
 
@@ -33,14 +32,9 @@ struct WallClock {
     Seconds end;
     PROFRUN_FIELDS(use, start, end)
   };
-  /// A step of any stage, as the host timed it.
-  struct Step {
-    const protocol::Step& event;
-    Seconds arrival;
-    bool is_captured = false;
-  };
 
-  void on_step(const Step& step);
+  /// Takes a step of any stage, as the host timed it.
+  void on_step(const protocol::Step& event, Seconds arrival, bool is_captured);
   /// torchrun has started the rank's process again.
   void on_restart() { is_restarting_ = last_end.has_value(); }
   void on_compilation(Seconds duration, Seconds arrival);

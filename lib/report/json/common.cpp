@@ -59,9 +59,7 @@ Json places_json(const analysis::Places& places) {
     if (!place.text.empty()) json["text"] = place.text;
     if (place.cell > 0) json["cell"] = or_null(place.cell);
     if (place.inside) json["inside"] = frame_json(*place.inside);
-    json["callers"] = Json::array();
-    for (const sampler::Frame& caller : place.callers)
-      json["callers"].push_back(frame_json(caller));
+    json["callers"] = list_json(place.callers, frame_json);
     list.push_back(std::move(json));
   }
   return list;
@@ -74,9 +72,7 @@ Json failure_json(const std::optional<store::Failure>& failure) {
   for (const store::FailurePlace& place : cause.where) {
     Json& json = where.emplace_back(frame_json(place.frame));
     if (!place.source.empty()) json["text"] = place.source;
-    json["callers"] = Json::array();
-    for (const sampler::Frame& caller : place.callers)
-      json["callers"].push_back(frame_json(caller));
+    json["callers"] = list_json(place.callers, frame_json);
   }
   return {{"rank", failure->rank},
           {"reason", protocol::name_of(failure->reason)},

@@ -22,6 +22,12 @@ Json or_null(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 
+Json list_json(const auto& items, const auto& item_json) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(item_json(item));
+  return list;
+}
+
 /// Milliseconds, rounded to the nanosecond, which spares readers the noise of binary fractions.
 double in_ms(std::chrono::duration<double> time);
 /// A share as a percentage with two decimals.

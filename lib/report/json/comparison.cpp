@@ -17,12 +17,6 @@ Json change_json(const std::optional<Change>& change) {
            change->base > 0 ? Json(in_percent(change->growth() / change->base)) : Json()}};
 }
 
-Json changes_json(const std::vector<Change>& changes) {
-  Json list = Json::array();
-  for (const Change& change : changes) list.push_back(change_json(change));
-  return list;
-}
-
 Json wall_time_json(const std::vector<Change>& changes) {
   Json json = {{"base", Json::object()}, {"new", Json::object()}};
   for (const Change& change : changes) {
@@ -53,12 +47,12 @@ std::string comparison_json(const analysis::Comparison& comparison) {
                       {"mean", change_json(comparison.mean)},
                       {"measured_median", change_json(comparison.measured)}}},
                     {"time_s", wall_time_json(comparison.wall_time)},
-                    {"phases", changes_json(comparison.phases)},
-                    {"ranges", changes_json(comparison.ranges)},
-                    {"kernels", changes_json(comparison.kernels)},
-                    {"idle_causes", changes_json(comparison.idle)},
-                    {"communication", changes_json(comparison.communication)},
-                    {"operators", changes_json(comparison.operators)}});
+                    {"phases", list_json(comparison.phases, change_json)},
+                    {"ranges", list_json(comparison.ranges, change_json)},
+                    {"kernels", list_json(comparison.kernels, change_json)},
+                    {"idle_causes", list_json(comparison.idle, change_json)},
+                    {"communication", list_json(comparison.communication, change_json)},
+                    {"operators", list_json(comparison.operators, change_json)}});
 }
 
 }  // namespace profrun::report

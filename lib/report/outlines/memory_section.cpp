@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "report/numbers.hpp"
 #include "report/outlines/sections.hpp"
 
