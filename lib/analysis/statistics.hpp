@@ -1,7 +1,6 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 /// Each function needs at least one value.
 namespace profrun::analysis {

@@ -5,8 +5,8 @@
 #include <map>
 #include <stdexcept>
 
-#include "sys/files.hpp"
 #include "sys/process.hpp"
+#include "sys/temporary_directory.hpp"
 #include "sys/text.hpp"
 #include "trace/cuda_names.hpp"
 #include "trace/raw_event.hpp"
@@ -236,13 +236,8 @@ std::vector<Trace> read_nsight_report(const fs::path& report) {
   if (!nsys)
     throw std::runtime_error("only nsys can read it, and that is not on PATH. Where it is, run: " +
                              by_hand);
-  const fs::path folder = sys::make_private_directory("profrun-nsys-");
-  const std::unique_ptr<const fs::path, void (*)(const fs::path*)> removal(
-      &folder, [](const fs::path* path) {
-        std::error_code ignored;
-        fs::remove_all(*path, ignored);
-      });
-  const fs::path exported = folder / "export.sqlite";
+  const sys::TemporaryDirectory folder;
+  const fs::path exported = folder.path / "export.sqlite";
   if (!sys::run_command(
            {*nsys, "export", "--type", "sqlite", "--output", exported, fs::absolute(report)})
            .succeeded ||

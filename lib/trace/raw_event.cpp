@@ -251,9 +251,7 @@ void RawEvent::open_list(Field field) {
 void RawEvent::add_to_list(Field field, const Scalar& value) {
   add_separator(list(field));
   // A scalar input is itself the text of a number or a list, such as "[1, 1]", or is empty.
-  list(field) += value.whole          ? std::to_string(*value.whole)
-                 : value.text.empty() ? std::string("null")
-                                      : std::string(value.text);
+  list(field) += value.whole || !value.text.empty() ? text_of(value) : "null";
 }
 
 void RawEvent::close_list(Field field) { list(field) += ']'; }

@@ -8,7 +8,6 @@
 #include "analysis/compare/judgement.hpp"
 #include "analysis/statistics.hpp"
 #include "analysis/wording.hpp"
-#include "sys/text.hpp"
 
 namespace profrun::analysis {
 namespace {

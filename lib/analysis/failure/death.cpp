@@ -1,13 +1,13 @@
 #include "analysis/failure/death.hpp"
 
 #include <fmt/format.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "analysis/failure/out_of_memory.hpp"
 #include "analysis/failure/signatures.hpp"
+#include "analysis/trace/names.hpp"
 #include "sys/process.hpp"
 
 namespace profrun::analysis {
@@ -15,10 +15,6 @@ namespace {
 
 using store::Cause;
 using Kind = store::FailureKind;
-
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
 
 void add_line(Cause& cause, std::string line) {
   if (!line.empty()) cause.explanation.push_back(std::move(line));
@@ -120,7 +116,7 @@ bool explain_dead_worker(const RaisedException& raised, int rank, const NodeEvid
     explain_crash("its loader's worker", crash.signal, crash, cause);
     if (crash.signal == SIGBUS && is_sharing_batch(crash.stack))
       apply_signature("shared memory (shm)", nullptr, cause);
-  } else if (contains(message, "signal: Killed") || node.oom_kills > 0) {
+  } else if (has(message, "signal: Killed") || node.oom_kills > 0) {
     explain_kill("its loader's worker", rank, node, run, cause);
   } else if (message.starts_with("Connection") || !apply_signature(message, nullptr, cause)) {
     add_line(cause,
@@ -232,7 +228,7 @@ void add_gpu_faults(store::Failure& failure, const stats::Run& run) {
   const bool may_be_gpu =
       cause.kind == Kind::unknown || cause.kind == Kind::stuck || cause.kind == Kind::network ||
       cause.kind == Kind::hardware || cause.kind == Kind::crash ||
-      (cause.kind == Kind::code && failure.end && contains(failure.end->error, "CUDA"));
+      (cause.kind == Kind::code && failure.end && has(failure.end->error, "CUDA"));
   if (!may_be_gpu) return;
   Cause hardware{.kind = Kind::hardware, .where = cause.where, .retry_could_help = true};
   for (const auto& [rank, stats] : run.ranks) {

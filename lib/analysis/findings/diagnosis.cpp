@@ -9,7 +9,6 @@
 #include "analysis/hosts.hpp"
 #include "analysis/processor_speed.hpp"
 #include "analysis/statistics.hpp"
-#include "analysis/wording.hpp"
 
 namespace profrun::analysis {
 namespace {

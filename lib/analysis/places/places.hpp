@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <vector>
 
 #include "analysis/places/place.hpp"
 #include "analysis/places/stack_traits.hpp"

@@ -13,10 +13,6 @@ using trace::Span;
 using Node = Nesting::Node;
 using Text = std::string_view;
 
-bool has_any(Text text, std::initializer_list<Text> parts) {
-  return std::ranges::any_of(parts, [&](Text part) { return has(text, part); });
-}
-
 bool is_of_known_library(Text kernel) {
   if (kernel.starts_with("void ")) kernel.remove_prefix(5);
   return kernel.starts_with("nccl") || kernel.starts_with("rccl") ||
@@ -92,10 +88,7 @@ CollectiveKernel describe(const HostTimeline& host, const Span& kernel) {
   // The last resort, since older versions of NCCL run all collectives in a kernel named SendRecv.
   if (kind.empty()) kind = kind_named(trace.names[kernel.name]);
   result.kind = kind.empty() ? "other" : kind;
-  const Span* launch = host.launches.of(kernel);
-  if (const Node* step =
-          launch != nullptr ? host.steps.at_any_thread(launch->track, launch->start) : nullptr)
-    result.step = trace.names[step->span->name];
+  result.step = trace.names[host.name_around_launch(host.steps, kernel)];
   return result;
 }
 

@@ -7,6 +7,7 @@
 
 #include "analysis/trace/gaps.hpp"
 #include "analysis/trace/idle_causes.hpp"
+#include "analysis/trace/names.hpp"
 
 namespace profrun::analysis {
 namespace {
@@ -73,23 +74,12 @@ class WorkByName {
   std::map<trace::NameId, WorkRow> rows_;
 };
 
-/// Null if the trace lacks the launch, or it lies in no span of `nesting`.
-const Span* enclosing(const HostTimeline& host, const Nesting& nesting, const Span& work) {
-  const Span* launch = host.launches.of(work);
-  const auto* node =
-      launch != nullptr ? nesting.at_any_thread(launch->track, launch->start) : nullptr;
-  return node != nullptr ? node->span : nullptr;
-}
-
 /// Adds up the work by the span of `nesting` that its launch lies in.
 std::vector<WorkRow> by_enclosing(const HostTimeline& host, const Work& work,
                                   const Nesting& nesting, const char* unnamed) {
   if (nesting.nodes().empty()) return {};
   WorkByName sums;
-  for (const Span* span : work) {
-    const Span* outer = enclosing(host, nesting, *span);
-    sums.add(outer != nullptr ? outer->name : 0, *span);
-  }
+  for (const Span* span : work) sums.add(host.name_around_launch(nesting, *span), *span);
   return sums.table(host.trace.names, unnamed);
 }
 
@@ -167,14 +157,10 @@ LaunchHabits habits_of(const trace::Trace& trace, const Work& work) {
   for (trace::NameId id = 0; id < trace.names.size(); ++id) {
     const std::string& name = trace.names[id];
     habits.uses_graphs |= name.ends_with("GraphLaunch");
-    const auto has_any = [&](std::initializer_list<const char*> parts) {
-      return std::ranges::any_of(
-          parts, [&](const char* part) { return name.find(part) != std::string::npos; });
-    };
-    habits.is_compiled |= has_any(
-        {"Torch-Compiled Region", "CompiledFxGraph", "triton_poi_", "triton_red_", "triton_per_"});
+    habits.is_compiled |= has_any(name, {"Torch-Compiled Region", "CompiledFxGraph", "triton_poi_",
+                                         "triton_red_", "triton_per_"});
     habits.has_fused_optimizer |=
-        has_any({"_fused_adam", "_fused_sgd", "FusedAdam", "FusedSgd", "AdamFunctor"});
+        has_any(name, {"_fused_adam", "_fused_sgd", "FusedAdam", "FusedSgd", "AdamFunctor"});
     habits.is_jax |= name.starts_with("PjitFunction");
   }
   std::vector<Nanos> durations;

@@ -1,6 +1,5 @@
 #include "analysis/trace/host_timeline.hpp"
 
-#include <array>
 #include <cstdlib>
 
 #include "analysis/places/frame_traits.hpp"
@@ -88,6 +87,11 @@ HostActivity HostTimeline::during(Interval time, const Span* launch) const {
   return {.call = name_of(is_in_frame ? frame : call),
           .range = name_of(filling_half(ranges, time, launch)),
           .frames = users_frame(frame)};
+}
+
+NameId HostTimeline::name_around_launch(const Nesting& nesting, const Span& work) const {
+  const Span* launch = launches.of(work);
+  return launch != nullptr ? name_of(nesting.at_any_thread(launch->track, launch->start)) : 0;
 }
 
 std::string HostTimeline::text_of(const HostActivity& activity) const {

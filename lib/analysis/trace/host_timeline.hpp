@@ -28,6 +28,9 @@ struct HostTimeline {
   /// The innermost spans that fill at least half of `time`. The thread of `launch`, which may be
   /// null, is searched first.
   [[nodiscard]] HostActivity during(Interval time, const trace::Span* launch) const;
+  /// Of the innermost span of `nesting` around the launch of `work`; 0 if the trace lacks either.
+  [[nodiscard]] trace::NameId name_around_launch(const Nesting& nesting,
+                                                 const trace::Span& work) const;
 
   /// "aten::stack in data", or nothing.
   [[nodiscard]] std::string text_of(const HostActivity& activity) const;

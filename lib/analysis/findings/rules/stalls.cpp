@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "analysis/findings/period.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 

@@ -30,6 +30,7 @@ constexpr std::array stall_words = {
                "Stop other work on the host, or give the job more cores than it has busy threads: "
                "count the ranks, their OMP_NUM_THREADS and their loader workers."},
 };
+static_assert(stall_words.size() == stats::phases_of<PhaseKind::stall>.size() + 1);
 
 /// Handing a batch from a worker to its rank takes about this long, so a cheaper one gains nothing.
 constexpr double handover_seconds = 1e-3;
@@ -133,11 +134,7 @@ std::optional<std::string> advice_from_facts(const Stall& stall, const Match& ma
 
 Words Stall::words(const Match& match) const {
   const std::string_view cause = phase ? protocol::name_of(*phase) : "contention";
-  const auto* const known = std::ranges::find(stall_words, cause, &StallWords::cause);
-  const StallWords usual =
-      known != stall_words.end()
-          ? *known
-          : StallWords{cause, cause, "in it", "Do it less often, or outside the training loop."};
+  const StallWords& usual = *std::ranges::find(stall_words, cause, &StallWords::cause);
   const std::optional<double> throttled = limits.throttled_share();
   Words words{cause,
               fmt::format("{} costs {} of the run: {} {}{}",
