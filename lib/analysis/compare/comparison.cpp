@@ -232,8 +232,8 @@ Comparison compare(Side base, Side fresh, double threshold) {
   result.mean = average;
   result.phases = phase_changes(sides);
   result.ranges = sides.changes(&RunDigest::ranges);
-  std::tie(result.outcome, result.message) = judge(
-      result, {typical, average, worst_contention(sides.base), worst_contention(sides.fresh)});
+  std::tie(result.outcome, result.message) =
+      judge(result, typical, average, worst_contention(sides.base), worst_contention(sides.fresh));
   result.message += wall_time_text(result.wall_time);
   return result;
 }

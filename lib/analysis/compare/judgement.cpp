@@ -60,10 +60,10 @@ std::string change_text(const Change& change) {
       duration_text(change.base), duration_text(change.fresh));
 }
 
-std::pair<Outcome, std::string> judge(const Comparison& result, const VerdictInput& input) {
-  const Change& typical = input.median;
-  const Change& average = input.mean;
-  const double contention = std::max(input.base_contention, input.fresh_contention);
+std::pair<Outcome, std::string> judge(const Comparison& result, const Change& typical,
+                                      const Change& average, double base_contention,
+                                      double fresh_contention) {
+  const double contention = std::max(base_contention, fresh_contention);
   const double host_effect = lengthening_by(contention);
   for (const Change* change : {&typical, &average}) {
     const double growth = change->growth() - host_effect * change->base;
@@ -79,7 +79,7 @@ std::pair<Outcome, std::string> judge(const Comparison& result, const VerdictInp
   if (result.has_failed_run) return undecided("a NEW run failed or is incomplete");
   // A cure for rare stalls shows in the mean alone.
   for (const Change* change : {&typical, &average}) {
-    const double busy = input.base_contention >= busy_host ? input.base_contention : 0;
+    const double busy = base_contention >= busy_host ? base_contention : 0;
     const double gain = -change->growth() - busy * change->base;
     if (change->margin && gain > std::max(result.threshold * change->base, *change->margin) &&
         average.growth() < 0 && typical.growth() <= result.threshold * typical.base) {

@@ -4,15 +4,11 @@
 
 namespace profrun::analysis {
 
-struct VerdictInput {
-  Change median;
-  Change mean;
-  double base_contention = 0;  ///< The largest share that a busy host cost any run of the side.
-  double fresh_contention = 0;
-};
-
-/// The outcome of a comparison whose tables are filled in, and the sentence that explains it.
-std::pair<Outcome, std::string> judge(const Comparison& result, const VerdictInput& input);
+/// The outcome of a comparison whose tables are filled in, and the sentence that explains it. A
+/// side's contention is the largest share that a busy host cost any of its runs.
+std::pair<Outcome, std::string> judge(const Comparison& result, const Change& typical,
+                                      const Change& average, double base_contention = 0,
+                                      double fresh_contention = 0);
 
 /// "median step is 20% slower (+/-3%), from 100 ms to 120 ms".
 std::string change_text(const Change& change);

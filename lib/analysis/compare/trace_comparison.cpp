@@ -136,7 +136,7 @@ Comparison compare_traces(const TraceSide& base_side, const TraceSide& fresh_sid
   if (!margin) result.notes.emplace_back("there are too few steps to tell a change from noise");
   result.message = why_unlike(base, fresh);
   if (result.message.empty())
-    std::tie(result.outcome, result.message) = judge(result, {typical, average});
+    std::tie(result.outcome, result.message) = judge(result, typical, average);
   return result;
 }
 

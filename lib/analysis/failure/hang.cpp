@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "analysis/failure/hang_cause.hpp"
 #include "analysis/wording.hpp"
 #include "sys/text.hpp"
 

@@ -1,9 +1,8 @@
-#include "analysis/failure/hang_cause.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "analysis/failure/hang_evidence.hpp"
 #include "analysis/failure/out_of_step.hpp"
 #include "analysis/failure/recorder/wait_cause.hpp"
 #include "analysis/wording.hpp"

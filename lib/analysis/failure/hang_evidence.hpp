@@ -49,4 +49,8 @@ struct RankGroup {
 /// The odd group comes first.
 std::vector<RankGroup> groups_of(const HangEvidence& evidence, const stats::Run& run);
 
+/// `groups` are those of groups_of(), and there is at least one.
+store::Cause cause_of_hang(const std::vector<RankGroup>& groups, const HangEvidence& evidence,
+                           bool is_whole_job);
+
 }  // namespace profrun::analysis

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/findings/messages.hpp"
-#include "analysis/findings/period.hpp"
 #include "analysis/findings/table/sources.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 #include "analysis/hosts.hpp"

@@ -1,4 +1,4 @@
-#include "analysis/findings/difference.hpp"
+#include "analysis/findings/rules.hpp"
 
 namespace profrun::analysis::rules {
 

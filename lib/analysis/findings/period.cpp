@@ -1,7 +1,6 @@
-#include "analysis/findings/period.hpp"
-
 #include <numeric>
 
+#include "analysis/findings/rules.hpp"
 #include "analysis/statistics.hpp"
 
 namespace profrun::analysis::rules {

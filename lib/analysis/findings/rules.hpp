@@ -29,6 +29,11 @@ struct Period {
   double time = 0;    ///< The mean of one stall.
 };
 
+/// The period with which `time` stands out on some rank, if it has one that explains `least`
+/// seconds a step or more.
+std::optional<Period> period_of(const TimeTable& table,
+                                const std::function<double(const Cell&)>& time, double least);
+
 /// The part of a step in which two groups of ranks, or of steps, differ most.
 struct Difference {
   enum class Unnamed { whole_step, outside_phases };
@@ -39,6 +44,11 @@ struct Difference {
 
   [[nodiscard]] double excess() const { return here - elsewhere; }
 };
+
+enum class Among { work, work_and_stalls };
+
+/// The phase that `here` exceeds `elsewhere` in by most, or else the time outside the phases.
+Difference largest_difference(const PhaseSums& here, const PhaseSums& elsewhere, Among among);
 
 /// Time in which ranks did no training.
 struct Stall {

@@ -5,8 +5,6 @@
 #include <tuple>
 #include <utility>
 
-#include "analysis/trace/gaps.hpp"
-#include "analysis/trace/idle_causes.hpp"
 #include "analysis/trace/names.hpp"
 
 namespace profrun::analysis {
@@ -14,6 +12,8 @@ namespace {
 
 using trace::Kind;
 using trace::Span;
+
+constexpr size_t max_gaps = 5;
 
 /// The time after `from` in which at least one span that `counts` was running.
 template <typename Predicate>
@@ -95,6 +95,41 @@ std::map<int, Work> by_device(const Work& work) {
   std::map<int, Work> devices;
   for (const Span* span : work) devices[span->device].push_back(span);
   return devices;
+}
+
+struct IdlePeriod {
+  Nanos start;
+  const Span* next;  ///< The device work that ended the period.
+
+  [[nodiscard]] Nanos duration() const { return next->start - start; }
+};
+
+/// The longest times in which a device had nothing to do, with what the host was doing then.
+/// Each device's work is sorted by start; the gaps' starts count from `origin`.
+std::vector<Gap> longest_gaps(const HostTimeline& host, const std::map<int, Work>& devices,
+                              Nanos origin) {
+  std::vector<IdlePeriod> all;
+  for (const auto& [device, work] : devices) {
+    Nanos busy_until = work.front()->start;
+    for (const Span* span : work) {
+      if (span->start > busy_until) all.push_back({busy_until, span});
+      busy_until = std::max(busy_until, span->end());
+    }
+  }
+  std::ranges::stable_sort(all, std::greater(), &IdlePeriod::duration);
+  all.resize(std::min(all.size(), max_gaps));
+
+  std::vector<Gap> gaps;
+  for (const IdlePeriod& gap : all) {
+    const Span* launch = host.launches.of(*gap.next);
+    std::string text = host.text_of(host.during({gap.start, gap.next->start}, launch));
+    if (launch != nullptr && launch->end() <= gap.start) {
+      if (!text.empty()) text.insert(0, "; ");
+      text.insert(0, "had launched the next work already");
+    }
+    gaps.push_back({gap.next->device, gap.start - origin, gap.duration(), text});
+  }
+  return gaps;
 }
 
 /// The host's steps, in order. Without marks, each ends with the last optimizer of the trace.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "analysis/trace/host_timeline.hpp"
 #include "analysis/trace/idle_time.hpp"
 
 namespace profrun::analysis {

@@ -5,8 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sampler/frames.hpp"
-#include "trace/model.hpp"
+#include "analysis/trace/host_timeline.hpp"
 
 /// Why a GPU had no work.
 namespace profrun::analysis {
@@ -77,5 +76,10 @@ struct IdleTime {
   std::vector<IdleSource> sources;  ///< The longest few of each cause, the longest first.
   PROFRUN_FIELDS(by_cause, sources)
 };
+
+/// Gives a cause to every moment in which no device had work. docs/traces.md has the rules.
+/// The result has the time from each of `starts` on, which lie in no gap.
+std::vector<IdleTime> idle_time(const HostTimeline& host, const Work& work,
+                                const std::vector<Nanos>& starts);
 
 }  // namespace profrun::analysis

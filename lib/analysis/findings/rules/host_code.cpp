@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "analysis/findings/period.hpp"
+#include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 
 namespace profrun::analysis::rules {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "analysis/findings/difference.hpp"
+#include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 #include "analysis/statistics.hpp"
 

@@ -1,4 +1,4 @@
-#include "analysis/findings/period.hpp"
+#include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 
 namespace profrun::analysis::rules {
@@ -43,7 +43,7 @@ std::optional<Proposal> without_stall(const Input& input, const TimeTable& table
               .limits = first.limits,
               .ranks_on_host = input.run.ranks_on(first.host)};
   count_stalled_steps(stall, table, part);
-  stall.period = period_of(table, part, stall.time / 2);
+  stall.period = period_of(table, [part](const Cell& cell) { return cell[part]; }, stall.time / 2);
   stall.is_asleep = !input.job.uses_gpu && 2 * (1 - profile.cpu_share) * profile.time > stall.time;
   stall.is_on_gpu = input.job.uses_gpu;
   stall.facts.cores = first.usable_cores();

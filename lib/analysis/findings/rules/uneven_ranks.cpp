@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "analysis/findings/difference.hpp"
+#include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 #include "analysis/statistics.hpp"
 

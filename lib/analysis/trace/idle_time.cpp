@@ -1,4 +1,4 @@
-#include "analysis/trace/idle_causes.hpp"
+#include "analysis/trace/idle_time.hpp"
 
 #include <map>
 
