@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/statistics.hpp"
+#include "analysis/to_vector.hpp"
 
 namespace profrun::analysis {
 namespace {
@@ -52,9 +53,8 @@ std::vector<stats::ByPhase<double>> best_by_rank(const JobProfile& job, const Ph
       own[rank][phase] = times[rank].empty() ? 0 : quantile(times[rank], 0.05);
   }
   for (stats::ByPhase<double>& rank : own) {
-    std::vector<double> ratios;
-    std::ranges::transform(phases, std::back_inserter(ratios),
-                           [&](Phase phase) { return rank[phase] / best[phase]; });
+    const std::vector<double> ratios =
+        to_vector(phases, [&](Phase phase) { return rank[phase] / best[phase]; });
     const auto [least, most] = std::ranges::minmax(ratios);
     if (least <= 0 || most <= max_disproportion * least) rank = best;
   }
@@ -153,8 +153,7 @@ double scatter(const Runs& side) {
 /// change, `probed`, tells which it was.
 bool most_phases_grew(const Rescaled& before, const Rescaled& after, const Phases& phases,
                       double probed) {
-  std::vector<double> growth;
-  std::ranges::transform(phases, std::back_inserter(growth), [&](Phase phase) {
+  const std::vector<double> growth = to_vector(phases, [&](Phase phase) {
     return mean(after.log_ratios[phase]) - mean(before.log_ratios[phase]);
   });
   const auto [least, most] = std::ranges::minmax(growth);

@@ -7,6 +7,7 @@
 
 #include "analysis/compare/judgement.hpp"
 #include "analysis/statistics.hpp"
+#include "analysis/to_vector.hpp"
 #include "analysis/wording.hpp"
 
 namespace profrun::analysis {
@@ -14,15 +15,8 @@ namespace {
 
 constexpr size_t min_steps = 10;
 
-using Statistic = double (*)(std::span<const double>);
 using OfStep = std::function<double(const JobStep&)>;
 using Figures = std::map<std::string, double> RunDigest::*;
-
-Estimate estimate_for(const RunDigest& run, Statistic statistic, const OfStep& of) {
-  std::vector<double> steps;
-  std::ranges::transform(run.steps, std::back_inserter(steps), of);
-  return estimate_of(steps, statistic);
-}
 
 struct Sides {
   Side base;
@@ -30,24 +24,20 @@ struct Sides {
 
   template <typename OfRun>
   [[nodiscard]] Change change(const std::string& name, const OfRun& of_run) const {
-    const auto estimates = [&](const Side& side) {
-      std::vector<Estimate> all;
-      std::ranges::transform(side, std::back_inserter(all), of_run);
-      return all;
-    };
-    return change_between(name, estimates(base), estimates(fresh));
+    return change_between(name, to_vector(base, of_run), to_vector(fresh, of_run));
   }
 
   [[nodiscard]] Change median_step() const {
-    return change("median",
-                  [](const RunDigest& run) { return estimate_for(run, median, &JobStep::time); });
+    return change("median", [](const RunDigest& run) {
+      return estimate_of(to_vector(run.steps, &JobStep::time), median);
+    });
   }
 
   /// `unsampled` corrects the mean of a run's sample to the exact mean.
   [[nodiscard]] Change mean_of(const std::string& name, const OfStep& of,
                                const std::function<double(const RunDigest&)>& unsampled) const {
     return change(name, [&](const RunDigest& run) {
-      Estimate estimate = estimate_for(run, mean, of);
+      Estimate estimate = estimate_of(to_vector(run.steps, of), mean);
       // Rounded, since the records' floats leave a residue where the true value is zero.
       estimate.value = std::max(std::round((estimate.value + unsampled(run)) * 1e9) / 1e9, 0.0);
       if (run.is_sampled) estimate.variance = estimate.median_variance;
@@ -62,13 +52,11 @@ struct Sides {
         for (const auto& [name, time] : run.*figures) names.insert(name);
       }
     }
-    std::vector<Change> all;
-    all.reserve(names.size());
-    for (const std::string& name : names) {
-      all.push_back(change(name, [&](const RunDigest& run) {
+    std::vector<Change> all = to_vector(names, [&](const std::string& name) {
+      return change(name, [&](const RunDigest& run) {
         return Estimate{(run.*figures).contains(name) ? (run.*figures).at(name) / run.stretch : 0};
-      }));
-    }
+      });
+    });
     std::ranges::stable_sort(all, std::greater(),
                              [](const Change& each) { return std::abs(each.growth()); });
     return all;
@@ -175,10 +163,7 @@ void note_own_findings(const Side& side, const Side& other, const std::string& n
 }
 
 std::vector<RunSteps*> steps_of(Side& side) {
-  std::vector<RunSteps*> runs;
-  runs.reserve(side.size());
-  for (RunDigest& run : side) runs.push_back(&run);
-  return runs;
+  return to_vector(side, [](RunSteps& run) { return &run; });
 }
 
 double worst_contention(const Side& side) {
@@ -189,8 +174,8 @@ double worst_contention(const Side& side) {
 
 Comparison compare(Side base, Side fresh, double threshold) {
   Comparison result{.threshold = threshold};
-  std::ranges::transform(base, std::back_inserter(result.base_runs), &RunDigest::id);
-  std::ranges::transform(fresh, std::back_inserter(result.fresh_runs), &RunDigest::id);
+  result.base_runs = to_vector(base, &RunDigest::id);
+  result.fresh_runs = to_vector(fresh, &RunDigest::id);
   result.has_failed_run = !std::ranges::all_of(fresh, &RunDigest::ended_well);
   result.changed = changed_settings(base.front(), fresh.front());
   Sides sides{std::move(base), std::move(fresh)};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "analysis/to_vector.hpp"
 #include "analysis/wording.hpp"
 #include "sys/text.hpp"
 
@@ -149,10 +150,8 @@ HangDiagnosis join_diagnoses(const std::vector<HangDiagnosis>& launchers, bool i
   if (joined.groups.empty()) return joined;
   std::vector<DescribedGroup>& all = joined.groups;
   std::ranges::stable_sort(all, {}, [](const auto& each) { return each.group.sort_key(); });
-  std::vector<RankGroup> groups;
-  std::ranges::transform(all, std::back_inserter(groups), &DescribedGroup::group);
   joined.place = place_text_of(all.front());
-  conclude(groups, is_whole_job, joined);
+  conclude(to_vector(all, &DescribedGroup::group), is_whole_job, joined);
   if (all.size() > max_groups) {
     // The oddest and the largest stay.
     const auto middle = all.begin() + max_groups / 2;

@@ -8,6 +8,7 @@
 #include "analysis/hosts.hpp"
 #include "analysis/processor_speed.hpp"
 #include "analysis/statistics.hpp"
+#include "analysis/to_vector.hpp"
 
 namespace profrun::analysis {
 namespace {
@@ -22,9 +23,7 @@ std::vector<SlowStep> slowest_steps(const JobProfile& job) {
       if (record.busy() > known.sample.busy()) known = {rank, record};
     }
   }
-  std::vector<SlowStep> steps;
-  steps.reserve(by_key.size());
-  for (const auto& [key, step] : by_key) steps.push_back(step);
+  std::vector<SlowStep> steps = to_vector(by_key, [](const auto& each) { return each.second; });
   std::ranges::stable_sort(steps, std::greater(),
                            [](const SlowStep& each) { return each.sample.time; });
   while (steps.size() > slowest_shown) steps.pop_back();
@@ -54,8 +53,7 @@ std::vector<GpuCapture> captures_in(const stats::Run& run, const JobProfile& job
 double cost_of_slow_steps(const rules::TimeTable& table) {
   double lost = 0;
   for (const std::span<const rules::Row> baseline : rules::baselines_of(table)) {
-    std::vector<double> times;
-    std::ranges::transform(baseline, std::back_inserter(times), &rules::Row::time);
+    const std::vector<double> times = to_vector(baseline, &rules::Row::time);
     const double usual = median(times);
     for (const double time : times) lost += time > 2 * usual ? time - usual : 0;
   }
@@ -104,8 +102,7 @@ std::string top_place_text(const rules::Input& input, const Places& hot_spots) {
     return hot_spots.empty() || input.time.wall < rules::min_wall_seconds
                ? ""
                : rules::top_place_text(hot_spots.front(), false);
-  std::vector<int> ranks;
-  std::ranges::transform(input.job.ranks, std::back_inserter(ranks), &RankProfile::rank);
+  const std::vector<int> ranks = to_vector(input.job.ranks, &RankProfile::rank);
   const StackTimes samples = rules::samples_of(
       input, ranks, [](const stats::SampleKey& key) { return rules::is_steady(key); });
   const Places places = places_of(input.stacks, samples, 1);

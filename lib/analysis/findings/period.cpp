@@ -2,6 +2,7 @@
 
 #include "analysis/findings/rules.hpp"
 #include "analysis/statistics.hpp"
+#include "analysis/to_vector.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
@@ -25,10 +26,8 @@ std::optional<Period> period_of(const TimeTable& table,
                                 const std::function<double(const Cell&)>& time, double least) {
   const std::vector<Row>& rows = table.rows;
   if (rows.size() < 2 * min_stalls) return std::nullopt;
-  std::vector<double> excess;
-  excess.reserve(rows.size());
-  for (const Row& row : rows)
-    excess.push_back(time(*std::ranges::max_element(row.cells, {}, time)));
+  std::vector<double> excess = to_vector(
+      rows, [&](const Row& row) { return time(*std::ranges::max_element(row.cells, {}, time)); });
   const double usual = quantile(excess, 0.4);
   for (double& each : excess) each -= usual;
   // A share of the third largest, so that one or two hiccups do not set the bar.

@@ -3,6 +3,7 @@
 #include <array>
 #include <cctype>
 
+#include "analysis/to_vector.hpp"
 #include "analysis/trace/names.hpp"
 
 namespace profrun::analysis {
@@ -112,11 +113,9 @@ std::vector<bool> communicating_names(const HostTimeline& host, const Work& work
       state = is_collective_operator(names[node->span->name]) ? Seen::under_collectives
                                                               : Seen::computes;
   }
-  std::vector<bool> communicates;
-  communicates.reserve(seen.size());
-  for (const Seen state : seen)
-    communicates.push_back(state == Seen::under_collectives || state == Seen::communicates);
-  return communicates;
+  return to_vector(seen, [](Seen state) {
+    return state == Seen::under_collectives || state == Seen::communicates;
+  });
 }
 
 std::vector<CollectiveKernel> collective_kernels(const HostTimeline& host, const Work& work,

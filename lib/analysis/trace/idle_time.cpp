@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "analysis/to_vector.hpp"
 #include "analysis/trace/host_waits.hpp"
 #include "analysis/wording.hpp"
 
@@ -35,7 +36,7 @@ class GapJudge {
       : host_(host),
         work_(work),
         waits_(host, work),
-        busy_(intervals_of(work)),
+        busy_(to_vector(work, [](const Span* span) { return Interval{span->start, span->end()}; })),
         starts_(starts),
         sums_(starts.size()) {
     for (const Span* span : work) {
@@ -66,10 +67,7 @@ class GapJudge {
   }
 
   [[nodiscard]] std::vector<IdleTime> results() const {
-    std::vector<IdleTime> results;
-    results.reserve(sums_.size());
-    for (const Sums& sums : sums_) results.push_back(result_of(sums));
-    return results;
+    return to_vector(sums_, [this](const Sums& sums) { return result_of(sums); });
   }
 
  private:
@@ -80,13 +78,6 @@ class GapJudge {
     const HostWait* wait;
     Nanos time;
   };
-
-  static std::vector<Interval> intervals_of(const Work& work) {
-    std::vector<Interval> intervals;
-    intervals.reserve(work.size());
-    for (const Span* span : work) intervals.push_back({span->start, span->end()});
-    return intervals;
-  }
 
   [[nodiscard]] Source source_of(const HostWait& wait) const {
     if (wait.reason == IdleReason::profiler) return {wait.reason, {.call = wait.span->name}};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "analysis/to_vector.hpp"
+
 namespace profrun::analysis {
 
 Nesting::Nesting(const trace::Trace& trace, std::initializer_list<trace::Kind> kinds) {
@@ -45,10 +47,7 @@ const Nesting::Node* Nesting::at_any_thread(int64_t thread, trace::Nanos time) c
 }
 
 std::vector<int64_t> Nesting::threads() const {
-  std::vector<int64_t> ids;
-  ids.reserve(threads_.size());
-  for (const auto& [id, nodes] : threads_) ids.push_back(id);
-  return ids;
+  return to_vector(threads_, [](const auto& each) { return each.first; });
 }
 
 Launches::Launches(const trace::Trace& trace) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/to_vector.hpp"
 #include "analysis/wording.hpp"
 
 namespace profrun::analysis {
@@ -28,9 +29,7 @@ int world_size_of(const FlightRecords& records) {
 
 /// The waits for a root come last, next to the conclusion.
 std::vector<std::string> lines_of_waits(const WaitGraph& graph) {
-  std::vector<const RecordedWait*> waits;
-  waits.reserve(graph.waits.size());
-  for (const RecordedWait& wait : graph.waits) waits.push_back(&wait);
+  auto waits = to_vector(graph.waits, [](const RecordedWait& wait) { return &wait; });
   const auto is_root = [&](int rank) { return graph.roots.contains(rank); };
   std::ranges::stable_sort(waits, {}, [&](const RecordedWait* wait) {
     return std::tuple(
@@ -94,9 +93,7 @@ void explain_deadlock(const WaitGraph& graph, const std::map<int, Stack>& stacks
 
 void explain_stalled_devices(const WaitGraph& graph, store::Cause& cause) {
   if (graph.stalled_devices.empty()) return;
-  std::vector<int> ranks;
-  ranks.reserve(graph.stalled_devices.size());
-  for (const auto& [rank, wait] : graph.stalled_devices) ranks.push_back(rank);
+  const auto ranks = to_vector(graph.stalled_devices, [](const auto& each) { return each.first; });
   const RecordedWait& first = graph.stalled_devices.begin()->second;
   cause.explanation.push_back(fmt::format(
       "The GPU of {} stopped reporting progress: on rank {}, {} never finished, though it did on a "

@@ -1,13 +1,12 @@
 #include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
+#include "analysis/to_vector.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
 
 std::vector<int> all_ranks(const TimeTable& table) {
-  RankGroup all;
-  for (const TableRank& rank : table.ranks) all.push_back(&rank);
-  return numbers_of(all);
+  return numbers_of(to_vector(table.ranks, [](const TableRank& rank) { return &rank; }));
 }
 
 bool is_waiting(const SampleKey& key) { return is_steady(key) && key.phase == Phase::wait; }

@@ -5,6 +5,7 @@
 #include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 #include "analysis/statistics.hpp"
+#include "analysis/to_vector.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
@@ -13,19 +14,9 @@ using Times = std::span<const double>;
 
 using Steps = std::span<const Row>;
 
-std::vector<double> times_on_idle_host(Steps steps) {
-  std::vector<double> times(steps.size());
-  std::ranges::transform(steps, times.begin(), &Row::time_on_idle_host);
-  return times;
-}
-
 /// The median time before any cure. A sampled part differs by chance between stretches of steps,
 /// and so does what its cure leaves. A rise therefore counts only as far as it was measured.
-double measured_pace(Steps steps) {
-  std::vector<double> times(steps.size());
-  std::ranges::transform(steps, times.begin(), &Row::measured);
-  return median(times);
-}
+double measured_pace(Steps steps) { return median(to_vector(steps, &Row::measured)); }
 
 /// A running median of five, which drops spikes and keeps edges where they are. Slow steps that are
 /// too few to make a stretch are capped at the time of the other steps.
@@ -189,7 +180,7 @@ Change back_to_pace(const std::vector<Cell>& usual, Steps slow, Times smooth, do
 }
 
 std::optional<PastSlowdown> spell_in(const Input& input, const TimeTable& table, Steps baseline) {
-  const std::vector<double> all = times_on_idle_host(baseline);
+  const std::vector<double> all = to_vector(baseline, &Row::time_on_idle_host);
   const double limit = 1.25 * quantile(all, 0.2);
   const auto [first, count] = worst_stretch(all, limit);
   const size_t after = all.size() - first - count;
@@ -217,7 +208,7 @@ std::optional<PastSlowdown> spell_in(const Input& input, const TimeTable& table,
 }
 
 std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, Steps baseline) {
-  const std::vector<double> all = times_on_idle_host(baseline);
+  const std::vector<double> all = to_vector(baseline, &Row::time_on_idle_host);
   const std::vector<double> all_smooth = smoothed(all);
   const Times times = all;
   const Times smooth = all_smooth;

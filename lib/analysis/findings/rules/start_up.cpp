@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "analysis/findings/wall_share.hpp"
+#include "analysis/to_vector.hpp"
 
 namespace profrun::analysis::rules {
 
@@ -22,8 +23,7 @@ Matches start_up(const Input& input) {
     return key.role == stats::Role::main && key.part == stats::RunPart::startup &&
            !stack.has(compiling) && excess[start_up_part_of(stack)] > 0;
   };
-  std::vector<int> ranks;
-  std::ranges::transform(input.job.ranks, std::back_inserter(ranks), &RankProfile::rank);
+  const std::vector<int> ranks = to_vector(input.job.ranks, &RankProfile::rank);
   return {{ranks, cost, found, places_of(input.stacks, samples_of(input, ranks, is_costly), cost)}};
 }
 

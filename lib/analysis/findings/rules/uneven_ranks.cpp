@@ -3,6 +3,7 @@
 #include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 #include "analysis/statistics.hpp"
+#include "analysis/to_vector.hpp"
 
 /// `straggler` and `imbalance`: the steady and the changing part of the ranks' differences in work.
 namespace profrun::analysis::rules {
@@ -78,8 +79,7 @@ bool has_uneven_batches(size_t ranks, const Rows& rows) {
 struct Suspects {
   Suspects(size_t ranks, const Rows& rows) : is_slow(ranks) {
     // Below 1 for the steps with the widest gaps, so that no outlier picks the rank.
-    std::vector<double> weights;
-    std::ranges::transform(rows, std::back_inserter(weights), gap_in);
+    std::vector<double> weights = to_vector(rows, gap_in);
     const double cap = quantile(weights, 1 - outlier_steps);
     for (double& gap : weights) gap = gap > std::max(cap, 0.0) ? cap / gap : 1;
     std::vector<double> excess(ranks);
