@@ -74,7 +74,7 @@ std::vector<Metric> metrics_of(std::span<const Fact> facts) {
 
 }  // namespace
 
-void profrun_private_connect(const PythonCalls* calls) { PythonBridge::connect(calls); }
+void profrun_private_connect(const capture::python::Calls* calls) { capture::python::connect(calls); }
 
 bool profrun_private_try_lock() {
   Agent* agent = instance();

@@ -12,6 +12,7 @@
 
 namespace profrun::agent {
 
+using capture::python::ask_if_possible;
 using protocol::Stage;
 
 namespace {
@@ -19,6 +20,25 @@ namespace {
 std::optional<int64_t> number_in(const char* variable) {
   return protocol::parse_whole(sys::environment(variable).value_or(""));
 }
+
+/// From torch.distributed or the like, else from the environment.
+Identity find_identity() {
+  Identity identity{.rank = protocol::rank_from_environment().value_or(0)};
+  const std::string answer = ask_if_possible("rank");
+  if (answer == "none") return {};
+  if (const auto rank = protocol::parse_rank(answer)) identity.rank = rank;
+  const auto count = [](std::optional<int64_t> number) {
+    return number > 0 && number <= protocol::rank_limit ? number : std::nullopt;
+  };
+  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
+    if (!identity.local_ranks) identity.local_ranks = count(number_in(name));
+  }
+  identity.world_size = count(protocol::parse_whole(ask_if_possible("world_size")));
+  if (!identity.world_size) identity.world_size = count(number_in("WORLD_SIZE"));
+  return identity;
+}
+
+void offer_stacks(int rank) { ask_if_possible("offer_stacks", std::to_string(rank)); }
 
 /// The lowest number above all the ranks of this process's job.
 int above_own_job(int rank, std::optional<int64_t> world_size) {
@@ -61,7 +81,7 @@ void Agent::at_edge(const Edge& edge, Nanos before) {
 
 bool Agent::identify() {
   if (announced_) return true;
-  identity_ = PythonBridge::identity();
+  identity_ = find_identity();
   if (identity_.rank && claim_.is_held_by_ancestor(*identity_.rank)) identity_ = {};
   at_edge([&] {
     if (identity_.rank) recorder_.set_rank(*identity_.rank);
@@ -100,7 +120,7 @@ bool Agent::become_rank() {
           ", so the later one is reported as rank " + std::to_string(rank) +
           "; the progress lines average them, and a profrun for each would keep them apart"});
   }
-  PythonBridge::offer_stacks(rank);
+  offer_stacks(rank);
   announced_ = true;
   return true;
 }
@@ -242,7 +262,7 @@ void Agent::end_step(Ending ending) {
   device_.on_step(ended);
   if (recorder_.scratch_was_repaired()) {
     claim_.renew();
-    PythonBridge::offer_stacks(identity_.rank.value_or(0));
+    offer_stacks(identity_.rank.value_or(0));
   }
   if (ending == Ending::own && !step_began_) begin(false, ended);
 }
@@ -321,7 +341,7 @@ void Agent::shutdown() {
 
 void Agent::report_exit(const std::string& error, const std::string& traceback) {
   const protocol::Time now = recorder_.journal_time();
-  const PythonBridge::Identity identity = announced_ ? identity_ : PythonBridge::identity();
+  const Identity identity = announced_ ? identity_ : find_identity();
   // A loader worker's exception is raised again in its rank.
   if (!identity.rank) return;
   outbox_.send_anyway(*identity.rank,

@@ -6,7 +6,6 @@
 
 #include "agent/device_monitor.hpp"
 #include "agent/nvtx_ranges.hpp"
-#include "agent/python_bridge.hpp"
 #include "agent/ranges.hpp"
 #include "agent/rank_claim.hpp"
 #include "agent/recorder.hpp"
@@ -16,6 +15,12 @@
 #include "sys/clock.hpp"
 
 namespace profrun::agent {
+
+struct Identity {
+  std::optional<int> rank;  ///< None in a loader worker, which never is one.
+  std::optional<int64_t> local_ranks;
+  std::optional<int64_t> world_size;
+};
 
 /// The half of profrun that runs in a rank: it says when steps begin and end, and tells the
 /// accumulator, the recorder and the launcher.
@@ -92,10 +97,9 @@ class Agent {
   Outbox outbox_;
   RankClaim claim_{outbox_.scratch().rank_locks()};
   Timeline timeline_;
-  PythonBridge python_;
   StepAccumulator accumulator_{outbox_, timeline_};
   Ranges ranges_{accumulator_, timeline_};
-  Recorder recorder_{outbox_, timeline_, python_};
+  Recorder recorder_{outbox_, timeline_};
   DeviceMonitor device_{outbox_};
   TrainingStream training_stream_{accumulator_, [this](const std::string& text) { note({text}); }};
   NvtxRanges nvtx_{settings().step_range,
@@ -106,7 +110,7 @@ class Agent {
   std::recursive_mutex steps_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> announced_ = false;
-  PythonBridge::Identity identity_;
+  Identity identity_;
   std::optional<Nanos> step_began_;
   /// How far --first-step has moved step numbers from the framework's. Its totals move as far.
   std::atomic<int64_t> numbering_offset_ = 0;

@@ -5,14 +5,14 @@ namespace {
 
 using protocol::Backend;
 
-StartedBackend choose(Backend wanted, capture::Framework& framework) {
+StartedBackend choose(Backend wanted) {
   if (wanted != Backend::automatic) return {.kind = wanted, .reason = "chosen with --backend"};
   if (const auto tool = capture::nsight_tool()) {
     return {.kind = Backend::cuda, .reason = "the job runs under " + *tool};
   }
-  if (framework.computes_with_jax()) return {.kind = Backend::jax, .reason = "the job runs on JAX"};
+  if (capture::python::computes_with_jax()) return {.kind = Backend::jax, .reason = "the job runs on JAX"};
   // torch comes before cupti, because Kineto's use of CUPTI is the one proven on hardware.
-  if (framework.has_torch()) return {.kind = Backend::torch, .reason = "torch is loaded"};
+  if (capture::python::has_torch()) return {.kind = Backend::torch, .reason = "torch is loaded"};
   if (capture::has_cuda_context()) {
     return {.kind = Backend::cupti, .reason = "the process has a CUDA context, and no torch"};
   }
@@ -26,12 +26,11 @@ std::string torch_options(const protocol::Settings& settings) {
 }
 
 /// Kineto keeps CUPTI once torch.profiler has run, and then only torch.profiler can see the GPU.
-void start_cupti_or_torch(StartedBackend& started, capture::Framework& framework,
-                          capture::DeviceWait& device) {
+void start_cupti_or_torch(StartedBackend& started, capture::DeviceWait& device) {
   try {
-    started.backend = capture::start_cupti(framework, device);
+    started.backend = capture::start_cupti(device);
   } catch (const capture::CuptiTaken& error) {
-    if (!framework.has_torch() || capture::nsight_tool()) throw;
+    if (!capture::python::has_torch() || capture::nsight_tool()) throw;
     started = {.kind = Backend::torch,
                .reason = std::string("the cupti backend could not start: ") + error.what()};
   }
@@ -39,20 +38,19 @@ void start_cupti_or_torch(StartedBackend& started, capture::Framework& framework
 
 }  // namespace
 
-StartedBackend start_backend(const protocol::Settings& settings, capture::Framework& framework,
-                             capture::DeviceWait& device,
+StartedBackend start_backend(const protocol::Settings& settings, capture::DeviceWait& device,
                              const std::filesystem::path& torch_trace) {
   StartedBackend started{.kind = settings.backend};
   try {
-    started = choose(settings.backend, framework);
-    if (started.kind == Backend::cupti) start_cupti_or_torch(started, framework, device);
+    started = choose(settings.backend);
+    if (started.kind == Backend::cupti) start_cupti_or_torch(started, device);
     if (started.kind == Backend::torch) {
       started.backend =
-          capture::start_torch(framework, device, torch_options(settings), torch_trace);
+          capture::start_torch(device, torch_options(settings), torch_trace);
     } else if (started.kind == Backend::jax) {
-      started.backend = capture::start_jax(framework, torch_trace);
+      started.backend = capture::start_jax(torch_trace);
     } else if (started.kind == Backend::cuda) {
-      started.backend = capture::start_cuda(framework, device, settings.record_shapes);
+      started.backend = capture::start_cuda(device, settings.record_shapes);
     }
     return started;
   } catch (const std::exception& error) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "capture/python_bridge.hpp"
 #include "steps/decision.hpp"
 #include "steps/loss_sum.hpp"
 
@@ -18,14 +19,6 @@ enum class ScalarType { float32, float64, bfloat16 };
 enum class CutCause {
   at_memory_bound,
   thread_ended,  ///< The thread that started torch's profiler, which no other thread can stop.
-};
-
-/// How the agent reaches profrun/_core/requests.py.
-struct PythonCalls {
-  /// Gives true with the answer in `reply`, or false with the cause there.
-  bool (*ask)(const char* request, const char* argument, char* reply, size_t capacity);
-  /// Has the main thread answer soon, and never waits. `request` must be a literal.
-  void (*ask_later)(const char* request);
 };
 
 /// A range's name, and what the agent has cached about it.
@@ -47,7 +40,7 @@ struct Fact {
 extern "C" {
 
 /// Null disconnects.
-void profrun_private_connect(const PythonCalls* calls);
+void profrun_private_connect(const capture::python::Calls* calls);
 
 /// Calls that move steps or windows take this recursive lock, and may call Python while they hold
 /// it. So a thread that holds the GIL takes this lock first, and lets go of the GIL to wait for it.

@@ -10,6 +10,7 @@
 namespace profrun::agent {
 namespace {
 
+using capture::is_capturing_graph;
 using protocol::ControlPage;
 using window::Edge;
 using AtOnce = protocol::Order::AtOnce;
@@ -28,8 +29,8 @@ std::unique_ptr<sys::SharedMemory> map_control_page(const protocol::Scratch& scr
 
 }  // namespace
 
-Recorder::Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework)
-    : context_{read_settings(outbox.scratch()), outbox, timeline, framework},
+Recorder::Recorder(Outbox& outbox, Timeline& timeline)
+    : context_{read_settings(outbox.scratch()), outbox, timeline},
       control_(map_control_page(outbox.scratch())),
       clock_offset_(control_ ? page()->clock_offset() : sys::wall_now() - sys::monotonic_now()),
       pid_(::getpid()) {}
@@ -67,8 +68,6 @@ void Recorder::on_renumbering() {
 }
 
 bool Recorder::is_selected() const { return rank_ && settings().ranks.contains(*rank_); }
-
-bool Recorder::is_capturing_graph() { return capture::is_capturing_graph(context_.framework); }
 
 void Recorder::take_orders(window::Step step) {
   if (!control_ || !rank_) return;

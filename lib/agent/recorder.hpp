@@ -15,7 +15,7 @@ namespace profrun::agent {
 /// Methods that give a bool say whether capture opened or closed, which takes time out of a step.
 class Recorder {
  public:
-  Recorder(Outbox& outbox, Timeline& timeline, capture::Framework& framework);
+  Recorder(Outbox& outbox, Timeline& timeline);
 
   /// A new rank drops what was captured under the old one.
   void set_rank(int rank);
@@ -55,7 +55,6 @@ class Recorder {
  private:
   [[nodiscard]] bool is_selected() const;
   [[nodiscard]] protocol::ControlPage* page() const;
-  bool is_capturing_graph();
   bool may_close() { return !session_ || session_->prepare_to_close(); }
   void take_orders(window::Step step);
   void take(const protocol::Order& order, window::Step step);

@@ -73,7 +73,7 @@ Session::Session(CaptureContext& context, int rank, window::Plan plan, window::S
 }
 
 StartedBackend Session::start() {
-  return start_backend(context_.settings, context_.framework, context_.device,
+  return start_backend(context_.settings, context_.device,
                        context_.outbox.scratch().torch_trace(update_.id));
 }
 
@@ -88,7 +88,7 @@ void Session::adopt(StartedBackend started, window::Step step) {
   if (started_.kind == protocol::Backend::torch) {
     profiled_thread_ = std::this_thread::get_id();
     memory_.emplace(update_.end && *update_.end - step <= most_steps_of_a_short_window,
-                    [&framework = context_.framework] { framework.cut_full_window_soon(); });
+                    capture::python::cut_full_window_soon);
   }
   if (started_.kind == protocol::Backend::cuda) capture::nvtx::mark_rank(rank_);
   // With --step-range, NVTX leads back to us.
@@ -101,7 +101,7 @@ bool Session::before_step(window::Step step) {
   // A framework may say only now at which step it resumes.
   if (!last_step_ && step != missed_step_) update_.start = step;
   if (started_.backend) started_.backend->next_step();
-  if (!started_.retry || capture::is_capturing_graph(context_.framework)) return false;
+  if (!started_.retry || capture::is_capturing_graph()) return false;
   StartedBackend again = start();
   if (!again.backend) {
     blocked_starts_ += again.is_device_blocked ? 1 : 0;

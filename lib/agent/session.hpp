@@ -19,8 +19,7 @@ struct CaptureContext {
   protocol::Settings settings;
   Outbox& outbox;
   Timeline& timeline;
-  capture::Framework& framework;
-  capture::DeviceWait device{framework};
+  capture::DeviceWait device;
   /// Leaves no thread in a job that has none of its own.
   sys::Worker saver{std::chrono::milliseconds(0)};
 };

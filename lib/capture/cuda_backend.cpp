@@ -54,24 +54,24 @@ class ProfilerSwitch {
 
 class CudaBackend : public Backend {
  public:
-  CudaBackend(Framework& framework, DeviceWait& device, bool record_shapes)
-      : framework_(framework), device_(device) {
+  CudaBackend(DeviceWait& device, bool record_shapes)
+      : device_(device) {
     try_to_start();
     nvtx::push_window();
-    if (!framework_.has_torch()) return;
+    if (!python::has_torch()) return;
     note_failure_of("operators have no NVTX ranges", [&] {
-      framework_.start_nvtx(record_shapes);
+      python::ask("start_nvtx", record_shapes ? "record_shapes" : "");
       is_emitting_nvtx_ = true;
     });
   }
 
   void next_step() override {
-    if (should_retry_ && !is_capturing_graph(framework_)) try_to_start();
+    if (should_retry_ && !is_capturing_graph()) try_to_start();
   }
 
   void stop(bool /*is_gpu_idle*/) override {
     if (is_emitting_nvtx_)
-      note_failure_of("emit_nvtx did not stop", [&] { framework_.stop_nvtx(); });
+      note_failure_of("emit_nvtx did not stop", [] { python::ask("stop_nvtx"); });
     nvtx::pop_profrun_range();
     if (profiler_) profiler_->stop();
   }
@@ -91,7 +91,7 @@ class CudaBackend : public Backend {
   void try_to_start() {
     should_retry_ = false;
     try {
-      ProfilerSwitch profiler(framework_.cuda_device());
+      ProfilerSwitch profiler(python::cuda_device());
       device_.wait_before_start();
       profiler.start();
       profiler_ = std::move(profiler);
@@ -112,7 +112,6 @@ class CudaBackend : public Backend {
     }
   }
 
-  Framework& framework_;
   DeviceWait& device_;
   std::optional<ProfilerSwitch> profiler_;
   std::string start_error_;
@@ -123,8 +122,8 @@ class CudaBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> start_cuda(Framework& framework, DeviceWait& device, bool record_shapes) {
-  return std::make_unique<CudaBackend>(framework, device, record_shapes);
+std::unique_ptr<Backend> start_cuda(DeviceWait& device, bool record_shapes) {
+  return std::make_unique<CudaBackend>(device, record_shapes);
 }
 
 }  // namespace profrun::capture

@@ -185,11 +185,11 @@ class CuptiBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> start_cupti(Framework& framework, DeviceWait& device) {
-  auto driver = Driver::with_context(framework.cuda_device());
+std::unique_ptr<Backend> start_cupti(DeviceWait& device) {
+  auto driver = Driver::with_context(python::cuda_device());
   if (!driver) throw NotReady(no_context);
   // Recent versions of torch.profiler use CUPTI without subscribing to it.
-  if (framework.is_profiling()) throw NotReady("the program is running its own profiler");
+  if (python::is_profiling()) throw NotReady("the program is running its own profiler");
   device.wait_before_start();
   return std::make_unique<CuptiBackend>(std::move(*driver));
 }

@@ -10,9 +10,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::function<void()> synchronizer(Framework& framework) {
-  if (!framework.sees_graph_captures() || framework.is_capturing_graph()) return {};
-  const std::optional<int> device = framework.cuda_device();
+std::function<void()> synchronizer() {
+  if (!python::sees_graph_captures() || python::is_capturing_graph()) return {};
+  const std::optional<int> device = python::cuda_device();
   if (!device) return synchronizer_of_contexts();
   try {
     return [runtime = TorchRuntime(), device] { runtime.synchronize(*device); };
@@ -28,15 +28,19 @@ bool DeviceWait::await_synchronization(std::chrono::nanoseconds patience) {
   const auto is_over = [&] {
     return synchronization_.wait_for(200us) == std::future_status::ready;
   };
-  while (!is_over() && framework_.pause_for_device(patience)) {
+  // A pause lets the program's other threads run for a moment. It gives false once the GPU has made
+  // no progress for `patience`, or if a signal handler of the program's has raised.
+  const std::string nanoseconds = std::to_string(patience.count());
+  while (!is_over() && python::ask_if_possible("pause_for_device", nanoseconds) == "True") {
   }
   const bool has_ended = is_over();
-  framework_.end_wait_for_device(!has_ended);
+  // While the GPU is blocked, the framework's profilers stop without synchronizing.
+  python::ask_if_possible("end_wait_for_device", has_ended ? "" : "blocked");
   return has_ended;
 }
 
 DeviceWait::Outcome DeviceWait::wait() {
-  const std::function<void()> synchronize = synchronizer(framework_);
+  const std::function<void()> synchronize = synchronizer();
   if (!synchronize) return Outcome::not_asked;
   // The program may have seen the blockage end before the thread of the last wait got a core.
   if (synchronization_.valid() && !await_synchronization(100ms)) return Outcome::blocked;

@@ -27,8 +27,6 @@ class DeviceWait {
   static constexpr const char* blockage =
       "the GPU had work that did not end while the program stood still, such as a posted receive";
 
-  explicit DeviceWait(Framework& framework) : framework_(framework) {}
-
   /// Throws if CUDA reports an error.
   Outcome wait();
   /// For a backend that is about to start. Throws DeviceBlocked if the GPU is blocked.
@@ -39,7 +37,6 @@ class DeviceWait {
   /// Gives false if the GPU has stood still for `patience` first.
   bool await_synchronization(std::chrono::nanoseconds patience);
 
-  Framework& framework_;
   std::future<void> synchronization_;
   std::chrono::nanoseconds step_time_{};
   bool was_blocked_ = false;

@@ -150,8 +150,8 @@ bool has_cuda_backends() { return true; }
 
 bool has_cuda_context() { return Driver::with_context().has_value(); }
 
-bool is_capturing_graph(Framework& framework) {
-  if (framework.sees_graph_captures()) return framework.is_capturing_graph();
+bool is_capturing_graph() {
+  if (python::sees_graph_captures()) return python::is_capturing_graph();
   const auto driver = Driver::with_context();
   return driver && driver->is_capturing_blocking_stream();
 }

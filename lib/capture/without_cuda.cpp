@@ -11,10 +11,10 @@ constexpr const char* no_toolkit = "this profrun was built without the CUDA Tool
 
 }  // namespace
 
-std::unique_ptr<Backend> start_cuda(Framework&, DeviceWait&, bool) {
+std::unique_ptr<Backend> start_cuda(DeviceWait&, bool) {
   throw std::runtime_error(no_toolkit);
 }
-std::unique_ptr<Backend> start_cupti(Framework&, DeviceWait&) {
+std::unique_ptr<Backend> start_cupti(DeviceWait&) {
   throw std::runtime_error(no_toolkit);
 }
 std::function<void()> synchronizer_of_contexts() { return {}; }
@@ -22,7 +22,7 @@ void notice_exit() {}
 std::optional<std::string> device_uuid(std::optional<int>) { return std::nullopt; }
 bool has_cuda_backends() { return false; }
 bool has_cuda_context() { return false; }
-bool is_capturing_graph(Framework& framework) { return framework.is_capturing_graph(); }
+bool is_capturing_graph() { return python::is_capturing_graph(); }
 
 namespace nvtx {
 

@@ -5,7 +5,8 @@ add_library(profrun_native MODULE native/crash_handler.cpp native/driver.cpp nat
             native/range.cpp native/stamps.cpp)
 profrun_compile_by_folder(profrun_native ${CMAKE_CURRENT_SOURCE_DIR}/native)
 target_compile_definitions(profrun_native PRIVATE Py_LIMITED_API=0x030A0000)
-target_include_directories(profrun_native PRIVATE ${PROJECT_BINARY_DIR}/headers/agent)
+target_include_directories(profrun_native PRIVATE ${PROJECT_BINARY_DIR}/headers/agent
+                           ${PROJECT_BINARY_DIR}/headers/capture)
 target_link_libraries(profrun_native PRIVATE libprofrun profrun_steps Python3::Module)
 # Python ends a daemon thread by unwinding it, and no destructor of ours may then run without the GIL.
 target_compile_options(profrun_native PRIVATE -fno-exceptions)

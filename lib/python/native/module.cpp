@@ -114,7 +114,7 @@ void ask_later(const char* request) {
 void follow_on_main_thread() { ask_later("follow_outside_steps"); }
 
 void connect_agent(PyObject* function) {
-  static constexpr PythonCalls calls{ask, ask_later};
+  static constexpr capture::python::Calls calls{ask, ask_later};
   const Owned earlier(answer_request);
   answer_request = function != Py_None ? Py_NewRef(function) : nullptr;
   profrun_private_connect(answer_request != nullptr ? &calls : nullptr);

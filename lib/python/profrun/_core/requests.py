@@ -1,4 +1,4 @@
-"""Answers the agent's questions about this process: see lib/agent/python_bridge.cpp."""
+"""Answers the agent's questions about this process: see lib/capture/python_bridge.hpp."""
 
 from __future__ import annotations
 
