@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "capture/backend.hpp"
+
 namespace profrun::agent {
 
 void DeviceMonitor::on_step(std::chrono::nanoseconds now) {
@@ -30,12 +32,7 @@ void DeviceMonitor::read_again() {
 void DeviceMonitor::sample(const std::string& uuid) {
   try {
     if (!device_ || device_->uuid() != uuid) device_.emplace(uuid);
-    const capture::DeviceReading reading = device_->read();
-    outbox_.send(protocol::Device{reading.memory_used, reading.memory_total, reading.milliwatts,
-                                  reading.clock_events, reading.megahertz, reading.max_megahertz,
-                                  "", reading.limit_milliwatts, reading.default_limit_milliwatts,
-                                  reading.ecc_errors});
-    for (const int64_t xid : reading.xids) outbox_.send(protocol::Device{.xid = xid});
+    for (const protocol::Device& event : device_->read()) outbox_.send(event);
     has_reading_ = true;
     ready_ = true;
   } catch (const std::exception& error) {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "agent/outbox.hpp"
-#include "capture/nvml.hpp"
+#include "agent/nvml.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::agent {
@@ -33,7 +33,7 @@ class DeviceMonitor {
   std::chrono::nanoseconds due_{};
   std::atomic<bool> ready_ = true;  ///< False during a reading, and for good after a failed one.
   std::atomic<bool> has_reading_ = false;
-  std::optional<capture::NvmlDevice> device_;  ///< For the worker alone.
+  std::optional<NvmlDevice> device_;  ///< For the worker alone.
   sys::Worker worker_;
 };
 

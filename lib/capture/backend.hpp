@@ -70,6 +70,10 @@ bool has_cuda_backends();
 /// Asks the driver, if the process has loaded it. Initializes nothing.
 bool has_cuda_context();
 
+/// The UUID of a CUDA device, by default this thread's, if the process has a context. NVML numbers
+/// devices differently from CUDA, so only the UUID identifies a device to both.
+std::optional<std::string> device_uuid(std::optional<int> ordinal);
+
 /// Whether the framework or the driver knows of a CUDA graph that is being recorded.
 bool is_capturing_graph();
 

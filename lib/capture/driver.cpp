@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "capture/device_wait.hpp"
-#include "capture/nvml.hpp"
 
 namespace profrun::capture {
 namespace {

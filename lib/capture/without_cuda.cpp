@@ -1,7 +1,6 @@
 // Takes the place of all CUDA code in a build without the toolkit.
 
 #include "capture/device_wait.hpp"
-#include "capture/nvml.hpp"
 #include "capture/nvtx.hpp"
 
 namespace profrun::capture {

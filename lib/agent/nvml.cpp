@@ -1,6 +1,6 @@
 // NVML comes with the driver, and not every toolkit has its header: hence these declarations.
 
-#include "capture/nvml.hpp"
+#include "agent/nvml.hpp"
 
 #include <array>
 #include <stdexcept>
@@ -9,7 +9,7 @@
 #include "sys/clock.hpp"
 #include "sys/library.hpp"
 
-namespace profrun::capture {
+namespace profrun::agent {
 namespace {
 
 using Device = void*;
@@ -46,7 +46,7 @@ struct Event {
 };
 
 /// NVML keeps events only for a set that exists, so the first reading of a device makes that.
-std::vector<int64_t> take_xids(const sys::Library& nvml, Device device) {
+std::vector<protocol::Device> take_xids(const sys::Library& nvml, Device device) {
   constexpr unsigned long long xid_events = 0x8;
   static void* events = nullptr;
   static Device registered = nullptr;
@@ -54,16 +54,16 @@ std::vector<int64_t> take_xids(const sys::Library& nvml, Device device) {
       (events != nullptr || call_nvml(nvml, "nvmlEventSetCreate", &events))) {
     call_nvml(nvml, "nvmlDeviceRegisterEvents", device, xid_events, events);
   }
-  std::vector<int64_t> xids;
+  std::vector<protocol::Device> xids;
   for (Event event{}; events != nullptr && xids.size() < 16 &&
                       call_nvml(nvml, "nvmlEventSetWait_v2", events, &event, 0U);)
-    xids.push_back(static_cast<int64_t>(event.data));
+    xids.push_back({.xid = static_cast<int64_t>(event.data)});
   return xids;
 }
 
 }  // namespace
 
-void NvmlDevice::add_counted(DeviceReading& reading, const Counters& now) {
+void NvmlDevice::add_counted(protocol::Device& reading, const Counters& now) {
   // NVML updates its counters only every 20 to 100 ms.
   constexpr std::chrono::milliseconds least_interval{500};
   const std::chrono::duration<double> interval = now.time - last_.time;
@@ -83,7 +83,7 @@ void NvmlDevice::add_counted(DeviceReading& reading, const Counters& now) {
   }
 }
 
-DeviceReading NvmlDevice::read() {
+std::vector<protocol::Device> NvmlDevice::read() {
   static const auto* const nvml = new sys::Library(start_nvml());
   const auto find = [&](const char* kind) {
     Device found = nullptr;
@@ -94,7 +94,8 @@ DeviceReading NvmlDevice::read() {
   if (handle_ == nullptr) handle_ = find("MIG-");
   if (handle_ == nullptr) throw std::runtime_error("NVML does not know GPU-" + uuid_);
   Device device = handle_;
-  DeviceReading reading{.xids = take_xids(*nvml, device)};
+  std::vector<protocol::Device> events = take_xids(*nvml, device);
+  protocol::Device reading;
 
   constexpr int uncorrected = 1;
   constexpr int since_driver_load = 0;
@@ -135,7 +136,8 @@ DeviceReading NvmlDevice::read() {
       counters.throttled.at(policy) = violation.nanoseconds;
   }
   add_counted(reading, counters);
-  return reading;
+  events.insert(events.begin(), reading);
+  return events;
 }
 
-}  // namespace profrun::capture
+}  // namespace profrun::agent
