@@ -68,8 +68,7 @@ class DeviceClock:
             torch.bfloat16: BFLOAT16,
         }
         self.current_stream = functools.partial(torch._C._cuda_getCurrentRawStream, index)
-        self._index = index
-        job_device.choose(index)
+        self._index = job_device.index = index
         if _native.use_device(index, self.current_stream()) == FAILED:
             return self._turn_off()
         self.runs = True

@@ -33,7 +33,8 @@ def report(error: BaseException | None) -> None:
     import traceback
 
     described = traceback.TracebackException.from_exception(error)
-    described.stack[:] = [frame for frame in described.stack if not _is_ours(frame.filename)]
+    frames = described.stack
+    frames[:] = [frame for frame in frames if not frame.filename.startswith(_PACKAGE)]
     text = _encoded("".join(described.format()))
     scratch_files.write("raised", text[-_MAX_WHOLE_TRACEBACK:])
     stacks.leave_state(has_failed=True)
@@ -52,10 +53,6 @@ def has_reported() -> bool:
 
 def _encoded(text: str) -> bytes:
     return text.replace("\0", "\\0").encode(errors="backslashreplace")
-
-
-def _is_ours(path: str) -> bool:
-    return path.startswith(_PACKAGE)
 
 
 def report_unwinding(*args: Any, **kwargs: Any) -> None:

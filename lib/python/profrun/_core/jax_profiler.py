@@ -21,24 +21,14 @@ _MARK_EVENT = re.compile(rb'"ts":\s*([0-9.eE+]+)[^{}]*"name":\s*"' + _CLOCK_MARK
 _LONGEST_WAIT_WITHOUT_PROGRESS = 60
 _LONGEST_WAIT = 600
 
+#: Whether JAX has compiled anything.
+is_used = False
+is_programs_running = False
+
 
 class _State:
-    has_compiled = False
-    is_programs_running = False
     session: Any = None
     marked_at = 0
-
-
-def notice_use() -> None:
-    _State.has_compiled = True
-
-
-def is_used() -> bool:
-    return _State.has_compiled
-
-
-def is_programs_running() -> bool:
-    return _State.is_programs_running
 
 
 def watch(module: Any) -> None:
@@ -48,10 +38,12 @@ def watch(module: Any) -> None:
         _native.yield_to_program_profiler()
 
     def started(token: None, result: Any) -> None:
-        _State.is_programs_running = _State.is_programs_running or result is not RAISED
+        global is_programs_running
+        is_programs_running = is_programs_running or result is not RAISED
 
     def stopped(token: None, result: Any) -> None:
-        _State.is_programs_running = False
+        global is_programs_running
+        is_programs_running = False
 
     adapter.patch(module, "start_trace", starting, started)
     adapter.patch(module, "stop_trace", after=stopped)

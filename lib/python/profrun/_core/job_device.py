@@ -26,11 +26,6 @@ captures = 0
 querying = _thread.allocate_lock()
 
 
-def choose(device_index: int) -> None:
-    global index
-    index = device_index
-
-
 def has_context(device: Any) -> bool:
     torch = sys.modules["torch"]
     # In a forked child, torch says that CUDA is not initialized.

@@ -93,7 +93,7 @@ def _is_main_thread_busy() -> bool:
 def _on_order() -> None:
     if not _native.has_edge_outside_steps(_State.is_training):
         _State.calls_while_busy = 0
-    elif jax_profiler.is_used() and profiler_thread.profiler is None:
+    elif jax_profiler.is_used and profiler_thread.profiler is None:
         _native.follow_outside_steps(_State.is_training)
     elif "torch" in sys.modules and "torch.distributed.run" not in sys.modules:
         patience = _PATIENCE if _module_calls.watch(True) else 0

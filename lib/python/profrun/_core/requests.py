@@ -69,7 +69,7 @@ def _sees_captures() -> bool:
 
 def _computes_with_jax() -> bool:
     """A job that trains with torch may use JAX for its environments or its data."""
-    return jax_profiler.is_used() and not parameters.has_optimizers()
+    return jax_profiler.is_used and not parameters.has_optimizers()
 
 
 _ANSWERS: dict[str, Callable[[str], object]] = {
@@ -82,10 +82,8 @@ _ANSWERS: dict[str, Callable[[str], object]] = {
     "cuda_device": lambda _: job_device.find(),
     "pause_for_device": lambda nanoseconds: device_wait.pause(int(nanoseconds) / 1e9),
     "end_wait_for_device": lambda blocked: device_wait.end(bool(blocked)),
-    "is_profiling": lambda _: (
-        jax_profiler.is_programs_running() or profilers.is_program_profiling()
-    ),
-    "has_jax": lambda _: jax_profiler.is_used(),
+    "is_profiling": lambda _: jax_profiler.is_programs_running or profilers.is_program_profiling(),
+    "has_jax": lambda _: jax_profiler.is_used,
     "computes_with_jax": lambda _: _computes_with_jax(),
     "start_jax": lambda _: jax_profiler.start(),
     "stop_jax": jax_profiler.stop,

@@ -8,6 +8,7 @@ from typing import Any
 
 from profrun import _native
 from profrun._adapters.jax import calls, compilations, traces
+from profrun._adapters.jax.calls import install_updates
 from profrun._adapters.jax.shared import adapter
 from profrun._core import jax_profiler, lifetime, listener
 
@@ -28,7 +29,3 @@ def install(jax: Any) -> None:
         adapter.pause()
         unknown = f"the steps of JAX {jax.__version__} cannot be followed"
         lifetime.at_exit(lambda: _native.note(unknown, True))
-
-
-def install_updates(module: Any) -> None:
-    calls.install_updates(module)

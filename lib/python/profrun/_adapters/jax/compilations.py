@@ -60,8 +60,8 @@ def _on_duration(event: str, seconds: float, **details: Any) -> None:
     if not event.startswith(_EVENTS):
         return
     is_end = event.endswith("backend_compile_duration")
-    if is_end and not jax_profiler.is_used():
-        jax_profiler.notice_use()
+    if is_end and not jax_profiler.is_used:
+        jax_profiler.is_used = True
         _native.report_facts({"runs_on_jax": True})
     # What is compiled during a trace is a part of that trace's time.
     if len(traces.open_functions()) > event.endswith("jaxpr_trace_duration"):
