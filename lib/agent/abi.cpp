@@ -47,13 +47,6 @@ using protocol::TimerKind;
 
 void* at_address(uintptr_t address) { return std::bit_cast<void*>(address); }
 
-/// Gives `otherwise` if there is no agent, or if `question` fails.
-template <typename Answer, typename Question>
-Answer ask_agent(Answer otherwise, const Question& question) {
-  with_agent([&](Agent& agent) { otherwise = question(agent); });
-  return otherwise;
-}
-
 /// Null beyond the limit on names.
 RangeTable::Range* entry_of(NamedRange& range, Agent& agent) {
   if (range.owner != &agent) {
@@ -74,7 +67,9 @@ std::vector<Metric> metrics_of(std::span<const Fact> facts) {
 
 }  // namespace
 
-void profrun_private_connect(const capture::python::Calls* calls) { capture::python::connect(calls); }
+void profrun_private_connect(const capture::python::Calls* calls) {
+  capture::python::connect(calls);
+}
 
 bool profrun_private_try_lock() {
   Agent* agent = instance();

@@ -10,7 +10,8 @@ StartedBackend choose(Backend wanted) {
   if (const auto tool = capture::nsight_tool()) {
     return {.kind = Backend::cuda, .reason = "the job runs under " + *tool};
   }
-  if (capture::python::computes_with_jax()) return {.kind = Backend::jax, .reason = "the job runs on JAX"};
+  if (capture::python::computes_with_jax())
+    return {.kind = Backend::jax, .reason = "the job runs on JAX"};
   // torch comes before cupti, because Kineto's use of CUPTI is the one proven on hardware.
   if (capture::python::has_torch()) return {.kind = Backend::torch, .reason = "torch is loaded"};
   if (capture::has_cuda_context()) {
@@ -45,8 +46,7 @@ StartedBackend start_backend(const protocol::Settings& settings, capture::Device
     started = choose(settings.backend);
     if (started.kind == Backend::cupti) start_cupti_or_torch(started, device);
     if (started.kind == Backend::torch) {
-      started.backend =
-          capture::start_torch(device, torch_options(settings), torch_trace);
+      started.backend = capture::start_torch(device, torch_options(settings), torch_trace);
     } else if (started.kind == Backend::jax) {
       started.backend = capture::start_jax(torch_trace);
     } else if (started.kind == Backend::cuda) {

@@ -20,6 +20,7 @@ struct StartedBackend {
 
 /// Starts the backend that the settings ask for, or else falls back: on `torch` if that has CUPTI,
 /// and otherwise on `host`.
-StartedBackend start_backend(const protocol::Settings& settings, capture::DeviceWait& device, const std::filesystem::path& torch_trace);
+StartedBackend start_backend(const protocol::Settings& settings, capture::DeviceWait& device,
+                             const std::filesystem::path& torch_trace);
 
 }  // namespace profrun::agent

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "agent/outbox.hpp"
 #include "agent/nvml.hpp"
+#include "agent/outbox.hpp"
 #include "sys/worker.hpp"
 
 namespace profrun::agent {

@@ -42,4 +42,11 @@ void with_agent(const Work& work) noexcept {
   }
 }
 
+/// Gives `otherwise` if there is no agent, or if `question` fails.
+template <typename Answer, typename Question>
+Answer ask_agent(Answer otherwise, const Question& question) {
+  with_agent([&](Agent& agent) { otherwise = question(agent); });
+  return otherwise;
+}
+
 }  // namespace profrun::agent

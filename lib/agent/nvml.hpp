@@ -20,7 +20,8 @@ class NvmlDevice {
 
   [[nodiscard]] const std::string& uuid() const { return uuid_; }
   /// Gives a reading of the whole device, other processes included, and then each Xid error since
-  /// the last. May take milliseconds. Throws std::runtime_error if NVML or the device is unavailable.
+  /// the last. May take milliseconds. Throws std::runtime_error if NVML or the device is
+  /// unavailable.
   std::vector<protocol::Device> read();
 
  private:

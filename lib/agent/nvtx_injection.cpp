@@ -17,12 +17,6 @@ const char* text_of(const void* handle) {
   return handle != nullptr ? static_cast<const char*>(handle) : "";
 }
 
-void* keep(std::string_view text) noexcept {
-  void* handle = nullptr;
-  with_agent([&](Agent& agent) { handle = const_cast<char*>(agent.nvtx().intern(text)); });
-  return handle;
-}
-
 /// wchar_t is UTF-32 on Linux.
 std::string narrow(const wchar_t* wide) {
   std::string text;
@@ -54,28 +48,23 @@ std::string_view message(const nvtxEventAttributes_t* range, std::string& storag
 
 template <typename Message>
 int push_in(nvtxDomainHandle_t domain, Message what) {
-  int depth = NVTX_NO_PUSH_POP_TRACKING;
-  with_agent([&](Agent& agent) {
+  return ask_agent(NVTX_NO_PUSH_POP_TRACKING, [&](Agent& agent) {
     std::string storage;
-    depth = agent.nvtx().push(text_of(domain), message(what, storage));
+    return agent.nvtx().push(text_of(domain), message(what, storage));
   });
-  return depth;
 }
 
 int pop_in(nvtxDomainHandle_t domain) {
-  int depth = NVTX_NO_PUSH_POP_TRACKING;
-  with_agent([&](Agent& agent) { depth = agent.nvtx().pop(text_of(domain)); });
-  return depth;
+  return ask_agent(NVTX_NO_PUSH_POP_TRACKING,
+                   [&](Agent& agent) { return agent.nvtx().pop(text_of(domain)); });
 }
 
 template <typename Message>
 nvtxRangeId_t start_in(nvtxDomainHandle_t domain, Message what) {
-  nvtxRangeId_t id = 0;
-  with_agent([&](Agent& agent) {
+  return ask_agent<nvtxRangeId_t>(0, [&](Agent& agent) {
     std::string storage;
-    id = agent.nvtx().start(text_of(domain), message(what, storage));
+    return agent.nvtx().start(text_of(domain), message(what, storage));
   });
-  return id;
 }
 
 void end_in(nvtxDomainHandle_t, nvtxRangeId_t id) {
@@ -93,13 +82,15 @@ nvtxRangeId_t start(Message what) {
 }
 
 template <typename Message>
-void* create_domain(Message name) {
-  std::string storage;
-  return keep(message(name, storage));
+const char* create_domain(Message name) {
+  return ask_agent<const char*>(nullptr, [&](Agent& agent) {
+    std::string storage;
+    return agent.nvtx().intern(message(name, storage));
+  });
 }
 
 template <typename Message>
-void* register_string(nvtxDomainHandle_t, Message text) {
+const char* register_string(nvtxDomainHandle_t, Message text) {
   return create_domain(text);
 }
 

@@ -1,6 +1,6 @@
 #include "agent/nvtx_ranges.hpp"
 
-#include <algorithm>
+#include <array>
 
 #include "sys/clock.hpp"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "agent/step_accumulator.hpp"
 #include "sys/ticks.hpp"
 

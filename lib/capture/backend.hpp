@@ -53,8 +53,7 @@ struct CuptiTaken : std::runtime_error {
 class DeviceWait;
 
 /// `options` names torch.profiler's arguments to turn on, separated by spaces.
-std::unique_ptr<Backend> start_torch(DeviceWait& device,
-                                     const std::string& options,
+std::unique_ptr<Backend> start_torch(DeviceWait& device, const std::string& options,
                                      const std::filesystem::path& trace);
 std::unique_ptr<Backend> start_jax(const std::filesystem::path& trace);
 std::unique_ptr<Backend> start_cuda(DeviceWait& device, bool record_shapes);

@@ -54,8 +54,7 @@ class ProfilerSwitch {
 
 class CudaBackend : public Backend {
  public:
-  CudaBackend(DeviceWait& device, bool record_shapes)
-      : device_(device) {
+  CudaBackend(DeviceWait& device, bool record_shapes) : device_(device) {
     try_to_start();
     nvtx::push_window();
     if (!python::has_torch()) return;

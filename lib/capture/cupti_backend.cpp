@@ -1,6 +1,5 @@
 // A window of CUPTI's Activity API.
 
-#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <thread>

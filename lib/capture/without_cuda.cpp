@@ -10,12 +10,8 @@ constexpr const char* no_toolkit = "this profrun was built without the CUDA Tool
 
 }  // namespace
 
-std::unique_ptr<Backend> start_cuda(DeviceWait&, bool) {
-  throw std::runtime_error(no_toolkit);
-}
-std::unique_ptr<Backend> start_cupti(DeviceWait&) {
-  throw std::runtime_error(no_toolkit);
-}
+std::unique_ptr<Backend> start_cuda(DeviceWait&, bool) { throw std::runtime_error(no_toolkit); }
+std::unique_ptr<Backend> start_cupti(DeviceWait&) { throw std::runtime_error(no_toolkit); }
 std::function<void()> synchronizer_of_contexts() { return {}; }
 void notice_exit() {}
 std::optional<std::string> device_uuid(std::optional<int>) { return std::nullopt; }

@@ -1,8 +1,9 @@
 // Writes a crashing process's Python stacks to a file, and then lets the signal take its course.
 // It writes them on request too. Everything that the handlers call is safe in one.
 
-#include "crash_handler.hpp"
+#include "native.hpp"
 
+// After Python.h, which must come first.
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>

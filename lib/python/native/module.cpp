@@ -11,7 +11,6 @@
 #include <cstring>
 #include <vector>
 
-#include "crash_handler.hpp"
 #include "steps/detector.hpp"
 
 namespace profrun::native {

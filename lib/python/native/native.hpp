@@ -71,6 +71,11 @@ PyObject* step(PyObject* module, PyObject* const* values, Py_ssize_t positional,
 /// Logs any value of the program's. Only a float is handled without Python.
 void log_own_metric(PyObject* name, PyObject* value);
 
+/// These two are in crash_handler.cpp: see watch_crashes() in _native.pyi.
+void watch_crashes(const char* path_prefix, int rank, bool is_worker, int dump_signal,
+                   int dump_descriptor, bool may_wrap_handlers);
+bool dump_stacks_on(int signal);
+
 /// The type profrun._native.Range.
 PyObject* make_range_type();
 /// The object profrun._native.driver.
