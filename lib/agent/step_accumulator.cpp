@@ -360,6 +360,9 @@ std::pair<protocol::Step, Nanos> StepAccumulator::take(DeviceClock::End end) {
 bool StepAccumulator::flush() {
   const std::lock_guard lock(mutex_);
   leave_stage();
+  if (const protocol::Seconds saving = current_.clock.untaken(Slot::checkpoint);
+      has_steps_ && saving > protocol::Seconds{})
+    outbox_.send(protocol::Facts{{{"final_checkpoint_seconds", saving.count()}}});
   return send_values_without_step();
 }
 

@@ -70,6 +70,8 @@ class StepClock {
   Reading take(Nanos now);
   /// Ends the step at the mark, and gives the time since to the next one.
   Reading take_to_mark();
+  /// The time in a slot that no step has taken yet.
+  [[nodiscard]] Nanos untaken(Slot slot) const { return totals_[static_cast<size_t>(slot)].time; }
   [[nodiscard]] Nanos marked_at() const { return marked_at_; }
 
  private:

@@ -89,7 +89,9 @@ Parts parts_of(const stats::Run& run, const stats::Rank& rank, double wall) {
     parts[TimeUse::evaluation] = std::max(parts[TimeUse::evaluation], training.evaluation);
     parts[TimeUse::capture] = std::max(parts[TimeUse::capture], training.capture);
     checkpoint = std::max(checkpoint, training.checkpoint);
-    final_checkpoint = std::max(final_checkpoint, each.clock.final_checkpoint.count());
+    final_checkpoint =
+        std::max(final_checkpoint,
+                 each.facts.final_checkpoint_seconds.value_or(each.clock.final_checkpoint.count()));
     final_evaluation = std::max(final_evaluation, each.clock.final_evaluation.count());
   }
   const double peers_evaluation = parts[TimeUse::evaluation] - own.evaluation;

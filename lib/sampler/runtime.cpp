@@ -112,7 +112,7 @@ uint32_t version_of(const RemoteMemory& memory, const Symbols& symbols) {
   }
   if (symbols.contains("Py_NewRef")) return 0x030A00F0;
   if (symbols.contains("PyCMethod_New")) return 0x030900F0;
-  throw Unreadable("a Python before 3.9 is not supported, only 3.10 to 3.14");
+  throw Unreadable("a Python before 3.9 is not supported, only 3.10 and later");
 }
 
 std::optional<Runtime> locate(const RemoteMemory& memory, const fs::path& process) {

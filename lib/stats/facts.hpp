@@ -25,6 +25,7 @@ struct Facts {
   Fact gpu_peak_reserved_bytes;
   Fact collectives_per_second;  ///< These two come only at an orderly end.
   Fact collective_bytes_per_second;
+  Fact final_checkpoint_seconds;  ///< Saving after the last step, at an orderly end too.
   Fact restored_steps;  ///< What an optimizer counted whose state was loaded before the first step.
   Fact data_replicas;   ///< How many batches like this rank's make up a global one.
   Fact flops_per_token;    ///< This rank's, for each token of its batch.
@@ -48,10 +49,10 @@ struct Facts {
   PROFRUN_FIELDS(threads, cores, loader_workers, persistent_workers, explicit_collections,
                  anomaly_detection, launch_blocking, distributed_debug, gpu_allocated_bytes,
                  gpu_peak_allocated_bytes, gpu_peak_reserved_bytes, collectives_per_second,
-                 collective_bytes_per_second, restored_steps, data_replicas, flops_per_token,
-                 pace_omits_saving, has_one_channel, trained_set, pipeline_stages, micro_batches,
-                 runs_on_jax, device_is_cpu, gpu_name, versions, precision, tokens_counted_by,
-                 flops_counted_by, latest_metrics, pace_metric)
+                 collective_bytes_per_second, final_checkpoint_seconds, restored_steps,
+                 data_replicas, flops_per_token, pace_omits_saving, has_one_channel, trained_set,
+                 pipeline_stages, micro_batches, runs_on_jax, device_is_cpu, gpu_name, versions,
+                 precision, tokens_counted_by, flops_counted_by, latest_metrics, pace_metric)
 };
 
 }  // namespace profrun::stats

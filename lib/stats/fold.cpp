@@ -113,6 +113,7 @@ void Fold::add_memory(const store::Memory& memory) {
 
 void Fold::add_hello(int rank, RankFold& fold, const protocol::Hello& hello) {
   if (fold.steps.on_hello(hello)) {
+    run_.ranks[rank].facts.final_checkpoint_seconds.reset();
     fold.precedence.clear();
     run_.ranks[rank].memory.forget_trends();
   }

@@ -60,7 +60,7 @@ struct WallClock {
 
   // What the sampler saw after the last step, since no step will report it.
   Seconds final_evaluation{};
-  Seconds final_checkpoint{};
+  Seconds final_checkpoint{};  ///< For a rank that ended before its agent could give the time.
 
   std::vector<Span> spans;  ///< In order of their ends; in a long run, the longest only.
 

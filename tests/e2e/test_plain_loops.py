@@ -346,6 +346,23 @@ def test_without_a_loader_the_forward_pass_begins_at_the_model(space, wrap):
     assert job.out.splitlines().count(f"{int(bool(wrap))} 0") == 1
 
 
+def test_a_save_after_the_last_step_is_timed_and_not_sampled(space):
+    loop = """
+        class Slow:
+            def __reduce__(self):
+                time.sleep(0.4)
+                return int, ()
+        for step in range(4):
+            loss_of(model, torch.ones(2, 4)).backward()
+            optimizer.step()
+        began = time.monotonic()
+        torch.save(Slow(), "weights")
+        open("saving", "w").write(str(time.monotonic() - began))
+    """
+    job, _ = run_loop(space, "--sample-rate 0", loop)
+    assert 0.4 <= job.summary["time_s"]["checkpoint"] <= float((space.path / "saving").read_text())
+
+
 def test_safetensors_is_a_checkpoint_and_recompiling_has_its_guard(space):
     loop = """
         from safetensors.torch import save_file

@@ -40,7 +40,7 @@ std::string advice_of(IdleReason reason, const LaunchHabits& habits) {
              "CUDA events.";
     case IdleReason::memory_release:
       return "Giving memory back to the driver waits for the GPU. Do not call empty_cache() in the "
-             "loop; if memory is short, set PYTORCH_ALLOC_CONF=expandable_segments:True.";
+             "loop; if memory is short, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
     case IdleReason::upload:
       return "Copy with non_blocking=True from pinned memory, or make the tensor on the GPU.";
     case IdleReason::pageable_upload:

@@ -8,11 +8,8 @@ from typing import Any
 
 from profrun import _native
 from profrun._adapters.jax import calls, compilations, traces
-from profrun._adapters.jax.calls import install_updates
 from profrun._adapters.jax.shared import adapter
 from profrun._core import jax_profiler, lifetime, listener
-
-__all__ = ["adapter", "install", "install_updates"]
 
 
 def install(jax: Any) -> None:

@@ -13,7 +13,6 @@ from typing import Any
 from profrun import _native
 from profrun._adapters.torch import (
     backward,
-    compilations,
     facts,
     graphs,
     hand_updates,
@@ -118,18 +117,6 @@ def _after_spawned_rank(token: None, result: Any) -> None:
         failures.report(error.__context__ if is_spawns_own_exit else error)
 
 
-def install_functional_collectives(module: Any) -> None:
-    waits.install_functional(module)
-
-
-def install_pipelining(module: Any) -> None:
-    backward.install_pipelining(module)
-
-
-def install_compiled_modules(module: Any) -> None:
-    tokens.install_compiled(module)
-
-
 def install_saver(module: Any) -> None:
     time_as(module, "save", CHECKPOINT)
     time_as(module, "async_save", CHECKPOINT)
@@ -137,10 +124,6 @@ def install_saver(module: Any) -> None:
 
 def install_safetensors(module: Any) -> None:
     time_as(module, "save_file", CHECKPOINT)
-
-
-def install_compiler(module: Any) -> None:
-    compilations.install(module)
 
 
 def install_state_dict(module: Any) -> None:
