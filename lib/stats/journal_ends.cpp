@@ -44,6 +44,14 @@ void refuse_other_runs(const std::vector<JournalEnds>& journals, const store::He
   }
 }
 
+void keep_nearer_to_cause(const std::optional<store::Ending>& ending, const Places& places,
+                          Run& run) {
+  if (!ending) return;
+  if (!run.ending ||
+      distance_from_cause(*ending, run, places) < distance_from_cause(*run.ending, run, places))
+    run.ending = ending;
+}
+
 /// The others become the run's restarts: their steps count, but their endings do not.
 std::vector<JournalEnds> latest_lives(std::vector<JournalEnds> journals, Run& run) {
   std::set<std::string> replaced;
@@ -85,10 +93,7 @@ void choose_ending(const std::vector<JournalEnds>& journals, Run& run) {
       run.damaged_journals.push_back(journal.path.filename());
       for (const int rank : journal.ranks) run.ranks.at(rank).has_whole_journal = false;
     }
-    if (!ending) continue;
-    if (!run.ending ||
-        distance_from_cause(*ending, run, places) < distance_from_cause(*run.ending, run, places))
-      run.ending = ending;
+    keep_nearer_to_cause(ending, places, run);
   }
   run.missing_launchers = std::max(0, run.header.launchers - present);
   if (run.ending && !all_ended && run.ending->exit_code == 0) run.ending.reset();
