@@ -320,7 +320,7 @@ void Agent::cut_window(CutCause cause) {
 
 void Agent::set_stalling(bool is_stalling) {
   outbox_.send_anyway(identity_.rank.value_or(0),
-                      protocol::Stall{is_stalling, recorder_.journal_time()});
+                      protocol::CaptureStall{is_stalling, recorder_.journal_time()});
 }
 
 void Agent::shutdown() {

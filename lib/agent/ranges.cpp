@@ -9,37 +9,37 @@ namespace {
 
 /// The open ranges of one thread. It has no destructor, so it is safe while a thread exits.
 struct OpenRanges {
-  struct Frame {
+  struct Entry {
     RangeTable::Range* range;
     int64_t start;
     bool in_nvtx;
   };
   /// Each coroutine of a thread may have one open.
-  static constexpr size_t max_frames = size_t{1} << 16U;
+  static constexpr size_t max_open = size_t{1} << 16U;
 
-  std::array<Frame, 128> first_frames;
-  Frame* frames;  ///< `first_frames`, or a block on the heap while more ranges are open.
+  std::array<Entry, 128> first_entries;
+  Entry* entries;  ///< `first_entries`, or a block on the heap while more ranges are open.
   size_t capacity;
   size_t depth;
-  size_t too_deep;  ///< Pushes beyond the last frame, which are not timed.
+  size_t too_deep;  ///< Pushes beyond the last entry, which are not timed.
   /// By the address of the name, which is usually a literal.
   std::array<RangeTable::Range*, 61> recent;
 
-  /// Makes room for more frames. Gives false at the limit.
+  /// Makes room for more ranges. Gives false at the limit.
   bool grow() {
-    if (capacity == max_frames) return false;
+    if (capacity == max_open) return false;
     const bool is_first = capacity == 0;
-    Frame* more = is_first ? first_frames.data() : new Frame[max_frames];
-    std::copy_n(frames, depth, more);
-    frames = more;
-    capacity = is_first ? first_frames.size() : max_frames;
+    Entry* more = is_first ? first_entries.data() : new Entry[max_open];
+    std::copy_n(entries, depth, more);
+    entries = more;
+    capacity = is_first ? first_entries.size() : max_open;
     return true;
   }
 
   void remove_last() {
-    if (--depth > 0 || capacity != max_frames) return;
-    delete[] frames;
-    frames = nullptr;
+    if (--depth > 0 || capacity != max_open) return;
+    delete[] entries;
+    entries = nullptr;
     capacity = 0;
   }
 
@@ -54,7 +54,7 @@ thread_local OpenRanges open_ranges;
 
 bool try_open(OpenRanges& open, RangeTable::Range& range, const sys::Ticks& ticks) {
   if (open.depth == open.capacity) return false;
-  open.frames[open.depth++] = {&range, ticks.now(), false};
+  open.entries[open.depth++] = {&range, ticks.now(), false};
   return true;
 }
 
@@ -83,15 +83,15 @@ void Ranges::push(RangeTable::Range* range) {
   }
   const bool in_nvtx =
       range != nullptr && timeline_.is_open() && timeline_.begin_range(range->name);
-  open.frames[open.depth++] = {range, ticks_.now(), in_nvtx};
+  open.entries[open.depth++] = {range, ticks_.now(), in_nvtx};
 }
 
 bool Ranges::try_pop(const RangeTable::Range* range) noexcept {
   OpenRanges& open = this_threads();
   if (open.depth == 0 || open.too_deep > 0 || timeline_.is_open()) return false;
-  const OpenRanges::Frame& frame = open.frames[open.depth - 1];
-  if (frame.range == nullptr || frame.in_nvtx || (range != nullptr && frame.range != range) ||
-      !frame.range->try_add(ticks_.since(frame.start))) {
+  const OpenRanges::Entry& entry = open.entries[open.depth - 1];
+  if (entry.range == nullptr || entry.in_nvtx || (range != nullptr && entry.range != range) ||
+      !entry.range->try_add(ticks_.since(entry.start))) {
     return false;
   }
   open.remove_last();
@@ -105,17 +105,17 @@ void Ranges::pop(const RangeTable::Range* range) {
     return;
   }
   size_t after = open.depth;
-  while (after > 0 && range != nullptr && open.frames[after - 1].range != range) --after;
+  while (after > 0 && range != nullptr && open.entries[after - 1].range != range) --after;
   if (after == 0) return;
-  const OpenRanges::Frame frame = open.frames[after - 1];
-  const Nanos time = ticks_.since(frame.start);
+  const OpenRanges::Entry entry = open.entries[after - 1];
+  const Nanos time = ticks_.since(entry.start);
   const Nanos now = sys::monotonic_now();
-  for (; after < open.depth; ++after) open.frames[after - 1] = open.frames[after];
+  for (; after < open.depth; ++after) open.entries[after - 1] = open.entries[after];
   open.remove_last();
 
-  if (frame.range == nullptr) return;
-  if (frame.in_nvtx) Timeline::end_range();
-  accumulator_.add_range(*frame.range, {now - time, now});
+  if (entry.range == nullptr) return;
+  if (entry.in_nvtx) Timeline::end_range();
+  accumulator_.add_range(*entry.range, {now - time, now});
 }
 
 void Ranges::forget() { this_threads() = {}; }

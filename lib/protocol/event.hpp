@@ -240,10 +240,10 @@ struct Exit {
 };
 
 /// The agent has begun or ceased to hold up its rank, while it opens or closes a window.
-struct Stall {
+struct CaptureStall {
   bool on = false;
   Time at{};
-  bool operator==(const Stall&) const = default;
+  bool operator==(const CaptureStall&) const = default;
   static constexpr std::string_view tag = "agent.stall";
   PROFRUN_FIELDS(on, at)
 };
@@ -280,7 +280,7 @@ struct SideStep {
 };
 
 using Payload = std::variant<Step, Part, Late, DeviceTime, Profile, Hello, WindowUpdate, Note,
-                             Device, Exit, Stall, Compilation, Facts, SideStep>;
+                             Device, Exit, CaptureStall, Compilation, Facts, SideStep>;
 
 struct Event {
   std::optional<int> rank;

@@ -10,7 +10,7 @@ constexpr size_t max_stalls = 4096;
 
 }  // namespace
 
-void CaptureStalls::add(int rank, const protocol::Stall& stall) {
+void CaptureStalls::add(int rank, const protocol::CaptureStall& stall) {
   const store::Time now = stall.at;
   const auto open = std::ranges::find_if(
       stalls_, [&](const store::WindowStall& each) { return each.rank == rank && !each.ended; });

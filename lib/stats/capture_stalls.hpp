@@ -11,7 +11,7 @@ namespace profrun::stats {
 /// The recent long stalls in which an agent held its rank up, to open or close a window.
 class CaptureStalls {
  public:
-  void add(int rank, const protocol::Stall& stall);
+  void add(int rank, const protocol::CaptureStall& stall);
   void add(const CaptureStalls& other);
 
   /// The stall during which the failure's rank timed out, if any.

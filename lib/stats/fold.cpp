@@ -178,7 +178,7 @@ bool Fold::add_process_event(const store::Header& header, int rank,
     if (count > 0 && !exit->error.empty() && header.launchers == 1 && !header.spawned_ranks)
       launched_ranks_ = {rank - rank % count, rank - rank % count + count};
     observer_.on_exit(rank, *exit);
-  } else if (const auto* stall = std::get_if<protocol::Stall>(&payload)) {
+  } else if (const auto* stall = std::get_if<protocol::CaptureStall>(&payload)) {
     run_.capture_stalls.add(rank, *stall);
     observer_.on_stall(rank, stall->on);
   } else {

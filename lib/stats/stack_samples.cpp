@@ -38,11 +38,12 @@ void SampleTable::thin(size_t count, unsigned seed) {
   // Each role has a budget, since idle threads and workers would outweigh the main thread.
   std::map<Role, double> totals;
   for (const auto& [key, weight] : weights_) totals[key.role] += weight.seconds;
-  struct Lot {
+  /// Light samples are pooled, and one of them, drawn by weight, stands for the pool.
+  struct Pool {
     SampleKey drawn;
     double seconds = 0;
   };
-  std::map<SampleKey, Lot> lots;  // By the key without its stack.
+  std::map<SampleKey, Pool> pools;  // By the key without its stack.
   std::minstd_rand random(seed + 1);
   for (const auto& [key, weight] : std::exchange(weights_, {})) {
     const double budget = static_cast<double>(count) / (key.role == Role::main ? 1 : 4);
@@ -51,15 +52,15 @@ void SampleTable::thin(size_t count, unsigned seed) {
       weights_[key] += weight;
       continue;
     }
-    Lot& lot = lots[{0, key.role, key.part, key.gil, key.phase}];
-    lot.seconds += weight.seconds;
-    if (std::generate_canonical<double, 30>(random) * lot.seconds <= weight.seconds)
-      lot.drawn = key;
-    // A lot counts as one sample, which is what its evidence is worth.
-    if (lot.seconds >= least) weights_[lot.drawn] += {1, std::exchange(lot.seconds, 0)};
+    Pool& pool = pools[{0, key.role, key.part, key.gil, key.phase}];
+    pool.seconds += weight.seconds;
+    if (std::generate_canonical<double, 30>(random) * pool.seconds <= weight.seconds)
+      pool.drawn = key;
+    // A pool counts as one sample, which is what its evidence is worth.
+    if (pool.seconds >= least) weights_[pool.drawn] += {1, std::exchange(pool.seconds, 0)};
   }
-  for (const auto& [state, lot] : lots) {
-    if (lot.seconds > 0) weights_[lot.drawn] += {1, lot.seconds};
+  for (const auto& [state, pool] : pools) {
+    if (pool.seconds > 0) weights_[pool.drawn] += {1, pool.seconds};
   }
 }
 

@@ -53,6 +53,30 @@ TEST(Fold, StepsThatArriveTogetherShareTheTime) {
             std::tuple(Seconds(0.03), Seconds(0.03)));
 }
 
+TEST(Fold, TakesAFrameworksOwnStepTimesFromSteadySteps) {
+  FedRun fed;
+  fed.line(R"({"event":"agent.facts","metrics":{"pace_metric":"pace"}})");
+  fed.line(step_line(R"("duration":9,"metrics":{"pace":8})"));
+  fed.line(step_line(R"("duration":1,"metrics":{"pace":0.5})"));
+  fed.line(step_line(R"("duration":1,"agent":{"late":1,"ticket":5})"));
+  fed.line(R"({"event":"agent.late","stage":"fit","ticket":5,"metrics":{"pace":0.75}})");
+  fed.line(step_line(R"("duration":1,"metrics":{"pace":NaN})"));
+  EXPECT_EQ(fed.fit().framework_pace.count, 2);
+  EXPECT_EQ(fed.fit().framework_pace.mean(), Seconds(0.625));
+}
+
+/// The first release sent a step's GPU phases with a later step, and its loss under its number.
+TEST(Fold, ReadsTheGpuTimesAndLateLossesOfTheFirstRelease) {
+  FedRun fed;
+  const std::string phases = R"("duration":0.1,"agent":{"late":1,"phases":{"forward":[1,1000000]})";
+  fed.line(step_line(phases + "}"));
+  fed.line(step_line(phases + R"(,"device":{"forward":[1,40000000]}})"));
+  fed.line(R"({"event":"agent.late","stage":"fit","step":0,"metrics":{"loss":3}})");
+  EXPECT_DOUBLE_EQ(named(fed.fit().device_phases, "forward").total.count(), 0.04);
+  EXPECT_NEAR(fed.fit().times.steady_steps({})->phases[Phase::forward], 0.04, 1e-6);
+  EXPECT_EQ(named(fed.fit().metrics, "loss").mean(), 3);
+}
+
 TEST(Fold, KeepsNonFiniteValuesOutOfTheStatistics) {
   FedRun fed;
   fed.line(R"({"event":"metric","name":"loss","value":1})");

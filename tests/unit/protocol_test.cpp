@@ -185,7 +185,7 @@ TEST(Encoder, WritesWhatTheParserReadsBack) {
       Profile{Profile::Action::stop},
       Device{.memory_used = 0, .problem = "none", .xid = 79},
       Exit{.pid = 7, .at = Time(9), .error = "KeyError", .traceback = std::string(3500, 't')},
-      Stall{true, Time(3)},
+      CaptureStall{true, Time(3)},
       Compilation{Seconds(2), "f", "a.py", 4, "guard"},
       Facts{{{"cores", 2.0}}},
       Note{"text", true}};

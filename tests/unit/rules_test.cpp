@@ -75,6 +75,35 @@ TEST(Rules, ASlowdownHasItsFirstStepAndItsPhase) {
   EXPECT_TRUE(only_match<Slowdown>(run).second.began_with_capture);
 }
 
+TEST(Rules, APaceThatKeepsComingBackIsNoSlowdown) {
+  const auto has_slowdown = [](int64_t fast_again) {
+    const stats::Run run = run_of(1, [&](StepRecord& record, int) {
+      const bool is_slow =
+          record.step >= 30 && (record.step < 70 || record.step >= 70 + fast_again);
+      record.phases[Phase::forward] += is_slow ? 0.2F : 0.0F;
+    });
+    return std::ranges::any_of(matches_in(run), &Match::is<Slowdown>);
+  };
+  EXPECT_TRUE(has_slowdown(3));
+  EXPECT_FALSE(has_slowdown(12));
+}
+
+TEST(Rules, ASlowdownIsNotLaidOnAPhaseThatHoldsUntimedWaits) {
+  const auto slowdown_if_timed = [](int64_t until, int64_t every) {
+    return only_match<Slowdown>(run_of(2, [&](StepRecord& record, int rank) {
+      const bool is_timed = record.step < until || record.step % every == 0;
+      record.has_untimed_waits = !is_timed;
+      if (record.step < 60) return;
+      if (rank == 1) record.phases[Phase::optimizer] += 1;
+      if (rank == 0 && !is_timed) record.phases[Phase::backward] += 1;
+    }));
+  };
+  const auto [match, slower] = slowdown_if_timed(10, 5);
+  EXPECT_EQ(match.ranks, std::vector{1});
+  EXPECT_EQ(std::get<Phase>(slower.steps.growth.value_or(Difference{}).part), Phase::optimizer);
+  EXPECT_FALSE(slowdown_if_timed(3, 1000).second.steps.growth);
+}
+
 TEST(Rules, AClockBelowThatOfItsPeersIsThrottlingOnlyIfTheRankIsSlower) {
   const auto with_work = [](float of_rank_1) {
     stats::Run run = run_of(3, [&](StepRecord& record, int rank) {

@@ -14,9 +14,9 @@ using namespace std::chrono_literals;
 using store::FailureKind;
 namespace signatures = analysis::signatures;
 
-constexpr auto patience_after_timeout = 3s;
+constexpr auto stacks_wait_after_timeout = 3s;
 /// A job that is preempted needs its time to save.
-constexpr auto patience_before_stop = 500ms;
+constexpr auto stacks_wait_before_stop = 500ms;
 /// On its way out, a rank still closes the step before its exception.
 constexpr int steps_to_forget_timeout = 3;
 
@@ -47,7 +47,7 @@ void FailureInquiry::on_step(const stats::FoldedStep& step) {
 void FailureInquiry::on_exit(int /*rank*/, const protocol::Exit& exit) {
   if (signatures::is_collective_timeout(exit.error)) on_timeout(false);
   if (exit.error.find(signatures::loader_timeout) != std::string::npos)
-    take_stacks(patience_after_timeout,
+    take_stacks(stacks_wait_after_timeout,
                 [this](const auto& diagnosis) { at_loader_timeout_ = diagnosis; });
 }
 
@@ -55,18 +55,20 @@ void FailureInquiry::on_timeout(bool is_of_other_node) {
   if (has_stop_request_ || std::exchange(has_timeout_, true)) return;
   is_timeout_of_other_node_ = is_of_other_node;
   if (!is_of_other_node) tell_peers_();
-  take_stacks(patience_after_timeout, [this](const auto& diagnosis) { at_timeout_ = diagnosis; });
+  take_stacks(stacks_wait_after_timeout,
+              [this](const auto& diagnosis) { at_timeout_ = diagnosis; });
 }
 
 void FailureInquiry::on_stop_request() {
   const std::optional<store::Silence> silence = hang_guard_.silence();
   if (std::exchange(has_stop_request_, true) || !silence || has_timeout_) return;
-  take_stacks(patience_before_stop, [this, silence = *silence, is_stall = hang_guard_.is_stalled()](
-                                        const analysis::HangDiagnosis& diagnosis) {
-    if (!diagnosis.has_stacks) return;
-    hang_guard_.print("SIGTERM came with " + analysis::silence_text(silence), diagnosis);
-    at_stop_ = {diagnosis, is_stall ? std::optional(silence) : std::nullopt};
-  });
+  take_stacks(
+      stacks_wait_before_stop, [this, silence = *silence, is_stall = hang_guard_.is_stalled()](
+                                   const analysis::HangDiagnosis& diagnosis) {
+        if (!diagnosis.has_stacks) return;
+        hang_guard_.print("SIGTERM came with " + analysis::silence_text(silence), diagnosis);
+        at_stop_ = {diagnosis, is_stall ? std::optional(silence) : std::nullopt};
+      });
 }
 
 void FailureInquiry::take_stacks(
@@ -94,7 +96,7 @@ void FailureInquiry::finish() {
   hurry();
   // gloo shows nothing pending on a rank that has timed out and has yet to say so. By now it has.
   if (at_timeout_ && blame_.ranks_that_gave_up().size() > 1) {
-    take_stacks(patience_after_timeout, [this](const analysis::HangDiagnosis& diagnosis) {
+    take_stacks(stacks_wait_after_timeout, [this](const analysis::HangDiagnosis& diagnosis) {
       if (diagnosis.is_deadlock) at_timeout_ = diagnosis;
     });
     hurry();

@@ -122,7 +122,7 @@ void write_recovered_journal(const store::Claim& claim, const protocol::Scratch&
     sys::replace_file(recovered, write);
   } catch (const std::system_error&) {
     store::keep_scratch(claim, scratch);
-    const std::filesystem::path kept = scratch.root / "sequel.gz";
+    const std::filesystem::path kept = scratch.root / "recovered.gz";
     sys::replace_file(kept, write);
     // A short link takes no room on the disk.
     std::error_code ignored;

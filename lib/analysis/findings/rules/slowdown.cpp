@@ -32,6 +32,13 @@ std::vector<double> smoothed(Times times) {
   return result;
 }
 
+/// Whether the measured pace is often below `halfway` in the later half of the last `slow` steps.
+/// It then only wanders, as on a busy host.
+bool keeps_recovering(Steps steps, size_t slow, double halfway) {
+  const std::vector<double> pace = smoothed(to_vector(steps, &Row::measured));
+  return quantile(Times(pace).last((slow + 1) / 2), 0.25) < halfway;
+}
+
 /// The index that splits the times so as to explain most of their variance, if most steps after it
 /// are slower than most before.
 std::optional<size_t> rise_in(Times times, Times smooth) {
@@ -55,11 +62,15 @@ std::optional<size_t> rise_in(Times times, Times smooth) {
   return is_clear ? std::optional(split) : std::nullopt;
 }
 
-/// Each rank's mean phases over some of the steps.
-std::vector<PhaseSums> phases_by_rank(const JobProfile& job, Steps steps) {
+/// Each rank's mean phases over some of the steps. Waits that were not timed lie in the other
+/// phases, so such steps count only if there are no others.
+std::vector<PhaseSums> phases_by_rank(const JobProfile& job, Steps rows) {
+  std::vector<const JobStep*> steps = to_vector(rows, &Row::step);
+  if (!std::ranges::all_of(steps, &JobStep::has_untimed_waits))
+    std::erase_if(steps, std::mem_fn(&JobStep::has_untimed_waits));
   std::vector<PhaseSums> sums(job.ranks.size());
-  for (const Row& row : steps) {
-    for (const RankStep& each : row.step->ranks)
+  for (const JobStep* step : steps) {
+    for (const RankStep& each : step->ranks)
       sums[each.rank].add(*each.record, 1 / static_cast<double>(steps.size()));
   }
   return sums;
@@ -68,6 +79,11 @@ std::vector<PhaseSums> phases_by_rank(const JobProfile& job, Steps steps) {
 /// The ranks whose own time grew most, and the part that grew on the worst of them.
 std::pair<std::vector<int>, std::optional<Difference>> what_grew(const JobProfile& job, Steps fast,
                                                                  Steps slow) {
+  const auto has_timed_waits = [](Steps steps) {
+    return std::ranges::any_of(steps, [](const Row& row) { return !row.step->has_untimed_waits; });
+  };
+  if (has_timed_waits(fast) != has_timed_waits(slow))
+    return {to_vector(job.ranks, &RankProfile::rank), std::nullopt};
   const std::vector<PhaseSums> before = phases_by_rank(job, fast);
   const std::vector<PhaseSums> after = phases_by_rank(job, slow);
   std::vector<Difference> growth;
@@ -230,7 +246,8 @@ std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, 
   if (now < (before + after) / 2 || is_by_design(fast, slow, after / before)) return std::nullopt;
   const double fast_pace = measured_pace(fast);
   const double rise = std::min(after - before, measured_pace(slow) - fast_pace);
-  if (rise <= min_cost * before) return std::nullopt;
+  if (rise <= min_cost * before || keeps_recovering(baseline, slow.size(), fast_pace + rise / 2))
+    return std::nullopt;
 
   const auto [ranks, growth] = what_grew(input.job, fast, baseline.last(last));
   const int64_t since = slow.front().step->step;
