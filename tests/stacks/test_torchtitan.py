@@ -15,6 +15,7 @@ from stack import (
     environment_of,
     fields_of,
     run,
+    seconds_saving,
     within,
 )
 
@@ -76,6 +77,8 @@ def assert_same_pace(job, board):
     def mean_of(tag):
         return fmean([board[tag][step] for step in steps], seconds.values())
 
+    for line, step in zip(job.lines[1:], (20, 30), strict=True):
+        assert float(fields_of(line)["train_step_timing in s"]) == within(2, seconds[step] / 10)
     assert fit["step_time_ms"]["mean"] == within(2, 1e3 * sum(seconds.values()) / 29)
     assert fit["tokens_per_second"] == within(2, 2 * mean_of("throughput(tps)"))
     assert fit["tflops_per_second"] == within(2, mean_of("tflops"))
@@ -86,7 +89,7 @@ def assert_same_pace(job, board):
 @pytest.mark.parametrize(
     ("arguments", "slowdown"),
     [
-        ("", 40),
+        (SAVING, 40),
         ("--parallelism.tensor_parallel_degree 2 --parallelism.disable_loss_parallel", 15),
         ("--parallelism.pipeline_parallel_degree 2", 8),
         ("--parallelism.context_parallel_degree 2", 40),
@@ -115,7 +118,8 @@ def test_the_main_command_with_saving_validation_and_a_resume(titan):
     saves = re.findall(r"Finished saving the checkpoint\D+([\d.]+) seconds", job.out)
     ours = next(each for each in spans(job.trace()) if each["name"] == "checkpoint")
     assert ours["dur"] / 1e6 == within(10, fmean(map(float, saves)))
-    assert job.fit()["gpu_phases"]["checkpoint"]["calls"] == 2
+    assert job.fit()["gpu_phases"]["checkpoint"]["calls"] == 1
+    assert seconds_saving(job) > job.fit()["gpu_phases"]["checkpoint"]["total_ms"] / 1e3 + 0.05
 
     job, board = titan.run("--start 32 --end 34 --ranks 0,1", f"{SAVING} --training.steps 40")
     assert (job.fit()["first_step"], job.fit()["steps"]) == (30, 10)

@@ -71,7 +71,7 @@ def _before_training(trainer: Any, *args: Any, **kwargs: Any) -> None:
     _native.report_facts({"latest_metrics": "lr,loss,grad_norm"})
 
     _require_once(trainer, "train_step", _before_step, _after_step)
-    # The loop asks this once a step's saving and validation are over.
+    # The loop asks this before each step, and after the last.
     _require_once(trainer, "should_continue_training", lambda trainer: driver.end_step_if_due())
     checkpointer = getattr(_engine_of(trainer), "checkpointer", None)
     _require_once(checkpointer, "_should_save", None, _after_deciding_to_save)
@@ -147,6 +147,8 @@ def _after_reset(token: None, result: Any) -> None:
 def _after_deciding_to_save(token: None, will_save: Any) -> None:
     if will_save is True and not _State.is_saving:
         _State.is_saving = True
+        # torchtitan has just read its clock, so a save is in its next step, and the last in none.
+        driver.end_step_if_due()
         driver.begin_joint_save()
 
 
