@@ -198,6 +198,7 @@ void StepAccumulator::apply(const steps::Action& action) {
       return;
     case Kind::add_samples: current_.samples += if_known(first).value_or(0); return;
     case Kind::add_tokens: current_.tokens += if_known(first).value_or(0); return;
+    case Kind::add_input: current_.input += first; return;
     case Kind::set_skipped: current_.skipped = true; return;
     case Kind::set_evaluating: is_evaluating_ = first != 0; return publish_activity();
     case Kind::spend_wait:
@@ -331,6 +332,7 @@ std::pair<protocol::Step, Nanos> StepAccumulator::take(DeviceClock::End end) {
                               .ago = now - current_.clock.marked_at()};
   if (current_.samples > 0) extra.samples = std::exchange(current_.samples, 0);
   if (current_.tokens > 0) extra.tokens = std::exchange(current_.tokens, 0);
+  if (const int64_t input = std::exchange(current_.input, 0); !extra.tokens) extra.input = input;
   extra.cpu = sched_stat_.take(now, device_.has_value());
   if (device_) {
     DeviceClock& device = *device_;

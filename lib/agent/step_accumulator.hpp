@@ -91,6 +91,7 @@ class StepAccumulator {
     bool skipped = false;
     int64_t samples = 0;
     int64_t tokens = 0;
+    int64_t input = 0;
     int64_t deferred = 0;
     std::optional<Ticket> ticket;  ///< Issued when the step first promises a late value.
   };

@@ -83,13 +83,14 @@ struct AgentFields {
   /// Names the step in its Late and DeviceTime events. No other step of the process has it.
   std::optional<int64_t> ticket;
   bool on_device = false;  ///< The step's duration is the host's; a DeviceTime is to follow.
-  Seconds ago{};  ///< How long before this event the step ended, if that showed only later.
+  Seconds ago{};      ///< How long before this event the step ended, if that showed only later.
+  int64_t input = 0;  ///< The sum of its steps::InputSize, if it has no tokens; zero if unknown.
   bool operator==(const AgentFields&) const = default;
   static constexpr std::string_view key_of(std::string_view name) {
     return name == "automatic" ? "auto" : name;
   }
   PROFRUN_FIELDS(automatic, late, dropped, samples, tokens, evaluation, cpu, lap, ticket, on_device,
-                 ago)
+                 ago, input)
 };
 
 struct Step {

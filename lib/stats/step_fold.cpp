@@ -175,7 +175,8 @@ FoldedStep StepFold::add(protocol::Step& step, store::Time time, bool during_rep
       .attempt = attempt_,
       .lap = at.lap,
       .time = step.duration.value_or(Seconds{}),
-      .batch_size = static_cast<float>(agent.tokens.value_or(agent.samples.value_or(0))),
+      .batch_size = static_cast<float>(
+          agent.tokens.value_or(agent.input > 0 ? agent.input : agent.samples.value_or(0))),
       .trained_set =
           static_cast<uint8_t>(static_cast<int64_t>(rank_.facts.trained_set.value_or(0))),
       .trial = at.trial,

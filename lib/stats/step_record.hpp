@@ -59,7 +59,7 @@ struct StepRecord {
   float probe = 0;       ///< Seconds that the agent's fixed loop took; zero if unknown.
   float range_time = 0;  ///< Seconds in the longest of the program's own ranges.
 
-  float batch_size = 0;     ///< Its tokens, or else its samples; zero if unknown.
+  float batch_size = 0;     ///< Its tokens, the size of its input, or its samples; zero if unknown.
   uint8_t trained_set = 0;  ///< Changes when parameters are frozen or unfrozen.
   /// Counts the laps of StageStats, in which steps may also count from 0 again.
   uint16_t trial = 0;

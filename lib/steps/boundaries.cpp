@@ -72,10 +72,6 @@ bool Boundaries::needs_facts_at_fetch(const PassPtr& pass) const {
   return pass && fetches_train() && (pass->batches == 0 || needs_nodes_at_fetch(pass));
 }
 
-bool Boundaries::needs_nodes_at_backward() const {
-  return !passes_.knows_fetch_order() && passes_.has_counted_nodes();
-}
-
 void Boundaries::count_nodes_at_fetch(const PassPtr& pass, int64_t nodes) {
   if (needs_nodes_at_fetch(pass)) passes_.count_nodes_at_fetch(pass, nodes);
 }

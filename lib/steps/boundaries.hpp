@@ -49,7 +49,6 @@ class Boundaries {
 
   /// A pass's length is known from its first batch on, and LoaderPasses counts autograd's nodes.
   [[nodiscard]] bool needs_facts_at_fetch(const PassPtr& pass) const;
-  [[nodiscard]] bool needs_nodes_at_backward() const;
   void count_nodes_at_fetch(const PassPtr& pass, int64_t nodes);
   void count_nodes_at_backward(int64_t nodes);
   [[nodiscard]] bool fetches_late() const { return passes_.fetches_late(); }

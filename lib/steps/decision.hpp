@@ -51,6 +51,7 @@ struct Action {
     claim_evaluation,
     add_samples,  ///< `first` more samples are in the step's global batch.
     add_tokens,   ///< `first` more tokens are in this rank's batches.
+    add_input,    ///< `first` is the InputSize of a backward pass.
     set_skipped,
     set_evaluating,  ///< `first` is 1 if the time from here on is likely to be claimed as
                      ///< evaluation.
@@ -80,8 +81,8 @@ class Decision {
 
  private:
   size_t size_ = 0;
-  /// No event needs more than one action for each slot, or else eleven.
-  std::array<Action, protocol::phase_table.size() + 11> actions_;
+  /// No event needs more than one action for each slot, or else twelve.
+  std::array<Action, protocol::phase_table.size() + 12> actions_;
 };
 
 }  // namespace profrun::steps

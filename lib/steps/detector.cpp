@@ -58,8 +58,9 @@ void Detector::close_fetch(Decision& out) {
   out.pop(Slot::data);
 }
 
-void Detector::end_fetch(Decision& out, int64_t rows) {
+void Detector::end_fetch(Decision& out, int64_t rows, int64_t elements) {
   close_fetch(out);
+  input_.set_elements(elements);
   if (fetched_pass_) boundaries_.after_fetch(fetched_pass_, rows);
 }
 
@@ -68,13 +69,15 @@ void Detector::end_empty_fetch(Decision& out, bool is_exhausted) {
   if (fetched_pass_ && is_exhausted) boundaries_.on_exhausted(fetched_pass_, out);
 }
 
-Outcome Detector::begin_backward(Decision& out, Id thread) {
+Outcome Detector::begin_backward(Decision& out, Id thread, int64_t nodes) {
   in_backward_ = true;
   training_thread_ = thread;
   boundaries_.before_backward(out);
   if (!std::exchange(has_claimed_forward_, false)) out.add(Kind::claim_forward);
+  out.add(Kind::add_input, input_.take(nodes, boundaries_.has_fetched()));
   out.push(Slot::backward);
-  return boundaries_.needs_nodes_at_backward() ? Outcome::needs_facts : Outcome::began;
+  boundaries_.count_nodes_at_backward(nodes);
+  return Outcome::began;
 }
 
 void Detector::end_gradients(Decision& out) {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "steps/boundaries.hpp"
+#include "steps/input_size.hpp"
 #include "steps/loss_sum.hpp"
 #include "steps/metric_names.hpp"
 
@@ -32,14 +33,14 @@ class Detector {
   /// Id::none stands for the making of an iterator.
   Outcome begin_fetch(Decision& out, Id thread, Id iterator, bool is_grad_enabled);
   void describe_fetch(int64_t length, int64_t samples, int64_t nodes);
-  void end_fetch(Decision& out, int64_t rows);
+  void end_fetch(Decision& out, int64_t rows, int64_t elements);
   void end_empty_fetch(Decision& out, bool is_exhausted);
 
   /// The next forward pass is known to begin no earlier than now.
   void begin_forward(Decision& out);
+  void describe_input(int64_t elements) { input_.set_elements(elements); }
   /// The caller has made the stamp, which showed that no graph is being recorded.
-  Outcome begin_backward(Decision& out, Id thread);
-  void describe_backward(int64_t nodes) { boundaries_.count_nodes_at_backward(nodes); }
+  Outcome begin_backward(Decision& out, Id thread, int64_t nodes);
   void end_gradients(Decision& out);
   /// Returns whether the step has had no fetch.
   bool end_backward(Decision& out);
@@ -125,6 +126,7 @@ class Detector {
   void close_fetch(Decision& out);
 
   Boundaries boundaries_;
+  InputSize input_;
   LossSum loss_;
   MetricNames metric_names_;
   std::map<Id, PassPtr> passes_;   ///< By iterator.

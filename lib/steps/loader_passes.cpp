@@ -16,6 +16,8 @@ constexpr size_t max_unused_batches = 1024;
 int64_t Pass::add_batch(int64_t rows) {
   const int64_t before = batches++ * batch_size;
   has_row_per_sample = has_row_per_sample || rows == batch_size;
+  // The one item may be a whole batch that the data set has made, or a sample with many rows.
+  if (batch_size == 1 && rows > 1) return 0;
   // A collating function may drop samples, and only the rows show that.
   if (has_row_per_sample && 0 < rows && rows < batch_size) return rows;
   return samples > before ? std::min(samples.value_or(0) - before, batch_size) : batch_size;
@@ -145,7 +147,7 @@ void LoaderPasses::count_nodes_at_fetch(const PassPtr& pass, int64_t nodes) {
 }
 
 void LoaderPasses::count_nodes_at_backward(int64_t nodes, bool is_plain_loop) {
-  knows_fetch_order_ = true;
+  if (!counted_pass_ || std::exchange(knows_fetch_order_, true)) return;
   fetches_late_ = is_plain_loop && nodes_between_fetches_ > nodes - nodes_at_fetch_;
 }
 

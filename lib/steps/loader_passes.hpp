@@ -28,7 +28,7 @@ struct Pass {
   std::deque<int64_t> unused;
 
   [[nodiscard]] bool is_over() const { return is_exhausted || is_dropped; }
-  /// Counts a batch, and gives its size. `rows` is zero if unknown.
+  /// Counts a batch, and gives its size. That and `rows` are zero if unknown.
   int64_t add_batch(int64_t rows);
 };
 using PassPtr = std::shared_ptr<Pass>;
@@ -61,7 +61,6 @@ class LoaderPasses {
   void count_nodes_at_fetch(const PassPtr& pass, int64_t nodes);
   void count_nodes_at_backward(int64_t nodes, bool is_plain_loop);
   [[nodiscard]] bool knows_fetch_order() const { return knows_fetch_order_; }
-  [[nodiscard]] bool has_counted_nodes() const { return counted_pass_ != nullptr; }
   [[nodiscard]] bool fetches_late() const { return fetches_late_; }
 
   /// The latest that a backward pass has used. Null if there is none.

@@ -76,6 +76,23 @@ def test_a_body_that_is_unfrozen_is_no_slowdown(space):
     assert "slowdown" not in dict(run_loop(space, "", loop)[0].findings)
 
 
+def test_a_model_that_is_given_more_is_no_slowdown(space):
+    loop = """
+        def pause(rows):
+            time.sleep(0.002 * rows)
+        def train(inputs):
+            optimizer.zero_grad()
+            loss = sum(model(each).sum() for each in inputs)
+            loss.register_hook(lambda _: pause(sum(map(len, inputs))))
+            loss.backward(); optimizer.step()
+        for step in range(40):  # Episodes that get longer, and then batches.
+            train([torch.ones(1, 4)] * (1 + step // 8 + step % 2))
+        for step in range(30):
+            train([torch.ones(8 if step < 15 else 16, 4)])
+    """
+    assert "slowdown" not in dict(run_loop(space, "", loop)[0].findings)
+
+
 @pytest.mark.parametrize("steps", [3, 4, 8])
 def test_a_window_has_the_steps_of_the_first_fold_that_comes_to_them(space, steps):
     loop = f"""

@@ -20,7 +20,7 @@ def test_an_exception_from_the_programs_signal_handler_is_never_swallowed(space)
         class Interrupted:
             def __float__(self): signal.raise_signal(signal.SIGUSR1)
         def interrupt_a_hook(frame, *_):
-            if frame.f_code.co_name == "rows_of": signal.raise_signal(signal.SIGUSR1)
+            if frame.f_code.co_name == "size_of": signal.raise_signal(signal.SIGUSR1)
         for attempt in (lambda: profrun.log(x=Interrupted()), lambda: (sys.setprofile(interrupt_a_hook), *loader(1))):
             try: attempt()
             except Preempted: losses.append(0)

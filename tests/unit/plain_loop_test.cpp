@@ -417,7 +417,7 @@ TEST_F(Loop, PhasesAddUpAndTheEndOfABackwardPassIsWaiting) {
 
 TEST_F(Loop, AfterAnInterruptedHookTheNextStepsAreWhole) {
   report(&Detector::begin_update, main_thread, optimizer, true, false);
-  report(&Detector::begin_backward, main_thread);
+  report(&Detector::begin_backward, main_thread, 0);
   report(&Detector::unwind);
   for (int i = 0; i < 12; ++i) train(optimizer);
   expect_twelve_steps();

@@ -78,7 +78,8 @@ class ScriptedLoop {
     if (outcome == Outcome::ignored) return has_batch;
     if (has_batch && outcome == Outcome::needs_facts)
       detector.describe_fetch(iterator.length, -1, nodes_);
-    has_batch ? report(&Detector::end_fetch, rows) : report(&Detector::end_empty_fetch, true);
+    has_batch ? report(&Detector::end_fetch, rows, 8 * rows)
+              : report(&Detector::end_empty_fetch, true);
     return has_batch;
   }
   /// A `for` loop over a loader, which is left after `most` batches.
@@ -97,8 +98,7 @@ class ScriptedLoop {
   }
   template <typename Meanwhile>
   void backward(double loss, const Meanwhile& meanwhile) {
-    if (report(&Detector::begin_backward, main_thread) == Outcome::needs_facts)
-      detector.describe_backward(nodes_);
+    report(&Detector::begin_backward, main_thread, nodes_);
     detector.loss().add_number(loss);
     pass_time(backward_time);
     meanwhile();

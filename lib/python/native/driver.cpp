@@ -152,10 +152,11 @@ Outcome begin_fetch(Id iterator, bool is_grad_enabled) {
   return report(&Detector::begin_fetch, this_thread(), iterator, is_grad_enabled);
 }
 
-Outcome begin_backward() {
+Outcome begin_backward(int64_t nodes) {
   // Activation checkpointing runs backward passes within one.
   if (detector->is_in_backward()) return Outcome::ignored;
-  return stamp_training() ? report(&Detector::begin_backward, this_thread()) : Outcome::recorded;
+  return stamp_training() ? report(&Detector::begin_backward, this_thread(), nodes)
+                          : Outcome::recorded;
 }
 
 Outcome begin_update(Id optimizer, bool has_closure) {
@@ -327,8 +328,8 @@ PyObject* make_driver() {
       member<&Detector::end_fetch>("end_fetch"),
       member<&Detector::end_empty_fetch>("end_empty_fetch"),
       member<&Detector::begin_forward>("begin_forward"),
+      member<&Detector::describe_input>("describe_input"),
       method<begin_backward>("begin_backward"),
-      member<&Detector::describe_backward>("describe_backward"),
       member<&Detector::end_gradients>("end_gradients"),
       member<&Detector::end_backward>("end_backward"),
       method<begin_update>("begin_update"),

@@ -56,17 +56,17 @@ class _Driver:
     ) -> None:
         """After NEEDS_FACTS, once the batch is there."""
 
-    def end_fetch(self, rows: int, /) -> None: ...
+    def end_fetch(self, rows: int, elements: int, /) -> None: ...
     def end_empty_fetch(self, is_exhausted: bool, /) -> None: ...
 
     # Backward passes, and their losses.
     def begin_forward(self) -> None:
         """The forward pass that the next backward pass belongs to begins no earlier than now."""
 
-    def begin_backward(self) -> int: ...
-    def describe_backward(self, autograd_nodes: int, /) -> None:
-        """After NEEDS_FACTS."""
+    def describe_input(self, elements: int, /) -> None:
+        """For a forward pass whose batch is not from a loader."""
 
+    def begin_backward(self, autograd_nodes: int, /) -> int: ...
     def end_gradients(self) -> None:
         """The rest of the backward pass is waiting for other ranks."""
 

@@ -56,7 +56,7 @@ def _before_training(trainer: Any, *args: Any, **kwargs: Any) -> None:
 
 def _after_preparing(trainer: Any, inputs: Any) -> None:
     """A trainer for reinforcement learning fetches a large batch anew for each of its slices."""
-    rows = batches.rows_of(inputs)
+    rows, _ = batches.size_of(inputs)
     if _State.stage is None and rows and rows == stored(trainer, "_train_batch_size"):
         driver.limit_batch(rows)
 

@@ -31,7 +31,7 @@ from profrun._core import listener, losses, parameters
 from profrun._core.adapter import first_argument
 from profrun._core.device_clock import device_clock
 from profrun._core.inspection import first_item, is_tensor, items_of, stored, unobserved
-from profrun._native import IGNORED, NEEDS_FACTS, RECORDED, driver
+from profrun._native import IGNORED, RECORDED, driver
 
 _Tensor = torch.Tensor
 _queue_callback = torch.autograd.Variable._execution_engine.queue_callback
@@ -91,15 +91,13 @@ def _begin_backward(roots: Sequence[Any], are_losses: bool) -> Any:
         unknown_versions.check()
         model_facts.notice_backward(roots[0])
     are_losses = are_losses and losses.is_inferred
-    outcome = driver.begin_backward()
+    outcome = driver.begin_backward(count_nodes())
     if outcome == IGNORED:
         return None
     if outcome == RECORDED:
         return graphs.record_backward(roots if are_losses else (), tokens.take(roots))
     if count := tokens.take(roots):
         driver.add_tokens(count)
-    if outcome == NEEDS_FACTS:
-        driver.describe_backward(count_nodes())
     if are_losses and roots:
         if parameters.has_several_optimizers():
             loss_owners.before_backward()

@@ -12,6 +12,7 @@ from profrun._core.inspection import first_item, is_tensor, stored, unobserved
 _Tensor = torch.Tensor
 #: Unlike Tensor.__len__, it gives 0 for a scalar.
 _first_dimension = _Tensor.__base__.__len__
+_count_elements = _Tensor.__base__.numel
 #: What torch's samplers have learnt from their data sets' __len__, which is never ours to call.
 _observed_lengths: IdentityMap[int] = IdentityMap()
 
@@ -63,19 +64,20 @@ def replicas_of(sampler: Any) -> int | None:
     return 1 if alone or distributed.get_world_size() == 1 else None
 
 
-def rows_of(batch: Any) -> int:
-    """The first dimension of the first tensor or array; 0 if there is none."""
+def size_of(batch: Any) -> tuple[int, int]:
+    """The first dimension and the elements of the first tensor or array; 0 if there is none."""
     # On every step, so the usual batch is spared the care that any other needs.
     first = batch[0] if type(batch) is list and batch else batch
     if type(first) is _Tensor and not function_modes():
-        return _first_dimension(first)  # type: ignore[no-any-return]
+        return _first_dimension(first), _count_elements(first)
     for _ in range(4):
         if is_tensor(batch):
             try:
-                return int(unobserved(_Tensor.size, batch, 0))
+                rows = unobserved(_Tensor.size, batch, 0)
+                return int(rows), int(unobserved(_count_elements, batch))
             except (IndexError, RuntimeError):
-                return 0
+                return 0, 0
         if type(batch).__module__ == "numpy":
-            return len(batch) if batch.ndim > 0 else 0
+            return (len(batch), batch.size) if batch.ndim > 0 else (0, 0)
         batch = first_item(batch)
-    return 0
+    return 0, 0

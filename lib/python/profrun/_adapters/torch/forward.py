@@ -12,6 +12,7 @@ from types import CodeType
 from profrun._adapters.torch import hand_updates
 from profrun._adapters.torch.shared import adapter, count_nodes, is_training_thread, torch
 from profrun._core import parameters
+from profrun._core.inspection import first_item, unobserved
 from profrun._core.module_calls import ModuleCalls
 from profrun._native import driver
 
@@ -31,17 +32,25 @@ def expect(is_expected: bool) -> None:
         _module_calls.watch(is_expected)
 
 
+def _describe_input(first: object) -> None:
+    """A compiler's or a tracer's tensor is left alone, since asking for its size is recorded."""
+    if type(first) is torch.Tensor and torch._C._get_tracing_state() is None:
+        driver.describe_input(unobserved(torch.Tensor.numel, first))
+
+
 def _on_module_call(code: CodeType, offset: int) -> None:
     global _nodes_after_backward
     try:
         if not torch.is_grad_enabled() or not is_training_thread():
             return
         if adapter.on and has_not_begun():
+            variables = sys._getframe(1).f_locals
             # Augmentations are modules too.
-            if not parameters.has_any(sys._getframe(1).f_locals[code.co_varnames[0]]):
+            if not parameters.has_any(variables[code.co_varnames[0]]):
                 return
             hand_updates.check()
             driver.begin_forward()
+            _describe_input(first_item(variables.get("args") or variables.get("kwargs")))
         _nodes_after_backward = 0
         _module_calls.watch(False)
     except BaseException as error:

@@ -85,7 +85,7 @@ def _after_next(fetch: tuple[Any, int], batch: Any) -> None:
         driver.describe_fetch(
             UNKNOWN if length is None else length, samples or UNKNOWN, count_nodes()
         )
-    driver.end_fetch(batches.rows_of(batch))
+    driver.end_fetch(*batches.size_of(batch))
 
 
 def install() -> None:
