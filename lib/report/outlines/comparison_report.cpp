@@ -18,6 +18,14 @@ std::string growth_text(const Change& change) {
   return change.base > 0 ? fmt::format("{:+.1f}%", 100 * change.growth() / change.base) : "new";
 }
 
+/// A long setting, such as a command, from the last option that begins as the other's does.
+std::string from_difference(const std::string& own, const std::string& other) {
+  constexpr size_t longest_shared = 40;
+  const auto shared = static_cast<size_t>(std::ranges::mismatch(own, other).in1 - own.begin());
+  const size_t option = own.rfind(" -", shared - std::min<size_t>(shared, 2));
+  return shared > longest_shared && option != std::string::npos ? "..." + own.substr(option) : own;
+}
+
 void add_changes(Sections& sections, const char* title, const char* heading,
                  const std::vector<Change>& changes) {
   if (changes.empty()) return;
@@ -56,7 +64,8 @@ const char* verdict_of(const analysis::Comparison& comparison) {
 std::string comparison_report(const analysis::Comparison& comparison, Format format) {
   List notes;
   for (const auto& [name, base, fresh] : comparison.changed)
-    notes.items.push_back(fmt::format("Changed: {}, from {} to {}.", name, base, fresh));
+    notes.items.push_back(fmt::format("Changed: {}, from {} to {}.", name,
+                                      from_difference(base, fresh), from_difference(fresh, base)));
   for (const std::string& note : comparison.notes) notes.items.push_back("Note: " + note + ".");
   Document document{
       .title = fmt::format("profrun compare: {}", verdict_of(comparison)),
