@@ -64,8 +64,9 @@ std::string place_text(const Place& place) {
   sampler::Frame frame = place.frame;
   if (place.cell) frame.file = place.cell > 0 ? fmt::format("cell {}", *place.cell) : "a cell";
   std::string text = place_text(frame);
-  if (place.cell && !place.text.empty()) text += " (" + name_text(place.text) + ")";
-  return place.is_wrapper && place.inside ? text + ", inside " + place_text(*place.inside) : text;
+  const bool is_inside = place.is_wrapper && place.inside;
+  if (!place.text.empty() && (place.cell || !is_inside)) text += " (" + name_text(place.text) + ")";
+  return is_inside ? text + ", inside " + place_text(*place.inside) : text;
 }
 
 std::string steps_text(int64_t start, int64_t end) {

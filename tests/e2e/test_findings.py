@@ -278,7 +278,9 @@ def test_a_hiccup_elsewhere_does_not_change_who_the_straggler_is(space, ranks, h
     def extra(step, rank):
         return {"forward": 0.05 * (rank == 1) + hiccup * ((step, rank) == (1, 0))}
 
-    assert space.send(QUIET, job(extra, ranks=ranks)).findings == [("straggler", [1])]
+    run = space.send(QUIET, job(extra, ranks=ranks))
+    assert run.findings == [("straggler", [1])]
+    assert top(run)["evidence"]["part"] == "forward"
 
 
 @pytest.mark.parametrize(

@@ -192,7 +192,7 @@ def test_a_place_has_its_text_and_the_function_inside_a_trainer(space):
 def test_a_job_without_steps_ends_with_its_wall_time_and_its_hottest_line(space):
     job = space.run(code="import time\ntime.sleep(2)")
     assert "profrun: wall time " in job.err
-    assert "the largest part of the run is at script.py:2: about " in job.err
+    assert "the largest part of the run is at script.py:2 (time.sleep(2)): about " in job.err
 
 
 def test_the_cell_of_a_real_ipython_is_named(space):

@@ -21,6 +21,18 @@ TEST(Places, AreTheUsersInnermostFrameWithTheUsersCallers) {
   EXPECT_EQ(places[0].callers, (Stack{own("train", 20), own("<module>", 90)}));
 }
 
+TEST(Places, AreNotInsideAFunctionThatOnlyPassesACallOn) {
+  stats::Run run;
+  const sampler::Frame block = installed("transformers/gpt2.py", "Block.forward");
+  for (int layer = 0; layer < 10; ++layer) {
+    plant(run, 0,
+          {own("<module>", 9), block, call_of_module(),
+           installed("torch/nn/" + std::to_string(layer) + ".py", "forward")},
+          1);
+  }
+  EXPECT_EQ(hot_spots_of(run).at(0).inside, block);
+}
+
 TEST(Places, AreAPackagesInnermostFrameWhereNoneIsTheUsers) {
   stats::Run run;
   const sampler::Frame inner = installed("trainer/loop.py", "run");

@@ -53,11 +53,18 @@ std::pair<Match, Evidence> only_match(const stats::Run& run) {
   return {matches.at(0), std::get<Evidence>(matches.at(0).evidence)};
 }
 
+inline bool has(const std::string& text, const char* part) {
+  return text.find(part) != std::string::npos;
+}
+
 using Stack = std::vector<sampler::Frame>;
 
 inline sampler::Frame own(const char* function, int line) { return {"train.py", function, line}; }
 inline sampler::Frame installed(const std::string& file, const char* function) {
   return {"/env/lib/python3.12/site-packages/" + file, function, 1};
+}
+inline sampler::Frame standard(const std::string& file, const char* function) {
+  return {"/usr/lib/python3.12/" + file, function, 1};
 }
 inline sampler::Frame call_of_module() {
   return installed("torch/nn/modules/module.py", "Module._call_impl");

@@ -174,6 +174,50 @@ TEST(Baselines, SequencesThatGrowOnEveryStepAreNoSlowdown) {
               })).empty());
 }
 
+TEST(Baselines, AGraphThatGrowsWhileTheBackwardPassDoesNotIsASlowdown) {
+  only_match<Slowdown>(run_of(1, [](StepRecord& record, int) {
+    record.batch_size = static_cast<float>(100 + record.step);
+    record.phases[Phase::optimizer] += static_cast<float>(record.step) / 100;
+  }));
+}
+
+TEST(Baselines, StepsWithLargerBatchesAreNoSlowSteps) {
+  stats::Run run = run_of(1, [](StepRecord& record, int) {
+    record.batch_size = static_cast<float>(record.step % 7 == 0 ? 50 : 10 + record.step % 2);
+    for (float& phase : record.phases) phase *= record.batch_size / 10;
+  });
+  run.ranks[0].stages[Stage::fit].steps = 100;
+  EXPECT_EQ(diagnose(run, [](const stats::Window&) { return nullptr; }).all_clear,
+            "no cause was found that costs 5% of the run or more");
+}
+
+TEST(Rules, BatchesThatWereLoadedAheadSetNoPace) {
+  const auto loading_from = [](int64_t first) {
+    return run_of(1, [=](StepRecord& record, int) {
+      record.phases[Phase::data] = record.step >= first ? 2 : 0;
+    });
+  };
+  only_match<Stall>(loading_from(16));
+  only_match<Slowdown>(loading_from(75));
+}
+
+TEST(Rules, ABackwardPassThatAloneGrowsIsToldToDetach) {
+  const auto advice_if = [](float forward_growth) {
+    return finding_of(only_match<Slowdown>(run_of(1,
+                                                  [=](StepRecord& record, int) {
+                                                    record.phases[Phase::forward] +=
+                                                        forward_growth *
+                                                        static_cast<float>(record.step);
+                                                    record.phases[Phase::backward] +=
+                                                        0.02F * static_cast<float>(record.step);
+                                                  }))
+                          .first)
+        .advice;
+  };
+  EXPECT_TRUE(has(advice_if(0), "detach()"));
+  EXPECT_FALSE(has(advice_if(0.01F), "detach()"));
+}
+
 TEST(Rules, ANanNamesTheRanksThatHadItFirst) {
   stats::Run run;
   for (int rank = 0; const int64_t onset : {8, 6, 6}) {

@@ -107,6 +107,68 @@ TEST(SampledRules, BatchesMadeByHandAreData) {
   EXPECT_EQ(name_of(finding_of(only_match<HostCode>(run).first).cause), "data");
 }
 
+TEST(SampledRules, WaitingOnAQueueIsDataAtTheProducersLine) {
+  for (const Role role : {Role::worker, Role::thread}) {
+    stats::Run run = slower_run();
+    plant(run, 0, {own("train", 9), standard("queue.py", "Queue.get")}, 25, {.gil = Gil::released});
+    plant(run, 0, {own("produce", 50)}, 100, {.role = role});
+    plant(run, 0, {own("write_logs", 60), standard("queue.py", "Queue.get")}, 125, {.role = role});
+    const Finding finding = finding_of(only_match<HostCode>(run).first);
+    EXPECT_EQ(name_of(finding.cause), "data");
+    EXPECT_EQ(finding.where.at(0).frame, own("produce", 50));
+    EXPECT_PRED2(has, finding.advice, "add producers");
+  }
+}
+
+TEST(SampledRules, ALibraryThatReadsFilesMakesNoBatchesWhileItWrites) {
+  const auto cause_in = [](const char* function) {
+    stats::Run run = slower_run();
+    plant(run, 0,
+          {own("train", 13), installed("numpy/lib/_npyio_impl.py", function),
+           installed("numpy/lib/_npyio_impl.py", "zipfile_factory")},
+          25);
+    return finding_of(only_match<HostCode>(run).first).cause.name;
+  };
+  EXPECT_EQ(cause_in("load"), "data");
+  EXPECT_EQ(cause_in("savez_compressed"), "host-code");
+}
+
+TEST(SampledRules, WithoutABackwardPassOnlyMakingBatchesCounts) {
+  stats::Run run = run_of(1, [](StepRecord& record, int) { record.phases[Phase::backward] = 0; });
+  plant(run, 0, {own("train", 9), own("get_batch", 40)}, 10);
+  plant(run, 0, {own("train", 10), own("update", 50)}, 40);
+  const auto [match, code] = only_match<HostCode>(run);
+  EXPECT_TRUE(code.makes_batches);
+  EXPECT_NEAR(match.cost, 0.2, 1e-6);
+}
+
+TEST(SampledRules, PicklingForOtherRanksIsHostCode) {
+  stats::Run run =
+      run_of(1, [](StepRecord& record, int) { record.phases[Phase::forward] += 0.125; });
+  plant_model(run, 0);
+  plant(
+      run, 0,
+      {own("gather", 13), installed("torch/distributed/distributed_c10d.py", "_object_to_tensor")},
+      12.5);
+  EXPECT_FALSE(only_match<HostCode>(run).second.is_framework);
+}
+
+TEST(SampledRules, ProfrunsOwnHooksAreNotTheProgramsPython) {
+  stats::Run run = slower_run();
+  plant(run, 0, {own("train", 12), {"/opt/profrun/python/profrun/_core/losses.py", "add", 1}}, 25);
+  EXPECT_TRUE(matches_in(run).empty());
+}
+
+TEST(SampledRules, AThreadIsAdvisedOnlyForCodeThatReleasesTheGil) {
+  const auto advice_if = [](Gil gil) {
+    stats::Run run = slower_run();
+    plant(run, 0, {own("report", 13), installed("requests/api.py", "post")}, 25, {.gil = gil});
+    return finding_of(only_match<HostCode>(run).first).advice;
+  };
+  EXPECT_EQ(advice_if(Gil::released), "Do it less often, or in a background thread.");
+  EXPECT_EQ(advice_if(Gil::held), "Do it less often, on whole tensors, or in another process.");
+}
+
 TEST(SampledRules, AFewSamplesProveNothing) {
   stats::Run run = run_of(1, [](StepRecord&, int) {});
   plant(run, 0, {own("train", 11), installed("torch/_tensor.py", "Tensor.backward")}, 2.7,
@@ -275,9 +337,6 @@ TEST(SampledRules, WorkersAreAdvisedOnlyWhereTheyWouldHaveACore) {
     run.ranks[0].facts = {.threads = threads, .cores = cores, .loader_workers = 0};
     return finding_of(only_match<Stall>(run).first).advice;
   };
-  const auto has = [](const std::string& text, const char* part) {
-    return text.find(part) != std::string::npos;
-  };
   EXPECT_PRED2(has, advice_for(3, 16, 4), "(num_workers=3, with persistent_workers=True)");
   EXPECT_PRED2(has, advice_for(6, 2, 2),
                "num_workers=2, with persistent_workers=True, and OMP_NUM_THREADS=1");
@@ -287,12 +346,59 @@ TEST(SampledRules, WorkersAreAdvisedOnlyWhereTheyWouldHaveACore) {
 
 TEST(SampledRules, WaitingForIdleWorkersIsTheHandOver) {
   stats::Run run = run_of(1, [](StepRecord& record, int) { record.phases[Phase::data] = 1; });
+  plant_model(run, 0);
   plant(run, 0,
         {installed("torch/utils/data/_utils/worker.py", "_worker_loop"),
          {"/usr/lib/python3.12/multiprocessing/queues.py", "Queue.get", 1}},
         800, {.role = Role::worker});
   run.ranks[0].facts = {.cores = 16, .loader_workers = 4};
   EXPECT_TRUE(finding_of(only_match<Stall>(run).first).advice.ends_with("or num_workers=0."));
+}
+
+TEST(SampledRules, ABusyHostIsAdvisedByWhatTheJobsOwnProcessesDo) {
+  // A step takes 1.5 s, for 0.5 s of which the rank has no CPU.
+  const auto advice_for = [](stats::Facts facts, const Stack& helper, double at_work, double idle) {
+    stats::Run run = run_of(
+        1, [](StepRecord& record, int) { record.phases[Phase::forward] += record.queued = 0.5; });
+    plant(run, 0, {own("train", 10), call_of_module()}, 150, {.gil = Gil::released});
+    plant(run, 0, helper, at_work, {.role = Role::worker});
+    plant(run, 0, {helper.at(0), standard("multiprocessing/queues.py", "Queue.get")}, idle,
+          {.role = Role::worker});
+    run.ranks[0].facts = std::move(facts);
+    return finding_of(only_match<Stall>(run).first).advice;
+  };
+  const Stack loading = {installed("torch/utils/data/_utils/worker.py", "_worker_loop"),
+                         own("decode", 60)};
+  const stats::Facts with_loader{.threads = 4, .cores = 4, .loader_workers = 8};
+  EXPECT_PRED2(has, advice_for(with_loader, loading, 20, 1180), "set num_workers=0");
+  // Each worker is mostly idle, but the rank would take longer to load for itself.
+  EXPECT_PRED2(has, advice_for(with_loader, loading, 300, 900), "set OMP_NUM_THREADS=2");
+  const stats::Facts without_loader{.threads = 4, .cores = 4};
+  EXPECT_PRED2(has, advice_for(without_loader, {own("produce", 50)}, 15, 435),
+               "processes of its own, on 4 cores: ask for more");
+  EXPECT_PRED2(has, advice_for(without_loader, {own("produce", 50)}, 0, 0), "look for other work");
+}
+
+TEST(SampledRules, StartingWorkersAgainAndAgainIsToldFromWaitingForThem) {
+  stats::Run run = run_of(1, [](StepRecord& record, int) { record.phases[Phase::data] = 1; });
+  plant_model(run, 0);
+  plant(run, 0,
+        {own("train", 9), installed("torch/utils/data/dataloader.py", "DataLoader.__iter__")}, 100,
+        {.phase = Phase::data});
+  run.ranks[0].facts = {.cores = 16, .loader_workers = 4};
+  EXPECT_PRED2(has, finding_of(only_match<Stall>(run).first).advice, "iterator once");
+}
+
+TEST(SampledRules, ChanceInAnEstimateMakesNoStraggler) {
+  // The ranks' steps are alike but for 6%, and their samples differ by chance.
+  stats::Run run = run_of(2, [](StepRecord& record, int rank) {
+    record.phases[Phase::forward] += rank == 1 ? 3.25F : 3;
+  });
+  for (const int rank : {0, 1}) {
+    plant_model(run, rank);
+    plant(run, rank, {own("train", 10)}, rank == 1 ? 200 : 300, {.gil = Gil::awaited});
+  }
+  only_match<GilWait>(run);
 }
 
 TEST(SampledRules, AStragglerHasThePlaceThatDiffersAndIsNotAlsoHostCode) {
@@ -365,6 +471,21 @@ TEST(MemoryGrowth, HasItsRateAndTheTimeLeft) {
       only_match<MemoryGrowth>(with_memory([](int64_t step) { return 500 + 10 * step; }));
   EXPECT_NEAR((growth.last - growth.first) / static_cast<double>(growth.steps), 10 << 20, 1);
   EXPECT_NEAR(growth.time_left.value_or(0), 100, 1e-6);
+}
+
+TEST(MemoryGrowth, IsNotWhatLargerBatchesTake) {
+  const auto matches_if_grown_by = [](int64_t mebibytes_a_step) {
+    stats::Run run = run_of(1, [](StepRecord& record, int) {
+      record.batch_size = static_cast<float>(20 + record.step);
+    });
+    run.ranks[0].stages[Stage::fit].steps = 100;
+    for (int64_t step = 0; step < 100; ++step)
+      run.ranks[0].memory.add({.resident = (500 + step * mebibytes_a_step) << 20},
+                              std::chrono::seconds(step), step);
+    return matches_in(run).size();
+  };
+  EXPECT_EQ(matches_if_grown_by(10), 0U);
+  EXPECT_EQ(matches_if_grown_by(100), 1U);
 }
 
 TEST(MemoryGrowth, IsNotACacheThatFillsAJumpOrASawtooth) {

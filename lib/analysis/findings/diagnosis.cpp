@@ -49,13 +49,20 @@ std::vector<GpuCapture> captures_in(const stats::Run& run, const JobProfile& job
 }
 
 /// The share of the run that steps of over twice their baseline's median take beyond it, in the
-/// table as the cures have left it.
+/// table as the cures have left it. A step with a larger batch may take longer in proportion.
 double cost_of_slow_steps(const rules::TimeTable& table) {
+  const auto size_of = [](const rules::Row& row) {
+    return row.step->mean(&StepRecord::batch_size);
+  };
   double lost = 0;
   for (const std::span<const rules::Row> baseline : rules::baselines_of(table)) {
-    const std::vector<double> times = to_vector(baseline, &rules::Row::time);
-    const double usual = median(times);
-    for (const double time : times) lost += time > 2 * usual ? time - usual : 0;
+    const double usual_time = median(to_vector(baseline, &rules::Row::time));
+    const double usual_size = median(to_vector(baseline, size_of));
+    for (const rules::Row& row : baseline) {
+      const double usual =
+          usual_time * (usual_size > 0 ? std::max(size_of(row) / usual_size, 1.0) : 1);
+      lost += row.time() > 2 * usual ? row.time() - usual : 0;
+    }
   }
   return lost > 0 ? lost / static_cast<double>(table.rows.size()) / table.step_time : 0;
 }
@@ -98,7 +105,7 @@ std::string rest_text(const rules::Input& input, const rules::TimeTable& table, 
 
 /// On a GPU, the host's lines say nothing of where the device's time goes.
 std::string top_place_text(const rules::Input& input, const Places& hot_spots) {
-  if (!input.run.has_training_steps())
+  if (!input.job.can_be_judged() && !input.job.uses_gpu)
     return hot_spots.empty() || input.time.wall < rules::min_wall_seconds
                ? ""
                : rules::top_place_text(hot_spots.front(), false);

@@ -65,7 +65,11 @@ struct Stall {
   stats::LimitStats limits;
   int64_t ranks_on_host = 1;
   bool has_epochs = false;
-  bool has_idle_workers = false;  ///< Its loader's workers mostly wait for orders.
+  bool has_peers = false;
+  double helpers = 0;             ///< The processes that work for each rank, such as its loader's.
+  double busy_helpers = 0;        ///< The cores that those keep busy.
+  bool starts_workers = false;    ///< Most of its loading is starting the loader's workers.
+  bool has_idle_workers = false;  ///< They load in less time than the rank loses to them.
   bool is_on_gpu = false;
   bool is_asleep = false;  ///< Most of it needs no CPU, as when it waits for storage.
 
@@ -165,6 +169,7 @@ struct SlowSteps {
 struct Slowdown {
   SlowSteps steps;
   bool began_with_capture = false;
+  bool is_backward_alone = false;  ///< The backward pass grew, and the forward pass did not.
 
   [[nodiscard]] Words words(const Match& match) const;
 };
@@ -184,6 +189,8 @@ struct HostCode {
   double time = 0;  ///< The mean a step that it cost, on the named ranks.
   double step_time = 0;
   bool makes_batches = false;
+  bool awaits_queue = false;  ///< Most of it is waiting for another thread or process.
+  bool holds_gil = false;
   bool is_tiny_operators = false;  ///< Most of it is a part of the model.
   bool is_framework = false;       ///< Most of it is a framework's own Python.
   bool is_jax = false;
@@ -243,6 +250,9 @@ struct WallShare {
 struct Evaluation : WallShare {
   int64_t count = 0;  ///< Of those between steps.
   int64_t steps = 0;
+  bool others_wait = false;
+  bool awaits_workers =
+      false;  ///< Much of it is starting its loader's workers, or waiting for them.
 
   [[nodiscard]] Words words(const Match& match) const;
 };

@@ -22,8 +22,16 @@ constexpr auto signatures = std::to_array<Signature>({
     {"<frozen importlib._bootstrap", "", importing},
     {"multiprocessing/process.py", "_bootstrap", process_start},
     {"multiprocessing/queues.py", "get", other_library | awaiting_messages},
+    {"multiprocessing/queues.py", "put", other_library | awaiting_room},
+    {"multiprocessing/pool.py", "next", other_library | awaiting_messages},
+    {"queue.py", "get", other_library | awaiting_messages},
+    {"queue.py", "put", other_library | awaiting_room},
     {"torch/utils/data/_utils/worker.py", "_worker_loop", loader_worker},
     {"torch/utils/data/dataloader.py", "__next__", framework | fetching},
+    {"torch/utils/data/dataloader.py", "__iter__", framework | fetching | starting_workers},
+    {"torch/utils/data/dataloader.py", "_shutdown_workers", framework | starting_workers},
+    {"keras/src/trainers/data_adapters/", "", other_library | reading_files},
+    {"tensorflow/python/data/", "", other_library | reading_files},
     {"torch/_dynamo/convert_frame.py", "", framework | compiling},
     {"torch/_inductor/compile_fx.py", "", framework | compiling},
     {"jax/_src/pjit.py", "_trace_for_jit", framework | compiling},
@@ -41,6 +49,8 @@ constexpr auto signatures = std::to_array<Signature>({
     {"torch/distributed/distributed_c10d.py", "new_group", framework | rendezvous},
     {"torch/distributed/distributed_c10d.py", "send", framework | point_to_point},
     {"torch/distributed/distributed_c10d.py", "recv", framework | point_to_point},
+    {"torch/distributed/distributed_c10d.py", "_object_to_tensor", framework | serializing},
+    {"torch/distributed/distributed_c10d.py", "_tensor_to_object", framework | serializing},
     {"torch/distributed/elastic/", "", framework | rendezvous},
     {"torch/distributed/pipelining/", "", framework | point_to_point},
     {"megatron/core/pipeline_parallel/p2p", "", framework | point_to_point},
@@ -51,7 +61,9 @@ constexpr auto signatures = std::to_array<Signature>({
     {"torch/nn/parallel/", "_post_forward", framework | sharding},
     {"torch/serialization.py", "load", other_library | reading_files | restoring},
     {"torch/nn/modules/module.py", "load_state_dict", framework | restoring},
-    {"torch/nn/modules/module.py", "_call_impl", framework | module_call},
+    {"torch/nn/modules/module.py", "_call_impl", framework | module_call | forwarding},
+    {"torch/nn/modules/module.py", "_wrapped_call_impl", framework | forwarding},
+    {"torch/autograd/graph.py", "_engine_run_backward", framework | forwarding},
     {"transformers/modeling_utils.py", "from_pretrained", framework | restoring},
     {"safetensors/", "load_file", other_library | restoring},
     {"transformers/tokenization", "", other_library | reading_files},
@@ -62,7 +74,7 @@ constexpr auto signatures = std::to_array<Signature>({
     {"torch/_tensor.py", "backward", framework},
     {"torch/_tensor.py", "", 0},
     {"torch/functional.py", "", 0},
-    {"torch/utils/_contextlib.py", "", 0},
+    {"torch/utils/_contextlib.py", "", forwarding},
     {"torch/autograd/grad_mode.py", "", 0},
     {"contextlib.py", "", 0},
     {"numpy/lib/_npyio", "", other_library | reading_files},
@@ -73,7 +85,7 @@ bool is_among(Text word, std::initializer_list<Text> words) {
   return std::ranges::find(words, word) != words.end();
 }
 
-unsigned traits_of_library(Text path, Text function) {
+unsigned traits_by_path(Text path, Text function) {
   for (const Signature& row : signatures) {
     // A module that is being imported does not yet do its job.
     const bool matches = row.function.empty() ? function != "<module>" : row.function == function;
@@ -116,8 +128,17 @@ unsigned traits_of_library(Text path, Text function) {
     return other_library | logging;
   }
   const bool reads = is_among(package, {"datasets", "webdataset", "h5py", "pyarrow", "zarr", "lmdb",
-                                        "soundfile", "librosa", "tarfile", "tiktoken"});
+                                        "soundfile", "librosa", "tarfile", "tiktoken", "grain"});
   return reads ? other_library | reading_files : other_library;
+}
+
+unsigned traits_of_library(Text path, Text function) {
+  constexpr std::array verbs = {"save", "write", "dump", "create_dataset", "to_csv", "to_parquet"};
+  const unsigned traits = traits_by_path(path, function);
+  const bool writes = (traits & other_library) != 0 && std::ranges::any_of(verbs, [&](Text verb) {
+                        return function.starts_with(verb);
+                      });
+  return writes ? traits | serializing : traits;
 }
 
 /// "get_batch", "load_images" and "collate" are such names. "train_batch" and "log_data" are not.

@@ -34,7 +34,11 @@ enum Trait : uint32_t {
   sharding = 1U << 15U,       ///< The bookkeeping of DDP, FSDP and DTensor.
   eager_jax = 1U << 16U,  ///< One operation of JAX's. Under jit, these run only while it compiles.
   fetching = 1U << 17U,
-  awaiting_device = 1U << 18U,  ///< It reads a result, and on a GPU waits for all work before it.
+  awaiting_device = 1U << 18U,   ///< It reads a result, and on a GPU waits for all work before it.
+  awaiting_room = 1U << 19U,     ///< It puts something into a queue, which may be full.
+  serializing = 1U << 20U,       ///< It writes data out, or pickles it for other ranks.
+  starting_workers = 1U << 21U,  ///< It starts or ends a loader's workers.
+  forwarding = 1U << 22U,        ///< It only passes a call on, and so is no place.
 };
 
 struct FrameTraits {

@@ -49,7 +49,8 @@ std::vector<std::pair<Function, NodeId>> callees_of(const StackTraits& traits, N
   const NodeId user = traits[stack].user;
   for (NodeId node = stack; user != 0 && node != user; node = traits.tree()[node].parent) {
     const sampler::Frame& frame = traits.tree().frame_of(node);
-    if (traits[node].package == node) callees.push_back({{frame.file, frame.function}, node});
+    if (traits[node].package == node && (traits.innermost(node).traits & forwarding) == 0)
+      callees.push_back({{frame.file, frame.function}, node});
   }
   return callees;
 }

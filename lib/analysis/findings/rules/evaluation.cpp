@@ -23,6 +23,8 @@ Matches evaluation(const Input& input) {
   const StackTimes samples = samples_of(input, ranks, [](const SampleKey& key) {
     return key.role == stats::Role::main && key.part == stats::RunPart::evaluation;
   });
+  found.others_wait = input.job.is_coupled && ranks.size() < input.run.ranks.size();
+  found.awaits_workers = 4 * share_with(input, samples, starting_workers | awaiting_messages) > 1;
   return {{ranks, cost, found, places_of(input.stacks, samples, cost)}};
 }
 

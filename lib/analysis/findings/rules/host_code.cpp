@@ -40,25 +40,41 @@ struct SampledPart {
 };
 
 std::optional<Proposal> without_python(const Input& input, const TimeTable& table, Part part) {
-  const SampledPart found(table, part);
+  SampledPart found(table, part);
   if (found.group.empty()) return std::nullopt;
-  double in_model = 0;
   double in_frameworks = 0;
   for (const auto& [id, share] : found.stacks.seconds) {
     const StackTraits::Stack& stack = input.stacks[id];
-    in_model += stack.has(module_call) ? share : 0;
-    in_frameworks += !stack.has(module_call) && stack.calls(framework) ? share : 0;
+    const bool is_overhead = stack.calls(framework) && !stack.calls(serializing);
+    in_frameworks += !stack.has(module_call) && is_overhead ? share : 0;
   }
-  return found.proposal(
-      input, HostCode{.time = found.time,
-                      .step_time = input.job.step_time,
-                      .makes_batches = part == Part::making_batches,
-                      .is_tiny_operators = 2 * in_model > found.stacks.total.seconds,
-                      .is_framework = 2 * in_frameworks > found.stacks.total.seconds,
-                      .is_jax = input.run.ranks.at(found.ranks.front()).facts.runs_on_jax == 1,
-                      .is_on_gpu = input.job.uses_gpu,
-                      .others_wait = table.is_coupled && found.group.size() < table.ranks.size(),
-                      .period = period_of(table, &Cell::work, found.time / 2)});
+  const auto seconds_with = [&](stats::Gil gil) {
+    return samples_of(input, found.ranks,
+                      [&](const SampleKey& key) {
+                        return is_work(key) && key.gil == gil &&
+                               found.stacks.seconds.contains(key.stack);
+                      })
+        .total.seconds;
+  };
+  const HostCode code{
+      .time = found.time,
+      .step_time = input.job.step_time,
+      .makes_batches = part == Part::making_batches,
+      .awaits_queue = 2 * share_with(input, found.stacks, awaiting_messages) > 1,
+      .holds_gil = 4 * seconds_with(stats::Gil::held) > seconds_with(stats::Gil::released),
+      .is_tiny_operators = 2 * share_with(input, found.stacks, module_call) > 1,
+      .is_framework = 2 * in_frameworks > found.stacks.total.seconds,
+      .is_jax = input.run.ranks.at(found.ranks.front()).facts.runs_on_jax == 1,
+      .is_on_gpu = input.job.uses_gpu,
+      .others_wait = table.is_coupled && found.group.size() < table.ranks.size(),
+      .period = period_of(table, &Cell::work, found.time / 2)};
+  // The line that waits on a queue says less than the one that keeps it empty.
+  if (code.makes_batches && code.awaits_queue) {
+    StackTimes producers = helpers_at_work(input, found.ranks, stats::Role::worker);
+    producers.add(helpers_at_work(input, found.ranks, stats::Role::thread));
+    if (!producers.seconds.empty()) found.stacks = producers;
+  }
+  return found.proposal(input, code);
 }
 
 }  // namespace

@@ -71,6 +71,17 @@ std::optional<double> room_left(const stats::Rank& rank, const MemoryGrowth& gro
 
 double rate_of(const MemoryGrowth& growth) { return (growth.last - growth.first) / growth.time; }
 
+/// The factor by which the largest batch so far has grown since the first quarter of the run.
+double batch_growth(const JobProfile& job) {
+  const auto largest_in = [](std::span<const JobStep> steps) {
+    double largest = 1;
+    for (const JobStep& step : steps)
+      largest = std::max(largest, step.mean(&StepRecord::batch_size));
+    return largest;
+  };
+  return largest_in(job.steps) / largest_in(std::span(job.steps).first((job.steps.size() + 3) / 4));
+}
+
 /// Compiling and capturing take memory too, for as long as they go on.
 bool is_growth_explained(const Input& input, const stats::Rank& rank) {
   const stats::StageStats* fit = rank.stage(protocol::Stage::fit);
@@ -86,12 +97,16 @@ bool is_growth_explained(const Input& input, const stats::Rank& rank) {
 /// up.
 Matches memory_growth(const Input& input) {
   constexpr double day = 86'400;
+  const double by_batches = batch_growth(input.job);
   Matches matches;
   for (const Of of : {Of::rank, Of::workers, Of::gpu, Of::descriptors}) {
     std::map<int, MemoryGrowth> by_rank;
     for (const auto& [number, rank] : input.run.ranks) {
       if (of == Of::rank && is_growth_explained(input, rank)) continue;
-      if (const auto growth = steady_growth(trend_of(rank.memory, of), of))
+      const auto growth = steady_growth(trend_of(rank.memory, of), of);
+      // Larger batches take more memory. Those that vary by chance have little left to grow.
+      if (growth &&
+          (of == Of::descriptors || by_batches < 1.5 || growth->last > by_batches * growth->first))
         by_rank[number] = *growth;
     }
     if (by_rank.empty()) continue;

@@ -146,15 +146,40 @@ StackTimes stacks_of(const Input& input, Steps steps, double time) {
   return scaled;
 }
 
+/// The median over some steps of a figure's mean over the ranks.
+template <typename Value>
+double usual_of(Steps steps, const Value& value) {
+  return median(to_vector(steps, [&](const Row& row) { return row.step->mean(value); }));
+}
+
+/// The seconds by which a phase is longer in the slow steps.
+double growth_of(Phase phase, Steps fast, Steps slow) {
+  const auto time = [&](const StepRecord& record) { return record.phases[phase]; };
+  return usual_of(slow, time) - usual_of(fast, time);
+}
+
 /// Whether batches that grow by degrees explain it. Attention grows with the square of a sequence.
 bool is_by_design(Steps fast, Steps slow, double slower_by) {
-  const auto size_of = [](Steps steps) {
-    double sum = 0;
-    for (const Row& row : steps) sum += row.step->mean(&StepRecord::batch_size);
-    return sum / static_cast<double>(steps.size());
-  };
-  const double larger_by = size_of(slow) / size_of(fast);
-  return larger_by > 1 + min_cost && slower_by < larger_by * larger_by * (1 + min_cost);
+  const double larger_by =
+      usual_of(slow, &StepRecord::batch_size) / usual_of(fast, &StepRecord::batch_size);
+  // A graph also grows from a history of losses that is summed, which no backward pass goes
+  // through.
+  const auto backward = [](const StepRecord& record) { return record.phases[Phase::backward]; };
+  const bool has_more_to_train =
+      usual_of(slow, backward) >= (1 + (slower_by - 1) / 4) * usual_of(fast, backward);
+  return larger_by > 1 + min_cost && slower_by < larger_by * larger_by * (1 + min_cost) &&
+         has_more_to_train;
+}
+
+/// Whether the fast steps only used up the batches that had been loaded ahead.
+bool is_queue_running_dry(const TimeTable& table, Steps fast, Steps slow, double rise) {
+  double loading = growth_of(Phase::data, fast, slow);
+  for (const TableRank& rank : table.ranks) {
+    if (rank.stacks.contains(Part::making_batches))
+      loading =
+          std::max(loading, rank.stacks.at(Part::making_batches).total.seconds * table.step_time);
+  }
+  return fast.size() <= prefetched_batches && 2 * loading >= rise;
 }
 
 /// The median of each part, for each rank.
@@ -213,7 +238,7 @@ std::optional<PastSlowdown> spell_in(const Input& input, const TimeTable& table,
   const double cost = std::min(median(slow) - usual, slow_pace - usual_pace) *
                       static_cast<double>(count) /
                       (table.step_time * static_cast<double>(table.rows.size()));
-  if (quantile(slow, 0.25) < limit || cost < input.min_difference() ||
+  if (quantile(slow, 0.25) < limit || cost < table.least_difference ||
       is_by_design(beside(baseline), steps, median(slow) / usual))
     return std::nullopt;
   const auto [ranks, growth] = what_grew(input.job, beside(baseline), steps);
@@ -246,7 +271,8 @@ std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, 
   if (now < (before + after) / 2 || is_by_design(fast, slow, after / before)) return std::nullopt;
   const double fast_pace = measured_pace(fast);
   const double rise = std::min(after - before, measured_pace(slow) - fast_pace);
-  if (rise <= min_cost * before || keeps_recovering(baseline, slow.size(), fast_pace + rise / 2))
+  if (rise <= min_cost * before || keeps_recovering(baseline, slow.size(), fast_pace + rise / 2) ||
+      is_queue_running_dry(table, fast, slow, rise))
     return std::nullopt;
 
   const auto [ranks, growth] = what_grew(input.job, fast, baseline.last(last));
@@ -257,16 +283,20 @@ std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, 
       !input.job.uses_gpu || std::ranges::any_of(table.ranks, [&](const TableRank& rank) {
         return 2 * rank.mean.total(Part::host_code) >= lost;
       });
+  const double backward = growth_of(Phase::backward, fast, slow);
+  const bool is_backward_alone =
+      2 * backward > rise && 10 * growth_of(Phase::forward, fast, slow) < backward;
   return Proposal{back_to_pace(usual_cells(table.ranks.size(), fast), slow, smooth.subspan(onset),
                                after - rise),
                   {ranks, 0,
                    Slowdown{{since, slow.back().step->step, input.job.is_sampled,
                              measured_pace(baseline.last(last)), fast_pace, growth},
-                            began_with_capture(input.run, fast.back().step->step, since)},
+                            began_with_capture(input.run, fast.back().step->step, since),
+                            is_backward_alone},
                    host_sets_pace ? places_of_excess(input.stacks, stacks_of(input, slow, after),
                                                      stacks_of(input, fast, before), 1)
                                   : Places()},
-                  input.min_difference()};
+                  table.least_difference};
 }
 
 }  // namespace

@@ -1,17 +1,10 @@
+#include <cmath>
+
 #include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
-
-/// The samples of the loaders' workers, at work or else waiting for orders.
-StackTimes workers_of(const Input& input, const std::vector<int>& ranks, bool at_work) {
-  return samples_of(input, ranks, [&](const SampleKey& key) {
-    const StackTraits::Stack& stack = input.stacks[key.stack];
-    return is_steady(key, stats::Role::worker) && stack.has(loader_worker) &&
-           (stack.user != 0 || !stack.has(awaiting_messages)) == at_work;
-  });
-}
 
 void count_stalled_steps(Stall& stall, const TimeTable& table, Part part) {
   for (const Row& row : table.rows) {
@@ -23,6 +16,31 @@ void count_stalled_steps(Stall& stall, const TimeTable& table, Part part) {
     stall.time_when_stalled += longest;
   }
   stall.time_when_stalled /= std::max(static_cast<double>(stall.stalled_steps), 1.0);
+}
+
+StackTimes samples_in(const Input& input, const std::vector<int>& ranks,
+                      std::optional<Phase> phase) {
+  return samples_of(input, ranks, [&](const SampleKey& key) {
+    return phase && is_steady(key) && key.phase == phase;
+  });
+}
+
+/// `at_work` is the sampled time in which the ranks' other processes worked.
+void describe_helpers(Stall& stall, const Input& input, const std::vector<int>& ranks,
+                      const RankProfile& profile, double at_work) {
+  const double all =
+      samples_of(input, ranks, [&](const SampleKey& key) {
+        const StackTraits::Stack& stack = input.stacks[key.stack];
+        return is_steady(key, stats::Role::worker) && (stack.has(loader_worker) || stack.user != 0);
+      }).total.seconds;
+  const double steady = steady_weight(input, ranks).seconds;
+  stall.helpers = stall.busy_helpers = stall.facts.loader_workers.value_or(0);
+  if (all <= 0 || steady <= 0) return;
+  stall.helpers = std::max(stall.helpers, std::round(all / steady));
+  stall.busy_helpers = at_work / steady;
+  stall.has_idle_workers =
+      stall.facts.loader_workers > 0 && 3 * at_work < all &&
+      stall.busy_helpers * profile.time < profile.phases[Phase::data] + profile.contended;
 }
 
 /// `phase` is none for the time without a CPU.
@@ -41,21 +59,23 @@ std::optional<Proposal> without_stall(const Input& input, const TimeTable& table
               .is_sampled = input.job.is_sampled,
               .facts = first.facts,
               .limits = first.limits,
-              .ranks_on_host = input.run.ranks_on(first.host)};
+              .ranks_on_host = input.run.ranks_on(first.host),
+              .has_peers = table.is_coupled};
   count_stalled_steps(stall, table, part);
   stall.period = period_of(table, [part](const Cell& cell) { return cell[part]; }, stall.time / 2);
   stall.is_asleep = !input.job.uses_gpu && 2 * (1 - profile.cpu_share) * profile.time > stall.time;
   stall.is_on_gpu = input.job.uses_gpu;
   stall.facts.cores = first.usable_cores();
+  const StackTimes helpers = helpers_at_work(input, ranks, stats::Role::worker);
+  const StackTimes loading = samples_in(input, ranks, Phase::data);
+  describe_helpers(stall, input, ranks, profile, helpers.total.seconds);
+  stall.starts_workers =
+      stall.facts.loader_workers > 0 && 2 * share_with(input, loading, starting_workers) > 1;
   // A rank waits for its workers in one line, whatever keeps them busy. So theirs come first.
-  StackTimes times = workers_of(input, ranks, true);
-  stall.has_idle_workers = !stall.period && 2 * stall.stalled_steps > stall.steps &&
-                           workers_of(input, ranks, false).total.seconds > 2 * times.total.seconds;
-  if (phase != Phase::data || times.seconds.empty() || stall.has_idle_workers) {
-    times = samples_of(input, ranks, [&](const SampleKey& key) {
-      return phase && is_steady(key) && key.phase == phase;
-    });
-  }
+  const bool is_in_workers = phase == Phase::data && stall.facts.loader_workers != 0 &&
+                             !helpers.seconds.empty() && !stall.has_idle_workers &&
+                             !stall.starts_workers;
+  const StackTimes times = is_in_workers ? helpers : samples_in(input, ranks, phase);
   return Proposal{.change = shrink(part),
                   .match = {ranks, 0, stall, places_of(input.stacks, times, 1)},
                   // Python soon makes one full collection of all that the imports created.

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
@@ -77,9 +78,7 @@ bool has_uneven_batches(size_t ranks, const Rows& rows) {
 
 /// The ranks whose work lies over 40% of the way from the median rank to the slowest.
 struct Suspects {
-  Suspects(size_t ranks, const Rows& rows) : is_slow(ranks) {
-    // Below 1 for the steps with the widest gaps, so that no outlier picks the rank.
-    std::vector<double> weights = to_vector(rows, gap_in);
+  Suspects(size_t ranks, const Rows& rows) : weights(to_vector(rows, gap_in)), is_slow(ranks) {
     const double cap = quantile(weights, 1 - outlier_steps);
     for (double& gap : weights) gap = gap > std::max(cap, 0.0) ? cap / gap : 1;
     std::vector<double> excess(ranks);
@@ -106,16 +105,27 @@ struct Suspects {
     are_steadily_last = lost_to_them >= lost * (1 + chance) / 2;
   }
 
+  /// By row. Below 1 for the steps with the widest gaps, so that no outlier picks the rank.
+  std::vector<double> weights;
   std::vector<bool> is_slow;  ///< By index.
   double slowest_share = 0;   ///< The share of the steps on which one of them was the slowest.
   /// Their share of the loss is at least halfway from what chance would give them to all of it.
   bool are_steadily_last = false;
 };
 
-PhaseSums mean_phases(const RankGroup& ranks) {
+/// The weighted mean of the phases that were timed on some of the table's ranks.
+PhaseSums mean_phases(const TimeTable& table, const RankGroup& ranks, const Rows& rows,
+                      const std::vector<double>& weights) {
+  std::vector<bool> is_wanted(table.ranks.size());
+  for (const TableRank* rank : ranks)
+    is_wanted[static_cast<size_t>(rank - table.ranks.data())] = true;
   PhaseSums sums;
-  for (const TableRank* rank : ranks) {
-    if (rank->profile != nullptr) sums.add(*rank->profile, 1 / static_cast<double>(ranks.size()));
+  const double all =
+      std::reduce(weights.begin(), weights.end()) * static_cast<double>(ranks.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    for (const Cell& cell : rows[i]->cells) {
+      if (is_wanted[cell.rank] && cell.record != nullptr) sums.add(*cell.record, weights[i] / all);
+    }
   }
   return sums;
 }
@@ -180,11 +190,7 @@ Places places_of_excess(const Input& input, const RankGroup& slow, const RankGro
 }
 
 Match straggler_match(const Input& input, const RankGroup& slow, const RankGroup& others,
-                      double slowest_share) {
-  Straggler evidence{
-      .difference = largest_difference(mean_phases(slow), mean_phases(others), Among::work),
-      .slowest_share = slowest_share,
-      .other_rank = others.front()->number.value_or(0)};
+                      Straggler evidence) {
   // Only a trace shows the waits that the agent misses.
   const double unseen = mean_of(slow, Part::model) - mean_of(others, Part::model);
   const std::optional<AwaitedGpu> captured = captured_evidence(slow, others);
@@ -224,6 +230,19 @@ std::optional<Proposal> straggler(const Input& input, const TimeTable& table) {
   }
   if (slow.empty() || others.empty()) return std::nullopt;
 
+  Match match =
+      straggler_match(input, slow, others,
+                      {.difference = largest_difference(
+                           mean_phases(table, slow, rows, suspects.weights),
+                           mean_phases(table, others, rows, suspects.weights), Among::work),
+                       .slowest_share = suspects.slowest_share,
+                       .other_rank = others.front()->number.value_or(0)});
+  // The table allows for much, so the difference must also show in the phases as they were timed.
+  if (const auto* timed = std::get_if<Straggler>(&match.evidence);
+      timed != nullptr && slow.front()->profile != nullptr &&
+      4 * timed->difference.excess() < min_cost * table.step_time)
+    return std::nullopt;
+
   const double own_code = mean_of(slow, Part::host_code);
   const double extra_code = std::max(own_code - mean_of(others, Part::host_code), 0.0);
   const auto cure = [=](Row& row) {
@@ -236,8 +255,7 @@ std::optional<Proposal> straggler(const Input& input, const TimeTable& table) {
     });
   };
   const double outliers = goes_by_mean ? outlier_steps_of_uneven_batches : outlier_steps;
-  return Proposal{cure, straggler_match(input, slow, others, suspects.slowest_share),
-                  input.min_difference(),
+  return Proposal{cure, std::move(match), table.least_difference,
                   static_cast<size_t>(outliers * static_cast<double>(rows.size())), true};
 }
 
@@ -282,7 +300,7 @@ std::optional<Proposal> imbalance(const Input& input, const TimeTable& table) {
   };
   return Proposal{cure,
                   {ranks, 0, evidence, places_of(input.stacks, samples, 1)},
-                  input.min_difference() / (1 - error),
+                  table.least_difference / (1 - error),
                   static_cast<size_t>(outliers * count),
                   true};
 }

@@ -20,15 +20,24 @@ enum class Kind {
   excluded,
 };
 
-Kind kind_of(const SampleKey& key, const Stack& stack, bool is_on_gpu) {
+/// Whether the stack makes a batch, or waits for one, unless the job has a loader for that.
+bool gets_batch(const Stack& stack) {
+  return !stack.has(module_call) && !stack.calls(serializing) &&
+         (stack.has(making_batches | reading_files) || stack.calls(awaiting_messages));
+}
+
+Kind kind_of(const SampleKey& key, const StackTraits& stacks, bool is_on_gpu) {
+  const Stack& stack = stacks[key.stack];
   const bool is_held = key.gil == stats::Gil::held;
   if (!is_work(key)) return Kind::excluded;
   if (key.gil == stats::Gil::awaited) return Kind::gil;
-  if (stack.has(compiling)) return Kind::excluded;
+  if (stack.has(compiling) || stacks.innermost(key.stack).origin == Origin::profrun)
+    return Kind::excluded;
   if (stack.calls(detecting_anomalies)) return Kind::anomalies;
   if (stack.calls(importing | sharding) || (is_on_gpu && !is_held && may_await_device(stack)))
     return Kind::excluded;
-  if (stack.calls(logging)) return Kind::python;
+  if (stack.calls(logging | serializing) || (gets_batch(stack) && stack.calls(other_library)))
+    return Kind::python;
   if (stack.calls(eager_jax)) return Kind::overhead;
   if (stack.calls(module_call)) return stack.user != 0 ? Kind::modules : Kind::excluded;
   if (stack.calls(framework))
@@ -68,7 +77,7 @@ struct SortedSamples {
     const double per_second = 1 / steady_weight(input, {rank.rank}).seconds;
     for (auto [key, weight] : input.run.samples.ranks.at(rank.rank)) {
       const Stack& stack = input.stacks[key.stack];
-      const Kind kind = kind_of(key, stack, rank.stats->host_times.has_value());
+      const Kind kind = kind_of(key, input.stacks, rank.stats->host_times.has_value());
       weight.seconds *= per_second;
       work += is_work(key) && !may_await_device(stack) ? weight.seconds : 0;
       in_modules += is_work(key) && !key.phase && stack.has(module_call) ? weight.seconds : 0;
@@ -99,12 +108,24 @@ double unaccounted_on_cpu(const Input& input, const RankProfile& rank, double mo
   return left;
 }
 
+/// Without a backward pass to go by, this is all that can be told from the model's work.
+StackTimes batch_making_of(const Input& input, const SortedSamples& samples) {
+  StackTimes found;
+  for (const auto& [function, times] : samples.functions) {
+    for (const StackTimes* kind : {&times.python, &times.native}) {
+      for (const auto& [stack, share] : kind->seconds) {
+        if (gets_batch(input.stacks[stack])) found.add(stack, {0, share});
+      }
+    }
+  }
+  return found;
+}
+
 /// The program's own code outside the model's operators, and its libraries' overhead.
 StackTimes host_code_of(const Input& input, const RankProfile& rank, SortedSamples& samples,
                         double limit) {
   const bool is_on_gpu = rank.stats->host_times.has_value();
-  // Without a backward pass to go by, the model's work cannot be told from anything else.
-  if (!is_on_gpu && rank.phases[Phase::backward] <= 0) return {};
+  if (!is_on_gpu && rank.phases[Phase::backward] <= 0) return batch_making_of(input, samples);
   // Anomaly detection holds the GIL within every operator.
   const bool detects_anomalies = samples.others[Kind::anomalies].total.seconds >= min_cost;
   StackTimes certain;
@@ -160,8 +181,7 @@ std::map<Part, double> sampled_times(const Input& input, TableRank& rank) {
   double code_in_modules = 0;
   for (const auto& [id, share] : host_code_of(input, profile, samples, left).seconds) {
     const Stack& stack = input.stacks[id];
-    const bool makes_batches = profile.phases[Phase::data] <= 0 && !stack.has(module_call) &&
-                               (stack.has(making_batches) || stack.calls(reading_files));
+    const bool makes_batches = profile.phases[Phase::data] <= 0 && gets_batch(stack);
     rank.stacks[makes_batches ? Part::making_batches : Part::host_code].add(id, {0, share});
     code_in_modules += stack.has(module_call) ? share : 0;
   }

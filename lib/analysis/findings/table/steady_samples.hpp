@@ -26,6 +26,13 @@ StackTimes samples_of(const Input& input, const std::vector<int>& ranks,
   return times;
 }
 
+/// The samples of the processes or threads that work for these ranks, while they do not wait on a
+/// queue: a loader's workers, and those that run the user's code.
+StackTimes helpers_at_work(const Input& input, const std::vector<int>& ranks, stats::Role role);
+
+/// The share of some samples' time in which their stack has any of `traits`.
+double share_with(const Input& input, const StackTimes& times, unsigned traits);
+
 /// All steady samples of these ranks' main threads.
 SampleWeight steady_weight(const Input& input, const std::vector<int>& ranks);
 

@@ -95,10 +95,11 @@ struct TimeTable {
   [[nodiscard]] std::vector<const Row*> comparable_rows() const;
 
   std::vector<TableRank> ranks;
-  std::vector<Row> rows;    ///< In order.
-  Row unsampled;            ///< The mean time a step of the stalls that `rows` lack.
-  double step_time = 0;     ///< As it was before any change. Savings are shares of this.
-  bool is_coupled = false;  ///< Ranks are known to wait for each other in every step.
+  std::vector<Row> rows;        ///< In order.
+  Row unsampled;                ///< The mean time a step of the stalls that `rows` lack.
+  double step_time = 0;         ///< As it was before any change. Savings are shares of this.
+  double least_difference = 0;  ///< The least cost of a difference between ranks, or steps.
+  bool is_coupled = false;      ///< Ranks are known to wait for each other in every step.
   bool compares_ranks = false;
 };
 

@@ -39,6 +39,13 @@ const char* place_noun(const Match& match) {
   return match.where.front().is_wrapper ? "that function" : "that line";
 }
 
+std::string cheaper_text(const Match& match) {
+  if (match.where.empty()) return "make that work cheaper";
+  const Place& place = match.where.front();
+  const bool is_librarys = place.is_wrapper || (place.text.empty() && !is_users(place.frame));
+  return is_librarys ? "do that work once, before training" : "make that line cheaper";
+}
+
 void add_period(Words& words, const std::optional<Period>& period) {
   if (!period) return;
   words.message +=

@@ -17,6 +17,8 @@ std::string spending_text(const std::vector<int>& ranks, double time, double ste
 
 /// What advice calls the first place: "that line", "that function", or "that work" without one.
 const char* place_noun(const Match& match);
+/// "make that line cheaper", or what to do instead where the first place is a library's.
+std::string cheaper_text(const Match& match);
 
 /// " on rank 3", or nothing.
 std::string on_rank(const GpuTime& gpu);

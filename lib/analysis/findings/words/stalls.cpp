@@ -66,6 +66,10 @@ std::optional<std::string> loader_advice(const Stall& stall, const Match& match)
                ? "The workers persist, but load nothing ahead of an epoch: make the epochs longer."
                : "The workers start anew for each epoch: set persistent_workers=True.";
   }
+  if (stall.starts_workers) {
+    return "The time goes to starting the workers: make the loader's iterator once, or set "
+           "persistent_workers=True.";
+  }
   if (stall.has_idle_workers) {
     return "The workers are mostly idle, and the time goes to taking batches from them: use larger "
            "batches, or num_workers=0.";
@@ -77,7 +81,7 @@ std::optional<std::string> loader_advice(const Stall& stall, const Match& match)
   const double all_cores = stall.facts.cores.value_or(0);
   const double cores = std::floor(all_cores / static_cast<double>(stall.ranks_on_host));
   const double threads = stall.is_on_gpu ? 1 : std::max(stall.facts.threads.value_or(1), 1.0);
-  const std::string cheaper = fmt::format("make {} cheaper", place_noun(match));
+  const std::string cheaper = cheaper_text(match);
   if (const auto added = workers == 0 ? workers_to_add(stall, cores, threads) : std::nullopt) {
     return fmt::format(
         "The loader has num_workers=0, so training stops for each batch: give it workers ({}), or "
@@ -91,10 +95,8 @@ std::optional<std::string> loader_advice(const Stall& stall, const Match& match)
                        stall.has_epochs && !persist ? ", with persistent_workers=True" : "",
                        cheaper);
   }
-  return fmt::format(
-      "{}, with none free for more: {}, or ask for more cores. Raise num_workers only if loading "
-      "waits for storage.",
-      has, cheaper);
+  return fmt::format("{}, with none free for more: {}, or ask for more cores.{}", has, cheaper,
+                     workers > 0 ? " Raise num_workers only if loading waits for storage." : "");
 }
 
 std::optional<std::string> threads_advice(const Stall& stall) {
@@ -102,16 +104,26 @@ std::optional<std::string> threads_advice(const Stall& stall) {
   const int64_t workers = std::llround(stall.facts.loader_workers.value_or(0));
   const int64_t cores = std::llround(stall.facts.cores.value_or(0));
   if (cores == 0) return std::nullopt;
+  std::string others = stall.has_peers ? " and the threads that communicate" : "";
+  if (stall.helpers > 0) {
+    others =
+        " and " + (workers > 0 ? sys::counted(workers, "loader worker") : "processes of its own");
+  }
   const std::string demand =
       fmt::format("The host runs {}, {}with {}{}, on {}", sys::counted(stall.ranks_on_host, "rank"),
                   stall.ranks_on_host > 1 ? "each " : "", sys::counted(threads, "torch thread"),
-                  workers > 0 ? " and " + sys::counted(workers, "loader worker") : "",
-                  sys::counted(cores, "core"));
-  if ((threads + workers) * stall.ranks_on_host <= cores)
+                  others, sys::counted(cores, "core"));
+  const double per_rank = static_cast<double>(cores) / static_cast<double>(stall.ranks_on_host);
+  if (static_cast<double>(threads) + stall.helpers + (stall.has_peers ? 1 : 0) <= per_rank)
     return demand + ", which should do: look for other work on it.";
+  if (stall.starts_workers) return demand + ": do not start the workers so often.";
   if (stall.has_idle_workers)
-    return demand + ": the workers are mostly idle, so lower num_workers.";
-  if (threads > 1) return demand + ": lower OMP_NUM_THREADS or torch.set_num_threads().";
+    return demand + ": the workers are mostly idle, so set num_workers=0.";
+  // A thread is worth more than the small part of a core that it has to share.
+  const auto left = static_cast<int64_t>(std::max(per_rank - stall.busy_helpers + 0.25, 1.0));
+  if (left < threads)
+    return fmt::format("{}: set OMP_NUM_THREADS={}, or torch.set_num_threads({}).", demand, left,
+                       left);
   return demand + ": ask for more cores.";
 }
 
@@ -144,7 +156,7 @@ Words Stall::words(const Match& match) const {
               advice_from_facts(*this, match).value_or(std::string(usual.advice)),
               {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
   add_period(words, period);
-  if (!period && stalled_steps > 0 && 2 * stalled_steps <= steps) {
+  if (!period && 2 * stalled_steps <= steps && 2 * time_when_stalled > 5 * time) {
     words.message += fmt::format("; {} of {} {}steps stall, for {} each", stalled_steps, steps,
                                  is_sampled ? "sampled " : "", duration_text(time_when_stalled));
   }

@@ -4,23 +4,34 @@
 #include "sys/text.hpp"
 
 namespace profrun::analysis::rules {
+namespace {
+
+std::string slowdown_advice(const Slowdown& slowdown, const Match& match) {
+  if (slowdown.is_backward_alone) {
+    return "The forward pass kept its pace, so the graph may reach back into earlier steps: "
+           "detach() "
+           "what one step hands to the next, and remove retain_graph=True.";
+  }
+  if (!match.where.empty())
+    return fmt::format("Look at {} for work that grows with the run, or that begins at that step.",
+                       place_noun(match));
+  return "Run with --capture-slow, or capture one window before that step and one after it with "
+         "profrun ctl start, and compare their operators.";
+}
+
+}  // namespace
 
 Words Slowdown::words(const Match& match) const {
-  return {
-      "slowdown",
-      fmt::format("steps have been slower since {}step {}, costing {} of the run: they took {} "
-                  "before, and {} at the end{}",
-                  steps.is_sampled ? "about " : "", steps.first, percent_text(match.cost),
-                  duration_text(steps.usual_time), duration_text(steps.time),
-                  growth_text(steps, match.ranks)),
-      !match.where.empty()
-          ? fmt::format("Look at {} for work that grows with the run, or that begins at that step.",
-                        place_noun(match))
-          : "Run with --capture-slow, or capture one window before that step and one after it with "
-            "profrun ctl start, and compare their operators.",
-      {{"first_step", steps.first},
-       {"before_ms", in_ms(steps.usual_time)},
-       {"after_ms", in_ms(steps.time)}}};
+  return {"slowdown",
+          fmt::format("steps have been slower since {}step {}, costing {} of the run: they took {} "
+                      "before, and {} at the end{}",
+                      steps.is_sampled ? "about " : "", steps.first, percent_text(match.cost),
+                      duration_text(steps.usual_time), duration_text(steps.time),
+                      growth_text(steps, match.ranks)),
+          slowdown_advice(*this, match),
+          {{"first_step", steps.first},
+           {"before_ms", in_ms(steps.usual_time)},
+           {"after_ms", in_ms(steps.time)}}};
 }
 
 Words NonFinite::words(const Match& match) const {

@@ -13,6 +13,20 @@ std::string cost_text(std::string_view subject, const WallShare& share) {
                      duration_text(share.wall), duration_text(share.training));
 }
 
+std::string evaluation_advice(const Evaluation& evaluation) {
+  const char* less =
+      evaluation.count >= 2 ? "less often, or on a part of the data" : "on a part of the data";
+  if (evaluation.others_wait)
+    return fmt::format("The other ranks wait meanwhile: give each a share, or evaluate {}.", less);
+  if (evaluation.awaits_workers) {
+    return fmt::format(
+        "Much of it is waiting for its loader's workers: set persistent_workers=True there, use "
+        "larger batches, or evaluate {}.",
+        less);
+  }
+  return fmt::format("Use larger batches for it, or evaluate {}.", less);
+}
+
 std::string start_up_advice(StartUpPart part) {
   switch (part) {
     case StartUpPart::imports:
@@ -37,8 +51,7 @@ std::string start_up_advice(StartUpPart part) {
 Words Evaluation::words(const Match& /*match*/) const {
   Words words{"evaluation",
               cost_text("evaluation", *this),
-              count >= 2 ? "Evaluate less often, on a part of the data, or with larger batches."
-                         : "Evaluate on a part of the data, with larger batches, or on all ranks.",
+              evaluation_advice(*this),
               {{"evaluations", count}, {"training_s", training}}};
   if (count >= 2) words.message += fmt::format("; it ran {} times in {} steps", count, steps);
   return words;
