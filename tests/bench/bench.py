@@ -35,6 +35,7 @@ BENCHMARKS = {
     "findings": verdicts.findings,
     "exam": verdicts.exam,
     "cures": verdicts.cures,
+    "advice": verdicts.advice,
     "compare": verdicts.compare,
 }
 

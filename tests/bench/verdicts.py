@@ -6,10 +6,31 @@ from collections import Counter
 from pathlib import Path
 from statistics import median
 
-from measure import DDP_SPAWN, PROFRUN, PYTHON, SHARED, need, profiled, run
+from measure import DDP_SPAWN, PROFRUN, PROGRAMS, PYTHON, SHARED, need, profiled, run
 
 TRIALS = 20
 FAULTS = {"straggler:1": [1], "data": None, "gc": None, "checkpoint": [0]}
+#: The jobs of programs/advice.py, with their ranks and the words of the advice that they follow.
+ADVISED = {
+    "slow_decoding": (1, "give it workers"),
+    "slow_storage": (1, "give it workers"),
+    "short_epochs": (1, "persistent_workers=True"),
+    "new_iterator": (1, "iterator once"),
+    "idle_workers": (1, "num_workers=0"),
+    "busy_workers": (1, "make that line cheaper"),
+    "too_many_threads": (1, "OMP_NUM_THREADS="),
+    "empty_queue": (1, "add producers"),
+    "remote_logger": (1, "background thread"),
+    "python_metric": (1, "whole tensors"),
+    "many_objects": (1, "gc.freeze()"),
+    "saving": (1, "Save less often"),
+    "slow_saving": (1, "async_save"),
+    "retained_graph": (1, "detach()"),
+    "evaluation_workers": (1, "persistent_workers=True"),
+    "lone_evaluation": (2, "give each a share"),
+    "accumulation": (2, "no_sync()"),
+    "pipeline": (2, "micro-batches"),
+}
 
 
 def findings():
@@ -58,6 +79,28 @@ def cures():
         errors.append(abs(median(costs) - median(gains)))
         print(f"{name}: cost {median(costs):.0f}%, gain {median(gains):.0f}%", flush=True)
     print(f"cures: median error {median(errors):.1f} points in {len(errors)} jobs (target 8)")
+
+
+def advice():
+    """Runs each job, has it follow the advice, and gives the time that this saves in three pairs."""
+
+    def run_of(job, ranks, advice=""):
+        summary = profiled("-n", ranks, "--", PYTHON, PROGRAMS / "advice.py", job, ADVICE=advice)[1]
+        return summary, sum(
+            summary["time_s"][part] for part in ("steps", "evaluation", "checkpoint")
+        )
+
+    helped = 0
+    for job, (ranks, words) in ADVISED.items():
+        gains = []
+        for _ in range(3):
+            summary, before = run_of(job, ranks)
+            if given := [each["advice"] for each in summary["findings"] if words in each["advice"]]:
+                gains.append(100 - 100 * run_of(job, ranks, given[0])[1] / before)
+        helped += len(gains) > 1 and median(gains) >= 5
+        saved = f", and saved {median(gains):.0f}%" if gains else ""
+        print(f"{job}: '{words}' was advised in {len(gains)} of 3{saved}", flush=True)
+    print(f"advice: saved 5% or more in {helped} of {len(ADVISED)} jobs (target all)")
 
 
 def compare():

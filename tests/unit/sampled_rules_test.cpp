@@ -372,11 +372,28 @@ TEST(SampledRules, ABusyHostIsAdvisedByWhatTheJobsOwnProcessesDo) {
   const stats::Facts with_loader{.threads = 4, .cores = 4, .loader_workers = 8};
   EXPECT_PRED2(has, advice_for(with_loader, loading, 20, 1180), "set num_workers=0");
   // Each worker is mostly idle, but the rank would take longer to load for itself.
-  EXPECT_PRED2(has, advice_for(with_loader, loading, 300, 900), "set OMP_NUM_THREADS=2");
+  EXPECT_PRED2(has, advice_for(with_loader, loading, 300, 900),
+               "make that line cheaper, or ask for more cores. OMP_NUM_THREADS=2 helps if");
+  EXPECT_PRED2(has, advice_for({.threads = 16, .cores = 4}, loading, 0, 0),
+               "set OMP_NUM_THREADS=4");
   const stats::Facts without_loader{.threads = 4, .cores = 4};
   EXPECT_PRED2(has, advice_for(without_loader, {own("produce", 50)}, 15, 435),
                "processes of its own, on 4 cores: ask for more");
   EXPECT_PRED2(has, advice_for(without_loader, {own("produce", 50)}, 0, 0), "look for other work");
+}
+
+TEST(SampledRules, SavingInTheBackgroundIsAdvisedOnlyWithAFreeCoreOrSlowStorage) {
+  const auto is_advised = [](double cores, float running) {
+    stats::Run run = run_of(1, [&](StepRecord& record, int) {
+      record.phases[Phase::checkpoint] = 1;
+      record.running = running;
+    });
+    run.ranks[0].facts = {.threads = 4, .cores = cores};
+    return has(finding_of(only_match<Stall>(run).first).advice, "async_save");
+  };
+  EXPECT_FALSE(is_advised(4, 2));
+  EXPECT_TRUE(is_advised(8, 2));
+  EXPECT_TRUE(is_advised(4, 1));
 }
 
 TEST(SampledRules, StartingWorkersAgainAndAgainIsToldFromWaitingForThem) {

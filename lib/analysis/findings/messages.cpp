@@ -22,11 +22,8 @@ Finding finding_of(const Match& match) {
   Words words =
       std::visit([&](const auto& evidence) { return evidence.words(match); }, match.evidence);
   if (match.is_joint) words.message += "; other ranks stall meanwhile, so fix those too";
-  if (!match.where.empty()) {
-    words.message +=
-        fmt::format("; {} at {}", match.is<GilWait>() ? "the holder is" : "the largest part is",
-                    place_text(match.where.front()));
-  }
+  if (!match.where.empty())
+    words.message += fmt::format("; {} at {}", words.first_place, place_text(match.where.front()));
   return {.cause = {words.cause},
           .ranks = match.ranks,
           .cost = match.cost,

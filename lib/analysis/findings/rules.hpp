@@ -21,6 +21,7 @@ struct Words {
   std::string message;
   std::string advice;
   std::vector<Figure> evidence;
+  std::string_view first_place = "the largest part is";  ///< "at train.py:3" follows it.
 };
 
 /// The steps on which a stall comes back.

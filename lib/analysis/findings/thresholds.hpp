@@ -43,6 +43,8 @@ inline constexpr double min_held_samples = 4;
 /// torch dispatches an operator without the GIL, so the sampler cannot see it. Dispatch is
 /// estimated at this many times the Python time.
 inline constexpr double dispatch_per_python = 4;
+/// A rank's other processes compete with its threads once they use this much of a core.
+inline constexpr double min_busy_helpers = 0.25;
 /// A GPU whose backward pass takes less than this many times the host's has kept up with the host.
 inline constexpr double keeps_up_within = 1.25;
 

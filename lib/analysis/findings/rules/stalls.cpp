@@ -72,9 +72,10 @@ std::optional<Proposal> without_stall(const Input& input, const TimeTable& table
   stall.starts_workers =
       stall.facts.loader_workers > 0 && 2 * share_with(input, loading, starting_workers) > 1;
   // A rank waits for its workers in one line, whatever keeps them busy. So theirs come first.
-  const bool is_in_workers = phase == Phase::data && stall.facts.loader_workers != 0 &&
-                             !helpers.seconds.empty() && !stall.has_idle_workers &&
-                             !stall.starts_workers;
+  const bool is_due_to_helpers = phase ? phase == Phase::data && stall.facts.loader_workers != 0
+                                       : stall.busy_helpers >= min_busy_helpers;
+  const bool is_in_workers = is_due_to_helpers && !helpers.seconds.empty() &&
+                             !stall.has_idle_workers && !stall.starts_workers;
   const StackTimes times = is_in_workers ? helpers : samples_in(input, ranks, phase);
   return Proposal{.change = shrink(part),
                   .match = {ranks, 0, stall, places_of(input.stacks, times, 1)},

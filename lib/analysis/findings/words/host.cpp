@@ -55,7 +55,8 @@ Words GilWait::words(const Match& match) const {
           fmt::format("another thread's Python costs about {} of the run: {} waiting for the GIL",
                       percent_text(match.cost), spending_text(match.ranks, time, step_time)),
           "Have that thread work less often, or move it to a process of its own.",
-          {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
+          {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}},
+          "the holder is"};
 }
 
 Words AnomalyDetection::words(const Match& match) const {

@@ -99,7 +99,7 @@ std::optional<std::string> loader_advice(const Stall& stall, const Match& match)
                      workers > 0 ? " Raise num_workers only if loading waits for storage." : "");
 }
 
-std::optional<std::string> threads_advice(const Stall& stall) {
+std::optional<std::string> threads_advice(const Stall& stall, const Match& match) {
   const int64_t threads = std::llround(stall.facts.threads.value_or(0));
   const int64_t workers = std::llround(stall.facts.loader_workers.value_or(0));
   const int64_t cores = std::llround(stall.facts.cores.value_or(0));
@@ -119,12 +119,19 @@ std::optional<std::string> threads_advice(const Stall& stall) {
   if (stall.starts_workers) return demand + ": do not start the workers so often.";
   if (stall.has_idle_workers)
     return demand + ": the workers are mostly idle, so set num_workers=0.";
-  // A thread is worth more than the small part of a core that it has to share.
-  const auto left = static_cast<int64_t>(std::max(per_rank - stall.busy_helpers + 0.25, 1.0));
-  if (left < threads)
+  const auto left =
+      static_cast<int64_t>(std::max(per_rank - stall.busy_helpers + min_busy_helpers, 1.0));
+  if (left<threads&& static_cast<double>(threads)> per_rank)
     return fmt::format("{}: set OMP_NUM_THREADS={}, or torch.set_num_threads({}).", demand, left,
                        left);
-  return demand + ": ask for more cores.";
+  if (stall.busy_helpers < min_busy_helpers) return demand + ": ask for more cores.";
+  // How well the model's operators use their threads is not known.
+  return fmt::format(
+      "{}: {}, or ask for more cores.{}", demand, cheaper_text(match),
+      left < threads
+          ? fmt::format(" OMP_NUM_THREADS={} helps if the model gains little from more threads.",
+                        left)
+          : "");
 }
 
 /// None if nothing is known of the job that would make the usual advice more exact.
@@ -135,8 +142,14 @@ std::optional<std::string> advice_from_facts(const Stall& stall, const Match& ma
            ": raise the container's CPU limit, or lower OMP_NUM_THREADS and num_workers, whose "
            "defaults go by the host's cores.";
   }
-  if (!stall.phase) return threads_advice(stall);
+  if (!stall.phase) return threads_advice(stall, match);
   if (stall.phase == Phase::data) return loader_advice(stall, match);
+  // Saving in the background needs a core, unless it mostly waits for storage.
+  if (stall.phase == Phase::checkpoint && !stall.is_on_gpu && !stall.is_asleep &&
+      stall.facts.cores &&
+      stall.facts.threads.value_or(1) * static_cast<double>(stall.ranks_on_host) >=
+          stall.facts.cores)
+    return "Save less often. No core is free to do it in the background.";
   if (stall.phase == Phase::gc && stall.facts.explicit_collections > 0)
     return "The program calls gc.collect() itself: remove that call, or make it far rarer.";
   return std::nullopt;
@@ -155,6 +168,7 @@ Words Stall::words(const Match& match) const {
                           usual.activity, others_wait ? ", while the others wait" : ""),
               advice_from_facts(*this, match).value_or(std::string(usual.advice)),
               {{"time_ms", in_ms(time)}, {"step_time_ms", in_ms(step_time)}}};
+  if (!phase) words.first_place = "the job's other processes are busiest";
   add_period(words, period);
   if (!period && 2 * stalled_steps <= steps && 2 * time_when_stalled > 5 * time) {
     words.message += fmt::format("; {} of {} {}steps stall, for {} each", stalled_steps, steps,
