@@ -34,6 +34,21 @@ TEST(Rules, RanksThatAreSlowestInTurnAreAnImbalance) {
   EXPECT_EQ(uneven.slowest_share, 0.25);
 }
 
+TEST(Rules, RanksWithBatchesOfOneSizeAreNotToldToEvenThemOut) {
+  const auto advice_if = [](float size) {
+    return finding_of(only_match<Imbalance>(run_of(2,
+                                                   [=](StepRecord& record, int rank) {
+                                                     record.batch_size = size;
+                                                     record.phases[Phase::forward] +=
+                                                         record.step % 2 == rank ? 1 : 0;
+                                                   }))
+                          .first)
+        .advice;
+  };
+  EXPECT_PRED2(has, advice_if(8), "of one size");
+  EXPECT_PRED2(has, advice_if(0), "batches of equal cost");
+}
+
 TEST(Rules, EachStallPhaseIsACauseOfItsOwnName) {
   for (const Phase phase : stats::phases_of<PhaseKind::stall>) {
     const auto [match, stall] = only_match<Stall>(run_of(2, [&](StepRecord& record, int rank) {

@@ -101,6 +101,14 @@ TEST(SampledRules, RareLongBatchesAreAnImbalance) {
   }));
 }
 
+TEST(SampledRules, APauseInAForwardPassDoesNotHideBatchesOfKnownSizes) {
+  only_match<Imbalance>(run_of(2, [](StepRecord& record, int rank) {
+    record.batch_size = record.step % 10 == (rank == 0 ? 0 : 5) ? 20 : 1;
+    record.phases[Phase::forward] *= record.step == 33 ? 100 : record.batch_size;
+    record.phases[Phase::backward] *= record.batch_size;
+  }));
+}
+
 TEST(SampledRules, BatchesMadeByHandAreData) {
   stats::Run run = slower_run();
   plant(run, 0, {own("train", 9), own("get_batch", 40)}, 25);

@@ -92,6 +92,7 @@ struct Imbalance {
   Difference difference;     ///< Between each step's slowest rank and the mean.
   double slowest_share = 0;  ///< The largest share of the steps on which one rank was the slowest.
   bool has_uneven_batches = false;
+  bool has_equal_sizes = false;  ///< The slowest rank is known to have had no larger batch.
 
   [[nodiscard]] Words words(const Match& match) const;
 };

@@ -58,22 +58,26 @@ std::vector<double> steady_excess(size_t ranks, const Rows& rows) {
   return excess;
 }
 
-/// Whether batches differ in size: each rank's forward and backward passes then rise and fall
-/// together.
+/// Whether batches differ in size. A rank's backward pass then rises and falls with the size, if
+/// that is known, and with its forward pass. One pause in a forward pass can hide the latter.
 bool has_uneven_batches(size_t ranks, const Rows& rows) {
-  std::vector<Correlation> passes(ranks);
-  for (const Row* row : rows) {
-    for (const Cell& cell : row->cells) {
-      if (cell.record == nullptr) return false;
-      passes[cell.rank].add(cell.record->phases[Phase::forward] / cell.slowness,
-                            cell.record->phases[Phase::backward] / cell.slowness);
+  const auto backward_follows = [&](const auto& value) {
+    std::vector<Correlation> by_rank(ranks);
+    for (const Row* row : rows) {
+      for (const Cell& cell : row->cells) {
+        if (cell.record == nullptr) return false;
+        by_rank[cell.rank].add(value(cell), cell.record->phases[Phase::backward] / cell.slowness);
+      }
     }
-  }
-  std::vector<double> correlations;
-  for (const Correlation& of_rank : passes) {
-    if (!of_rank.is_empty()) correlations.push_back(of_rank.value());
-  }
-  return !correlations.empty() && median(correlations) >= uneven_batch_correlation;
+    std::vector<double> correlations;
+    for (const Correlation& of_rank : by_rank) {
+      if (!of_rank.is_empty()) correlations.push_back(of_rank.value());
+    }
+    return !correlations.empty() && median(correlations) >= uneven_batch_correlation;
+  };
+  return backward_follows([](const Cell& cell) { return cell.record->batch_size; }) ||
+         backward_follows(
+             [](const Cell& cell) { return cell.record->phases[Phase::forward] / cell.slowness; });
 }
 
 /// The ranks whose work lies over 40% of the way from the median rank to the slowest.
@@ -269,11 +273,15 @@ std::optional<Proposal> imbalance(const Input& input, const TimeTable& table) {
   std::map<size_t, double> slowest_steps;
   PhaseSums slowest;
   PhaseSums usual;
+  double slowest_sizes = 0;
+  double usual_sizes = 0;
   for (const Row* row : rows) {
     const auto work = [&](const Cell& cell) { return cell.work() - excess[cell.rank]; };
     const Cell& last = *std::ranges::max_element(row->cells, {}, work);
     gaps.push_back(work(last) - row->mean(work));
     ++slowest_steps[last.rank];
+    slowest_sizes += last.record->batch_size;
+    usual_sizes += row->mean([](const Cell& cell) { return cell.record->batch_size; });
     slowest.add(*last.record, 1 / count);
     for (const Cell& cell : row->cells)
       usual.add(*cell.record, 1 / count / static_cast<double>(row->cells.size()));
@@ -281,7 +289,8 @@ std::optional<Proposal> imbalance(const Input& input, const TimeTable& table) {
   if (slowest_steps.size() < 2 || mean(gaps) <= 0) return std::nullopt;
 
   Imbalance evidence{.difference = largest_difference(slowest, usual, Among::work),
-                     .has_uneven_batches = has_uneven_batches(table.ranks.size(), rows)};
+                     .has_uneven_batches = has_uneven_batches(table.ranks.size(), rows),
+                     .has_equal_sizes = slowest_sizes < 1.01 * usual_sizes};
   RankGroup group;
   for (const auto& [rank, steps] : slowest_steps) {
     group.push_back(&table.ranks[rank]);

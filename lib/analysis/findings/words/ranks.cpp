@@ -53,15 +53,18 @@ Words Imbalance::words(const Match& match) const {
       "of the steps{}",
       part_name(difference), duration_text(difference.here), duration_text(difference.elsewhere),
       percent_text(slowest_share),
-      has_uneven_batches ? "; forward and backward passes rise and fall together, as with uneven "
-                           "sequence lengths"
-                         : "");
-  return {
-      "imbalance",
-      fmt::format("the ranks' work is uneven, costing {} of the run: {}", percent_text(match.cost),
-                  detail),
-      "Give the ranks batches of equal cost, by packing sequences or grouping samples by length.",
-      figures_of(difference, slowest_share)};
+      has_uneven_batches
+          ? "; the passes rise and fall with the batches, as with uneven sequence lengths"
+          : "");
+  return {"imbalance",
+          fmt::format("the ranks' work is uneven, costing {} of the run: {}",
+                      percent_text(match.cost), detail),
+          has_equal_sizes && !has_uneven_batches
+              ? "The batches are of one size, so look for what else varies: other work on the "
+                "hosts, or code whose cost depends on the data, such as routing to experts."
+              : "Give the ranks batches of equal cost, by packing sequences or grouping samples by "
+                "length.",
+          figures_of(difference, slowest_share)};
 }
 
 Words PipelineBubble::words(const Match& match) const {
