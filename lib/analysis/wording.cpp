@@ -65,7 +65,8 @@ std::string place_text(const Place& place) {
   if (place.cell) frame.file = place.cell > 0 ? fmt::format("cell {}", *place.cell) : "a cell";
   std::string text = place_text(frame);
   const bool is_inside = place.is_wrapper && place.inside;
-  if (!place.text.empty() && (place.cell || !is_inside)) text += " (" + name_text(place.text) + ")";
+  if (!place.text.empty() && (place.cell || !is_inside))
+    text += " (" + name_text(place.text.substr(0, place.text.find("  # "))) + ")";
   return is_inside ? text + ", inside " + place_text(*place.inside) : text;
 }
 

@@ -84,7 +84,7 @@ struct AgentFields {
   std::optional<int64_t> ticket;
   bool on_device = false;  ///< The step's duration is the host's; a DeviceTime is to follow.
   Seconds ago{};      ///< How long before this event the step ended, if that showed only later.
-  int64_t input = 0;  ///< The sum of its steps::InputSize, if it has no tokens; zero if unknown.
+  int64_t input = 0;  ///< How much its model was given, if it has no tokens; zero if unknown.
   bool operator==(const AgentFields&) const = default;
   static constexpr std::string_view key_of(std::string_view name) {
     return name == "automatic" ? "auto" : name;

@@ -28,6 +28,11 @@ void count_batch(StageStats& stats, const protocol::AgentFields& agent) {
   stats.largest_batch = std::max(stats.largest_batch, *agent.samples);
 }
 
+float batch_size_of(const protocol::AgentFields& agent) {
+  return static_cast<float>(
+      agent.tokens.value_or(agent.input > 0 ? agent.input : agent.samples.value_or(0)));
+}
+
 std::optional<double> flops_of(const protocol::AgentFields& agent, const Facts& facts) {
   if (!agent.tokens || !facts.flops_per_token) return std::nullopt;
   return static_cast<double>(*agent.tokens) * *facts.flops_per_token;
@@ -170,21 +175,19 @@ FoldedStep StepFold::add(protocol::Step& step, store::Time time, bool during_rep
   prepend(step.metrics, ahead_.metrics);
   prepend(step.timers, ahead_.timers);
   drop_shadowed_phases(step.timers);
-  StepRecord record{
-      .step = step_number,
-      .attempt = attempt_,
-      .lap = at.lap,
-      .time = step.duration.value_or(Seconds{}),
-      .batch_size = static_cast<float>(
-          agent.tokens.value_or(agent.input > 0 ? agent.input : agent.samples.value_or(0))),
-      .trained_set =
-          static_cast<uint8_t>(static_cast<int64_t>(rank_.facts.trained_set.value_or(0))),
-      .trial = at.trial,
-      .is_first = is_first,
-      .during_reporting = during_reporting,
-      .has_evaluated = agent.evaluation > Seconds{},
-      .begins_epoch = begins_epoch,
-      .has_compiled = rank_.clock.has_compiled()};
+  StepRecord record{.step = step_number,
+                    .attempt = attempt_,
+                    .lap = at.lap,
+                    .time = step.duration.value_or(Seconds{}),
+                    .batch_size = batch_size_of(agent),
+                    .trained_set = static_cast<uint8_t>(
+                        static_cast<int64_t>(rank_.facts.trained_set.value_or(0))),
+                    .trial = at.trial,
+                    .is_first = is_first,
+                    .during_reporting = during_reporting,
+                    .has_evaluated = agent.evaluation > Seconds{},
+                    .begins_epoch = begins_epoch,
+                    .has_compiled = rank_.clock.has_compiled()};
   if (step.stage == Stage::fit) builder_.fill(record, step);
   // The compiler's garbage and its processes are a cost of compiling, and no cause of their own.
   if (record.has_compiled) record.phases[Phase::gc] = record.queued = 0;

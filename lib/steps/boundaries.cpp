@@ -56,8 +56,8 @@ void Boundaries::before_fetch(const PassPtr& pass, bool is_grad_enabled, Decisio
   if (passes_.before_fetch(pass, may_train, out)) out.add(Kind::begin_step);
 }
 
-void Boundaries::after_fetch(const PassPtr& pass, int64_t rows) {
-  if (fetches_train() && passes_.after_fetch(pass, rows)) has_fetched_ = true;
+void Boundaries::after_fetch(const PassPtr& pass, int64_t rows, int64_t elements) {
+  if (fetches_train() && passes_.after_fetch(pass, rows, elements)) has_fetched_ = true;
 }
 
 void Boundaries::on_exhausted(const PassPtr& pass, Decision& out) {

@@ -22,7 +22,7 @@ class Boundaries {
   }
   /// A null pass stands for the making of an iterator.
   void before_fetch(const PassPtr& pass, bool is_grad_enabled, Decision& out);
-  void after_fetch(const PassPtr& pass, int64_t rows);
+  void after_fetch(const PassPtr& pass, int64_t rows, int64_t elements);
   void on_exhausted(const PassPtr& pass, Decision& out);
   void before_backward(Decision& out);
   void after_backward(Decision& out) const;
@@ -80,6 +80,7 @@ class Boundaries {
   }
   [[nodiscard]] const PassPtr& training_pass() const { return passes_.training_pass(); }
   [[nodiscard]] bool has_fetched() const { return has_fetched_; }
+  [[nodiscard]] bool uses_loader() const { return has_fetched_ || passes_.is_mid_pass(); }
   [[nodiscard]] bool has_optimizers() const { return optimizers_.exist(); }
   /// Whether nothing but a change of the parameters could show this loop's steps.
   [[nodiscard]] bool may_update_by_hand() const { return is_plain_loop() && !optimizers_.exist(); }

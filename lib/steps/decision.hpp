@@ -51,7 +51,7 @@ struct Action {
     claim_evaluation,
     add_samples,  ///< `first` more samples are in the step's global batch.
     add_tokens,   ///< `first` more tokens are in this rank's batches.
-    add_input,    ///< `first` is the InputSize of a backward pass.
+    add_input,    ///< `first` more elements, or a multiple of them, entered the model.
     set_skipped,
     set_evaluating,  ///< `first` is 1 if the time from here on is likely to be claimed as
                      ///< evaluation.
@@ -81,8 +81,8 @@ class Decision {
 
  private:
   size_t size_ = 0;
-  /// No event needs more than one action for each slot, or else twelve.
-  std::array<Action, protocol::phase_table.size() + 12> actions_;
+  /// No event needs more than one action for each slot, or else thirteen.
+  std::array<Action, protocol::phase_table.size() + 13> actions_;
 };
 
 }  // namespace profrun::steps

@@ -60,8 +60,7 @@ void Detector::close_fetch(Decision& out) {
 
 void Detector::end_fetch(Decision& out, int64_t rows, int64_t elements) {
   close_fetch(out);
-  input_.set_elements(elements);
-  if (fetched_pass_) boundaries_.after_fetch(fetched_pass_, rows);
+  if (fetched_pass_) boundaries_.after_fetch(fetched_pass_, rows, elements);
 }
 
 void Detector::end_empty_fetch(Decision& out, bool is_exhausted) {
@@ -74,7 +73,7 @@ Outcome Detector::begin_backward(Decision& out, Id thread, int64_t nodes) {
   training_thread_ = thread;
   boundaries_.before_backward(out);
   if (!std::exchange(has_claimed_forward_, false)) out.add(Kind::claim_forward);
-  out.add(Kind::add_input, input_.take(nodes, boundaries_.has_fetched()));
+  if (!boundaries_.uses_loader()) out.add(Kind::add_input, input_.take(nodes));
   out.push(Slot::backward);
   boundaries_.count_nodes_at_backward(nodes);
   return Outcome::began;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "steps/input_size.hpp"
+
 namespace profrun::steps {
 namespace {
 
@@ -70,9 +72,9 @@ bool LoaderPasses::before_fetch(const PassPtr& pass, bool may_train, Decision& o
   return pass->batches != pass->length;
 }
 
-bool LoaderPasses::after_fetch(const PassPtr& pass, int64_t rows) {
+bool LoaderPasses::after_fetch(const PassPtr& pass, int64_t rows, int64_t elements) {
   if (pass->unused.size() == max_unused_batches) pass->unused.pop_front();
-  pass->unused.push_back(pass->add_batch(rows));
+  pass->unused.push_back({pass->add_batch(rows), bounded_size(elements)});
   if (std::ranges::find(recent_, pass) == recent_.end()) {
     for (const PassPtr& earlier : recent_) {
       // A pass that was left early has often fetched one batch too many.
@@ -111,14 +113,17 @@ bool LoaderPasses::use_batches(Decision& out) {
   evaluation_ = nullptr;
   bool is_new_epoch = false;
   int64_t samples = 0;
+  int64_t elements = 0;
   const int64_t most_rows = std::exchange(most_rows_, INT64_MAX);
   for (const PassPtr& pass : recent_) {
     if (pass->unused.empty() || (pass->evaluates && pass->batches > 1 && !pass->trains)) continue;
-    samples += std::min(pass->unused.front(), most_rows) * pass->replicas;
+    samples += std::min(pass->unused.front().samples, most_rows) * pass->replicas;
+    elements += pass->unused.front().elements;
     pass->unused.pop_front();
     if (!pass->trains) is_new_epoch = begin_training_on(pass) || is_new_epoch;
   }
   if (samples > 0) out.add(add_samples, samples);
+  if (elements > 0) out.add(add_input, elements);
   return is_new_epoch;
 }
 

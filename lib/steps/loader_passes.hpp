@@ -10,6 +10,11 @@
 
 namespace profrun::steps {
 
+struct BatchSize {
+  int64_t samples = 0;
+  int64_t elements = 0;
+};
+
 /// One pass of an iterator over a data loader.
 struct Pass {
   Id dataset = Id::none;
@@ -25,7 +30,7 @@ struct Pass {
   bool trains = false;      ///< A backward pass has used one of its batches.
   bool evaluates = false;
   /// The sizes of the batches that no backward pass has used yet, since loaders may fetch ahead.
-  std::deque<int64_t> unused;
+  std::deque<BatchSize> unused;
 
   [[nodiscard]] bool is_over() const { return is_exhausted || is_dropped; }
   /// Counts a batch, and gives its size. That and `rows` are zero if unknown.
@@ -43,8 +48,8 @@ class LoaderPasses {
   void before_pass(Decision& out);
   /// Gives whether a training step begins with this fetch.
   bool before_fetch(const PassPtr& pass, bool may_train, Decision& out);
-  /// `rows` is zero if unknown. Gives whether the batch may be for training.
-  bool after_fetch(const PassPtr& pass, int64_t rows);
+  /// The sizes are of the batch's first tensor, or zero. Gives whether it may be for training.
+  bool after_fetch(const PassPtr& pass, int64_t rows, int64_t elements);
   void on_exhausted(const PassPtr& pass, bool is_plain_loop, Decision& out);
   /// A backward pass uses the oldest batch of each loader. Gives whether an epoch began.
   bool use_batches(Decision& out);

@@ -141,13 +141,18 @@ TEST(SampledRules, ALibraryThatReadsFilesMakesNoBatchesWhileItWrites) {
   EXPECT_EQ(cause_in("savez_compressed"), "host-code");
 }
 
-TEST(SampledRules, WithoutABackwardPassOnlyMakingBatchesCounts) {
-  stats::Run run = run_of(1, [](StepRecord& record, int) { record.phases[Phase::backward] = 0; });
-  plant(run, 0, {own("train", 9), own("get_batch", 40)}, 10);
-  plant(run, 0, {own("train", 10), own("update", 50)}, 40);
-  const auto [match, code] = only_match<HostCode>(run);
-  EXPECT_TRUE(code.makes_batches);
-  EXPECT_NEAR(match.cost, 0.2, 1e-6);
+TEST(SampledRules, TheRestOfAFunctionThatSavesIsCheckpointingAndMakesNoStraggler) {
+  stats::Run run = run_of(2, [](StepRecord& record, int rank) {
+    record.phases[Phase::checkpoint] = rank == 0 ? 0.5 : 0;
+    record.phases[Phase::forward] += rank == 0 ? 0.5F : 0;
+  });
+  for (const int rank : {0, 1}) plant_model(run, rank);
+  plant(run, 0, {own("save_checkpoint", 30)}, 50, {.phase = Phase::checkpoint});
+  plant(run, 0, {own("save_checkpoint", 31)}, 50);
+  plant(run, 1, {own("train", 11)}, 100, {.phase = Phase::wait});
+  const auto [match, stall] = only_match<Stall>(run);
+  EXPECT_EQ(stall.phase, Phase::checkpoint);
+  EXPECT_NEAR(match.cost, 0.5, 1e-6);
 }
 
 TEST(SampledRules, PicklingForOtherRanksIsHostCode) {
@@ -499,18 +504,22 @@ TEST(MemoryGrowth, HasItsRateAndTheTimeLeft) {
 }
 
 TEST(MemoryGrowth, IsNotWhatLargerBatchesTake) {
-  const auto matches_if_grown_by = [](int64_t mebibytes_a_step) {
-    stats::Run run = run_of(1, [](StepRecord& record, int) {
-      record.batch_size = static_cast<float>(20 + record.step);
+  // The batch grows every 25 steps, and takes 100 MiB more.
+  const auto is_found = [](int64_t leak, bool backward_grows) {
+    stats::Run run = run_of(1, [=](StepRecord& record, int) {
+      record.batch_size = std::floor(1 + static_cast<float>(record.step) / 25);
+      record.phases[Phase::backward] *= backward_grows ? record.batch_size : 1;
     });
     run.ranks[0].stages[Stage::fit].steps = 100;
-    for (int64_t step = 0; step < 100; ++step)
-      run.ranks[0].memory.add({.resident = (500 + step * mebibytes_a_step) << 20},
+    for (int64_t step = 0; step < 100; ++step) {
+      run.ranks[0].memory.add({.resident = (500 + step / 25 * 100 + step * leak) << 20},
                               std::chrono::seconds(step), step);
-    return matches_in(run).size();
+    }
+    return std::ranges::any_of(matches_in(run), &Match::is<MemoryGrowth>);
   };
-  EXPECT_EQ(matches_if_grown_by(10), 0U);
-  EXPECT_EQ(matches_if_grown_by(100), 1U);
+  EXPECT_FALSE(is_found(1, true));
+  EXPECT_TRUE(is_found(10, true));
+  EXPECT_TRUE(is_found(1, false));
 }
 
 TEST(MemoryGrowth, IsNotACacheThatFillsAJumpOrASawtooth) {

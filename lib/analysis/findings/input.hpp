@@ -16,6 +16,12 @@ struct Input {
   StackTraits stacks{run.samples};
   TimeAccount time{run, stacks};
   MatchedCollectives collectives{captures};
+
+  /// The least cost of a difference between ranks or steps. It is higher where the processor's
+  /// speed changed, since allowing for that leaves an error.
+  [[nodiscard]] double min_difference() const {
+    return min_cost + error_of_estimates * processor_cost;
+  }
 };
 
 }  // namespace profrun::analysis::rules

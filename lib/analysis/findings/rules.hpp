@@ -253,8 +253,7 @@ struct Evaluation : WallShare {
   int64_t count = 0;  ///< Of those between steps.
   int64_t steps = 0;
   bool others_wait = false;
-  bool awaits_workers =
-      false;  ///< Much of it is starting its loader's workers, or waiting for them.
+  bool starts_workers = false;  ///< Much of it is starting its loader's workers.
 
   [[nodiscard]] Words words(const Match& match) const;
 };

@@ -22,7 +22,7 @@ inline constexpr int early_failure_steps = 30;
 inline constexpr double outlier_steps = 0.25;
 inline constexpr double outlier_steps_of_uneven_batches = 0.1;
 /// Time that is estimated, or lost to the host, comes off a rank's work with an error of this
-/// share. A difference between ranks or steps must exceed that too.
+/// share. A difference must exceed that too.
 inline constexpr double error_of_estimates = 0.2;
 /// Batches differ in size if forward and backward times correlate by this much. From Lin et al.,
 /// "Understanding Stragglers in Large Model Training Using What-if Analysis" (OSDI 2025).
@@ -33,7 +33,7 @@ inline constexpr double steady_excess_errors = 5;
 inline constexpr size_t min_stretch = 10;
 inline constexpr size_t min_stalls = 3;
 /// A queue fills while the job starts, and may hide slow loading for this many steps.
-inline constexpr size_t prefetched_batches = 64;
+inline constexpr int prefetched_batches = 64;
 
 /// A function whose operators are large holds the GIL for a few percent of its time. One that holds
 /// it for this share of its own lines, or with the modules that it calls, runs tiny operators.

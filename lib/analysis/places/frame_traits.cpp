@@ -153,6 +153,11 @@ bool names_batch_making(Text function) {
                           "examples", "shard", "image", "images"}));
 }
 
+bool names_checkpointing(Text function) {
+  return function.ends_with("checkpoint") || function.ends_with("ckpt") ||
+         is_among(function, {"save_model", "save_state", "save_weights", "save_snapshot"});
+}
+
 /// The rest of `file` below a folder such as "lib/python3.12/"; empty if it is not in one.
 Text below_standard_library(Text file) {
   for (const Text folder : {"lib/python3", "lib64/python3", "lib/python2."}) {
@@ -201,6 +206,7 @@ bool may_read_tensor(Text line) {
 
 unsigned traits_of_own(const sampler::Frame& frame, Text text) {
   return (names_batch_making(frame.short_function()) ? unsigned{making_batches} : 0U) |
+         (names_checkpointing(frame.short_function()) ? unsigned{checkpointing} : 0U) |
          (may_read_tensor(text) ? unsigned{awaiting_device} : 0U);
 }
 

@@ -39,6 +39,7 @@ enum Trait : uint32_t {
   serializing = 1U << 20U,       ///< It writes data out, or pickles it for other ranks.
   starting_workers = 1U << 21U,  ///< It starts or ends a loader's workers.
   forwarding = 1U << 22U,        ///< It only passes a call on, and so is no place.
+  checkpointing = 1U << 23U,     ///< A function of the user's with a name such as save_checkpoint.
 };
 
 struct FrameTraits {

@@ -24,7 +24,7 @@ Matches evaluation(const Input& input) {
     return key.role == stats::Role::main && key.part == stats::RunPart::evaluation;
   });
   found.others_wait = input.job.is_coupled && ranks.size() < input.run.ranks.size();
-  found.awaits_workers = 4 * share_with(input, samples, starting_workers | awaiting_messages) > 1;
+  found.starts_workers = 6 * share_with(input, samples, starting_workers) > 1;
   return {{ranks, cost, found, places_of(input.stacks, samples, cost)}};
 }
 

@@ -1,6 +1,8 @@
 #include <span>
 
 #include "analysis/findings/rules.hpp"
+#include "analysis/statistics.hpp"
+#include "analysis/to_vector.hpp"
 
 namespace profrun::analysis::rules {
 namespace {
@@ -71,15 +73,50 @@ std::optional<double> room_left(const stats::Rank& rank, const MemoryGrowth& gro
 
 double rate_of(const MemoryGrowth& growth) { return (growth.last - growth.first) / growth.time; }
 
-/// The factor by which the largest batch so far has grown since the first quarter of the run.
-double batch_growth(const JobProfile& job) {
-  const auto largest_in = [](std::span<const JobStep> steps) {
-    double largest = 1;
-    for (const JobStep& step : steps)
-      largest = std::max(largest, step.mean(&StepRecord::batch_size));
-    return largest;
+/// For each batch that was the largest so far, the share of the run that came before it. None
+/// unless the backward pass grew too: a graph also grows from kept losses that are summed.
+std::vector<double> larger_batches(const JobProfile& job) {
+  const std::vector<double> backward = to_vector(job.steps, [](const JobStep& step) {
+    return step.mean([](const StepRecord& record) { return record.phases[Phase::backward]; });
+  });
+  const size_t quarter = backward.size() / stretches;
+  if (quarter == 0 || median(std::span(backward).last(quarter)) <
+                          (1 + min_cost) * median(std::span(backward).first(quarter)))
+    return {};
+  std::vector<double> shares;
+  double largest = 0;
+  for (size_t i = 0; i < job.steps.size(); ++i) {
+    const double size = job.steps[i].mean(&StepRecord::batch_size);
+    if (size > largest)
+      shares.push_back(static_cast<double>(i) / static_cast<double>(job.steps.size()));
+    largest = std::max(largest, size);
+  }
+  return shares;
+}
+
+/// Whether most of the growth came within a reading of a batch that was the largest so far.
+bool is_due_to_batches(const stats::Trend& trend, const std::vector<double>& larger) {
+  const Points points = during_training(trend);
+  const auto share_at = [&](size_t index) {
+    const int64_t first = trend.points().front().position;
+    return static_cast<double>(points[std::min(index, points.size() - 1)].position - first) /
+           static_cast<double>(trend.points().back().position - first);
   };
-  return largest_in(job.steps) / largest_in(std::span(job.steps).first((job.steps.size() + 3) / 4));
+  double explained = 0;
+  for (size_t i = 1; i < points.size(); ++i) {
+    const auto next = std::ranges::lower_bound(larger, share_at(std::max<size_t>(i, 2) - 2));
+    if (next != larger.end() && *next <= share_at(i + 1))
+      explained += points[i].value - points[i - 1].value;
+  }
+  return 2 * explained > points.back().value - points.front().value;
+}
+
+std::optional<MemoryGrowth> leak_of(const stats::MemoryStats& memory, Of of,
+                                    const std::vector<double>& larger) {
+  const stats::Trend& trend = trend_of(memory, of);
+  const std::optional<MemoryGrowth> growth = steady_growth(trend, of);
+  return growth && (of == Of::descriptors || !is_due_to_batches(trend, larger)) ? growth
+                                                                                : std::nullopt;
 }
 
 /// Compiling and capturing take memory too, for as long as they go on.
@@ -97,17 +134,13 @@ bool is_growth_explained(const Input& input, const stats::Rank& rank) {
 /// up.
 Matches memory_growth(const Input& input) {
   constexpr double day = 86'400;
-  const double by_batches = batch_growth(input.job);
+  const std::vector<double> larger = larger_batches(input.job);
   Matches matches;
   for (const Of of : {Of::rank, Of::workers, Of::gpu, Of::descriptors}) {
     std::map<int, MemoryGrowth> by_rank;
     for (const auto& [number, rank] : input.run.ranks) {
       if (of == Of::rank && is_growth_explained(input, rank)) continue;
-      const auto growth = steady_growth(trend_of(rank.memory, of), of);
-      // Larger batches take more memory. Those that vary by chance have little left to grow.
-      if (growth &&
-          (of == Of::descriptors || by_batches < 1.5 || growth->last > by_batches * growth->first))
-        by_rank[number] = *growth;
+      if (const auto growth = leak_of(rank.memory, of, larger)) by_rank[number] = *growth;
     }
     if (by_rank.empty()) continue;
     auto [worst, growth] = *std::ranges::max_element(

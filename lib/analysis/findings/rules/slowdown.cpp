@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "analysis/findings/pace.hpp"
 #include "analysis/findings/rules.hpp"
 #include "analysis/findings/table/steady_samples.hpp"
 #include "analysis/statistics.hpp"
@@ -10,56 +10,17 @@
 namespace profrun::analysis::rules {
 namespace {
 
-using Times = std::span<const double>;
-
 using Steps = std::span<const Row>;
 
 /// The median time before any cure. A sampled part differs by chance between stretches of steps,
 /// and so does what its cure leaves. A rise therefore counts only as far as it was measured.
 double measured_pace(Steps steps) { return median(to_vector(steps, &Row::measured)); }
 
-/// A running median of five, which drops spikes and keeps edges where they are. Slow steps that are
-/// too few to make a stretch are capped at the time of the other steps.
-std::vector<double> smoothed(Times times) {
-  std::vector<double> result;
-  result.reserve(times.size());
-  for (size_t i = 0; i < times.size(); ++i) {
-    result.push_back(median(times.subspan(std::clamp<size_t>(i, 2, times.size() - 3) - 2, 5)));
-  }
-  const double cap = quantile(
-      result, 1 - static_cast<double>(min_stretch - 1) / static_cast<double>(result.size() - 1));
-  for (double& time : result) time = std::min(time, cap);
-  return result;
-}
-
 /// Whether the measured pace is often below `halfway` in the later half of the last `slow` steps.
 /// It then only wanders, as on a busy host.
 bool keeps_recovering(Steps steps, size_t slow, double halfway) {
   const std::vector<double> pace = smoothed(to_vector(steps, &Row::measured));
   return quantile(Times(pace).last((slow + 1) / 2), 0.25) < halfway;
-}
-
-/// The index that splits the times so as to explain most of their variance, if most steps after it
-/// are slower than most before.
-std::optional<size_t> rise_in(Times times, Times smooth) {
-  const double total = std::accumulate(smooth.begin(), smooth.end(), 0.0);
-  const auto count = static_cast<double>(smooth.size());
-  double before = 0;
-  double best = 0;
-  size_t split = 0;
-  for (size_t i = 1; i + min_stretch <= smooth.size(); ++i) {
-    before += smooth[i - 1];
-    const auto first = static_cast<double>(i);
-    const double rise = (total - before) / (count - first) - before / first;
-    const double score = rise * std::sqrt(first * (count - first));
-    if (i >= min_stretch && score > best) std::tie(best, split) = std::pair(score, i);
-  }
-  if (split == 0) return std::nullopt;
-  const Times fast = times.first(split);
-  const Times slow = times.subspan(split);
-  const bool is_clear =
-      quantile(slow, 0.25) > quantile(fast, 0.75) && median(slow) > median(fast) * (1 + min_cost);
-  return is_clear ? std::optional(split) : std::nullopt;
 }
 
 /// Each rank's mean phases over some of the steps. Waits that were not timed lie in the other
@@ -117,20 +78,6 @@ bool began_with_capture(const stats::Run& run, int64_t last_fast, int64_t first_
          });
 }
 
-/// The first index and the count of the consecutive times that exceed `limit` by most in all.
-std::pair<size_t, size_t> worst_stretch(Times times, double limit) {
-  std::pair<size_t, size_t> worst;
-  double most = 0;
-  double excess = 0;
-  for (size_t first = 0, at = 0; at < times.size(); ++at) {
-    // Capped, so that two spikes cannot join the steps between them.
-    excess += std::min(times[at] - limit, limit / 4);
-    if (excess <= 0) std::tie(first, excess) = std::pair(at + 1, 0.0);
-    if (excess > most) std::tie(most, worst) = std::pair(excess, std::pair(first, at + 1 - first));
-  }
-  return worst;
-}
-
 /// The seconds a step by stack, over some steps that take `time` each.
 StackTimes stacks_of(const Input& input, Steps steps, double time) {
   StackTimes sampled;
@@ -162,8 +109,8 @@ double growth_of(Phase phase, Steps fast, Steps slow) {
 bool is_by_design(Steps fast, Steps slow, double slower_by) {
   const double larger_by =
       usual_of(slow, &StepRecord::batch_size) / usual_of(fast, &StepRecord::batch_size);
-  // A graph also grows from a history of losses that is summed, which no backward pass goes
-  // through.
+  // A size may count the nodes of a graph, which also grows when kept losses are summed. The
+  // backward pass then keeps its time.
   const auto backward = [](const StepRecord& record) { return record.phases[Phase::backward]; };
   const bool has_more_to_train =
       usual_of(slow, backward) >= (1 + (slower_by - 1) / 4) * usual_of(fast, backward);
@@ -172,14 +119,17 @@ bool is_by_design(Steps fast, Steps slow, double slower_by) {
 }
 
 /// Whether the fast steps only used up the batches that had been loaded ahead.
-bool is_queue_running_dry(const TimeTable& table, Steps fast, Steps slow, double rise) {
+bool is_queue_running_dry(const Input& input, const TimeTable& table, Steps fast, Steps slow,
+                          double rise) {
   double loading = growth_of(Phase::data, fast, slow);
   for (const TableRank& rank : table.ranks) {
-    if (rank.stacks.contains(Part::making_batches))
-      loading =
-          std::max(loading, rank.stacks.at(Part::making_batches).total.seconds * table.step_time);
+    if (!rank.stacks.contains(Part::making_batches)) continue;
+    const StackTimes& shares = rank.stacks.at(Part::making_batches);
+    loading = std::max(loading, share_with(input, shares, awaiting_messages) *
+                                    shares.total.seconds * table.step_time);
   }
-  return fast.size() <= prefetched_batches && 2 * loading >= rise;
+  return slow.front().step->step - fast.front().step->step <= prefetched_batches &&
+         2 * loading >= rise;
 }
 
 /// The median of each part, for each rank.
@@ -238,7 +188,7 @@ std::optional<PastSlowdown> spell_in(const Input& input, const TimeTable& table,
   const double cost = std::min(median(slow) - usual, slow_pace - usual_pace) *
                       static_cast<double>(count) /
                       (table.step_time * static_cast<double>(table.rows.size()));
-  if (quantile(slow, 0.25) < limit || cost < table.least_difference ||
+  if (quantile(slow, 0.25) < limit || cost < input.min_difference() ||
       is_by_design(beside(baseline), steps, median(slow) / usual))
     return std::nullopt;
   const auto [ranks, growth] = what_grew(input.job, beside(baseline), steps);
@@ -272,7 +222,7 @@ std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, 
   const double fast_pace = measured_pace(fast);
   const double rise = std::min(after - before, measured_pace(slow) - fast_pace);
   if (rise <= min_cost * before || keeps_recovering(baseline, slow.size(), fast_pace + rise / 2) ||
-      is_queue_running_dry(table, fast, slow, rise))
+      is_queue_running_dry(input, table, fast, slow, rise))
     return std::nullopt;
 
   const auto [ranks, growth] = what_grew(input.job, fast, baseline.last(last));
@@ -283,9 +233,10 @@ std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, 
       !input.job.uses_gpu || std::ranges::any_of(table.ranks, [&](const TableRank& rank) {
         return 2 * rank.mean.total(Part::host_code) >= lost;
       });
-  const double backward = growth_of(Phase::backward, fast, slow);
   const bool is_backward_alone =
-      2 * backward > rise && 10 * growth_of(Phase::forward, fast, slow) < backward;
+      growth && growth->part == decltype(growth->part)(Phase::backward) &&
+      usual_of(fast, [](const StepRecord& record) { return record.phases[Phase::forward]; }) > 0 &&
+      10 * growth_of(Phase::forward, fast, slow) < growth_of(Phase::backward, fast, slow);
   return Proposal{back_to_pace(usual_cells(table.ranks.size(), fast), slow, smooth.subspan(onset),
                                after - rise),
                   {ranks, 0,
@@ -296,7 +247,7 @@ std::optional<Proposal> slowdown_in(const Input& input, const TimeTable& table, 
                    host_sets_pace ? places_of_excess(input.stacks, stacks_of(input, slow, after),
                                                      stacks_of(input, fast, before), 1)
                                   : Places()},
-                  table.least_difference};
+                  input.min_difference()};
 }
 
 }  // namespace

@@ -69,8 +69,9 @@ std::optional<Proposal> without_stall(const Input& input, const TimeTable& table
   const StackTimes helpers = helpers_at_work(input, ranks, stats::Role::worker);
   const StackTimes loading = samples_in(input, ranks, Phase::data);
   describe_helpers(stall, input, ranks, profile, helpers.total.seconds);
-  stall.starts_workers =
-      stall.facts.loader_workers > 0 && 2 * share_with(input, loading, starting_workers) > 1;
+  stall.starts_workers = stall.facts.loader_workers > 0 &&
+                         profile.phases[Phase::data] >= min_cost * profile.time &&
+                         2 * share_with(input, loading, starting_workers) > 1;
   // A rank waits for its workers in one line, whatever keeps them busy. So theirs come first.
   const bool is_due_to_helpers = phase ? phase == Phase::data && stall.facts.loader_workers != 0
                                        : stall.busy_helpers >= min_busy_helpers;

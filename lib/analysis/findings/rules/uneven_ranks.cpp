@@ -117,9 +117,10 @@ struct Suspects {
   bool are_steadily_last = false;
 };
 
-/// The weighted mean of the phases that were timed on some of the table's ranks.
-PhaseSums mean_phases(const TimeTable& table, const RankGroup& ranks, const Rows& rows,
+/// The mean of the phases that were timed on some ranks, with a weight for each comparable row.
+PhaseSums mean_phases(const TimeTable& table, const RankGroup& ranks,
                       const std::vector<double>& weights) {
+  const Rows rows = table.comparable_rows();
   std::vector<bool> is_wanted(table.ranks.size());
   for (const TableRank* rank : ranks)
     is_wanted[static_cast<size_t>(rank - table.ranks.data())] = true;
@@ -193,14 +194,22 @@ Places places_of_excess(const Input& input, const RankGroup& slow, const RankGro
   return places_of_excess(input.stacks, shares_of(slow), shares_of(others), 1);
 }
 
-Match straggler_match(const Input& input, const RankGroup& slow, const RankGroup& others,
-                      Straggler evidence) {
+/// None if the difference does not show in a capture, or in the phases as they were timed.
+std::optional<Match> straggler_match(const Input& input, const TimeTable& table,
+                                     const RankGroup& slow, const RankGroup& others,
+                                     const Suspects& suspects) {
+  Straggler evidence{
+      .difference = largest_difference(mean_phases(table, slow, suspects.weights),
+                                       mean_phases(table, others, suspects.weights), Among::work),
+      .slowest_share = suspects.slowest_share,
+      .other_rank = others.front()->number.value_or(0)};
   // Only a trace shows the waits that the agent misses.
   const double unseen = mean_of(slow, Part::model) - mean_of(others, Part::model);
   const std::optional<AwaitedGpu> captured = captured_evidence(slow, others);
   if (captured && evidence.difference.excess() < unseen / 4)
-    return {numbers_of(slow), 0, *captured};
+    return Match{numbers_of(slow), 0, *captured};
   if (slow.front()->profile != nullptr) {
+    if (4 * evidence.difference.excess() < min_cost * table.step_time) return std::nullopt;
     const std::optional<Difference> range = range_behind(evidence.difference, slow, others);
     if (std::holds_alternative<Phase>(evidence.difference.part)) {
       evidence.range = range;
@@ -208,7 +217,7 @@ Match straggler_match(const Input& input, const RankGroup& slow, const RankGroup
       evidence.difference = *range;
     }
   }
-  return {numbers_of(slow), 0, evidence, places_of_excess(input, slow, others)};
+  return Match{numbers_of(slow), 0, evidence, places_of_excess(input, slow, others)};
 }
 
 }  // namespace
@@ -234,18 +243,8 @@ std::optional<Proposal> straggler(const Input& input, const TimeTable& table) {
   }
   if (slow.empty() || others.empty()) return std::nullopt;
 
-  Match match =
-      straggler_match(input, slow, others,
-                      {.difference = largest_difference(
-                           mean_phases(table, slow, rows, suspects.weights),
-                           mean_phases(table, others, rows, suspects.weights), Among::work),
-                       .slowest_share = suspects.slowest_share,
-                       .other_rank = others.front()->number.value_or(0)});
-  // The table allows for much, so the difference must also show in the phases as they were timed.
-  if (const auto* timed = std::get_if<Straggler>(&match.evidence);
-      timed != nullptr && slow.front()->profile != nullptr &&
-      4 * timed->difference.excess() < min_cost * table.step_time)
-    return std::nullopt;
+  std::optional<Match> match = straggler_match(input, table, slow, others, suspects);
+  if (!match) return std::nullopt;
 
   const double own_code = mean_of(slow, Part::host_code);
   const double extra_code = std::max(own_code - mean_of(others, Part::host_code), 0.0);
@@ -259,7 +258,7 @@ std::optional<Proposal> straggler(const Input& input, const TimeTable& table) {
     });
   };
   const double outliers = goes_by_mean ? outlier_steps_of_uneven_batches : outlier_steps;
-  return Proposal{cure, std::move(match), table.least_difference,
+  return Proposal{cure, std::move(*match), table.least_difference,
                   static_cast<size_t>(outliers * static_cast<double>(rows.size())), true};
 }
 

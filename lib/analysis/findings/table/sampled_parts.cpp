@@ -108,24 +108,12 @@ double unaccounted_on_cpu(const Input& input, const RankProfile& rank, double mo
   return left;
 }
 
-/// Without a backward pass to go by, this is all that can be told from the model's work.
-StackTimes batch_making_of(const Input& input, const SortedSamples& samples) {
-  StackTimes found;
-  for (const auto& [function, times] : samples.functions) {
-    for (const StackTimes* kind : {&times.python, &times.native}) {
-      for (const auto& [stack, share] : kind->seconds) {
-        if (gets_batch(input.stacks[stack])) found.add(stack, {0, share});
-      }
-    }
-  }
-  return found;
-}
-
 /// The program's own code outside the model's operators, and its libraries' overhead.
 StackTimes host_code_of(const Input& input, const RankProfile& rank, SortedSamples& samples,
                         double limit) {
   const bool is_on_gpu = rank.stats->host_times.has_value();
-  if (!is_on_gpu && rank.phases[Phase::backward] <= 0) return batch_making_of(input, samples);
+  // Without a backward pass to go by, the model's work cannot be told from anything else.
+  if (!is_on_gpu && rank.phases[Phase::backward] <= 0) return {};
   // Anomaly detection holds the GIL within every operator.
   const bool detects_anomalies = samples.others[Kind::anomalies].total.seconds >= min_cost;
   StackTimes certain;
@@ -162,6 +150,14 @@ double launching_share(const Input& input, const RankProfile& rank, const Sorted
   return samples.in_modules + (mean_of(Phase::backward) + mean_of(Phase::optimizer)) / rank.time;
 }
 
+/// What surrounds a timed save, such as gathering the state or renaming the file, belongs to it.
+Part part_of(const Stack& stack, const RankProfile& rank) {
+  if (rank.phases[Phase::checkpoint] > 0 && stack.has(checkpointing) && !stack.has(module_call))
+    return Part::checkpoint;
+  return rank.phases[Phase::data] <= 0 && gets_batch(stack) ? Part::making_batches
+                                                            : Part::host_code;
+}
+
 /// Fills the rank's stacks, and gives the time a step that each sampled part has.
 std::map<Part, double> sampled_times(const Input& input, TableRank& rank) {
   const RankProfile& profile = *rank.profile;
@@ -181,8 +177,7 @@ std::map<Part, double> sampled_times(const Input& input, TableRank& rank) {
   double code_in_modules = 0;
   for (const auto& [id, share] : host_code_of(input, profile, samples, left).seconds) {
     const Stack& stack = input.stacks[id];
-    const bool makes_batches = profile.phases[Phase::data] <= 0 && gets_batch(stack);
-    rank.stacks[makes_batches ? Part::making_batches : Part::host_code].add(id, {0, share});
+    rank.stacks[part_of(stack, profile)].add(id, {0, share});
     code_in_modules += stack.has(module_call) ? share : 0;
   }
   std::map<Part, double> shares;

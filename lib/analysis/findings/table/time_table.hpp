@@ -98,7 +98,7 @@ struct TimeTable {
   std::vector<Row> rows;        ///< In order.
   Row unsampled;                ///< The mean time a step of the stalls that `rows` lack.
   double step_time = 0;         ///< As it was before any change. Savings are shares of this.
-  double least_difference = 0;  ///< The least cost of a difference between ranks, or steps.
+  double least_difference = 0;  ///< The least cost of a difference between ranks.
   bool is_coupled = false;      ///< Ranks are known to wait for each other in every step.
   bool compares_ranks = false;
 };

@@ -121,11 +121,14 @@ void settle_waits(Row& row) {
 double estimated_share(const TimeTable& table) {
   double most = 0;
   for (const TableRank& rank : table.ranks) {
-    const Cell& mean = rank.mean;
-    most = std::max(most, mean[Part::making_batches] + mean[Part::gil] + mean[Part::no_cpu] +
-                              mean[Part::anomaly_detection] + mean[Part::gpu_idle]);
+    double share = (rank.mean[Part::no_cpu] + rank.mean[Part::gpu_idle]) / table.step_time;
+    for (const auto& [part, stacks] : rank.stacks) {
+      if (part != Part::host_code)
+        share += std::min(stacks.total.seconds, rank.mean[part] / table.step_time);
+    }
+    most = std::max(most, share);
   }
-  return most / table.step_time;
+  return most;
 }
 
 }  // namespace
@@ -133,16 +136,15 @@ double estimated_share(const TimeTable& table) {
 TimeTable table_of(const Input& input) {
   TimeTable table;
   if (input.job.can_be_judged()) add_steps(table, input);
-  double estimated = input.processor_cost;
+  table.least_difference = input.min_difference();
   if (table.rows.empty()) {
     table = {};
   } else {
     table.step_time = input.job.step_time;
     match_exact_totals(table, input.job);
     add_sampled_parts(table, input);
-    estimated += estimated_share(table);
+    table.least_difference += error_of_estimates * estimated_share(table);
   }
-  table.least_difference = min_cost + error_of_estimates * estimated;
   add_captured_parts(table, gpu_uses(input.captures, input.collectives));
   table.apply(settle_waits);
   for (Row& row : table.rows) row.measured = row.time_on_idle_host();

@@ -37,8 +37,7 @@ std::string host_code_advice(const HostCode& code, const Match& match) {
 Words HostCode::words(const Match& match) const {
   const bool is_library = is_framework || (!match.where.empty() && match.where[0].is_wrapper);
   const char* python = is_library ? "a library's Python" : "the program's own Python";
-  const char* batches =
-      awaits_queue ? "waiting for batches from a queue" : "making batches by hand";
+  const char* batches = awaits_queue ? "waiting on a queue" : "making batches by hand";
   Words words{makes_batches ? "data" : "host-code",
               fmt::format("{} costs about {} of the run: {} {}{}", makes_batches ? batches : python,
                           percent_text(match.cost), spending_text(match.ranks, time, step_time),

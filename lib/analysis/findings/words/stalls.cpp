@@ -121,7 +121,7 @@ std::optional<std::string> threads_advice(const Stall& stall, const Match& match
     return demand + ": the workers are mostly idle, so set num_workers=0.";
   const auto left =
       static_cast<int64_t>(std::max(per_rank - stall.busy_helpers + min_busy_helpers, 1.0));
-  if (left<threads&& static_cast<double>(threads)> per_rank)
+  if (threads > left && per_rank < static_cast<double>(threads))
     return fmt::format("{}: set OMP_NUM_THREADS={}, or torch.set_num_threads({}).", demand, left,
                        left);
   if (stall.busy_helpers < min_busy_helpers) return demand + ": ask for more cores.";

@@ -18,9 +18,9 @@ std::string evaluation_advice(const Evaluation& evaluation) {
       evaluation.count >= 2 ? "less often, or on a part of the data" : "on a part of the data";
   if (evaluation.others_wait)
     return fmt::format("The other ranks wait meanwhile: give each a share, or evaluate {}.", less);
-  if (evaluation.awaits_workers) {
+  if (evaluation.starts_workers) {
     return fmt::format(
-        "Much of it is waiting for its loader's workers: set persistent_workers=True there, use "
+        "Much of it is starting its loader's workers: set persistent_workers=True there, use "
         "larger batches, or evaluate {}.",
         less);
   }

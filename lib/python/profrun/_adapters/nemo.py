@@ -33,7 +33,7 @@ def _after_counting_flops(token: None, counts: Any) -> None:
 
 
 def _before_setup(*args: Any, **kwargs: Any) -> None:
-    """NeMo's rates rest on this timer, which stops between two batches."""
+    """Name the metric that NeMo computes its rates from. It leaves out the time between batches."""
     _native.report_facts({"pace_metric": "train_step_timing in s"})
 
 

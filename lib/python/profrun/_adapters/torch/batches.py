@@ -13,6 +13,7 @@ _Tensor = torch.Tensor
 #: Unlike Tensor.__len__, it gives 0 for a scalar.
 _first_dimension = _Tensor.__base__.__len__
 _count_elements = _Tensor.__base__.numel
+_tracing_state = torch._C._get_tracing_state
 #: What torch's samplers have learnt from their data sets' __len__, which is never ours to call.
 _observed_lengths: IdentityMap[int] = IdentityMap()
 
@@ -66,6 +67,9 @@ def replicas_of(sampler: Any) -> int | None:
 
 def size_of(batch: Any) -> tuple[int, int]:
     """The first dimension and the elements of the first tensor or array; 0 if there is none."""
+    # Under torch.jit.trace, sizes are tensors that would be recorded.
+    if _tracing_state() is not None:
+        return 0, 0
     # On every step, so the usual batch is spared the care that any other needs.
     first = batch[0] if type(batch) is list and batch else batch
     if type(first) is _Tensor and not function_modes():

@@ -9,10 +9,10 @@ from __future__ import annotations
 import sys
 from types import CodeType
 
-from profrun._adapters.torch import hand_updates
+from profrun._adapters.torch import batches, hand_updates
 from profrun._adapters.torch.shared import adapter, count_nodes, is_training_thread, torch
 from profrun._core import parameters
-from profrun._core.inspection import first_item, unobserved
+from profrun._core.inspection import first_item
 from profrun._core.module_calls import ModuleCalls
 from profrun._native import driver
 
@@ -32,12 +32,6 @@ def expect(is_expected: bool) -> None:
         _module_calls.watch(is_expected)
 
 
-def _describe_input(first: object) -> None:
-    """A compiler's or a tracer's tensor is left alone, since asking for its size is recorded."""
-    if type(first) is torch.Tensor and torch._C._get_tracing_state() is None:
-        driver.describe_input(unobserved(torch.Tensor.numel, first))
-
-
 def _on_module_call(code: CodeType, offset: int) -> None:
     global _nodes_after_backward
     try:
@@ -50,7 +44,10 @@ def _on_module_call(code: CodeType, offset: int) -> None:
                 return
             hand_updates.check()
             driver.begin_forward()
-            _describe_input(first_item(variables.get("args") or variables.get("kwargs")))
+            first = first_item(variables.get("args") or variables.get("kwargs"))
+            # Asking a compiler's tensor for its size would fix that size in the graph.
+            if type(first) is torch.Tensor:
+                driver.describe_input(batches.size_of(first)[1])
         _nodes_after_backward = 0
         _module_calls.watch(False)
     except BaseException as error:
